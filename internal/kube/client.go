@@ -1,0 +1,156 @@
+// Package kube is a thin client for the API server. It takes credentials and TLS from client-go but
+// not its typed or discovery clients, which link every API type and buffer whole lists.
+package kube
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// MaxReply caps a reply that is decoded whole.
+const MaxReply = 64 << 20
+
+// Load finds the cluster as kubectl does, and falls back to the pod's service account. It also
+// returns the default namespace.
+func Load(kubeconfig, contextName string) (*rest.Config, string, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = kubeconfig
+	rules.MigrationRules = nil // they write to the user's home
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules,
+		&clientcmd.ConfigOverrides{CurrentContext: contextName})
+	config, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, "", fmt.Errorf("no cluster to talk to: pass --kubeconfig, set $KUBECONFIG, " +
+			"or run in a pod with a service account token")
+	}
+	if err != nil {
+		return nil, "", fmt.Errorf("load kubeconfig: %w", err)
+	}
+	namespace, _, err := loader.Namespace()
+	if err != nil {
+		return nil, "", fmt.Errorf("load kubeconfig: %w", err)
+	}
+	return config, namespace, nil
+}
+
+// Client makes requests with our own credentials, on connections of its own.
+type Client struct {
+	config *rest.Config
+	base   url.URL
+	http   *http.Client
+}
+
+// New makes a client. It does not contact the server. It honours config.WrapTransport.
+func New(config *rest.Config) (*Client, error) {
+	config = rest.CopyConfig(config)
+	if config.UserAgent == "" {
+		config.UserAgent = "stalewatch"
+	}
+	base, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("API server address %q: %w", config.Host, err)
+	}
+	tlsConfig, err := rest.TLSConfigFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("TLS settings for %s: %w", base.Host, err)
+	}
+	proxy := config.Proxy
+	if proxy == nil {
+		proxy = http.ProxyFromEnvironment
+	}
+	transport, err := rest.HTTPWrappersForConfig(config, &http.Transport{
+		Proxy:               proxy,
+		DialContext:         (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}).DialContext,
+		TLSClientConfig:     tlsConfig,
+		TLSHandshakeTimeout: 10 * time.Second,
+		IdleConnTimeout:     90 * time.Second,
+		MaxIdleConnsPerHost: 8,
+		ForceAttemptHTTP2:   true,
+		// Metadata is small, and compressing it costs both sides more than sending it.
+		DisableCompression: true,
+		// client-go takes 45 s to give up a dead connection, which is most of the default limit.
+		HTTP2: &http.HTTP2Config{
+			SendPingTimeout: 5 * time.Second, PingTimeout: 8 * time.Second, MaxReceiveBufferPerStream: 1 << 20,
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("credentials for %s: %w", base.Host, err)
+	}
+	return &Client{config: config, base: *base, http: &http.Client{
+		Transport: transport,
+		// The transport would attach our token to a redirect, wherever it led.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}, nil
+}
+
+// Config returns a copy of the settings that the client was made from.
+func (c *Client) Config() *rest.Config { return rest.CopyConfig(c.config) }
+
+// Request is one call to the API server.
+type Request struct {
+	Method      string // GET if empty
+	Path        string
+	Query       url.Values
+	Accept      string // JSON if empty
+	ContentType string // JSON if empty
+	Body        []byte
+}
+
+// Do sends the request. An answer other than 2xx comes back as a *StatusError. The caller closes
+// the body, and bounds the call through ctx.
+func (c *Client) Do(ctx context.Context, r Request) (*http.Response, error) {
+	target := c.base
+	target.Path = strings.TrimSuffix(target.Path, "/") + r.Path
+	target.RawQuery = r.Query.Encode()
+	req, err := http.NewRequestWithContext(ctx, r.Method, target.String(), bytes.NewReader(r.Body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Accept", orJSON(r.Accept))
+	if r.Body != nil {
+		req.Header.Set("Content-Type", orJSON(r.ContentType))
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return nil, unreachable(c.base.Host, err)
+	}
+	if resp.StatusCode/100 != 2 {
+		defer resp.Body.Close()
+		return nil, readStatus(resp)
+	}
+	return resp, nil
+}
+
+// JSON sends the request and decodes the reply into a T. It gives up after 30 s.
+func JSON[T any](ctx context.Context, c *Client, r Request) (T, error) {
+	var reply T
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	resp, err := c.Do(ctx, r)
+	if err != nil {
+		return reply, err
+	}
+	defer resp.Body.Close()
+	if err := json.NewDecoder(io.LimitReader(resp.Body, MaxReply)).Decode(&reply); err != nil {
+		return reply, fmt.Errorf("the reply to %s is not the expected JSON of at most %d MiB: %w", r.Path, MaxReply>>20, err)
+	}
+	return reply, nil
+}
+
+func orJSON(mediaType string) string {
+	if mediaType == "" {
+		return "application/json"
+	}
+	return mediaType
+}

@@ -1,0 +1,145 @@
+// Package spec says what to watch. The exporter builds it from flags, the config file and profiles,
+// with every default filled in and every value checked; the probe only reads it.
+package spec
+
+import "time"
+
+// Subject is one controller under watch.
+type Subject struct {
+	Name string
+	// Pod is the pod that we share with the subject. It is nil in standalone mode.
+	Pod *Pod
+	// Resources are judged always. If there are none, they are learnt from the tap, the hook or the
+	// subject's gauges, and with none of those from our own rights.
+	Resources []Resource
+	// Defaults gives the scope, limits and status rule of resources that were not named. Its Name is
+	// unused. The tap and the hook learn exact scopes, and take only the limits from it.
+	Defaults Resource
+	// MaxDiscovered caps the resources chosen from our rights; MaxScopes, the scopes that the tap,
+	// the hook and the gauges may add.
+	MaxDiscovered, MaxScopes int
+	// AuditInterval is the time between two sampled GETs of one scope.
+	AuditInterval time.Duration
+	// StopsInformers says that the subject stops informers on purpose, so a stopped informer of a
+	// resource that was not named is no longer judged.
+	StopsInformers bool
+
+	Metrics     *Metrics // each of these five is nil when off
+	Tap         *Tap
+	Hook        *Hook
+	Canary      *Canary
+	Lease       *Lease
+	Definitions Definitions
+}
+
+// Pod identifies our own pod.
+type Pod struct{ Namespace, Name string }
+
+// Resource is a resource to judge, with its scope and limits.
+type Resource struct {
+	// Name is any kubectl spelling, or "apps/v1/Deployment".
+	Name string
+	// Optional resources come from a profile: they are left out while they are not installed.
+	Optional      bool
+	Namespaces    []string // none means all
+	Selector      string
+	FieldSelector string
+	Limits        Limits
+	Status        Status
+}
+
+// Limits are the thresholds of the judge.
+type Limits struct {
+	Grace           time.Duration
+	MaxStaleness    time.Duration
+	MaxReconcileLag time.Duration
+}
+
+// Status says how to read an object's status. A path is dotted, and "[]" after a field stands for
+// every element of that list: "status.conditions[].observedGeneration".
+type Status struct {
+	// Disabled turns the status witness off, so that only metadata is read.
+	Disabled bool
+	// FieldManager, if set, limits judging to objects whose status that manager writes.
+	FieldManager string
+	// ObservedGeneration lists where to look; the highest value counts. Giving any also states that
+	// the kind reports one, so that an object without it is late. With none, the usual places are
+	// read, and the verdict is unknown until some object has shown a value.
+	ObservedGeneration []Field
+	// Exempt objects match any of these.
+	Exempt []Match
+}
+
+// Field is a place that holds an observed generation.
+type Field struct {
+	Path string
+	// Separator, if set, ends the number within a longer string, as in "<generation>-<hash>".
+	Separator string
+}
+
+// Match is true of an object whose field at Path, or else whose Annotation, has one of Values.
+// Numbers and booleans compare by their JSON text.
+type Match struct {
+	Path       string
+	Annotation string
+	Values     []string
+}
+
+// Metrics locates the subject's own metrics page.
+type Metrics struct {
+	URL        string
+	TokenFile  string
+	CAFile     string
+	ServerName string
+	Insecure   bool // do not verify the server's certificate
+}
+
+// Tap configures the pass-through proxy.
+type Tap struct {
+	ListenAddress string
+	// Dir receives ca.crt, and is shared with the subject.
+	Dir string
+	// StateDir keeps the CA's key across restarts, and must be private to stalewatch. If empty, the
+	// key is kept in Dir, readable by our user only.
+	StateDir string
+	// ServiceAccountDir, if set, is where the subject sees its real token and namespace files: Dir
+	// then gets symbolic links to them, and can be mounted over the service-account folder.
+	ServiceAccountDir string
+	HealAfter         time.Duration // 0 is off
+	// RelistResumed answers 410 to a watch that resumes a cache whose list we did not see.
+	RelistResumed bool
+}
+
+// Hook configures the hook's socket.
+type Hook struct{ Socket string }
+
+// Canary configures the object that we write and time.
+type Canary struct {
+	Resource  string // any kubectl spelling
+	Namespace string
+	Interval  time.Duration
+	// Labels let the canary into the subject's selector.
+	Labels map[string]string
+	// Template is a JSON object with the fields that the kind requires; it may be empty.
+	Template []byte
+}
+
+// Lease locates the subject's leader election.
+type Lease struct {
+	Namespace, Name string
+	// Identity is this replica's name, or the start of it up to "_" or "-". If empty, no verdict is standby.
+	Identity string
+}
+
+// Definitions configures the following of CRDs.
+type Definitions struct {
+	// Pins are files and folders with the CRD manifests that the subject shipped with.
+	Pins []string
+	// PollInterval applies without the right to read CRDs.
+	PollInterval time.Duration
+	// PodNamespace and PodSelector find the subject's pods, whose start times tell of a restart.
+	PodNamespace, PodSelector string
+}
+
+// Shard is this process's share of the scopes. The zero value has them all.
+type Shard struct{ Index, Total int }

@@ -1,0 +1,102 @@
+package view
+
+// Cause is the likeliest explanation, from the evidence, of a stale or unknown verdict.
+type Cause string
+
+// Causes of a stale verdict. Forbidden, NeverSynced, WatchFailing and VersionRegression explain an
+// unknown verdict too, while nothing is provably lacking.
+const (
+	CauseWatchSilent       Cause = "watch_silent"       // a watch is open, and nothing has come since the change
+	CauseEventLost         Cause = "event_lost"         // later changes arrived, and this one did not
+	CauseLagging           Cause = "lagging"            // changes arrive, later than the limit
+	CauseNotReopened       Cause = "watch_not_reopened" // the watch ended, and no other followed
+	CauseWatchFailing      Cause = "watch_failing"      // lists or watches are answered with errors
+	CauseForbidden         Cause = "forbidden"          // the subject may not list or watch
+	CauseNeverSynced       Cause = "never_synced"       // lists fail or repeat, and reach no watch
+	CauseInformerStopped   Cause = "informer_stopped"
+	CauseHandlerBlocked    Cause = "handler_blocked"
+	CauseVersionRegression Cause = "version_regression" // its view moved backwards, or is ahead of storage
+	CauseDefinitionChanged Cause = "definition_changed"
+	CauseReconcilerBehind  Cause = "reconciler_behind"
+	CauseNobodyReconciled  Cause = "nobody_reconciled" // status is late, and no field manager ties it to the subject
+	CauseNoLeader          Cause = "no_leader"
+)
+
+// Causes of an unknown verdict.
+const (
+	CauseStarting             Cause = "starting"               // the first list is still under way
+	CauseReferenceBlind       Cause = "reference_blind"        // our shadow is not verified
+	CauseReferenceForbidden   Cause = "reference_forbidden"    // stalewatch may not list or watch
+	CauseReferenceBehind      Cause = "reference_behind"       // the witness stays ahead of our shadow
+	CauseNotServed            Cause = "not_served"             // the resource or its version is not installed
+	CauseNoWitness            Cause = "no_witness"             // nothing tells what the subject knows
+	CauseWitnessDown          Cause = "witness_down"           // the witness is unreachable or has seen no traffic
+	CauseNotWatched           Cause = "not_watched"            // the witness works, and shows no cache of this resource
+	CauseUnreadable           Cause = "unreadable"             // the evidence could not be parsed, or came too fast
+	CauseResumed              Cause = "resumed_without_list"   // the cache was filled before we were there to see it
+	CauseAgeUnknown           Cause = "age_unknown"            // a difference was found, of unknown age
+	CauseUnconfirmed          Cause = "unconfirmed"            // no direct read has confirmed the difference yet
+	CauseRecovering           Cause = "recovering"             // the API server was away, and the subject gets time to catch up
+	CauseNoObservedGeneration Cause = "no_observed_generation" // the kind does not report one
+	CauseOtherManager         Cause = "other_manager"          // the subject's field manager writes no status here
+	CauseOpaqueVersions       Cause = "opaque_versions"        // resource versions cannot be ordered
+	CauseScopeCap             Cause = "scope_cap"              // more scopes than the cap allows
+	CauseJudgeStalled         Cause = "judge_stalled"          // stalewatch itself has stopped judging
+)
+
+// Causes lists every cause.
+func Causes() []Cause {
+	return []Cause{
+		CauseWatchSilent, CauseEventLost, CauseLagging, CauseNotReopened, CauseWatchFailing, CauseForbidden,
+		CauseNeverSynced, CauseInformerStopped, CauseHandlerBlocked, CauseVersionRegression,
+		CauseDefinitionChanged, CauseReconcilerBehind, CauseNobodyReconciled, CauseNoLeader,
+		CauseStarting, CauseReferenceBlind, CauseReferenceForbidden, CauseReferenceBehind, CauseNotServed,
+		CauseNoWitness, CauseWitnessDown, CauseNotWatched, CauseUnreadable, CauseResumed, CauseAgeUnknown,
+		CauseUnconfirmed, CauseRecovering, CauseNoObservedGeneration, CauseOtherManager,
+		CauseOpaqueVersions, CauseScopeCap, CauseJudgeStalled,
+	}
+}
+
+// WatchError is the reason that one of the subject's lists or watches failed.
+type WatchError string
+
+// The fixed set of reasons.
+const (
+	ErrUnauthorized WatchError = "unauthorized"
+	ErrForbidden    WatchError = "forbidden"
+	ErrNotFound     WatchError = "not_found"
+	ErrExpired      WatchError = "expired" // 410: routine, and answered by a relist
+	ErrThrottled    WatchError = "throttled"
+	ErrServer       WatchError = "server_error"
+	ErrNetwork      WatchError = "network"
+	ErrOther        WatchError = "other"
+)
+
+// WatchErrors lists every reason.
+func WatchErrors() []WatchError {
+	return []WatchError{
+		ErrUnauthorized, ErrForbidden, ErrNotFound, ErrExpired, ErrThrottled, ErrServer, ErrNetwork, ErrOther,
+	}
+}
+
+// WatchErrorOf classifies an HTTP status code; 0 means that no answer came.
+func WatchErrorOf(code int) WatchError {
+	switch {
+	case code == 0:
+		return ErrNetwork
+	case code == 401:
+		return ErrUnauthorized
+	case code == 403:
+		return ErrForbidden
+	case code == 404:
+		return ErrNotFound
+	case code == 410:
+		return ErrExpired
+	case code == 429:
+		return ErrThrottled
+	case code >= 500:
+		return ErrServer
+	default:
+		return ErrOther
+	}
+}

@@ -1,0 +1,80 @@
+package view
+
+import "time"
+
+// Snapshot is everything known at one moment. It is never changed once published, and its size does
+// not depend on the number of objects.
+type Snapshot struct {
+	Taken    time.Time
+	Subjects []Subject // by name
+}
+
+// Subject is what is known about one controller.
+type Subject struct {
+	Name string
+	// Local is true if the subject runs in this pod, so that restarting the pod would cure its cache.
+	Local bool
+	// Witnesses has one entry for each witness that is turned on.
+	Witnesses []WitnessState
+	// Leader is nil if neither a Lease nor a leader gauge is known.
+	Leader    *Leader
+	Resources []ResourceState // by group and name
+	// ScopesDropped counts the scopes that are not judged because of the cap.
+	ScopesDropped int
+	// WatchesDefinitions is nil where no witness can tell whether the subject watches CRDs.
+	WatchesDefinitions *bool
+	// Problems are faults in the set-up, such as a resource name that cannot be resolved yet.
+	Problems []string
+}
+
+// WitnessState says whether a witness works.
+type WitnessState struct {
+	Witness Witness
+	Up      bool
+	Detail  string // why not
+}
+
+// Leader is the state of the subject's leader election.
+type Leader struct {
+	Lease string // "namespace/name"; empty if only the subject's metrics tell
+	// Known is false while the Lease cannot be read or has not been watched for long enough. Holder
+	// and Live then mean nothing.
+	Known  bool
+	Holder string
+	Live   bool // some replica holds the Lease and renews it
+	// Standby is true if another replica leads. It is false where the replica's identity is unknown.
+	Standby bool
+}
+
+// ResourceState is what is known about one resource of one subject.
+type ResourceState struct {
+	Resource Resource
+	// Results has at least one entry: with no witness, its stage and witness are none.
+	Results []Result
+	Shadow  ShadowState
+	// Traffic is nil unless the tap or the hook sees the subject's requests for this resource.
+	Traffic *Traffic
+	// Definition is nil for a resource that no CRD defines.
+	Definition *Definition
+}
+
+// ShadowState describes the references of a resource, summed over its scopes.
+type ShadowState struct {
+	Up           bool
+	Objects      int
+	LastVerified time.Time // of the least recently verified scope; zero if never
+	Detail       string    // why it is not up
+	// Relists counts our own full lists after the first; Repairs, the objects that a direct read
+	// showed the shadow to have wrong.
+	Relists, Repairs uint64
+}
+
+// Traffic counts the subject's own lists and watches of a resource.
+type Traffic struct {
+	WatchErrors        map[WatchError]uint64 // a reason that never occurred has no entry
+	Relists            uint64
+	VersionRegressions uint64
+	Heals              uint64
+	// Dangling counts informers that still list, watch or hold something no longer served.
+	Dangling int
+}
