@@ -1,0 +1,223 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+const magic = "k8s\x00"
+
+// Field numbers, from apimachinery's generated.proto files.
+const (
+	envelopeType, envelopeRaw          = 1, 2
+	typeKind                           = 2
+	metadataField, listItems           = 1, 2
+	listVersion, listContinue          = 2, 3
+	metaName, metaNamespace, metaUID   = 1, 3, 5
+	metaVersion, metaAnnotations       = 6, 12
+	entryKey, entryValue               = 1, 2
+	eventKind, eventObject, rawContent = 1, 2, 1
+	statusCode                         = 6
+)
+
+// fields calls visit with each field of a buffered message: the content of a length-delimited one,
+// or the encoding of a varint. Groups are refused, since Kubernetes has none and they nest.
+func fields(message []byte, visit func(number protowire.Number, value []byte)) error {
+	for len(message) > 0 {
+		number, kind, n := protowire.ConsumeTag(message)
+		if n < 0 || kind == protowire.StartGroupType {
+			return ErrMalformed
+		}
+		message = message[n:]
+		if n = protowire.ConsumeFieldValue(number, kind, message); n < 0 {
+			return ErrMalformed
+		}
+		value := message[:n]
+		if kind == protowire.BytesType {
+			value, _ = protowire.ConsumeBytes(value)
+		}
+		visit(number, value)
+		message = message[n:]
+	}
+	return nil
+}
+
+func field(message []byte, want protowire.Number) (found []byte, err error) {
+	err = fields(message, func(number protowire.Number, value []byte) {
+		if number == want {
+			found = value
+		}
+	})
+	return found, err
+}
+
+// varint consumes one varint, and also returns its length.
+func (w *window) varint() (value, length uint64, err error) {
+	for {
+		value, n := binary.Uvarint(w.bytes())
+		if n < 0 {
+			return 0, 0, ErrMalformed
+		}
+		if n > 0 {
+			w.take(n)
+			return value, uint64(n), nil
+		}
+		if err := w.more(); err != nil {
+			return 0, 0, err
+		}
+	}
+}
+
+// header consumes the tag and length of a field. Envelopes and lists have only length-delimited ones.
+func (w *window) header() (number protowire.Number, size, headerSize uint64, err error) {
+	tag, tagSize, err := w.varint()
+	if err != nil {
+		return 0, 0, 0, err
+	}
+	number, kind := protowire.DecodeTag(tag)
+	if kind != protowire.BytesType {
+		return 0, 0, 0, ErrMalformed
+	}
+	size, sizeSize, err := w.varint()
+	return number, size, tagSize + sizeSize, err
+}
+
+func readProtoList(in *window, each func(*Object) error) (ListMeta, error) {
+	prefix, err := in.next(uint64(len(magic)))
+	if err != nil {
+		return ListMeta{}, err
+	}
+	if string(prefix) != magic {
+		return ListMeta{}, ErrMalformed
+	}
+	for {
+		number, size, _, err := in.header()
+		if err != nil {
+			return ListMeta{}, err
+		}
+		if number == envelopeRaw {
+			return readProtoItems(in, size, each)
+		}
+		value, err := in.next(size)
+		if err != nil {
+			return ListMeta{}, err
+		}
+		if kind, _ := field(value, typeKind); number == envelopeType && !bytes.HasSuffix(kind, []byte("List")) {
+			return ListMeta{}, ErrMalformed
+		}
+	}
+}
+
+func readProtoItems(in *window, left uint64, each func(*Object) error) (ListMeta, error) {
+	var meta ListMeta
+	var object Object
+	for left > 0 {
+		number, size, headerSize, err := in.header()
+		if err != nil {
+			return ListMeta{}, err
+		}
+		if headerSize > left || size > left-headerSize {
+			return ListMeta{}, ErrMalformed
+		}
+		left -= headerSize + size
+		value, err := in.next(size)
+		switch {
+		case err != nil:
+		case number == metadataField:
+			meta, err = protoListMeta(value)
+		case number == listItems:
+			if err = protoObject(value, &object); err == nil && object.Name == "" {
+				err = ErrMalformed
+			}
+			if err == nil {
+				err = each(&object)
+			}
+		}
+		if err != nil {
+			return ListMeta{}, err
+		}
+	}
+	return meta, nil
+}
+
+func protoListMeta(message []byte) (ListMeta, error) {
+	version, err := field(message, listVersion)
+	token, tokenErr := field(message, listContinue)
+	if err != nil || tokenErr != nil {
+		return ListMeta{}, ErrMalformed
+	}
+	return listMeta(version, token)
+}
+
+func protoObject(message []byte, o *Object) error {
+	metadata, err := field(message, metadataField)
+	if err != nil {
+		return err
+	}
+	var id identity
+	o.Size = len(message)
+	err = fields(metadata, func(number protowire.Number, value []byte) {
+		switch number {
+		case metaName:
+			id.name = value
+		case metaNamespace:
+			id.namespace = value
+		case metaUID:
+			id.uid = value
+		case metaVersion:
+			id.version = value
+		case metaAnnotations:
+			if len(id.name) == 0 && isInitialEventsEnd(value) {
+				o.InitialEventsEnd = true
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return id.copyTo(o)
+}
+
+func isInitialEventsEnd(annotation []byte) bool {
+	// A malformed annotation is no mark.
+	key, _ := field(annotation, entryKey)
+	value, _ := field(annotation, entryValue)
+	return string(key) == initialEventsEnd && string(value) == "true"
+}
+
+func readProtoEvent(in *window, e *Event) error {
+	if len(in.bytes()) == 0 {
+		if err := in.await(); err != nil {
+			return err
+		}
+	}
+	length, err := in.next(4)
+	if err != nil {
+		return err
+	}
+	frame, err := in.next(uint64(binary.BigEndian.Uint32(length)))
+	if err != nil {
+		return err
+	}
+	kind, kindErr := field(frame, eventKind)
+	extension, extensionErr := field(frame, eventObject)
+	content, contentErr := field(extension, rawContent)
+	envelope, enveloped := bytes.CutPrefix(content, []byte(magic))
+	message, messageErr := field(envelope, envelopeRaw)
+	if !enveloped || errors.Join(kindErr, extensionErr, contentErr, messageErr) != nil {
+		return ErrMalformed
+	}
+	if e.Type, err = eventType(kind); err != nil {
+		return err
+	}
+	if e.Type != Error {
+		return protoObject(message, &e.Object)
+	}
+	encoded, err := field(message, statusCode)
+	code, _ := protowire.ConsumeVarint(encoded)
+	e.Object, e.Code = Object{Size: len(message)}, int(int32(code))
+	return err
+}
