@@ -1,0 +1,262 @@
+package evidence
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/stalewatch/stalewatch/internal/spec"
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+// The time between two summaries.
+const (
+	DefaultInterval = time.Minute
+	MinInterval     = time.Second
+	MaxInterval     = time.Hour
+)
+
+const (
+	// earlySummary is the least time between summaries that episodes bring forward.
+	earlySummary = 10 * time.Second
+	// Records other than summaries are limited to this rate and burst.
+	eventsPerSecond, eventBurst = 5, 1000
+	// What may wait for a slow reader.
+	queueLines, queueBytes = 2048, 2 << 20
+	closeTimeout           = 2 * time.Second
+	// maxListed caps the objects or fields of one record, and maxText each text in them.
+	maxListed, maxText = 20, 320
+)
+
+// Options configures a Log.
+type Options struct {
+	Cluster string
+	// Instance names this replica, and should outlast a restart. The default is the host name.
+	Instance string
+	Version  string
+	// Interval defaults to DefaultInterval.
+	Interval time.Duration
+	// ObjectNames lets episodes name their objects.
+	ObjectNames bool
+}
+
+// Log is a view.Observer that writes evidence records. None of its methods but Close waits for the
+// writer: what does not fit in the queue is dropped and counted.
+type Log struct {
+	options Options
+	run     string
+	queue   chan []byte
+	done    chan struct{}
+
+	queued           atomic.Int64
+	records, dropped atomic.Uint64
+
+	mu      sync.Mutex
+	seq     uint64
+	closed  bool
+	limiter *rate.Limiter
+	summary summariser
+	urgent  bool // an episode began or ended since the last summary
+	digest  string
+}
+
+// NewLog starts a log on w.
+func NewLog(w io.Writer, options Options) *Log {
+	options.Instance = orHostname(options.Instance)
+	options.Interval = cmp.Or(options.Interval, DefaultInterval)
+	l := &Log{
+		options: options,
+		run:     strings.ToLower(rand.Text()[:12]),
+		queue:   make(chan []byte, queueLines),
+		done:    make(chan struct{}),
+		limiter: rate.NewLimiter(eventsPerSecond, eventBurst),
+		summary: summariser{tracks: map[view.ID]*track{}},
+	}
+	go l.write(w)
+	l.enqueue(Record{Type: TypeStart, Time: time.Now(), Version: options.Version})
+	return l
+}
+
+// Records counts the records written.
+func (l *Log) Records() uint64 { return l.records.Load() }
+
+// Dropped counts the records lost to the rate limit, a full queue or a failed write.
+func (l *Log) Dropped() uint64 { return l.dropped.Load() }
+
+// Lag implements view.Observer.
+func (l *Log) Lag(id view.ID, lag view.Lag) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.summary.lag(id, lag)
+}
+
+// CanaryLag implements view.Observer. The canary's changes are counted by Lag like any other.
+func (*Log) CanaryLag(view.ID, time.Duration) {}
+
+// Judged implements view.Observer.
+func (l *Log) Judged(snapshot *view.Snapshot) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.summary.continues(snapshot) {
+		l.flush()
+	}
+	l.summary.observe(snapshot)
+	age := time.Duration(l.summary.nowMS-l.summary.fromMS) * time.Millisecond
+	if age >= l.options.Interval || l.urgent && age >= earlySummary {
+		l.flush()
+	}
+}
+
+// Event implements view.Observer.
+func (l *Log) Event(e view.Event) {
+	record := Record{Type: Type(e.Kind), Time: e.Time, Subject: e.Subject, View: viewOf(e.ID)}
+	if e.Episode != nil {
+		record.Episode = episodeOf(e.Episode, l.options.ObjectNames)
+	}
+	if e.Change != nil {
+		record.Definition = definitionOf(e.Change)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.urgent = l.urgent || e.Episode != nil
+	l.limited(record)
+}
+
+// ConfigApplied records the digest of the settings now in force, if they differ from the last.
+func (l *Log) ConfigApplied(subjects []spec.Subject) {
+	encoded, _ := json.Marshal(subjects) // plain data, which always encodes
+	digest := fmt.Sprintf("sha256:%x", sha256.Sum256(encoded))
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if digest != l.digest {
+		l.digest = digest
+		l.limited(Record{Type: TypeConfig, Time: time.Now(), Config: &Config{Applied: true, Digest: digest, Subjects: len(subjects)}})
+	}
+}
+
+// ConfigRejected records a failed reload. The reason is left out, since it may quote the file.
+func (l *Log) ConfigRejected() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.digest = ""
+	l.limited(Record{Type: TypeConfig, Time: time.Now(), Config: &Config{}})
+}
+
+// Close writes the last summary, and waits a short while for the queue to empty.
+func (l *Log) Close() {
+	l.mu.Lock()
+	if !l.closed {
+		l.flush()
+		l.enqueue(Record{Type: TypeStop, Time: time.Now()})
+		l.closed = true
+		close(l.queue)
+	}
+	l.mu.Unlock()
+	select {
+	case <-l.done:
+	case <-time.After(closeTimeout):
+	}
+}
+
+func (l *Log) flush() {
+	l.urgent = false
+	for _, record := range l.summary.flush() {
+		l.enqueue(record)
+	}
+}
+
+func (l *Log) limited(record Record) {
+	if l.limiter.Allow() {
+		l.enqueue(record)
+		return
+	}
+	l.seq++
+	l.dropped.Add(1)
+}
+
+func (l *Log) enqueue(record Record) {
+	if l.closed {
+		return
+	}
+	l.seq++
+	record.Format, record.Time = Format, stamp(record.Time)
+	record.Cluster, record.Instance, record.Run = l.options.Cluster, l.options.Instance, l.run
+	record.Seq, record.Dropped = l.seq, l.dropped.Load()
+	line, err := json.Marshal(record)
+	line = append(ASCII(line), '\n')
+	// Only this method sends, under the lock, so a queue with room cannot block.
+	if err != nil || len(l.queue) == cap(l.queue) || l.queued.Load()+int64(len(line)) > queueBytes {
+		l.dropped.Add(1)
+		return
+	}
+	l.queued.Add(int64(len(line)))
+	l.queue <- line
+}
+
+func (l *Log) write(w io.Writer) {
+	defer close(l.done)
+	cut := false
+	for line := range l.queue {
+		l.queued.Add(-int64(len(line)))
+		if cut {
+			line = append([]byte{'\n'}, line...) // or half a record would spoil the next
+		}
+		n, err := w.Write(line)
+		cut = err != nil && (cut || n > 0)
+		if err != nil {
+			l.dropped.Add(1)
+		} else {
+			l.records.Add(1)
+		}
+	}
+}
+
+func episodeOf(e *view.Episode, objectNames bool) *Episode {
+	episode := &Episode{
+		Onset: stamp(e.Onset), Start: stamp(e.Start), End: stamp(e.End), Cause: e.Cause, Outcome: e.Outcome,
+		LimitMS: e.Limit.Milliseconds(), PeakMS: e.Peak.Milliseconds(), Divergent: e.Divergent,
+	}
+	if objectNames {
+		for _, o := range e.Objects[:min(len(e.Objects), maxListed)] {
+			episode.Objects = append(episode.Objects, Object{Key: clip(o.Key), Reason: o.Reason})
+		}
+	}
+	return episode
+}
+
+func definitionOf(c *view.DefinitionChange) *Definition {
+	listed := c.Fields[:min(len(c.Fields), maxListed)]
+	definition := &Definition{
+		Kinds: c.Kinds, Manager: clip(c.Manager), Loosening: c.Loosening, WindowMS: c.Window.Milliseconds(),
+		MoreFields: c.MoreFields + len(c.Fields) - len(listed),
+	}
+	for _, f := range listed {
+		definition.Fields = append(definition.Fields, Field{Version: clip(f.Version), Path: clip(f.Path), What: clip(f.What), Loosening: f.Loosening})
+	}
+	return definition
+}
+
+func clip(text string) string {
+	if len(text) <= maxText {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxText], "") + "..."
+}
+
+func orHostname(name string) string {
+	if name != "" {
+		return name
+	}
+	name, _ = os.Hostname()
+	return cmp.Or(name, "unknown")
+}

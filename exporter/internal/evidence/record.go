@@ -1,0 +1,159 @@
+// Package evidence writes the evidence log, and defines its format. It also posts episodes as
+// Kubernetes Events.
+package evidence
+
+import (
+	"bytes"
+	"fmt"
+	"time"
+	"unicode/utf16"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+// Format is the version of the records written. Within one format, fields and record types are
+// only ever added.
+const Format = 1
+
+// Marker is the key that tells a record from any other line. Its value is the format.
+const Marker = "stalewatch_evidence"
+
+// Type says what a record is about.
+type Type string
+
+// The types of record.
+const (
+	TypeStart        Type = "start"
+	TypeStop         Type = "stop"
+	TypeConfig       Type = "config_change"
+	TypeSummary      Type = "summary"
+	TypeEpisodeStart Type = Type(view.EpisodeStarted)
+	TypeEpisodeEnd   Type = Type(view.EpisodeEnded)
+	TypeDefinition   Type = Type(view.DefinitionChanged)
+	TypeHeal         Type = Type(view.Healed)
+)
+
+// Record is one line of the log.
+type Record struct {
+	Format   int       `json:"stalewatch_evidence"`
+	Type     Type      `json:"type"`
+	Time     time.Time `json:"time"`
+	Cluster  string    `json:"cluster"`
+	Instance string    `json:"instance"`
+	// Run is new for each process. Seq counts from 1 within it, dropped records included.
+	Run     string `json:"run"`
+	Seq     uint64 `json:"seq"`
+	Dropped uint64 `json:"dropped,omitempty"`
+
+	Version string `json:"version,omitempty"`
+	Subject string `json:"subject,omitempty"`
+	View
+	Summary    *Summary    `json:"summary,omitempty"`
+	Episode    *Episode    `json:"episode,omitempty"`
+	Definition *Definition `json:"definition,omitempty"`
+	Config     *Config     `json:"config,omitempty"`
+}
+
+// View names one of a subject's views.
+type View struct {
+	Group    string       `json:"group,omitempty"`
+	Resource string       `json:"resource,omitempty"`
+	Stage    view.Stage   `json:"stage,omitempty"`
+	Witness  view.Witness `json:"witness,omitempty"`
+}
+
+func viewOf(id view.ID) View {
+	return View{Group: id.Resource.Group, Resource: id.Resource.Name, Stage: id.Stage, Witness: id.Witness}
+}
+
+// GroupResource spells the resource as kubectl does.
+func (v View) GroupResource() string { return view.Resource{Group: v.Group, Name: v.Resource}.String() }
+
+// Summary covers the time from From until its record's Time.
+type Summary struct {
+	From  time.Time  `json:"from"`
+	Views []Coverage `json:"views"`
+}
+
+// Coverage is what was known of one view during a summary. Time outside its spans was not judged.
+type Coverage struct {
+	View
+	LimitMS int64  `json:"limit_ms"`
+	Spans   []Span `json:"spans"`
+	Lags
+}
+
+// Lags counts what reached a stage. Deletions are not among Changes. Each worst lag includes the
+// age of what was still pending.
+type Lags struct {
+	Changes            uint64 `json:"changes,omitempty"`
+	WorstLagMS         int64  `json:"worst_lag_ms,omitempty"`
+	Deletions          uint64 `json:"deletions,omitempty"`
+	WorstDeletionLagMS int64  `json:"worst_deletion_lag_ms,omitempty"`
+}
+
+// Episode is a view.Episode on record.
+type Episode struct {
+	Onset     time.Time           `json:"onset"`
+	Start     time.Time           `json:"start"`
+	End       time.Time           `json:"end,omitzero"`
+	Cause     view.Cause          `json:"cause"`
+	LimitMS   int64               `json:"limit_ms"`
+	PeakMS    int64               `json:"peak_ms"`
+	Divergent map[view.Reason]int `json:"divergent,omitempty"`
+	Objects   []Object            `json:"objects,omitempty"`
+	Outcome   view.Verdict        `json:"outcome,omitempty"`
+}
+
+// Object is a divergent object. It is logged only on request.
+type Object struct {
+	Key    string      `json:"key"`
+	Reason view.Reason `json:"reason"`
+}
+
+// Definition is a material change to a CustomResourceDefinition.
+type Definition struct {
+	Kinds      []view.ChangeKind `json:"kinds"`
+	Manager    string            `json:"manager,omitempty"`
+	Loosening  bool              `json:"loosening,omitempty"`
+	WindowMS   int64             `json:"window_ms,omitempty"`
+	Fields     []Field           `json:"fields,omitempty"`
+	MoreFields int               `json:"more_fields,omitempty"`
+}
+
+// Field is one difference between two definitions.
+type Field struct {
+	Version   string `json:"version,omitempty"`
+	Path      string `json:"path"`
+	What      string `json:"what"`
+	Loosening bool   `json:"loosening,omitempty"`
+}
+
+// Config is an attempt to load settings. A refused one has no digest.
+type Config struct {
+	Applied  bool   `json:"applied"`
+	Digest   string `json:"digest,omitempty"`
+	Subjects int    `json:"subjects,omitempty"`
+}
+
+// ASCII escapes all of encoded JSON that is not ASCII. encoding/json lets DEL, C1 controls and
+// direction overrides through, and terminals act on them.
+func ASCII(encoded []byte) []byte {
+	if !bytes.ContainsFunc(encoded, func(r rune) bool { return r > '~' }) {
+		return encoded
+	}
+	var out []byte
+	for _, r := range string(encoded) {
+		if r <= '~' {
+			out = append(out, byte(r))
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	return out
+}
+
+// stamp is a time as the log holds it.
+func stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }

@@ -1,0 +1,141 @@
+package evidence
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+const (
+	// maxTick is the longest time between two snapshots that still counts as watched.
+	maxTick = 3 * time.Second
+	// lineBudget keeps a summary under the 16 KiB at which container runtimes split lines.
+	lineBudget = 14 << 10
+	// The most that a view, without its names, and a span take up as JSON.
+	viewBytes, spanBytes = 260, 150
+)
+
+// track is one view's part of the coming summary.
+type track struct {
+	last    sample
+	seenMS  int64 // when last was taken
+	limitMS int64
+	spans   timeline
+	lags    Lags
+}
+
+// summariser turns snapshots into summaries. It works in wall-clock time, as readers do, so a clock
+// that steps or a machine that sleeps leaves a gap.
+type summariser struct {
+	fromMS, nowMS int64
+	tracks        map[view.ID]*track
+}
+
+func (s *summariser) track(id view.ID) *track {
+	t := s.tracks[id]
+	if t == nil {
+		t = &track{}
+		s.tracks[id] = t
+	}
+	return t
+}
+
+func (s *summariser) lag(id view.ID, lag view.Lag) {
+	lags, ms := &s.track(id).lags, lag.Duration.Milliseconds()
+	if lag.Deletion {
+		lags.Deletions += uint64(lag.Count)
+		lags.WorstDeletionLagMS = max(lags.WorstDeletionLagMS, ms)
+	} else {
+		lags.Changes += uint64(lag.Count)
+		lags.WorstLagMS = max(lags.WorstLagMS, ms)
+	}
+}
+
+// continues reports whether the snapshot can go into the summary under way: the clock ran on, and
+// every limit is as before.
+func (s *summariser) continues(snapshot *view.Snapshot) bool {
+	if step := snapshot.Taken.UnixMilli() - s.nowMS; step < 0 || step > MaxInterval.Milliseconds() {
+		return false
+	}
+	for r := range results(snapshot) {
+		if t := s.tracks[r.ID]; t != nil && len(t.spans) > 0 && t.limitMS != r.Limit.Milliseconds() {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *summariser) observe(snapshot *view.Snapshot) {
+	before := s.nowMS
+	s.nowMS = snapshot.Taken.UnixMilli()
+	watched := s.nowMS > before && s.nowMS-before <= maxTick.Milliseconds()
+	if !watched && s.fromMS == before {
+		s.fromMS = s.nowMS
+	}
+	for r := range results(snapshot) {
+		t := s.track(r.ID)
+		now := sample{verdict: r.Verdict, cause: r.Cause}
+		if r.Measured() {
+			now.ageMS = r.Staleness.Milliseconds()
+			t.lags.WorstDeletionLagMS = max(t.lags.WorstDeletionLagMS, r.DeletionStaleness.Milliseconds())
+			if r.Staleness > r.DeletionStaleness {
+				t.lags.WorstLagMS = max(t.lags.WorstLagMS, now.ageMS)
+			}
+		}
+		t.limitMS = r.Limit.Milliseconds()
+		if watched && t.seenMS == before {
+			t.spans = t.spans.add(between(t.last, now, before-s.fromMS, s.nowMS-s.fromMS), t.limitMS)
+		}
+		t.last, t.seenMS = now, s.nowMS
+	}
+}
+
+// flush returns the summaries so far, one or more for each subject, and starts the next.
+func (s *summariser) flush() []Record {
+	ids := slices.SortedFunc(maps.Keys(s.tracks), func(a, b view.ID) int {
+		return cmp.Or(cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Resource.Group, b.Resource.Group),
+			cmp.Compare(a.Resource.Name, b.Resource.Name), cmp.Compare(a.Stage, b.Stage), cmp.Compare(a.Witness, b.Witness))
+	})
+	var records []Record
+	var used int
+	for _, id := range ids {
+		t := s.tracks[id]
+		if t.seenMS != s.nowMS {
+			delete(s.tracks, id)
+		}
+		if len(t.spans) == 0 {
+			continue
+		}
+		size := viewBytes + len(id.Resource.Group) + len(id.Resource.Name) + spanBytes*len(t.spans)
+		if len(records) == 0 || records[len(records)-1].Subject != id.Subject || used+size > lineBudget {
+			records = append(records, Record{
+				Type: TypeSummary, Time: time.UnixMilli(s.nowMS), Subject: id.Subject,
+				Summary: &Summary{From: stamp(time.UnixMilli(s.fromMS))},
+			})
+			used = 0
+		}
+		used += size
+		summary := records[len(records)-1].Summary
+		summary.Views = append(summary.Views, Coverage{View: viewOf(id), LimitMS: t.limitMS, Spans: t.spans, Lags: t.lags})
+		t.spans, t.lags = nil, Lags{}
+	}
+	s.fromMS = s.nowMS
+	return records
+}
+
+func results(snapshot *view.Snapshot) func(func(*view.Result) bool) {
+	return func(yield func(*view.Result) bool) {
+		for _, subject := range snapshot.Subjects {
+			for _, resource := range subject.Resources {
+				for i := range resource.Results {
+					if !yield(&resource.Results[i]) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
