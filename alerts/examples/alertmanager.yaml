@@ -1,0 +1,80 @@
+# Routes and inhibitions for stalewatch's alerts. Merge them into your own configuration, and
+# replace the three receivers. Needs Alertmanager 0.22 or later.
+route:
+  receiver: tickets
+  # One thread for each subject, whatever is wrong with it.
+  group_by: [cluster, namespace, subject]
+  group_wait: 2m
+  group_interval: 5m
+  repeat_interval: 12h
+  routes:
+    # An API server outage blinds every subject: one notification for the cluster. The wait covers
+    # the spread of the moments at which the subjects notice.
+    - receiver: on-call
+      matchers: ['alertname="StalewatchReferenceBlind"']
+      group_by: [cluster, alertname]
+      group_wait: 3m
+
+    # Stale credentials and rights: security gets a copy, and the next route pages.
+    - receiver: security
+      matchers: ['nist_csf=~"PR[.]AA-.*"']
+      group_wait: 30s
+      continue: true
+
+    - receiver: on-call
+      matchers: ['severity="critical"']
+      group_wait: 30s
+      repeat_interval: 4h
+
+    # A loosened schema.
+    - receiver: security
+      matchers: ['nist_csf="DE.CM-03"']
+
+    # A gap in the evidence log.
+    - receiver: security
+      matchers: ['cis_safeguard="8.9"']
+
+# Each rule names `subject`, since in standalone mode all subjects share one namespace.
+inhibit_rules:
+  # What follows from an outage. Proven staleness is never muted by one.
+  - source_matchers: ['alertname="StalewatchReferenceBlind"']
+    target_matchers: ['alertname=~"Stalewatch(VerdictUnknown|CoverageGap|WatchErrorLoop|NoLeader)"']
+    equal: [cluster, namespace, subject]
+
+  - source_matchers: ['alertname="StalewatchIdentityStale"']
+    target_matchers: ['alertname="StalewatchCacheStale"']
+    equal: [cluster, namespace, subject]
+
+  # What follows from a stale cache, which has already paged.
+  - source_matchers: ['alertname=~"Stalewatch(Identity|Cache)Stale"']
+    target_matchers: ['alertname=~"Stalewatch(CacheDivergent|ReconcileBehind|BudgetBurnFast|BudgetBurnSlow)"']
+    equal: [cluster, namespace, subject]
+
+  - source_matchers: ['alertname="StalewatchNoLeader"']
+    target_matchers: ['alertname="StalewatchReconcileBehind"']
+    equal: [cluster, namespace, subject]
+
+  - source_matchers: ['alertname="StalewatchBudgetBurnFast"']
+    target_matchers: ['alertname="StalewatchBudgetBurnSlow"']
+    equal: [cluster, namespace, subject]
+
+  # The more specific finding about one definition.
+  - source_matchers: ['alertname=~"Stalewatch(SchemaLoosened|DanglingInformer)"']
+    target_matchers: ['alertname="StalewatchCRDDrift"']
+    equal: [cluster, namespace, subject, group, resource]
+
+  # A target that is down reports no verdict. It has no subject label either.
+  - source_matchers: ['alertname="StalewatchSidecarDown"']
+    target_matchers: ['alertname="StalewatchSidecarGone"']
+    equal: [cluster, namespace]
+
+receivers:
+  - name: on-call
+    webhook_configs:
+      - url: http://alerts.example.invalid/on-call
+  - name: security
+    webhook_configs:
+      - url: http://alerts.example.invalid/security
+  - name: tickets
+    webhook_configs:
+      - url: http://alerts.example.invalid/tickets

@@ -1,0 +1,153 @@
+# stalewatch cannot tell. Without these alerts, silence could mean either fresh or unwatched.
+groups:
+  - name: stalewatch-coverage
+    rules:
+      - alert: StalewatchReferenceBlind
+        # Every reference of one process is down. A single blind resource is StalewatchVerdictUnknown.
+        expr: |
+          count by (cluster, namespace, subject) (
+            max without (group, resource) (stalewatch_shadow_up) == 0
+            and
+            group without (group, resource, stage, witness, cause) (stalewatch_cause{cause=~"reference_blind|starting"})
+          )
+        for: 3m
+        # Outlasts the windows of the alerts that it inhibits, so that none fires as the outage ends.
+        keep_firing_for: 10m
+        labels:
+          severity: warning
+          cis_safeguard: "8.2"
+          nist_csf: DE.CM-01
+        annotations:
+          summary: stalewatch cannot verify anything against the API server.
+          description: >-
+            No reference of {{ $labels.subject }} can be verified, so its freshness is unknown.
+            The API server is down, or out of the pod's reach.
+          runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchReferenceBlind.md
+
+      - alert: StalewatchVerdictUnknown
+        # By share of time, so that short blips never add up and a flapping view cannot reset `for`.
+        # The causes left out are the nature of a resource or of the set-up, and no fault.
+        expr: |
+          max by (cluster, namespace, subject) (
+            rate(stalewatch_verdict_seconds_total{verdict="unknown"}[10m]) > 0.5
+            and stalewatch_verdict
+            unless ignoring (verdict, cause)
+            last_over_time(stalewatch_cause{cause=~"no_witness|no_observed_generation|other_manager|opaque_versions"}[10m])
+          )
+        for: 10m
+        labels:
+          severity: warning
+          cis_safeguard: "8.2"
+          nist_csf: DE.CM-09
+        annotations:
+          summary: A controller's freshness has been unknown for too long.
+          description: >-
+            stalewatch cannot tell whether {{ $labels.subject }} is fresh.
+            {{- range $i, $v := printf "group by (resource, cause) (stalewatch_cause{cluster=%q, namespace=%q, subject=%q, cause!~'no_witness|no_observed_generation|other_manager|opaque_versions'} and ignoring (cause, verdict) stalewatch_verdict{verdict='unknown'} == 1)" $labels.cluster $labels.namespace $labels.subject | query | sortByLabel "cause" | sortByLabel "resource" }}
+            {{- if lt $i 5 }} {{ $v.Labels.resource }}: {{ $v.Labels.cause }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
+          runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchVerdictUnknown.md
+
+      - alert: StalewatchCoverageGap
+        expr: |
+          label_replace(
+            group by (cluster, namespace, subject) (stalewatch_witness_up or stalewatch_verdict)
+            unless
+            group by (cluster, namespace, subject) (stalewatch_verdict{verdict!="unknown"} == 1),
+            "gap", "nothing_judged", "", ""
+          )
+          or label_replace(
+            group by (cluster, namespace, subject) (stalewatch_scopes_dropped > 0),
+            "gap", "scopes_dropped", "", ""
+          )
+          or label_replace(
+            group by (cluster, namespace, subject) (stalewatch_crd_up == 0),
+            "gap", "definitions_unreadable", "", ""
+          )
+        for: 30m
+        labels:
+          severity: info
+          cis_safeguard: "8.2"
+          nist_csf: DE.CM-09
+        annotations:
+          summary: Part of a controller is not being judged.
+          description: "The set-up of stalewatch for {{ $labels.subject }} leaves a gap: {{ $labels.gap }}."
+          runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCoverageGap.md
+
+      - alert: StalewatchSidecarDown
+        # The container label finds a target that never came up; build_info, one without that label.
+        expr: |
+          count by (cluster, namespace) (
+            up{container="stalewatch"} == 0
+            or
+            (up == 0 and on (cluster, job, instance) last_over_time(stalewatch_build_info[6h]))
+          )
+        for: 10m
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+          cis_safeguard: "8.2"
+          nist_csf: DE.CM-09
+        annotations:
+          summary: Prometheus cannot scrape stalewatch.
+          description: >-
+            Scrapes fail for {{ $value }} of the stalewatch containers{{ with $labels.namespace }} in {{ . }}{{ end }},
+            so no alert can fire for what they watch.
+          runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchSidecarDown.md
+
+      - alert: StalewatchSidecarGone
+        expr: |
+          group by (cluster, namespace, subject) (last_over_time(stalewatch_verdict{verdict="fresh"}[6h]))
+          unless
+          group by (cluster, namespace, subject) (stalewatch_verdict{verdict="fresh"})
+        for: 15m
+        labels:
+          severity: warning
+          cis_safeguard: "8.2"
+          nist_csf: DE.CM-09
+        annotations:
+          summary: A controller that was watched no longer is.
+          description: Nothing reports a verdict on {{ $labels.subject }} any more.
+          runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchSidecarGone.md
+
+      - alert: StalewatchInjectionMissed
+        expr: max by (cluster, namespace, workload_namespace) (stalewatch_injection_missed_pods) > 0
+        for: 10m
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+          cis_safeguard: "8.2"
+          nist_csf: DE.CM-09
+        annotations:
+          summary: Pods that asked for the sidecar run without it.
+          description: >-
+            In {{ $labels.workload_namespace }}, {{ $value }} of the pods labelled stalewatch.io/inject
+            started with no stalewatch container.
+          runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchInjectionMissed.md
+
+      - alert: StalewatchEvidenceDropped
+        expr: sum by (cluster, namespace) (increase(stalewatch_evidence_dropped_total[30m])) > 0
+        labels:
+          severity: warning
+          cis_safeguard: "8.9"
+          nist_csf: DE.CM-09
+        annotations:
+          summary: The evidence log has a gap.
+          description: >-
+            stalewatch{{ with $labels.namespace }} in {{ . }}{{ end }} dropped about {{ $value | printf "%.0f" }} of its
+            evidence records, because they could not be written to standard output in time.
+          runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchEvidenceDropped.md
+
+      - alert: StalewatchConfigReloadFailed
+        expr: min by (cluster, namespace) (stalewatch_config_last_reload_successful) == 0
+        for: 10m
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+          cis_safeguard: "4.1"
+          nist_csf: DE.CM-09
+        annotations:
+          summary: stalewatch refused its new configuration.
+          description: >-
+            stalewatch{{ with $labels.namespace }} in {{ . }}{{ end }} runs on its last good configuration,
+            and will not start again until the file is fixed.
+          runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchConfigReloadFailed.md

@@ -1,0 +1,76 @@
+# A custom resource's definition no longer matches what its controller was built or started with.
+#
+# These alerts keep group and resource, because each definition is a finding of its own. Their
+# `for` leaves a rolling upgrade the time to replace the subject's pods.
+groups:
+  - name: stalewatch-definitions
+    rules:
+      - alert: StalewatchCRDDrift
+        expr: max by (cluster, namespace, subject, group, resource) (stalewatch_crd_drift_seconds) > 0
+        for: 15m
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+          cis_safeguard: "4.1"
+          nist_csf: DE.CM-09
+        annotations:
+          summary: A definition changed under a running controller.
+          description: >-
+            The definition of {{ $labels.resource }}.{{ $labels.group }} changed {{ $value | humanizeDuration }} ago,
+            and {{ $labels.subject }} has neither restarted nor received the change.
+          runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCRDDrift.md
+
+      - alert: StalewatchCRDPinDrift
+        expr: max by (cluster, namespace, subject, group, resource) (stalewatch_crd_pin_drift) > 0
+        for: 15m
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+          cis_safeguard: "4.1"
+          nist_csf: DE.CM-09
+        annotations:
+          summary: A definition differs from the one that its controller shipped with.
+          description: >-
+            The installed definition of {{ $labels.resource }}.{{ $labels.group }} differs from the manifest
+            pinned for {{ $labels.subject }}.
+          runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCRDPinDrift.md
+
+      - alert: StalewatchSchemaLoosened
+        # The second half catches a schema that was opened and closed again, even between two
+        # scrapes. An upgrade that loosens a schema changes it only once.
+        expr: |
+          max by (cluster, namespace, subject, group, resource) (
+            stalewatch_crd_loosened == 1
+            or (
+              stalewatch_crd_loosenings_total
+              and increase(stalewatch_crd_loosenings_total[30m]) > 0
+              and ignoring (change) increase(stalewatch_crd_changes_total{change="schema"}[30m]) > 1.5
+            )
+          )
+        for: 10m
+        keep_firing_for: 3m
+        labels:
+          severity: warning
+          cis_safeguard: "4.1"
+          nist_csf: DE.CM-03
+        annotations:
+          summary: A schema was loosened behind its controller's back.
+          description: >-
+            The schema of {{ $labels.resource }}.{{ $labels.group }} admits, or for a while admitted, values
+            that {{ $labels.subject }} expects the API server to refuse.
+          runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchSchemaLoosened.md
+
+      - alert: StalewatchDanglingInformer
+        expr: max by (cluster, namespace, subject, group, resource) (stalewatch_dangling_informers) > 0
+        for: 10m
+        keep_firing_for: 3m
+        labels:
+          severity: warning
+          cis_safeguard: "4.1"
+          nist_csf: DE.CM-09
+        annotations:
+          summary: A controller still watches something that is no longer served.
+          description: >-
+            {{ $labels.subject }} has an informer for {{ $labels.resource }}{{ with $labels.group }}.{{ . }}{{ end }},
+            whose definition or version is gone. What it holds will never be updated.
+          runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchDanglingInformer.md

@@ -1,0 +1,94 @@
+# The freshness objective: the share of time during which no cache of a subject is proven stale.
+#
+# Unknown time spends no budget and earns none; StalewatchVerdictUnknown covers it.
+groups:
+  - name: stalewatch-objective
+    interval: 1m
+    rules:
+      - record: stalewatch:freshness_objective:ratio
+        expr: vector(0.999)
+
+      # The subject's worst cache. The longer windows are built on this series rather than on the
+      # counters, so that they survive the replacement of pods.
+      - record: subject:stalewatch_stale:ratio_rate5m
+        expr: |
+          max by (cluster, namespace, subject) (
+            rate(stalewatch_verdict_seconds_total{verdict="stale", stage=~"delivered|cached|handled"}[5m])
+          )
+
+      # Divided by the number of evaluations, not of the subject's own samples: an average would let
+      # one bad minute of a new subject stand for the whole window.
+      - record: subject:stalewatch_stale:ratio_rate30m
+        expr: |
+          sum_over_time(subject:stalewatch_stale:ratio_rate5m[30m])
+          / scalar(max(count_over_time(stalewatch:freshness_objective:ratio[30m])))
+      - record: subject:stalewatch_stale:ratio_rate1h
+        expr: |
+          sum_over_time(subject:stalewatch_stale:ratio_rate5m[1h])
+          / scalar(max(count_over_time(stalewatch:freshness_objective:ratio[1h])))
+      - record: subject:stalewatch_stale:ratio_rate2h
+        expr: |
+          sum_over_time(subject:stalewatch_stale:ratio_rate5m[2h])
+          / scalar(max(count_over_time(stalewatch:freshness_objective:ratio[2h])))
+      - record: subject:stalewatch_stale:ratio_rate6h
+        expr: |
+          sum_over_time(subject:stalewatch_stale:ratio_rate5m[6h])
+          / scalar(max(count_over_time(stalewatch:freshness_objective:ratio[6h])))
+      - record: subject:stalewatch_stale:ratio_rate1d
+        expr: |
+          sum_over_time(subject:stalewatch_stale:ratio_rate5m[1d])
+          / scalar(max(count_over_time(stalewatch:freshness_objective:ratio[1d])))
+      - record: subject:stalewatch_stale:ratio_rate3d
+        expr: |
+          sum_over_time(subject:stalewatch_stale:ratio_rate5m[3d])
+          / scalar(max(count_over_time(stalewatch:freshness_objective:ratio[3d])))
+
+      - alert: StalewatchBudgetBurnFast
+        expr: |
+          (
+            subject:stalewatch_stale:ratio_rate1h / (1 - scalar(stalewatch:freshness_objective:ratio)) > 14.4
+            and
+            subject:stalewatch_stale:ratio_rate5m / (1 - scalar(stalewatch:freshness_objective:ratio)) > 14.4
+          )
+          or
+          (
+            subject:stalewatch_stale:ratio_rate6h / (1 - scalar(stalewatch:freshness_objective:ratio)) > 6
+            and
+            subject:stalewatch_stale:ratio_rate30m / (1 - scalar(stalewatch:freshness_objective:ratio)) > 6
+          )
+        for: 5m
+        labels:
+          severity: warning
+          cis_safeguard: "8.11"
+          nist_csf: DE.CM-09
+        annotations:
+          summary: A controller is spending its freshness budget fast.
+          description: >-
+            {{ $labels.subject }} is stale {{ $value | printf "%.0f" }} times as much as its objective allows.
+            At this rate a 30-day budget lasts five days or less.
+          runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchBudgetBurnFast.md
+
+      - alert: StalewatchBudgetBurnSlow
+        expr: |
+          (
+            subject:stalewatch_stale:ratio_rate1d / (1 - scalar(stalewatch:freshness_objective:ratio)) > 3
+            and
+            subject:stalewatch_stale:ratio_rate2h / (1 - scalar(stalewatch:freshness_objective:ratio)) > 3
+          )
+          or
+          (
+            subject:stalewatch_stale:ratio_rate3d / (1 - scalar(stalewatch:freshness_objective:ratio)) > 1
+            and
+            subject:stalewatch_stale:ratio_rate6h / (1 - scalar(stalewatch:freshness_objective:ratio)) > 1
+          )
+        for: 1h
+        labels:
+          severity: info
+          cis_safeguard: "8.11"
+          nist_csf: DE.CM-09
+        annotations:
+          summary: A controller is on course to miss its freshness objective.
+          description: >-
+            {{ $labels.subject }} is stale {{ $value | printf "%.1f" }} times as much as its objective allows.
+            At this rate a 30-day budget runs out early.
+          runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchBudgetBurnSlow.md
