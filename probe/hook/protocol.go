@@ -1,0 +1,160 @@
+package hook
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"time"
+)
+
+// docs/hook-protocol.md defines what follows.
+const (
+	protocol = 1
+
+	stageCached  = "cached"
+	stageHandled = "handled"
+
+	codeNoAnswer   = 0
+	codeUnreadable = -1
+
+	// lineTarget is where a line of objects ends, far below the sidecar's limit.
+	lineTarget    = 32 << 10
+	maxReply      = 4 << 10
+	socketTimeout = 10 * time.Second
+)
+
+var errRefused = errors.New("the sidecar refused the connection")
+
+type message struct {
+	Type          string `json:"type"`
+	Protocols     []int  `json:"protocols,omitempty"`
+	Process       string `json:"process,omitempty"`
+	View          uint64 `json:"view,omitempty"`
+	Stage         string `json:"stage,omitempty"`
+	Path          string `json:"path,omitempty"`
+	LabelSelector string `json:"labelSelector,omitempty"`
+	FieldSelector string `json:"fieldSelector,omitempty"`
+	Version       string `json:"version,omitempty"`
+	Code          int    `json:"code,omitempty"`
+	Count         int    `json:"count,omitempty"`
+	At            int64  `json:"at,omitempty"`
+	Unscoped      int    `json:"unscoped,omitempty"`
+	state
+}
+
+type state struct {
+	Stopped   bool   `json:"stopped,omitempty"`
+	Blocked   bool   `json:"blocked,omitempty"`
+	Failing   *int   `json:"failing,omitempty"`
+	Untracked string `json:"untracked,omitempty"`
+}
+
+func (s state) equal(other state) bool {
+	if s.Failing != nil && other.Failing != nil && *s.Failing == *other.Failing {
+		other.Failing = s.Failing
+	}
+	return s == other
+}
+
+// encoder writes lines. A bufio.Writer keeps its first error, so flush reports all of them.
+type encoder struct {
+	w       *bufio.Writer
+	line    []byte
+	pending bool // something was sent since the last flush
+}
+
+func newEncoder(w io.Writer) *encoder { return &encoder{w: bufio.NewWriterSize(w, 2*lineTarget)} }
+
+func (e *encoder) send(m message) {
+	e.pending = true
+	_ = json.NewEncoder(e.w).Encode(m)
+}
+
+// sendObjects builds its JSON by hand, because encoding/json would double the cost of an event.
+func (e *encoder) sendObjects(view uint64, changes []change) {
+	for len(changes) > 0 {
+		b := append(e.line[:0], `{"type":"objects","view":`...)
+		b = strconv.AppendUint(b, view, 10)
+		b = append(b, `,"objects":[`...)
+		for ; len(changes) > 0 && len(b) < lineTarget; changes = changes[1:] {
+			b = append(appendChange(b, &changes[0]), ',')
+		}
+		e.line = append(b[:len(b)-1], "]}\n"...)
+		e.pending = true
+		_, _ = e.w.Write(e.line)
+	}
+}
+
+func (e *encoder) flush() error {
+	e.pending = false
+	return e.w.Flush()
+}
+
+func appendChange(b []byte, c *change) []byte {
+	b = append(b, `{"key":"`...)
+	if c.key.namespace != "" {
+		b = append(appendText(b, c.key.namespace), '/')
+	}
+	b = appendText(b, c.key.name)
+	if c.uid != "" {
+		b = appendText(append(b, `","uid":"`...), c.uid)
+	}
+	if c.version != "" {
+		b = appendText(append(b, `","version":"`...), c.version)
+	}
+	b = strconv.AppendInt(append(b, `","at":`...), c.at.Microseconds(), 10)
+	if c.size > 0 {
+		b = strconv.AppendInt(append(b, `,"size":`...), int64(c.size), 10)
+	}
+	if c.gone {
+		b = append(b, `,"gone":true`...)
+	}
+	return append(b, '}')
+}
+
+// appendText appends the inside of a JSON string.
+func appendText(b []byte, s string) []byte {
+	for i := range len(s) {
+		if c := s[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			quoted, _ := json.Marshal(s) // a string always encodes
+			return append(b, quoted[1:len(quoted)-1]...)
+		}
+	}
+	return append(b, s...)
+}
+
+// timedWriter gives up on a sidecar that has stopped reading.
+type timedWriter struct{ conn net.Conn }
+
+func (w timedWriter) Write(p []byte) (int, error) {
+	if err := w.conn.SetWriteDeadline(time.Now().Add(socketTimeout)); err != nil {
+		return 0, err
+	}
+	return w.conn.Write(p)
+}
+
+func awaitWelcome(conn net.Conn) error {
+	if err := conn.SetReadDeadline(time.Now().Add(socketTimeout)); err != nil {
+		return err
+	}
+	return readWelcome(conn)
+}
+
+func readWelcome(r io.Reader) error {
+	var reply struct {
+		Type     string `json:"type"`
+		Protocol int    `json:"protocol"`
+		Reason   string `json:"reason"`
+	}
+	if err := json.NewDecoder(io.LimitReader(r, maxReply)).Decode(&reply); err != nil {
+		return fmt.Errorf("read the sidecar's reply: %w", err)
+	}
+	if reply.Type != "welcome" || reply.Protocol != protocol {
+		return fmt.Errorf("%w: %q", errRefused, reply.Reason)
+	}
+	return nil
+}

@@ -1,0 +1,124 @@
+package hook
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+)
+
+const (
+	reportInterval = 100 * time.Millisecond
+	redialInterval = 500 * time.Millisecond
+	tidyInterval   = time.Second
+)
+
+// clock returns the time since the process started. It is monotonic, so setting the date moves nothing.
+type clock func() time.Duration
+
+// reporter keeps the running informers, and the connection on which they are reported.
+type reporter struct {
+	process string
+	clock   clock
+	lastID  atomic.Uint64
+
+	mu       sync.Mutex
+	trackers []*tracker
+}
+
+func newReporter(start time.Time) *reporter {
+	return &reporter{process: rand.Text(), clock: func() time.Duration { return time.Since(start) }}
+}
+
+func (r *reporter) newView(stage string, t *table) *view {
+	return &view{id: r.lastID.Add(1), stage: stage, table: t}
+}
+
+func (r *reporter) add(t *tracker) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.trackers = append(r.trackers, t)
+}
+
+func (r *reporter) list() []*tracker {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.trackers)
+}
+
+// refresh updates every tracker, forgets the finished ones and returns the rest.
+func (r *reporter) refresh() []*tracker {
+	for _, t := range r.list() {
+		t.refresh()
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.trackers = slices.DeleteFunc(r.trackers, (*tracker).finished)
+	return slices.Clone(r.trackers)
+}
+
+func (r *reporter) run(ctx context.Context, socket string) {
+	// Deleted objects are let go on a goroutine that a slow sidecar cannot hold up.
+	go every(ctx, tidyInterval, func() bool {
+		r.refresh()
+		return true
+	})
+	var logged string
+	every(ctx, redialInterval, func() bool {
+		// A process with no informer, such as the same binary run with --help, must not pass for a restart.
+		if len(r.list()) == 0 {
+			return true
+		}
+		// An absent sidecar is no news: it shows in the sidecar's own metrics, or in their absence.
+		if err := r.connect(ctx, socket); (errors.Is(err, errRefused) || errors.Is(err, os.ErrPermission)) && err.Error() != logged {
+			logged = err.Error()
+			utilruntime.HandleError(fmt.Errorf("stalewatch hook: report to %s: %w", socket, err))
+		}
+		return true
+	})
+}
+
+// connect reports until the connection fails.
+func (r *reporter) connect(ctx context.Context, socket string) error {
+	dialer := net.Dialer{Timeout: socketTimeout}
+	conn, err := dialer.DialContext(ctx, "unix", socket)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	s := newSession(r, timedWriter{conn})
+	defer s.end()
+	if err := s.greet(); err != nil {
+		return err
+	}
+	if err := awaitWelcome(conn); err != nil {
+		return err
+	}
+	every(ctx, reportInterval, func() bool {
+		err = s.report()
+		return err == nil
+	})
+	return err
+}
+
+// every calls step at once and then at intervals, until it returns false or the context ends.
+func every(ctx context.Context, interval time.Duration, step func() bool) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for step() {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}

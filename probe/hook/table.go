@@ -1,0 +1,181 @@
+package hook
+
+import (
+	"strings"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// objectKey keeps its parts apart, so that making one allocates nothing.
+type objectKey struct{ namespace, name string }
+
+func keyOf(meta metav1.Object) objectKey { return objectKey{meta.GetNamespace(), meta.GetName()} }
+
+func splitKey(key string) objectKey {
+	if namespace, name, ok := strings.Cut(key, "/"); ok {
+		return objectKey{namespace, name}
+	}
+	return objectKey{name: key}
+}
+
+func (k objectKey) String() string {
+	if k.namespace == "" {
+		return k.name
+	}
+	return k.namespace + "/" + k.name
+}
+
+type identity struct {
+	key          objectKey
+	uid, version string
+}
+
+// change is the latest state of one object, as it is reported.
+type change struct {
+	identity
+	at   time.Duration
+	size int32
+	gone bool
+}
+
+type record struct {
+	change
+	queued bool
+	stored *stored // nil in a handler's table
+}
+
+// maxBacklog is how many more changes than objects may wait for the sidecar. Changes to one object
+// merge, so only deletions can pile up; beyond this they are dropped for a snapshot.
+const maxBacklog = 10_000
+
+// table is what a store or a handler knows, and the part of that which the sidecar has not been told.
+type table struct {
+	clock clock
+
+	mu      sync.Mutex
+	records map[objectKey]*record
+	version string // the highest seen since the view last moved backwards
+	// While following is false nothing is queued, and the next report is a snapshot.
+	following bool
+	queue     []*record
+}
+
+func newTable(c clock) *table { return &table{clock: c, records: map[objectKey]*record{}} }
+
+func (t *table) put(id identity) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.set(t.records[id.key], id)
+}
+
+func (t *table) delete(key objectKey, version string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if r := t.records[key]; r != nil {
+		t.remove(r, version, t.clock())
+	}
+}
+
+// set updates r, or adds a record if r is nil. The caller holds mu.
+func (t *table) set(r *record, id identity) *record {
+	if r == nil {
+		r = &record{}
+		t.records[id.key] = r
+	} else if r.version == id.version && r.uid == id.uid {
+		return r
+	}
+	r.identity, r.at = id, t.clock()
+	t.changed(r)
+	return r
+}
+
+// remove leaves r in the queue alone. The caller holds mu.
+func (t *table) remove(r *record, version string, at time.Duration) {
+	delete(t.records, r.key)
+	r.change = change{identity: identity{key: r.key, version: version}, at: at, gone: true}
+	r.stored = nil
+	t.changed(r)
+}
+
+func (t *table) changed(r *record) {
+	if older(t.version, r.version) {
+		t.version = r.version
+	}
+	if !t.following || r.queued {
+		return
+	}
+	r.queued = true
+	t.queue = append(t.queue, r)
+	if len(t.queue) > len(t.records)+maxBacklog {
+		t.dropQueue()
+	}
+}
+
+// listed notes the version of a list. The first is applied by the time that the view is reported.
+// A later one is not known to be, so it counts only if it takes the view back in time.
+func (t *table) listed(version string, first bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case first && older(t.version, version):
+		t.version = version
+	case !first && version != "" && older(version, t.version):
+		t.version = version
+		t.dropQueue()
+	}
+}
+
+// take appends to buffer what the sidecar lacks: the changes since the last call, or else everything.
+func (t *table) take(buffer []change) (changes []change, snapshot bool, version string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.following {
+		t.following = true
+		changes = make([]change, 0, len(t.records))
+		for _, r := range t.records {
+			changes = append(changes, r.change)
+		}
+		return changes, true, t.version
+	}
+	for _, r := range t.queue {
+		r.queued = false
+		buffer = append(buffer, r.change)
+	}
+	clear(t.queue)
+	t.queue = t.queue[:0]
+	return buffer, false, t.version
+}
+
+// unfollow stops queueing, because nobody is listening.
+func (t *table) unfollow() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.dropQueue()
+}
+
+func (t *table) dropQueue() {
+	for _, r := range t.queue {
+		r.queued = false
+	}
+	t.queue, t.following = nil, false
+}
+
+// older orders resource versions as numbers of any length. Versions of another form have no order,
+// except that any version follows none.
+func older(a, b string) bool {
+	if a == "" {
+		return b != ""
+	}
+	return (len(a) < len(b) || len(a) == len(b) && a < b) && digits(a) && digits(b)
+}
+
+func digits(s string) bool {
+	for i := range len(s) {
+		if s[i] < '0' || s[i] > '9' {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,210 @@
+package hook
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+	"weak"
+
+	"k8s.io/client-go/tools/cache"
+)
+
+const (
+	indexName = "stalewatch.io/hook"
+	// maxHandlers bounds the tables kept for one informer. With more handlers, handled is unknown.
+	maxHandlers = 16
+)
+
+// scope is what an informer asks the API server for.
+type scope struct{ path, labelSelector, fieldSelector string }
+
+// view is a store or a handler, as the sidecar knows it.
+type view struct {
+	id    uint64
+	stage string
+	table *table // nil for the view that stands for the handlers beyond maxHandlers
+	// calls is odd while a handler is inside a call.
+	calls atomic.Uint64
+	// synced is set once the view has had the whole first list.
+	synced atomic.Bool
+}
+
+// storeToken is reachable only through the store's index function, so it lives as long as the store.
+type storeToken struct{ table *storeTable }
+
+// tracker holds what is known of one informer.
+type tracker struct {
+	reporter *reporter
+	store    *storeTable
+	token    weak.Pointer[storeToken]
+	start    sync.Once
+
+	// refreshing guards the sweep's timing, and is the only lock held while calling client-go.
+	refreshing        sync.Mutex
+	sweptAt, sweepGap time.Duration
+
+	mu sync.Mutex
+	// informer and handlers are let go when the informer stops, so that its store can be collected.
+	informer cache.SharedIndexInformer
+	handlers map[registration]*view
+	views    []*view // the store's comes first
+	excess   *view
+	done     <-chan struct{}
+	scope    scope
+	unscoped bool // a request was answered, and never passed the transport
+	mixed    bool // requests were made for more than one scope
+	replaced bool
+	lists    int
+	listedAt time.Duration
+	first    string // the version of the first list
+	failing  *int   // the code of the last failure, until a watch opens
+	unsent   counts
+}
+
+// counts are the occurrences that the sidecar has not been told of.
+type counts struct {
+	relists  int
+	failures map[int]int // by code
+}
+
+func newTracker(r *reporter) *tracker {
+	t := &tracker{reporter: r, store: newStoreTable(r.clock), handlers: map[registration]*view{}}
+	t.views = []*view{r.newView(stageCached, t.store.table)}
+	return t
+}
+
+// indexers returns the index through which the store reports to us. It indexes nothing.
+func (t *tracker) indexers() cache.Indexers {
+	token := &storeToken{t.store}
+	t.token = weak.Make(token)
+	return cache.Indexers{indexName: func(obj any) ([]string, error) {
+		token.table.touch(obj)
+		return nil, nil
+	}}
+}
+
+func (t *tracker) addHandler(h cache.ResourceEventHandler, add func(cache.ResourceEventHandler) (registration, error)) (registration, error) {
+	t.mu.Lock()
+	full := len(t.views) > maxHandlers
+	t.mu.Unlock()
+	var v *view
+	if !full {
+		v = t.reporter.newView(stageHandled, newTable(t.reporter.clock))
+		h = handler{next: h, table: v.table, calls: &v.calls}
+	}
+	handle, err := add(h)
+	if err != nil {
+		return handle, err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.informer == nil {
+		return handle, nil
+	}
+	if full {
+		if t.excess == nil {
+			t.excess = t.reporter.newView(stageHandled, nil)
+		}
+		t.handlers[handle] = t.excess
+		return handle, nil
+	}
+	v.table.listed(t.first, true)
+	t.handlers[handle] = v
+	t.views = append(t.views, v)
+	return handle, nil
+}
+
+func (t *tracker) removeHandler(handle registration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	removed := t.handlers[handle]
+	delete(t.handlers, handle)
+	t.views = slices.DeleteFunc(t.views, func(v *view) bool { return v == removed })
+	if t.informer != nil && len(t.handlers) < len(t.views) {
+		t.excess = nil
+	}
+}
+
+// begin marks the context of a list or watch. An informer that never makes one is never handed to
+// the reporter, and so is not kept alive by it.
+func (t *tracker) begin(ctx context.Context) context.Context {
+	t.start.Do(func() {
+		t.mu.Lock()
+		t.done = ctx.Done()
+		t.mu.Unlock()
+		t.reporter.add(t)
+	})
+	return context.WithValue(ctx, trackerKey{}, t)
+}
+
+func (t *tracker) requested(s scope) {
+	t.mu.Lock()
+	first := t.scope == scope{}
+	if first {
+		t.scope = s
+	}
+	t.mixed = t.mixed || t.scope != s
+	t.mu.Unlock()
+	if !first {
+		return
+	}
+	for _, other := range t.reporter.list() {
+		if other != t {
+			other.succeededBy(s)
+		}
+	}
+}
+
+// succeededBy is told of each informer that starts. One that starts on the same scope after this
+// one was told to stop replaces it. One that merely runs beside it does not.
+func (t *tracker) succeededBy(s scope) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	select {
+	case <-t.done:
+		t.replaced = t.replaced || t.scope == s
+	default:
+	}
+}
+
+func (t *tracker) answered() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.unscoped = t.scope == scope{}
+}
+
+func (t *tracker) listed(version string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.lists++
+	t.listedAt = t.reporter.clock()
+	if t.lists == 1 {
+		t.first = version
+	} else {
+		t.unsent.relists++
+	}
+	for _, v := range t.views {
+		v.table.listed(version, t.lists == 1)
+	}
+}
+
+func (t *tracker) watching() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.failing = nil
+}
+
+func (t *tracker) failed(code int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.unsent.failures == nil {
+		t.unsent.failures = map[int]int{}
+	}
+	t.unsent.failures[code]++
+	if code != http.StatusGone {
+		t.failing = &code
+	}
+}
