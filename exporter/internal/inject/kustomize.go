@@ -1,0 +1,77 @@
+package inject
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/stalewatch/stalewatch/exporter/internal/inject/splice"
+)
+
+// kustomizePatch spells the injection as a strategic merge patch. Unlike a JSON patch it goes by
+// names, so it stays right when an upstream release reorders or adds containers and volumes.
+func (in *Injection) kustomizePatch(w workload) ([]byte, error) {
+	if w.metadata.Name == "" {
+		return nil, fmt.Errorf("a Kustomize patch needs metadata.name")
+	}
+	var spec struct {
+		InitContainers []container `json:"initContainers,omitempty"`
+		Containers     []container `json:"containers,omitempty"`
+		Volumes        []volume    `json:"volumes,omitempty"`
+	}
+	spec.Volumes = in.volumes
+	// Kustomize puts the items that a patch names first, so the others are named to keep their places.
+	if in.native {
+		spec.InitContainers = append(namesOf(in.pod.Spec.InitContainers), in.sidecar)
+	}
+	if !in.native || len(in.env) > 0 {
+		spec.Containers = namesOf(in.pod.Spec.Containers)
+		spec.Containers[in.controller] = in.controllerPatch()
+	}
+	if !in.native {
+		spec.Containers = append(spec.Containers, in.sidecar)
+	}
+	body := fmt.Appendf(nil, `"spec":%s`, splice.Encode(spec))
+	for _, key := range slices.Backward(w.template) {
+		body = fmt.Appendf(nil, `%q:{%s}`, key, body)
+	}
+	identity := struct {
+		Name      string `json:"name"`
+		Namespace string `json:"namespace,omitempty"`
+	}{w.metadata.Name, w.metadata.Namespace}
+	return splice.ToYAML(fmt.Appendf(nil, `{"apiVersion":%s,"kind":%s,"metadata":%s,%s}`,
+		splice.Encode(w.APIVersion), splice.Encode(w.Kind), splice.Encode(identity), body))
+}
+
+func namesOf(containers []container) []container {
+	var names []container
+	for _, c := range containers {
+		names = append(names, container{Name: c.Name})
+	}
+	return names
+}
+
+func (in *Injection) controllerPatch() container {
+	subject := in.subject()
+	patch := container{Name: subject.Name, Env: slices.Clone(in.env), VolumeMounts: slices.Clone(in.mounts)}
+	for i, ours := range patch.Env {
+		if slices.ContainsFunc(subject.Env, func(v envVar) bool { return v.Name == ours.Name && v.ValueFrom != nil }) {
+			patch.Env[i].ValueFrom = json.RawMessage("null")
+		}
+	}
+	for _, m := range subject.VolumeMounts {
+		if !in.displacesMount(m) {
+			continue
+		}
+		// Mounts merge by path, so ours takes the place of one that is spelled the same.
+		i := slices.IndexFunc(patch.VolumeMounts, func(ours volumeMount) bool { return ours.MountPath == m.MountPath })
+		if i < 0 {
+			patch.VolumeMounts = append(patch.VolumeMounts, volumeMount{MountPath: m.MountPath, Directive: "delete"})
+		} else if m.SubPath != nil {
+			patch.VolumeMounts[i].SubPath = json.RawMessage("null")
+		}
+		m.MountPath = keptDir + m.MountPath
+		patch.VolumeMounts = append(patch.VolumeMounts, m)
+	}
+	return patch
+}

@@ -1,0 +1,157 @@
+package inject
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf16"
+
+	"github.com/stalewatch/stalewatch/exporter/internal/inject/splice"
+)
+
+const byteOrderMark = "\ufeff"
+
+// rewriter turns manifests into manifests or patches.
+type rewriter struct {
+	options   Options
+	undo      bool
+	kustomize bool
+
+	workloads int
+	notes     []string
+}
+
+func (r *rewriter) note(format string, args ...any) {
+	r.notes = append(r.notes, fmt.Sprintf(format, args...))
+}
+
+// rewrite takes the text of one file, in UTF-8 and without a byte order mark.
+func (r *rewriter) rewrite(file []byte) ([]byte, error) {
+	documents, err := splice.Split(file)
+	if err != nil {
+		return nil, err
+	}
+	var out []byte
+	for _, document := range documents {
+		text, err := r.rewriteDocument(document)
+		if err != nil {
+			return nil, fmt.Errorf("the document at line %d: %w", document.Line, err)
+		}
+		out = append(out, text...)
+	}
+	return out, nil
+}
+
+func (r *rewriter) rewriteDocument(original splice.Document) ([]byte, error) {
+	var f finder
+	if err := f.visit(original.JSON, nil, typeMeta{}); err != nil {
+		return nil, err
+	}
+	r.workloads += len(f.found)
+	for _, w := range f.foreign {
+		r.note("%.40q %.80q is left as it is, not being a built-in workload: the webhook can inject its pods", w.Kind, w.metadata.Name)
+	}
+	if r.kustomize {
+		return r.patches(f.found)
+	}
+	// An earlier injection goes first, so that a second run follows changed flags and annotations.
+	var edits []splice.Edit
+	for _, w := range f.found {
+		edits = append(edits, undo(w.pod, w.base)...)
+	}
+	document, err := r.apply(original, edits)
+	if err != nil || r.undo {
+		return document.Text, err
+	}
+	if len(edits) > 0 {
+		f = finder{}
+		if err := f.visit(document.JSON, nil, typeMeta{}); err != nil {
+			return nil, err
+		}
+	}
+	edits = nil
+	for _, w := range f.found {
+		injection, err := r.plan(w)
+		if err != nil {
+			return nil, err
+		}
+		if injection != nil {
+			edits = append(edits, injection.Edits(w.base)...)
+		}
+	}
+	if document, err = r.apply(document, edits); err != nil {
+		return nil, err
+	}
+	if splice.Equivalent(document.JSON, original.JSON) {
+		return original.Text, nil
+	}
+	return document.Text, nil
+}
+
+func (r *rewriter) apply(document splice.Document, edits []splice.Edit) (splice.Document, error) {
+	edited, reformatted, err := document.Apply(edits)
+	if reformatted {
+		r.note("the document at line %d is laid out anew, with aliases expanded, because it cannot be edited in place", document.Line)
+	}
+	return edited, err
+}
+
+func (r *rewriter) plan(w workload) (*Injection, error) {
+	for _, key := range slices.Sorted(maps.Keys(w.metadata.Annotations)) {
+		if _, onPod := w.pod.Metadata.Annotations[key]; strings.HasPrefix(key, prefix) && !onPod {
+			r.note("%s: annotation %.80q has no effect there: move it to the pod template", w, key)
+		}
+	}
+	injection, err := Plan(w.pod, r.options)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", w, err)
+	}
+	if injection == nil {
+		r.note("%s is left as it is: it has a container named %s", w, sidecarName)
+	}
+	return injection, nil
+}
+
+func (r *rewriter) patches(workloads []workload) ([]byte, error) {
+	var out []byte
+	for _, w := range workloads {
+		injection, err := r.plan(w)
+		if err != nil {
+			return nil, err
+		}
+		if injection == nil {
+			continue
+		}
+		patch, err := injection.kustomizePatch(w)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", w, err)
+		}
+		out = append(append(out, "---\n"...), patch...)
+	}
+	return out, nil
+}
+
+// toUTF8 converts UTF-16, which Windows PowerShell writes and kubectl reads.
+func toUTF8(file []byte) ([]byte, error) {
+	var order binary.ByteOrder
+	switch {
+	case bytes.HasPrefix(file, []byte{0xff, 0xfe}):
+		order = binary.LittleEndian
+	case bytes.HasPrefix(file, []byte{0xfe, 0xff}):
+		order = binary.BigEndian
+	default:
+		return file, nil
+	}
+	if len(file)%2 != 0 {
+		return nil, errors.New("the file is UTF-16 that ends in half a character")
+	}
+	var units []uint16
+	for pair := range slices.Chunk(file[2:], 2) {
+		units = append(units, order.Uint16(pair))
+	}
+	return []byte(string(utf16.Decode(units))), nil
+}

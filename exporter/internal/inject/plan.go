@@ -1,0 +1,173 @@
+// Package inject adds the stalewatch sidecar to pods. Plan decides what a pod gets, for the
+// `inject` command here and for the admission webhook alike.
+package inject
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/stalewatch/stalewatch/exporter/internal/inject/splice"
+)
+
+const (
+	sidecarName = "stalewatch"
+	// injectedVariable tells our sidecar from one written by hand, which is never changed or removed.
+	injectedVariable = "STALEWATCH_INJECTED"
+)
+
+// Injection is what one pod gets. It only adds: a variable or mount that is in the way is kept under
+// a longer name, so Undo needs no record of what was there.
+type Injection struct {
+	pod     *Pod
+	sidecar container
+	native  bool
+	volumes []volume
+
+	// controller is the position of the subject's container, which gets env and mounts.
+	controller int
+	env        []envVar
+	mounts     []volumeMount
+}
+
+// Plan returns what to add to a pod, or nil if it has a sidecar. An error names the annotation or
+// field that stands in the way.
+func Plan(pod *Pod, options Options) (*Injection, error) {
+	if pod.HasSidecar() {
+		return nil, nil
+	}
+	s, err := readSettings(options.Defaults, pod.Metadata.Annotations)
+	if err != nil {
+		return nil, err
+	}
+	in := &Injection{pod: pod, native: s["native-sidecar"] != "false"}
+	if err := in.checkPod(s); err != nil {
+		return nil, err
+	}
+	if in.controller, err = findController(pod, s); err != nil {
+		return nil, err
+	}
+	subject := cmp.Or(s["subject"], pod.Metadata.workload(), in.subject().Name)
+	port, tapPort, err := choosePorts(pod, s, subject)
+	if err != nil {
+		return nil, err
+	}
+	if err := in.buildSidecar(options, s, subject, port); err != nil {
+		return nil, err
+	}
+	in.mountToken()
+	if s.on("tap") {
+		if err := in.wireTap(port, tapPort, options.Admitted); err != nil {
+			return nil, fmt.Errorf("annotation %stap: %w", prefix, err)
+		}
+	}
+	if s.on("hook") {
+		in.wireHook()
+	}
+	for i, arg := range in.sidecar.Args {
+		in.sidecar.Args[i] = strings.ReplaceAll(arg, "$", "$$") // or the kubelet would expand $(NAME)
+	}
+	return in, nil
+}
+
+func (in *Injection) subject() container { return in.pod.Spec.Containers[in.controller] }
+
+func (in *Injection) checkPod(s settings) error {
+	spec := in.pod.Spec
+	switch {
+	case len(spec.Containers) == 0:
+		return errors.New("the pod has no containers")
+	case spec.OS.Name == "windows" || spec.NodeSelector["kubernetes.io/os"] == "windows":
+		return errors.New("the sidecar does not run on Windows: use standalone mode")
+	case !in.native && s.on("tap"):
+		return errors.New("the tap must listen before the controller starts, so it needs a native sidecar: " +
+			"remove " + prefix + "native-sidecar")
+	case !in.native && cmp.Or(spec.RestartPolicy, "Always") != "Always":
+		return errors.New("a plain container would keep this pod from completing: remove " + prefix + "native-sidecar")
+	}
+	for _, v := range spec.Volumes {
+		if isOurVolume(v.Name) {
+			return fmt.Errorf("the volume name %s is needed for the sidecar: rename that volume", v.Name)
+		}
+	}
+	for _, c := range spec.allContainers() {
+		if slices.ContainsFunc(c.Ports, func(p containerPort) bool { return p.Name == sidecarName }) {
+			return fmt.Errorf("the port name %s is needed for the sidecar: rename that port", sidecarName)
+		}
+		if slices.ContainsFunc(c.Env, func(v envVar) bool { return strings.HasPrefix(v.Name, keptVariable) }) ||
+			slices.ContainsFunc(c.VolumeMounts, func(m volumeMount) bool {
+				return isOurVolume(m.Name) || strings.HasPrefix(m.MountPath, runDir+"/")
+			}) {
+			return fmt.Errorf("container %.63q has variables or mounts of an earlier injection: remove them", c.Name)
+		}
+	}
+	return nil
+}
+
+func findController(pod *Pod, s settings) (int, error) {
+	find := func(name string) int {
+		return slices.IndexFunc(pod.Spec.Containers, func(c container) bool { return name != "" && c.Name == name })
+	}
+	if name, set := s["container"]; set {
+		if find(name) < 0 {
+			return 0, fmt.Errorf("annotation %scontainer: the pod has no container %q", prefix, name)
+		}
+		return find(name), nil
+	}
+	for _, name := range []string{pod.Metadata.Annotations["kubectl.kubernetes.io/default-container"], "manager", "controller"} {
+		if i := find(name); i >= 0 {
+			return i, nil
+		}
+	}
+	if len(pod.Spec.Containers) > 1 && (s.on("tap") || s.on("hook")) {
+		return 0, fmt.Errorf("the pod has several containers: name the controller's in the annotation %scontainer", prefix)
+	}
+	return 0, nil
+}
+
+// Edits spells the injection for the pod that lies at base in its document.
+func (in *Injection) Edits(base splice.Path) []splice.Edit {
+	spec, subject := base.Key("spec"), in.subject()
+	at := spec.Key("containers").Index(in.controller)
+	var edits []splice.Edit
+	for i, v := range subject.Env {
+		if in.displacesVariable(v) {
+			edits = append(edits, splice.Edit{Path: at.Key("env").Index(i).Key("name"), Old: v.Name, New: keptVariable + v.Name})
+		}
+	}
+	for i, m := range subject.VolumeMounts {
+		if in.displacesMount(m) {
+			edits = append(edits, splice.Edit{
+				Path: at.Key("volumeMounts").Index(i).Key("mountPath"), Old: m.MountPath, New: keptDir + m.MountPath,
+			})
+		}
+	}
+	edits = appendItems(edits, at.Key("env"), len(subject.Env), in.env)
+	edits = appendItems(edits, at.Key("volumeMounts"), len(subject.VolumeMounts), in.mounts)
+	// Last of the init containers, so that those of a service mesh have set up the network.
+	list, length := "initContainers", len(in.pod.Spec.InitContainers)
+	if !in.native {
+		list, length = "containers", len(in.pod.Spec.Containers)
+	}
+	edits = appendItems(edits, spec.Key(list), length, []container{in.sidecar})
+	return appendItems(edits, spec.Key("volumes"), len(in.pod.Spec.Volumes), in.volumes)
+}
+
+func appendItems[T any](edits []splice.Edit, list splice.Path, length int, items []T) []splice.Edit {
+	if len(items) == 0 {
+		return edits
+	}
+	edit := splice.Edit{Path: list, Len: length}
+	for _, item := range items {
+		edit.Append = append(edit.Append, splice.Encode(item))
+	}
+	return append(edits, edit)
+}
+
+func fieldVariable(name, field string) envVar {
+	return envVar{Name: name, ValueFrom: json.RawMessage(`{"fieldRef":{"fieldPath":` + strconv.Quote(field) + `}}`)}
+}

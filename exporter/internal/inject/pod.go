@@ -1,0 +1,166 @@
+package inject
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	kubejson "k8s.io/apimachinery/pkg/util/json"
+)
+
+// Pod is the part of a pod, or of a pod template, that injection reads. It is never written back:
+// changes are patches, so fields that are not listed here survive.
+type Pod struct {
+	Metadata Metadata `json:"metadata"`
+	Spec     podSpec  `json:"spec"`
+}
+
+// Metadata is the part of an object's metadata that injection reads.
+type Metadata struct {
+	Name              string            `json:"name"`
+	GenerateName      string            `json:"generateName"`
+	Namespace         string            `json:"namespace"`
+	DeletionTimestamp string            `json:"deletionTimestamp"`
+	Labels            map[string]string `json:"labels"`
+	Annotations       map[string]string `json:"annotations"`
+	OwnerReferences   []struct {
+		Kind       string `json:"kind"`
+		Name       string `json:"name"`
+		Controller bool   `json:"controller"`
+	} `json:"ownerReferences"`
+}
+
+type podSpec struct {
+	InitContainers  []container       `json:"initContainers"`
+	Containers      []container       `json:"containers"`
+	Volumes         []podVolume       `json:"volumes"`
+	RestartPolicy   string            `json:"restartPolicy"`
+	HostNetwork     bool              `json:"hostNetwork"`
+	Automount       *bool             `json:"automountServiceAccountToken"`
+	NodeSelector    map[string]string `json:"nodeSelector"`
+	Resources       resources         `json:"resources"`
+	SecurityContext struct {
+		RunAsUser *int64 `json:"runAsUser"`
+		FSGroup   *int64 `json:"fsGroup"`
+	} `json:"securityContext"`
+	OS struct {
+		Name string `json:"name"`
+	} `json:"os"`
+}
+
+type podVolume struct {
+	Name      string   `json:"name"`
+	Projected fileMode `json:"projected"`
+	Secret    fileMode `json:"secret"`
+}
+
+type fileMode struct {
+	DefaultMode *int `json:"defaultMode"`
+}
+
+type container struct {
+	Name            string          `json:"name"`
+	Image           string          `json:"image,omitempty"`
+	ImagePullPolicy string          `json:"imagePullPolicy,omitempty"`
+	RestartPolicy   string          `json:"restartPolicy,omitempty"`
+	Command         []string        `json:"command,omitempty"`
+	Args            []string        `json:"args,omitempty"`
+	Env             []envVar        `json:"env,omitempty"`
+	Ports           []containerPort `json:"ports,omitempty"`
+	StartupProbe    json.RawMessage `json:"startupProbe,omitempty"`
+	Resources       resources       `json:"resources,omitzero"`
+	SecurityContext securityContext `json:"securityContext,omitzero"`
+	VolumeMounts    []volumeMount   `json:"volumeMounts,omitempty"`
+}
+
+type envVar struct {
+	Name      string          `json:"name"`
+	Value     string          `json:"value,omitempty"`
+	ValueFrom json.RawMessage `json:"valueFrom,omitempty"`
+}
+
+type containerPort struct {
+	Name          string `json:"name,omitempty"`
+	ContainerPort int    `json:"containerPort"`
+	HostPort      int    `json:"hostPort,omitempty"`
+	Protocol      string `json:"protocol,omitempty"`
+}
+
+// resources holds raw quantities, because manifests write them as numbers too.
+type resources struct {
+	Requests map[string]json.RawMessage `json:"requests,omitempty"`
+	Limits   map[string]json.RawMessage `json:"limits,omitempty"`
+}
+
+type securityContext struct {
+	RunAsUser                *int64          `json:"runAsUser,omitempty"`
+	RunAsNonRoot             *bool           `json:"runAsNonRoot,omitempty"`
+	AllowPrivilegeEscalation *bool           `json:"allowPrivilegeEscalation,omitempty"`
+	ReadOnlyRootFilesystem   *bool           `json:"readOnlyRootFilesystem,omitempty"`
+	Capabilities             json.RawMessage `json:"capabilities,omitempty"`
+	SeccompProfile           json.RawMessage `json:"seccompProfile,omitempty"`
+}
+
+type volumeMount struct {
+	Name      string          `json:"name,omitempty"`
+	MountPath string          `json:"mountPath"`
+	SubPath   json.RawMessage `json:"subPath,omitempty"`
+	ReadOnly  bool            `json:"readOnly,omitempty"`
+	// Directive is for strategic merge patches only.
+	Directive string `json:"$patch,omitempty"`
+}
+
+type volume struct {
+	Name      string          `json:"name"`
+	EmptyDir  json.RawMessage `json:"emptyDir,omitempty"`
+	Projected json.RawMessage `json:"projected,omitempty"`
+}
+
+func (s podSpec) allContainers() []container { return slices.Concat(s.InitContainers, s.Containers) }
+
+func isSidecar(c container) bool { return c.Name == sidecarName }
+
+// HasSidecar reports whether the pod has a stalewatch container, whoever added it.
+func (p *Pod) HasSidecar() bool { return slices.ContainsFunc(p.Spec.allContainers(), isSidecar) }
+
+// A CronJob names its Jobs after the scheduled time in minutes.
+var scheduleSuffix = regexp.MustCompile(`-[0-9]{8}$`)
+
+// workload is the name that stays the same from one of a workload's pods to the next.
+func (m Metadata) workload() string {
+	for _, owner := range m.OwnerReferences {
+		switch {
+		case !owner.Controller:
+		case owner.Kind == "ReplicaSet":
+			name := strings.TrimSuffix(owner.Name, "-"+m.Labels["pod-template-hash"])
+			return strings.TrimSuffix(name, "-"+m.Labels["rollouts-pod-template-hash"])
+		case owner.Kind == "Job":
+			return scheduleSuffix.ReplaceAllString(owner.Name, "")
+		default:
+			return owner.Name
+		}
+	}
+	if m.Name != "" {
+		return m.Name
+	}
+	return strings.TrimRight(m.GenerateName, "-.")
+}
+
+// Decode reads JSON as the API server does, where keys that differ in case are different keys.
+func Decode[T any](text []byte) (T, error) {
+	var value T
+	err := kubejson.Unmarshal(text, &value)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		hint := ""
+		if wrong.Type.Kind() == reflect.String {
+			hint = ": put the value in quotes"
+		}
+		err = fmt.Errorf("%s cannot be of type %s%s", cmp.Or(wrong.Field, "a manifest"), wrong.Value, hint)
+	}
+	return value, err
+}

@@ -1,0 +1,75 @@
+// Package splice edits YAML and JSON as text, so that every byte that an edit does not concern
+// stays as it was. Decoding and encoding again would lose quoting, indentation and blank lines.
+package splice
+
+import (
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Path leads from the top of a document to a value, by keys and list positions.
+type Path []string
+
+// Key extends the path.
+func (p Path) Key(keys ...string) Path { return slices.Concat(p, keys) }
+
+// Index extends the path by a list position.
+func (p Path) Index(i int) Path { return p.Key(strconv.Itoa(i)) }
+
+// Edit is one change. Exactly one of Append, Remove and Old is set, and a set of edits holds at
+// most one for each path. Positions are those of the document before any edit.
+type Edit struct {
+	Path Path
+	// Len is the present length of the list at Path. An empty list may be absent or null.
+	Len int
+	// Append adds items to the end of the list.
+	Append []json.RawMessage
+	// Remove takes the items at these ascending positions out, and the list too if none is left.
+	Remove []int
+	// Old is the string at Path, and New replaces it.
+	Old, New string
+}
+
+type operation struct {
+	Op    string          `json:"op"`
+	Path  string          `json:"path"`
+	Value json.RawMessage `json:"value,omitempty"`
+}
+
+// JSONPatch spells the edits as an RFC 6902 patch.
+func JSONPatch(edits []Edit) []byte {
+	// Deepest first, so that no removal shifts a position that a later operation uses.
+	edits = slices.Clone(edits)
+	slices.SortStableFunc(edits, func(a, b Edit) int { return len(b.Path) - len(a.Path) })
+	operations := []operation{}
+	for _, e := range edits {
+		pointer := "/" + strings.Join(e.Path, "/")
+		switch {
+		case e.Old != "":
+			operations = append(operations, operation{"replace", pointer, Encode(e.New)})
+		case e.Len == 0:
+			operations = append(operations, operation{"add", pointer, Encode(e.Append)})
+		case len(e.Remove) == e.Len:
+			operations = append(operations, operation{Op: "remove", Path: pointer})
+		default:
+			for _, item := range e.Append {
+				operations = append(operations, operation{"add", pointer + "/-", item})
+			}
+			for _, i := range slices.Backward(e.Remove) {
+				operations = append(operations, operation{Op: "remove", Path: pointer + "/" + strconv.Itoa(i)})
+			}
+		}
+	}
+	return Encode(operations)
+}
+
+// Encode is json.Marshal for values that are known to have a JSON form.
+func Encode[T any](value T) json.RawMessage {
+	text, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return text
+}

@@ -1,0 +1,62 @@
+package inject
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/stalewatch/stalewatch/exporter/internal/inject/splice"
+)
+
+func isInjected(c container) bool {
+	return isSidecar(c) && slices.ContainsFunc(c.Env, func(v envVar) bool { return v.Name == injectedVariable })
+}
+
+// undo returns the edits that take an injection out of the pod at base, or none if it has had none.
+func undo(pod *Pod, base splice.Path) []splice.Edit {
+	if !slices.ContainsFunc(pod.Spec.allContainers(), isInjected) {
+		return nil
+	}
+	spec := base.Key("spec")
+	edits := removeItems(nil, spec.Key("initContainers"), pod.Spec.InitContainers, isInjected)
+	edits = removeItems(edits, spec.Key("containers"), pod.Spec.Containers, isInjected)
+	edits = removeItems(edits, spec.Key("volumes"), pod.Spec.Volumes, func(v podVolume) bool { return isOurVolume(v.Name) })
+	for i, c := range pod.Spec.Containers {
+		if !isSidecar(c) {
+			edits = append(edits, unwire(c, spec.Key("containers").Index(i))...)
+		}
+	}
+	return edits
+}
+
+func unwire(c container, at splice.Path) []splice.Edit {
+	mounts := func(volume string) bool {
+		return slices.ContainsFunc(c.VolumeMounts, func(m volumeMount) bool { return m.Name == volume })
+	}
+	ours := map[string]bool{hostVariable: mounts(tapVolume), portVariable: mounts(tapVolume), hookVariable: mounts(hookVolume)}
+	edits := removeItems(nil, at.Key("env"), c.Env, func(v envVar) bool { return ours[v.Name] })
+	edits = removeItems(edits, at.Key("volumeMounts"), c.VolumeMounts, func(m volumeMount) bool { return isOurVolume(m.Name) })
+	for i, v := range c.Env {
+		if name, kept := strings.CutPrefix(v.Name, keptVariable); kept && ours[name] {
+			edits = append(edits, splice.Edit{Path: at.Key("env").Index(i).Key("name"), Old: v.Name, New: name})
+		}
+	}
+	for i, m := range c.VolumeMounts {
+		if dir, kept := strings.CutPrefix(m.MountPath, keptDir); kept && !isOurVolume(m.Name) {
+			edits = append(edits, splice.Edit{Path: at.Key("volumeMounts").Index(i).Key("mountPath"), Old: m.MountPath, New: dir})
+		}
+	}
+	return edits
+}
+
+func removeItems[T any](edits []splice.Edit, list splice.Path, items []T, isOurs func(T) bool) []splice.Edit {
+	edit := splice.Edit{Path: list, Len: len(items)}
+	for i, item := range items {
+		if isOurs(item) {
+			edit.Remove = append(edit.Remove, i)
+		}
+	}
+	if edit.Remove == nil {
+		return edits
+	}
+	return append(edits, edit)
+}
