@@ -1,0 +1,115 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"regexp"
+	"strconv"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const topLevel = "the file"
+
+// ReadFile reads a config file, refusing one beyond MaxFileSize.
+func ReadFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the config file: %w", err)
+	}
+	defer func() { _ = f.Close() }()
+	content, err := io.ReadAll(io.LimitReader(f, MaxFileSize+1))
+	if err != nil {
+		return nil, fmt.Errorf("read the config file: %w", err)
+	}
+	if len(content) > MaxFileSize {
+		return nil, fmt.Errorf("%s: the config file is larger than %d MiB: split its subjects among several instances",
+			path, MaxFileSize>>20)
+	}
+	return content, nil
+}
+
+func parse(path string, content []byte) (*file, error) {
+	root, err := onlyDocument(path, content)
+	if err != nil {
+		return nil, err
+	}
+	budget := maxValues
+	if err := checkExpansion(path, root, 0, &budget); err != nil {
+		return nil, err
+	}
+	d, f := decoder{path}, new(file)
+	// A later format's keys are unknown to us, and its version is then the error that helps.
+	for i := 0; root.Kind == yaml.MappingNode && i+1 < len(root.Content); i += 2 {
+		if root.Content[i].Value == "version" {
+			if err := d.decode(root.Content[i+1], reflect.ValueOf(&f.Version).Elem(), "version"); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if err := d.decode(root, reflect.ValueOf(f).Elem(), topLevel); err != nil {
+		return nil, err
+	}
+	if f.Version == nil {
+		return nil, d.at(root).errorf("the format's version is missing: start the file with \"version: %d\"", FormatVersion)
+	}
+	return f, f.check()
+}
+
+func onlyDocument(path string, content []byte) (*yaml.Node, error) {
+	var root *yaml.Node
+	for stream := yaml.NewDecoder(bytes.NewReader(content)); ; {
+		var document yaml.Node
+		err := stream.Decode(&document)
+		switch {
+		case errors.Is(err, io.EOF) && root == nil:
+			return nil, position{path, 1}.errorf("the file is empty: it needs \"version: %d\" and \"subjects\"", FormatVersion)
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, syntaxError(path, content, err)
+		case len(document.Content) == 0 || document.Content[0].ShortTag() == "!!null":
+		case root != nil:
+			return nil, position{path, document.Line}.errorf("a second YAML document starts here: put all subjects in one list")
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+var yamlErrorPattern = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+
+func syntaxError(path string, content []byte, err error) error {
+	match := yamlErrorPattern.FindStringSubmatch(err.Error())
+	advice := "check the indentation and quotes"
+	if bytes.Contains(content, []byte("\n\t")) {
+		advice = "indent with spaces, not tabs"
+	}
+	line, err := strconv.Atoi(match[1])
+	if err != nil {
+		return fmt.Errorf("%s: not valid UTF-8 YAML: %.200s", path, match[2])
+	}
+	return position{path, line}.errorf("not valid YAML: %.200s: %s", match[2], advice)
+}
+
+// checkExpansion walks the document as if its aliases were written out, so that nothing after it
+// need fear a cycle, or a few lines that stand for billions of values.
+func checkExpansion(path string, n *yaml.Node, depth int, budget *int) error {
+	// Long values are charged by size, or else aliases could multiply one.
+	if *budget -= 1 + len(followAlias(n).Value)/64; *budget < 0 {
+		return position{path, n.Line}.errorf("the file has more than %d values once its aliases are expanded", maxValues)
+	}
+	if depth > maxDepth {
+		return position{path, n.Line}.errorf("the file nests deeper than %d levels, or an alias refers to itself", maxDepth)
+	}
+	for _, child := range followAlias(n).Content {
+		if err := checkExpansion(path, child, depth+1, budget); err != nil {
+			return err
+		}
+	}
+	return nil
+}

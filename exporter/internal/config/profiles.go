@@ -1,0 +1,115 @@
+package config
+
+import (
+	"embed"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+//go:embed profiles/*.yaml
+var profileFiles embed.FS
+
+// builtIn parses the embedded files, which are config files like any other, when first needed.
+var builtIn = sync.OnceValue(func() []profile {
+	var all []profile
+	err := fs.WalkDir(profileFiles, "profiles", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		content, err := profileFiles.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		f, err := parse(path, content)
+		if err == nil {
+			all = append(all, f.Profiles...)
+		}
+		return err
+	})
+	if err != nil {
+		panic(err) // the files are part of the binary, and the tests parse them
+	}
+	return all
+})
+
+// ProfileNames lists the built-in profiles.
+func ProfileNames() []string { return namesOf(builtIn()) }
+
+// ProfileResources lists the resources that a built-in profile watches.
+func ProfileResources(profileName string) []view.Resource {
+	p, err := findProfile(profileName, nil)
+	if err != nil {
+		return nil
+	}
+	var resources []view.Resource
+	for _, r := range p.Resources {
+		plural, group, _ := strings.Cut(string(r.Name), ".")
+		resources = append(resources, view.Resource{Group: group, Name: plural})
+	}
+	return resources
+}
+
+func namesOf(profiles []profile) []string {
+	var names []string
+	for _, p := range profiles {
+		names = append(names, string(p.Name))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// findProfile prefers the user's own, so that a later release's new profile changes nothing for them.
+func findProfile(wanted string, own []profile) (*profile, error) {
+	if wanted == "" {
+		return new(profile), nil
+	}
+	all := slices.Concat(own, builtIn())
+	if i := slices.IndexFunc(all, func(p profile) bool { return strings.EqualFold(string(p.Name), wanted) }); i >= 0 {
+		return &all[i], nil
+	}
+	if best := Closest(wanted, namesOf(all)); best != "" {
+		return nil, fmt.Errorf("unknown profile %.60q: did you mean %q?", wanted, best)
+	}
+	return nil, fmt.Errorf("unknown profile %.60q: the profiles are %s", wanted, strings.Join(namesOf(all), ", "))
+}
+
+// rulesFor finds a named resource in the profile. It cannot ask the cluster what a spelling means,
+// because a config must load with the API server away.
+func (p *profile) rulesFor(wanted resourceName) rules {
+	readings, _ := kube.ParseSpelling(string(wanted)) // checked when it was set
+	for _, r := range p.Resources {
+		known, _ := kube.ParseSpelling(string(r.Name))
+		for _, a := range readings {
+			for _, b := range known {
+				sameName := pluralOf(a.Name) == b.Name || a.Name == b.Name || a.Name == pluralOf(b.Name) ||
+					slices.Contains(r.ShortNames, text(a.Name))
+				// kubectl takes the start of a group for the group.
+				sameGroup := a.AnyGroup || b.AnyGroup || a.Group == b.Group ||
+					(a.Group != "" && strings.HasPrefix(b.Group, a.Group))
+				if sameName && sameGroup {
+					return r.rules
+				}
+			}
+		}
+	}
+	return rules{}
+}
+
+func pluralOf(singular string) string {
+	ends := func(suffixes ...string) bool {
+		return slices.ContainsFunc(suffixes, func(s string) bool { return strings.HasSuffix(singular, s) })
+	}
+	switch {
+	case ends("s", "x", "ch", "sh"):
+		return singular + "es"
+	case ends("y") && !ends("ay", "ey", "oy"):
+		return strings.TrimSuffix(singular, "y") + "ies"
+	}
+	return singular + "s"
+}

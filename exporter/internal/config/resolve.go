@@ -1,0 +1,227 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/spec"
+)
+
+// What holds where nothing else is said.
+const (
+	defaultSubject         = "controller"
+	defaultGrace           = 5 * time.Second
+	defaultMaxStaleness    = time.Minute
+	defaultMaxReconcileLag = 5 * time.Minute
+	defaultAuditInterval   = 30 * time.Second
+	defaultCanaryInterval  = 30 * time.Second
+	defaultPollInterval    = 30 * time.Second
+	defaultCanaryResource  = "configmaps"
+	defaultMaxDiscovered   = 20
+	defaultMaxScopes       = 100
+)
+
+// over returns r, with what it leaves out taken from base.
+func (r rules) over(base rules) rules {
+	return rules{
+		Namespaces:      orSlice(r.Namespaces, base.Namespaces),
+		Selector:        cmp.Or(r.Selector, base.Selector),
+		FieldSelector:   cmp.Or(r.FieldSelector, base.FieldSelector),
+		GracePeriod:     cmp.Or(r.GracePeriod, base.GracePeriod),
+		MaxStaleness:    cmp.Or(r.MaxStaleness, base.MaxStaleness),
+		MaxReconcileLag: cmp.Or(r.MaxReconcileLag, base.MaxReconcileLag),
+		Status: status{
+			Enabled:            cmp.Or(r.Status.Enabled, base.Status.Enabled),
+			FieldManager:       cmp.Or(r.Status.FieldManager, base.Status.FieldManager),
+			ObservedGeneration: orSlice(r.Status.ObservedGeneration, base.Status.ObservedGeneration),
+			Exempt:             orSlice(r.Status.Exempt, base.Status.Exempt),
+		},
+	}
+}
+
+func (d defaults) over(base defaults) defaults {
+	return defaults{
+		rules:         d.rules.over(base.rules),
+		AuditInterval: cmp.Or(d.AuditInterval, base.AuditInterval),
+		MaxDiscovered: cmp.Or(d.MaxDiscovered, base.MaxDiscovered),
+		MaxScopes:     cmp.Or(d.MaxScopes, base.MaxScopes),
+	}
+}
+
+func (r rules) resolve(name resourceName) (spec.Resource, error) {
+	resolved := spec.Resource{
+		Name:          string(name),
+		Namespaces:    slices.Compact(slices.Sorted(slices.Values(stringsOf(r.Namespaces)))),
+		Selector:      string(valueOr(r.Selector, "")),
+		FieldSelector: string(valueOr(r.FieldSelector, "")),
+		Limits: spec.Limits{
+			Grace:           durationOr(r.GracePeriod, defaultGrace),
+			MaxStaleness:    durationOr(r.MaxStaleness, defaultMaxStaleness),
+			MaxReconcileLag: durationOr(r.MaxReconcileLag, defaultMaxReconcileLag),
+		},
+		Status: spec.Status{
+			Disabled:     !bool(valueOr(r.Status.Enabled, true)),
+			FieldManager: string(valueOr(r.Status.FieldManager, "")),
+		},
+	}
+	for _, g := range r.Status.ObservedGeneration {
+		resolved.Status.ObservedGeneration = append(resolved.Status.ObservedGeneration,
+			spec.Field{Path: string(g.Path), Separator: string(g.Separator)})
+	}
+	for _, e := range r.Status.Exempt {
+		resolved.Status.Exempt = append(resolved.Status.Exempt,
+			spec.Match{Path: string(e.Path), Annotation: string(e.Annotation), Values: stringsOf(e.Values)})
+	}
+	if limits := resolved.Limits; limits.Grace > limits.MaxStaleness {
+		return resolved, fmt.Errorf("the grace period (%s) is longer than the staleness limit (%s): shorten it",
+			limits.Grace, limits.MaxStaleness)
+	}
+	return resolved, nil
+}
+
+// resolve layers the subject over the inherited defaults, and those over its profile: whatever a
+// user writes wins over a profile.
+func (s *subject) resolve(inherited defaults, p *profile, env Environment) (spec.Subject, error) {
+	own := s.over(inherited)
+	all := own.over(p.defaults)
+	resolved := spec.Subject{
+		Name:           string(s.Name),
+		MaxDiscovered:  int(valueOr(all.MaxDiscovered, defaultMaxDiscovered)),
+		MaxScopes:      int(valueOr(all.MaxScopes, defaultMaxScopes)),
+		AuditInterval:  durationOr(all.AuditInterval, defaultAuditInterval),
+		StopsInformers: bool(valueOr(cmp.Or(s.StopsInformers, p.StopsInformers), false)),
+	}
+	var err error
+	if resolved.Defaults, err = all.resolve(""); err != nil {
+		return resolved, s.errorf("%w", err)
+	}
+	resources, optional := s.Resources, len(s.Resources) == 0
+	if optional {
+		for _, r := range p.Resources {
+			resources = append(resources, resource{position: s.position, Name: r.Name})
+		}
+	}
+	for i, r := range resources {
+		var fromProfile rules
+		if optional {
+			fromProfile = p.Resources[i].rules
+		} else {
+			fromProfile = p.rulesFor(r.Name)
+		}
+		one, err := r.over(own.rules).over(fromProfile).over(p.rules).resolve(r.Name)
+		if err != nil {
+			return resolved, r.errorf("%s: %w", r.Name, err)
+		}
+		one.Optional = optional
+		resolved.Resources = append(resolved.Resources, one)
+	}
+	if err := s.resolveWitnesses(&resolved, p, env); err != nil {
+		return resolved, s.errorf("%w", err)
+	}
+	return resolved, nil
+}
+
+func (s *subject) resolveWitnesses(into *spec.Subject, p *profile, env Environment) error {
+	if err := s.checkWitnesses(); err != nil {
+		return err
+	}
+	if s.Sidecar && env.PodName != "" {
+		into.Pod = &spec.Pod{Namespace: env.Namespace, Name: env.PodName}
+	}
+	if m := s.Metrics; m.URL != "" {
+		into.Metrics = &spec.Metrics{
+			URL: string(m.URL), TokenFile: string(m.TokenFile), CAFile: string(m.CAFile),
+			ServerName: string(m.ServerName), Insecure: bool(m.Insecure),
+		}
+	}
+	if t := s.Tap; t.ListenAddress != "" {
+		into.Tap = &spec.Tap{
+			ListenAddress: string(t.ListenAddress), Dir: string(t.Dir), StateDir: string(t.StateDir),
+			ServiceAccountDir: string(t.ServiceAccountDir), HealAfter: time.Duration(t.HealAfter),
+			RelistResumed: bool(t.RelistResumed),
+		}
+	}
+	if s.Hook.Socket != "" {
+		into.Hook = &spec.Hook{Socket: string(s.Hook.Socket)}
+	}
+	if c := s.Canary; c.Enabled {
+		into.Canary = &spec.Canary{
+			Resource:  cmp.Or(string(c.Resource), defaultCanaryResource),
+			Namespace: cmp.Or(string(c.Namespace), canaryNamespace(into.Defaults.Namespaces, env.Namespace)),
+			Interval:  cmp.Or(time.Duration(c.Interval), defaultCanaryInterval),
+			Labels:    c.Labels, Template: c.Template,
+		}
+	}
+	into.Definitions = spec.Definitions{
+		Pins:         stringsOf(s.Definitions.Pins),
+		PollInterval: cmp.Or(time.Duration(s.Definitions.PollInterval), defaultPollInterval),
+		PodNamespace: string(s.Definitions.PodNamespace),
+		PodSelector:  string(s.Definitions.PodSelector),
+	}
+	if into.Definitions.PodSelector != "" {
+		into.Definitions.PodNamespace = cmp.Or(into.Definitions.PodNamespace, env.Namespace)
+	}
+	var err error
+	into.Lease, err = s.Lease.resolve(p.Lease, into.Pod != nil, env)
+	return err
+}
+
+// canaryNamespace is our own, unless the subject would not see an object there.
+func canaryNamespace(watched []string, own string) string {
+	if len(watched) == 0 || slices.Contains(watched, own) {
+		return own
+	}
+	return watched[0]
+}
+
+func (l lease) resolve(fromProfile lease, sidecar bool, env Environment) (*spec.Lease, error) {
+	if !valueOr(cmp.Or(l.Enabled, fromProfile.Enabled), true) {
+		return nil, nil
+	}
+	if l.Name == "" {
+		l.Name, l.Namespace = fromProfile.Name, cmp.Or(l.Namespace, fromProfile.Namespace)
+	}
+	if l.Name == "" {
+		if l.Namespace != "" || l.Identity != "" {
+			return nil, errors.New("the Lease has settings but no name: add --lease, or lease.name in the file")
+		}
+		return nil, nil
+	}
+	resolved := &spec.Lease{
+		Namespace: cmp.Or(string(l.Namespace), env.Namespace), Name: string(l.Name), Identity: string(l.Identity),
+	}
+	if sidecar {
+		resolved.Identity = cmp.Or(resolved.Identity, env.Hostname, env.PodName)
+	}
+	return resolved, nil
+}
+
+// orSlice keeps an empty slice, which says "none" where nil says nothing.
+func orSlice[T any](s, fallback []T) []T {
+	if s == nil {
+		return fallback
+	}
+	return s
+}
+
+func valueOr[T any](p *T, fallback T) T {
+	if p == nil {
+		return fallback
+	}
+	return *p
+}
+
+func durationOr[T ~int64](p *T, fallback time.Duration) time.Duration {
+	return time.Duration(valueOr(p, T(fallback)))
+}
+
+func stringsOf[T ~string](values []T) []string {
+	var out []string
+	for _, v := range values {
+		out = append(out, string(v))
+	}
+	return out
+}

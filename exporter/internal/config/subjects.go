@@ -1,0 +1,94 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/alecthomas/kingpin/v2"
+
+	"github.com/stalewatch/stalewatch/internal/spec"
+)
+
+// Subjects returns the subjects that the flags and the config file describe. content is what
+// ReadFile gave for f.File, and is ignored if there is no such file.
+func (f *Flags) Subjects(content []byte, env Environment) ([]spec.Subject, error) {
+	parsed := new(file)
+	if f.File != "" {
+		var err error
+		if parsed, err = parse(f.File, content); err != nil {
+			return nil, err
+		}
+	}
+	subjects := parsed.Subjects
+	switch {
+	case f.File == "" || f.ownSubject:
+		own := f.subject
+		own.Name = cmp.Or(own.Name, name(workloadOf(env.PodName)), name(own.Profile), defaultSubject)
+		own.Sidecar = true
+		if err := checkEntry("subject", position{}, own.Name, own.rules, own.Resources, map[name]int{}); err != nil {
+			return nil, err
+		}
+		subjects = append([]subject{own}, subjects...)
+	case len(subjects) == 0:
+		// Were this to mean "watch nothing", a file caught half written would end every view.
+		return nil, parsed.errorf("there are no subjects: add \"subjects\", or give one with --subject or --profile")
+	}
+
+	var resolved []spec.Subject
+	taken, scopes := map[string]bool{}, 0
+	for _, s := range subjects {
+		p, err := findProfile(string(s.Profile), parsed.Profiles)
+		if err != nil {
+			return nil, s.errorf("%w", err)
+		}
+		one, err := s.resolve(parsed.Defaults.over(f.subject.defaults), p, env)
+		if err != nil {
+			return nil, err
+		}
+		if err := claim(taken, one); err != nil {
+			return nil, s.errorf("%w", err)
+		}
+		for _, r := range one.Resources {
+			scopes += max(len(r.Namespaces), 1)
+		}
+		if scopes > maxTotal {
+			return nil, s.errorf("more than %d scopes (resources times namespaces): watch all namespaces at once", maxTotal)
+		}
+		resolved = append(resolved, one)
+	}
+	return resolved, nil
+}
+
+// claim refuses a subject that needs something of which another already has the use.
+func claim(taken map[string]bool, s spec.Subject) error {
+	wanted := []string{fmt.Sprintf("the name %q", s.Name)}
+	if s.Tap != nil {
+		wanted = append(wanted,
+			fmt.Sprintf("the tap address %q", s.Tap.ListenAddress), fmt.Sprintf("the tap folder %q", s.Tap.Dir))
+	}
+	if s.Hook != nil {
+		wanted = append(wanted, fmt.Sprintf("the hook socket %q", s.Hook.Socket))
+	}
+	for _, thing := range wanted {
+		if taken[thing] {
+			return errors.New("another subject already has " + thing + ": give each its own")
+		}
+		taken[thing] = true
+	}
+	return nil
+}
+
+// CheckFlags tells whether the flags that Flags.Register adds, given as args, describe a valid
+// subject. It reads no file and needs no cluster.
+func CheckFlags(args []string) error {
+	app := kingpin.New("stalewatch", "").Terminate(nil)
+	var flags Flags
+	flags.Register(app)
+	if _, err := app.Parse(SpellBooleans(app, args)); err != nil {
+		return err
+	}
+	flags.File = ""
+	_, err := flags.Subjects(nil, Environment{Namespace: "default"})
+	return err
+}

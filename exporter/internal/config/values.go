@@ -1,0 +1,212 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/prometheus/common/model"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+)
+
+// setter is a value that parses and checks its own text, from a flag or from the file.
+type setter interface{ Set(string) error }
+
+const maxValueSize = 4096
+
+type (
+	text            string
+	filePath        string // in the file, relative to the file's folder
+	name            string
+	namespace       string
+	leaseName       string
+	labelKey        string
+	labelSelector   string
+	fieldSelector   string
+	fieldPath       string
+	resourceName    string
+	pageURL         string
+	loopbackAddress string
+	boolean         bool
+	count           int
+	formatVersion   int
+	duration        time.Duration
+	interval        time.Duration
+	stalenessCap    time.Duration
+)
+
+func (v *text) Set(s string) error     { *v = text(s); return nil }
+func (v *filePath) Set(s string) error { *v = filePath(s); return nil }
+
+func (v *name) Set(s string) error {
+	if strings.TrimSpace(s) == "" || len(s) > 253 || !utf8.ValidString(s) {
+		return fmt.Errorf("%q is not a name: use 1 to 253 bytes of UTF-8", s)
+	}
+	*v = name(s)
+	return nil
+}
+
+func (v *namespace) Set(s string) error {
+	s = strings.TrimSpace(s)
+	if len(validation.IsDNS1123Label(s)) > 0 {
+		return fmt.Errorf("%q is not a namespace: use up to 63 lower-case letters, digits and dashes, "+
+			"or leave the setting out", s)
+	}
+	*v = namespace(s)
+	return nil
+}
+
+func (v *leaseName) Set(s string) error {
+	if len(validation.IsDNS1123Subdomain(s)) > 0 {
+		return fmt.Errorf("%q is not a Lease's name: see kubectl get leases --all-namespaces", s)
+	}
+	*v = leaseName(s)
+	return nil
+}
+
+func (v *labelKey) Set(s string) error {
+	if len(validation.IsQualifiedName(s)) > 0 {
+		return fmt.Errorf("%q is not a key: write it like example.com/paused", s)
+	}
+	*v = labelKey(s)
+	return nil
+}
+
+func (v *labelSelector) Set(s string) error {
+	if _, err := labels.Parse(s); err != nil {
+		return fmt.Errorf("%q is not a label selector like app=web,tier!=test: %w", s, err)
+	}
+	*v = labelSelector(strings.TrimSpace(s))
+	return nil
+}
+
+func (v *fieldSelector) Set(s string) error {
+	s = strings.TrimSpace(s)
+	if _, err := fields.ParseSelector(s); err != nil {
+		return fmt.Errorf("%q is not a field selector like type=Opaque: %w", s, err)
+	}
+	*v = fieldSelector(s)
+	return nil
+}
+
+var fieldPathPattern = regexp.MustCompile(`^[\w-]+(\[\])?(\.[\w-]+(\[\])?){0,15}$`)
+
+func (v *fieldPath) Set(s string) error {
+	// People copy paths from kubectl's JSONPath.
+	path := strings.ReplaceAll(strings.TrimPrefix(s, "."), "[*]", "[]")
+	if !fieldPathPattern.MatchString(path) {
+		return fmt.Errorf("%q is not a path: write it like spec.suspend or status.conditions[].observedGeneration", s)
+	}
+	*v = fieldPath(path)
+	return nil
+}
+
+func (v *resourceName) Set(s string) error {
+	if _, err := kube.ParseSpelling(s); err != nil {
+		return err
+	}
+	*v = resourceName(strings.TrimSpace(s))
+	return nil
+}
+
+func (v *pageURL) Set(s string) error {
+	// The text is not quoted back, because it may hold a password.
+	u, err := url.Parse(s)
+	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" {
+		return errors.New("not an HTTP or HTTPS URL: write it like http://127.0.0.1:8080/metrics")
+	}
+	if u.User != nil {
+		return errors.New("the URL holds credentials, which would show in errors: give a token file")
+	}
+	*v = pageURL(s)
+	return nil
+}
+
+func (v *loopbackAddress) Set(s string) error {
+	host, port, err := net.SplitHostPort(s)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		return fmt.Errorf("%q is not an address: write it like 127.0.0.1:9977", s)
+	}
+	if host == "" {
+		host = "127.0.0.1"
+	}
+	if ip, err := netip.ParseAddr(host); host != "localhost" && (err != nil || !ip.IsLoopback()) {
+		return fmt.Errorf("%q is not a loopback address, and the tap serves only its own pod: use 127.0.0.1:%s", s, port)
+	}
+	*v = loopbackAddress(net.JoinHostPort(host, port))
+	return nil
+}
+
+func (v *boolean) Set(s string) error {
+	switch strings.ToLower(s) {
+	case "true", "yes", "on":
+		*v = true
+	case "false", "no", "off":
+		*v = false
+	default:
+		return fmt.Errorf("%q is neither true nor false", s)
+	}
+	return nil
+}
+
+func (v *count) Set(s string) error {
+	n, err := strconv.Atoi(s)
+	if err != nil || n < 1 || n > maxTotal {
+		return fmt.Errorf("%q is not a whole number from 1 to %d", s, maxTotal)
+	}
+	*v = count(n)
+	return nil
+}
+
+func (v *formatVersion) Set(s string) error {
+	if s != strconv.Itoa(FormatVersion) {
+		return fmt.Errorf("this release reads format %d, not %q: write \"version: %[1]d\", or upgrade stalewatch",
+			FormatVersion, s)
+	}
+	*v = FormatVersion
+	return nil
+}
+
+func (v *duration) Set(s string) error { return setDuration(v, s, 0) }
+func (v *interval) Set(s string) error { return setDuration(v, s, 100*time.Millisecond) }
+
+// The reference must be verified within the limit, and one verification takes seconds.
+func (v *stalenessCap) Set(s string) error { return setDuration(v, s, 10*time.Second) }
+
+// setDuration takes both Go's durations (1.5s) and Prometheus's (1d).
+func setDuration[T ~int64](v *T, s string, least time.Duration) error {
+	const most = 365 * 24 * time.Hour
+	d, err := time.ParseDuration(s)
+	if err != nil {
+		long, err := model.ParseDuration(s)
+		if err != nil {
+			if _, err := strconv.ParseUint(s, 10, 32); err == nil {
+				return fmt.Errorf("%q has no unit: did you mean %ss?", s, s)
+			}
+			return fmt.Errorf("%q is not a duration: write it like 30s, 5m or 1h30m", s)
+		}
+		d = time.Duration(long)
+	}
+	switch {
+	case d < least:
+		return fmt.Errorf("%s is too short: use at least %s", s, least)
+	case d > most:
+		return fmt.Errorf("%s is too long: use at most 365d", s)
+	}
+	*v = T(d)
+	return nil
+}

@@ -1,0 +1,148 @@
+package report
+
+import "github.com/stalewatch/stalewatch/internal/view"
+
+// advice says what a cause means, and what cures it if stale or would make it known if unknown.
+type advice struct{ explanation, action string }
+
+const nothingJudged = "No resource is judged yet. Check that the API server can be reached, " +
+	"and name what the controller watches with --resource or --profile."
+
+var adviceByCause = map[view.Cause]advice{
+	view.CauseWatchSilent: {
+		"The controller's watch has delivered nothing since the change.",
+		"Restart the controller, so that it lists again. Then look for a load balancer or proxy that keeps dead connections open. With the tap, --tap.heal-after forces the relist.",
+	},
+	view.CauseEventLost: {
+		"Later changes reached the controller, and this one did not.",
+		"Restart the controller: only a new list repairs its cache. If several controllers lack the same change, restart the API server that they share.",
+	},
+	view.CauseLagging: {
+		"Changes do arrive, but later than the limit.",
+		"Check the controller for CPU throttling and the API server for overload. A restart adds a full list, and seldom helps.",
+	},
+	view.CauseNotReopened: {
+		"The controller's watch ended, and it has opened no other.",
+		"Restart the controller. Its client must watch again whenever a watch ends, and list again after a 410.",
+	},
+	view.CauseWatchFailing: {
+		"The controller's lists or watches are answered with errors.",
+		"Find the error in the controller's log and in stalewatch_watch_errors_total. For a custom resource, check its conversion webhook.",
+	},
+	view.CauseForbidden: {
+		"The controller may not list or watch this resource.",
+		"Grant its service account list and watch, or renew its credentials. Check with: kubectl auth can-i watch RESOURCE --as=system:serviceaccount:NAMESPACE:NAME",
+	},
+	view.CauseNeverSynced: {
+		"The controller's lists fail or repeat, and never reach a watch.",
+		"Look in the controller's log for an object that it cannot decode, or a failing conversion webhook, and repair that. A restart alone will not help.",
+	},
+	view.CauseInformerStopped: {
+		"The controller stopped this informer, and still holds its cache.",
+		"Restart the controller, and find the context that was cancelled. If it stops informers on purpose, set stopsInformers in the config file.",
+	},
+	view.CauseHandlerBlocked: {
+		"The change is in the controller's cache, but an event handler has not got to it.",
+		"Take a goroutine dump to see where the handler blocks, then restart the controller.",
+	},
+	view.CauseVersionRegression: {
+		"The controller's view moved backwards, or is ahead of storage.",
+		"Restart the controller, so that it lists again. After an etcd restore, restart every controller; otherwise look for an API server that lags behind its peers.",
+	},
+	view.CauseDefinitionChanged: {
+		"The resource's definition changed, and the controller has not kept up since.",
+		"Review the change and its writer. Revert it, or restart the controller at a release that fits the new definition.",
+	},
+	view.CauseReconcilerBehind: {
+		"The controller has not recorded the latest generation in these objects' status.",
+		"Check that the controller runs, and read its log and work queue depth. If its cache stages are fresh, the delay is in reconciling; if they are not judged, a stale cache is possible too.",
+	},
+	view.CauseNobodyReconciled: {
+		"Nobody has recorded the latest generation in these objects' status.",
+		"Find the controller that owns them (kubectl get --show-managed-fields) and check that it runs. Set --status.field-manager to judge only this subject's objects.",
+	},
+	view.CauseNoLeader: {
+		"No replica holds the controller's Lease and renews it, so nothing reconciles.",
+		"Check that the controller's pods run and may update the Lease. Restart them if none contends for it.",
+	},
+
+	view.CauseStarting: {
+		"stalewatch is still making its first list.",
+		"Wait. If it lasts, check that the API server can be reached from here.",
+	},
+	view.CauseReferenceBlind: {
+		"stalewatch cannot verify its own view of the cluster, so it has nothing to compare with.",
+		"Check the API server, and the network path to it from here. The controller may be cut off too. stalewatch recovers by itself.",
+	},
+	view.CauseReferenceForbidden: {
+		"stalewatch itself may not list or watch this resource.",
+		"Grant its service account get, list and watch, or narrow the scope with --namespace.",
+	},
+	view.CauseReferenceBehind: {
+		"The controller knows of changes that stalewatch's own reference lacks.",
+		"Wait for the reference to catch up. If it recurs, check stalewatch's CPU limit, and look for an API server that lags behind its peers.",
+	},
+	view.CauseNotServed: {
+		"The cluster does not serve this resource, or this version of it.",
+		"Check the spelling against kubectl api-resources, or install its CRD. stalewatch starts judging when it appears.",
+	},
+	view.CauseNoWitness: {
+		"Nothing tells what the controller knows of this resource.",
+		"Turn on a witness of its cache: the tap (--tap.listen-address), the hook (--hook.socket) or its own gauges (--controller.metrics-url).",
+	},
+	view.CauseWitnessDown: {
+		"The witness cannot be reached, or has seen no traffic.",
+		"Check that the controller runs. For the tap, check its KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT; for the hook, the socket's path; for metrics, the URL, token and CA.",
+	},
+	view.CauseNotWatched: {
+		"The witness works, and shows no cache of this resource.",
+		"Check that the controller watches it, and has started its informers. If it never does, take the resource off the list.",
+	},
+	view.CauseUnreadable: {
+		"The evidence could not be parsed, or came faster than stalewatch could read it.",
+		"Make the controller's client use JSON or protobuf, and give stalewatch more CPU. The controller's next list clears this.",
+	},
+	view.CauseResumed: {
+		"The controller filled its cache before stalewatch was there to see it.",
+		"Wait for its next list, restart the controller, or set --tap.relist-resumed.",
+	},
+	view.CauseAgeUnknown: {
+		"A difference was there from the start, so its age is not known.",
+		"Wait: it either resolves, or outlasts the limit and counts as stale.",
+	},
+	view.CauseUnconfirmed: {
+		"A difference has outlasted the limit, and no direct read has confirmed it yet.",
+		"Wait a few seconds. If it lasts, check that stalewatch may get this resource, and that the API server answers.",
+	},
+	view.CauseRecovering: {
+		"The API server was away, and the controller is given time to catch up.",
+		"Wait: a verdict follows within the limit.",
+	},
+	view.CauseNoObservedGeneration: {
+		"No object of this kind reports an observed generation, so status proves nothing.",
+		"If the kind keeps one elsewhere, set status.observedGeneration in the config file. Otherwise turn on the tap or the hook.",
+	},
+	view.CauseOtherManager: {
+		"The subject's field manager writes the status of none of these objects.",
+		"Compare --status.field-manager with kubectl get --show-managed-fields. If another controller owns this status, set status.enabled to false for the resource.",
+	},
+	view.CauseOpaqueVersions: {
+		"This resource's versions cannot be put in order, so a watermark says nothing.",
+		"Use the tap or the hook, which compare object by object.",
+	},
+	view.CauseScopeCap: {
+		"The controller has more scopes than the cap allows, and some are not judged.",
+		"Raise --max-scopes or --max-discovered, or name the resources that matter with --resource.",
+	},
+	view.CauseJudgeStalled: {
+		"stalewatch itself has stopped judging.",
+		"Check its CPU limit and its log, then restart it.",
+	},
+}
+
+func adviceFor(cause view.Cause) advice {
+	if a, ok := adviceByCause[cause]; ok {
+		return a
+	}
+	return advice{"The evidence points to no cause.", "Read the logs of the controller and of stalewatch."}
+}

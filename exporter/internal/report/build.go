@@ -1,0 +1,149 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+// Build makes the report of a snapshot. Without names it leaves out the names of objects, and with
+// them the scopes and details: a selector can name an object, and so can a server's refusal.
+func Build(s *view.Snapshot, history *History, names bool) *Report {
+	b := builder{names}
+	r := &Report{
+		FormatVersion: FormatVersion,
+		GeneratedAt:   s.Taken.UTC(),
+		RunningSince:  history.since.UTC(),
+		ObjectNames:   names,
+		Subjects:      convert(s.Subjects, b.subject),
+		Episodes:      history.episodes(s),
+	}
+	r.Verdict = worstFirst(r.Subjects, func(s Subject) view.Verdict { return s.Verdict })
+	return r
+}
+
+type builder struct{ names bool }
+
+func (b builder) private(text string) string {
+	if !b.names {
+		return ""
+	}
+	return text
+}
+
+func (b builder) subject(s view.Subject) Subject {
+	out := Subject{
+		Name: s.Name, Local: s.Local, Problems: s.Problems, ScopesDropped: s.ScopesDropped,
+		Witnesses: convert(s.Witnesses, func(w view.WitnessState) Witness {
+			return Witness{Witness: w.Witness, Up: w.Up, Detail: b.private(w.Detail)}
+		}),
+		Resources: convert(s.Resources, b.resource),
+	}
+	if l := s.Leader; l != nil {
+		out.Leader = &Leader{
+			Lease: b.private(l.Lease), Known: l.Known, Holder: b.private(l.Holder), Live: l.Live, Standby: l.Standby,
+		}
+	}
+	out.Verdict = worstFirst(out.Resources, func(r Resource) view.Verdict { return r.Verdict })
+	if len(out.Resources) == 0 {
+		out.NextStep = nothingJudged
+	}
+	// What the cap left out is unproven, however well the rest does.
+	if s.ScopesDropped > 0 && out.Verdict != view.Stale {
+		out.Verdict, out.NextStep = view.Unknown, adviceFor(view.CauseScopeCap).action
+	}
+	return out
+}
+
+func (b builder) resource(r view.ResourceState) Resource {
+	out := Resource{
+		Group: r.Resource.Group, Resource: r.Resource.Name,
+		Shadow: Shadow{
+			Up: r.Shadow.Up, Objects: r.Shadow.Objects, LastVerified: r.Shadow.LastVerified.UTC(),
+			Detail: b.private(r.Shadow.Detail),
+		},
+		Views: convert(r.Results, b.view),
+	}
+	if t := r.Traffic; t != nil {
+		out.Traffic = &Traffic{
+			WatchErrors: t.WatchErrors, Relists: t.Relists, VersionRegressions: t.VersionRegressions,
+			Heals: t.Heals, DanglingInformers: t.Dangling,
+		}
+	}
+	if r.Definition != nil {
+		out.Definition = b.definition(r.Definition)
+	}
+	out.Verdict = worstFirst(out.Views, func(v View) view.Verdict { return v.Verdict })
+	return out
+}
+
+func (b builder) view(r view.Result) View {
+	out := View{
+		Stage: r.Stage, Witness: r.Witness, Verdict: r.Verdict, Cause: r.Cause, Detail: b.private(r.Detail),
+		Since: r.Since.UTC(), AsOf: r.AsOf.UTC(), LimitSeconds: secondsOf(r.Limit),
+	}
+	if b.names {
+		out.Scopes = r.Scopes
+	}
+	switch advice := adviceFor(r.Cause); r.Verdict {
+	case view.Stale:
+		out.Explanation, out.Remedy = advice.explanation, advice.action
+	case view.Unknown:
+		out.Explanation, out.NextStep = advice.explanation, advice.action
+	}
+	if r.Measured() {
+		out.StalenessSeconds, out.Divergent, out.Exempt = new(secondsOf(r.Staleness)), r.Divergent, r.Exempt
+		out.Objects = convert(r.Objects, b.object)
+	}
+	return out
+}
+
+func (b builder) object(o view.Object) Object {
+	namespace, name := kube.SplitKey(b.private(o.Key))
+	return Object{
+		Namespace: namespace, Name: name, Reason: o.Reason,
+		ReferenceVersion: o.Reference, HeldVersion: o.Held, AgeSeconds: secondsOf(o.Age),
+	}
+}
+
+func (b builder) definition(d *view.Definition) *Definition {
+	field := func(f view.FieldChange) Field { return Field(f) }
+	out := &Definition{
+		Source: d.Source, Up: d.Up, Loosened: d.Loosened, Detail: b.private(d.Detail),
+		Pinned: d.Pinned, PinDrift: convert(d.PinDrift, field),
+		Changes: convert(d.Recent, func(c view.DefinitionChange) Change {
+			return Change{
+				Time: c.Time.UTC(), Kinds: c.Kinds, Manager: c.Manager, Loosening: c.Loosening,
+				WindowSeconds: secondsOf(c.Window), Fields: convert(c.Fields, field), MoreFields: c.MoreFields,
+			}
+		}),
+	}
+	slices.Reverse(out.Changes)
+	if d.DriftKnown {
+		out.DriftSeconds = new(secondsOf(d.Drift))
+	}
+	return out
+}
+
+// worstFirst sorts items and returns their worst verdict. Nothing judged is nothing proven.
+func worstFirst[T any](items []T, verdictOf func(T) view.Verdict) view.Verdict {
+	if len(items) == 0 {
+		return view.Unknown
+	}
+	order := view.Verdicts()
+	slices.SortStableFunc(items, func(a, b T) int {
+		return cmp.Compare(slices.Index(order, verdictOf(a)), slices.Index(order, verdictOf(b)))
+	})
+	return verdictOf(items[0])
+}
+
+// convert never returns nil, so that an empty list is [] in JSON.
+func convert[From, To any](items []From, one func(From) To) []To {
+	out := make([]To, len(items))
+	for i, item := range items {
+		out[i] = one(item)
+	}
+	return out
+}

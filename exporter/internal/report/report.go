@@ -1,0 +1,159 @@
+// Package report answers the person who was paged: which objects, since when, why, and what to do.
+// Its types are the JSON of /api/v1/report. Within a format version, fields are only added.
+package report
+
+import (
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+// FormatVersion is the version of the report's JSON.
+const FormatVersion = 1
+
+// Report is everything known at one moment, worst first at every level.
+type Report struct {
+	FormatVersion int       `json:"formatVersion"`
+	GeneratedAt   time.Time `json:"generatedAt"`
+	// RunningSince bounds what Episodes can know of.
+	RunningSince time.Time    `json:"runningSince"`
+	Verdict      view.Verdict `json:"verdict"`
+	// ObjectNames is false if names, and all text that could hold one, were left out.
+	ObjectNames bool      `json:"objectNames"`
+	Subjects    []Subject `json:"subjects"`
+	Episodes    []Episode `json:"episodes"` // newest first
+}
+
+// Subject is one controller.
+type Subject struct {
+	Name          string       `json:"name"`
+	Local         bool         `json:"local"`
+	Verdict       view.Verdict `json:"verdict"`
+	Witnesses     []Witness    `json:"witnesses"`
+	Leader        *Leader      `json:"leader,omitempty"`
+	Problems      []string     `json:"problems,omitempty"`
+	ScopesDropped int          `json:"scopesDropped,omitempty"`
+	// NextStep is set for a subject that is unknown because it has no resources.
+	NextStep  string     `json:"nextStep,omitempty"`
+	Resources []Resource `json:"resources"`
+}
+
+// Witness says whether a witness works.
+type Witness struct {
+	Witness view.Witness `json:"witness"`
+	Up      bool         `json:"up"`
+	Detail  string       `json:"detail,omitempty"`
+}
+
+// Leader is the state of the subject's leader election.
+type Leader struct {
+	Lease   string `json:"lease,omitempty"`
+	Known   bool   `json:"known"`
+	Holder  string `json:"holder,omitempty"`
+	Live    bool   `json:"live"`
+	Standby bool   `json:"standby"`
+}
+
+// Resource is one resource of one subject.
+type Resource struct {
+	Group      string       `json:"group"`
+	Resource   string       `json:"resource"`
+	Verdict    view.Verdict `json:"verdict"`
+	Shadow     Shadow       `json:"shadow"`
+	Traffic    *Traffic     `json:"traffic,omitempty"`
+	Definition *Definition  `json:"definition,omitempty"`
+	Views      []View       `json:"views"`
+}
+
+// Shadow describes the reference.
+type Shadow struct {
+	Up           bool      `json:"up"`
+	Objects      int       `json:"objects"`
+	LastVerified time.Time `json:"lastVerified,omitzero"`
+	Detail       string    `json:"detail,omitempty"`
+}
+
+// Traffic counts the subject's own lists and watches.
+type Traffic struct {
+	WatchErrors        map[view.WatchError]uint64 `json:"watchErrors,omitempty"`
+	Relists            uint64                     `json:"relists"`
+	VersionRegressions uint64                     `json:"versionRegressions"`
+	Heals              uint64                     `json:"heals"`
+	DanglingInformers  int                        `json:"danglingInformers"`
+}
+
+// Definition is the state of a custom resource's definition.
+type Definition struct {
+	Source       view.DefinitionSource `json:"source"`
+	Up           bool                  `json:"up"`
+	DriftSeconds *Seconds              `json:"driftSeconds,omitempty"`
+	Loosened     bool                  `json:"loosened"`
+	Detail       string                `json:"detail,omitempty"`
+	Pinned       bool                  `json:"pinned"`
+	PinDrift     []Field               `json:"pinDrift,omitempty"`
+	Changes      []Change              `json:"changes,omitempty"` // newest first
+}
+
+// Change is one material change to a definition.
+type Change struct {
+	Time          time.Time         `json:"time"`
+	Kinds         []view.ChangeKind `json:"kinds"`
+	Manager       string            `json:"manager,omitempty"`
+	Loosening     bool              `json:"loosening"`
+	WindowSeconds Seconds           `json:"windowSeconds,omitempty"`
+	Fields        []Field           `json:"fields,omitempty"`
+	MoreFields    int               `json:"moreFields,omitempty"`
+}
+
+// Field is one difference between two definitions.
+type Field struct {
+	Version   string `json:"version,omitempty"`
+	Path      string `json:"path,omitempty"`
+	What      string `json:"what"`
+	Loosening bool   `json:"loosening"`
+}
+
+// View is the verdict on one stage by one witness. What was not measured is absent.
+type View struct {
+	Stage            view.Stage          `json:"stage"`
+	Witness          view.Witness        `json:"witness"`
+	Verdict          view.Verdict        `json:"verdict"`
+	Cause            view.Cause          `json:"cause,omitempty"`
+	Explanation      string              `json:"explanation,omitempty"`
+	Detail           string              `json:"detail,omitempty"`
+	Remedy           string              `json:"remedy,omitempty"`   // if stale
+	NextStep         string              `json:"nextStep,omitempty"` // if unknown
+	Since            time.Time           `json:"since,omitzero"`
+	AsOf             time.Time           `json:"asOf,omitzero"`
+	LimitSeconds     Seconds             `json:"limitSeconds"`
+	StalenessSeconds *Seconds            `json:"stalenessSeconds,omitempty"`
+	Divergent        map[view.Reason]int `json:"divergent,omitempty"`
+	Exempt           int                 `json:"exempt,omitempty"`
+	Scopes           []string            `json:"scopes,omitempty"`
+	Objects          []Object            `json:"objects,omitempty"` // oldest first
+}
+
+// Object is one divergent object. At the reconciled stage its versions are generations.
+type Object struct {
+	Namespace        string      `json:"namespace,omitempty"`
+	Name             string      `json:"name,omitempty"`
+	Reason           view.Reason `json:"reason"`
+	ReferenceVersion string      `json:"referenceVersion,omitempty"`
+	HeldVersion      string      `json:"heldVersion,omitempty"`
+	AgeSeconds       Seconds     `json:"ageSeconds"`
+}
+
+// Episode is one stretch of time during which a view was stale.
+type Episode struct {
+	Subject     string       `json:"subject"`
+	Group       string       `json:"group"`
+	Resource    string       `json:"resource"`
+	Stage       view.Stage   `json:"stage"`
+	Witness     view.Witness `json:"witness"`
+	Cause       view.Cause   `json:"cause"`
+	Onset       time.Time    `json:"onset"`
+	Start       time.Time    `json:"start"`
+	End         time.Time    `json:"end,omitzero"`
+	PeakSeconds Seconds      `json:"peakSeconds"`
+	Outcome     view.Verdict `json:"outcome,omitempty"`
+}

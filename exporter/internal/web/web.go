@@ -1,0 +1,103 @@
+// Package web serves the endpoints. Each renders the latest snapshot and waits for nothing, so all
+// of them answer whatever the state of the API server.
+package web
+
+import (
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/stalewatch/stalewatch/exporter/internal/report"
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+// ReportPath is where the report is served.
+const ReportPath = "/api/v1/report"
+
+// maxInFlight caps the concurrent requests for pages that cost memory to render.
+const maxInFlight = 10
+
+// Options are what the endpoints render.
+type Options struct {
+	Snapshot func() *view.Snapshot
+	History  *report.History
+	Gatherer prometheus.Gatherer
+	Privacy  Privacy
+	Logger   *slog.Logger
+}
+
+// NewServer returns a server of all endpoints. Start it only once the taps listen: /-/ready says so.
+func NewServer(o Options) *http.Server {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(o.Gatherer, promhttp.HandlerOpts{
+		ErrorLog:            slog.NewLogLogger(o.Logger.Handler(), slog.LevelError),
+		ErrorHandling:       promhttp.ContinueOnError,
+		MaxRequestsInFlight: maxInFlight,
+	}))
+	mux.HandleFunc("GET /-/healthy", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "Healthy") })
+	mux.HandleFunc("GET /-/ready", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "Ready") })
+	mux.HandleFunc("GET /freshz", o.serveFreshz)
+	mux.Handle("GET "+ReportPath, o.withReport(func(w http.ResponseWriter, r *report.Report) error {
+		w.Header().Set("Content-Type", "application/json")
+		encoder := json.NewEncoder(w)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(r)
+	}))
+	return &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("X-Content-Type-Options", "nosniff")
+			w.Header().Set("Cache-Control", "no-store")
+			mux.ServeHTTP(w, r)
+		}),
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       20 * time.Second,
+		WriteTimeout:      30 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+	}
+}
+
+func (o Options) withReport(render func(http.ResponseWriter, *report.Report) error) http.Handler {
+	slots := make(chan struct{}, maxInFlight)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case slots <- struct{}{}:
+			defer func() { <-slots }()
+		default:
+			http.Error(w, fmt.Sprintf("more than %d requests at once: try again", maxInFlight), http.StatusTooManyRequests)
+			return
+		}
+		if err := render(w, report.Build(o.Snapshot(), o.History, o.Privacy.showsNames(r))); err != nil {
+			o.Logger.Debug("Could not send the report", "err", err)
+		}
+	})
+}
+
+// serveFreshz fails only on what a restart of this pod would cure. Unknown passes, or an outage of
+// the API server would restart every controller; and so does reconciled, which is not about one pod.
+func (o Options) serveFreshz(w http.ResponseWriter, _ *http.Request) {
+	var stale strings.Builder
+	for _, subject := range o.Snapshot().Subjects {
+		for _, resource := range subject.Resources {
+			for i := range resource.Results {
+				if r := &resource.Results[i]; subject.Local && r.Stage.IsCache() && r.Verdict == view.Stale {
+					fmt.Fprintf(&stale, "stale: subject=%q resource=%q stage=%s cause=%s staleness=%s\n",
+						r.Subject, r.Resource, r.Stage, r.Cause, r.Staleness.Round(time.Second))
+				}
+			}
+		}
+	}
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	if stale.Len() == 0 {
+		fmt.Fprintln(w, "ok: no cache in this pod is proven stale")
+		return
+	}
+	w.WriteHeader(http.StatusServiceUnavailable)
+	fmt.Fprint(w, stale.String())
+}
