@@ -1,0 +1,8 @@
+#!/bin/sh
+# Builds the static binary for $GOOS and $GOARCH at the path $1. The image and the release
+# archives both come from here, so they hold the same program.
+set -eu
+
+stamp=github.com/prometheus/common/version
+CGO_ENABLED=0 go build -trimpath -buildvcs=false -o "$1" \
+	-ldflags "-s -w -X $stamp.Version=${VERSION:-dev} -X $stamp.Revision=${REVISION:-unknown}" .
