@@ -20,7 +20,6 @@ type window struct {
 	buf, small []byte
 	start, end int
 	err        error
-	idle       bool // waiting for the first byte of an event
 }
 
 func (w *window) bytes() []byte { return w.buf[w.start:w.end] }
@@ -73,10 +72,8 @@ func (w *window) await() error {
 	if w.small == nil {
 		w.small = make([]byte, smallBuffer)
 	}
-	w.buf, w.idle = w.small, true
-	err := w.fill()
-	w.idle = false
-	return err
+	w.buf = w.small
+	return w.fill()
 }
 
 // next consumes exactly n bytes.

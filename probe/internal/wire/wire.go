@@ -141,10 +141,6 @@ func (w *Watch) Next() (*Event, error) {
 	return &w.event, nil
 }
 
-// BetweenEvents reports whether every byte read so far belongs to an event that Next has returned.
-// It is meant to be called by the source, from within Read.
-func (w *Watch) BetweenEvents() bool { return w.in.idle }
-
 func eventType(text []byte) (EventType, error) {
 	for _, known := range [...]EventType{Modified, Added, Deleted, Bookmark, Error} {
 		if string(text) == string(known) {
