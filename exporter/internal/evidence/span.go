@@ -80,7 +80,7 @@ type sample struct {
 }
 
 // between says what two samples prove of the time between them.
-func between(a, b sample, fromMS, toMS int64) Span {
+func between(a, b sample, fromMS, toMS, limitMS int64) Span {
 	s := Span{FromMS: fromMS, ToMS: toMS, Verdict: a.verdict, Cause: a.cause}
 	next := Span{Verdict: b.verdict}
 	switch {
@@ -92,13 +92,15 @@ func between(a, b sample, fromMS, toMS int64) Span {
 			s.Verdict, s.Cause = b.verdict, b.cause
 		}
 		earlier := b.ageMS - s.length()
-		if a.ageMS > 0 && max(earlier-a.ageMS, a.ageMS-earlier) <= jitterMS {
+		if a.ageMS > 0 && earlier >= 0 && max(earlier-a.ageMS, a.ageMS-earlier) <= jitterMS {
 			s.Rising, s.MinMS, s.MaxMS = true, min(a.ageMS, earlier), max(a.ageMS, earlier)
 		} else {
 			// What was pending at b was pending earlier too; what was pending at a may have aged until b.
-			s.MinMS, s.MaxMS = earlier, max(a.ageMS+s.length(), b.ageMS)
+			s.MinMS, s.MaxMS = max(earlier, 0), max(a.ageMS+s.length(), b.ageMS)
 		}
-		s.MinMS = max(s.MinMS, 0)
+		if a.verdict == view.Stale && b.verdict == view.Stale {
+			s.MinMS = min(max(s.MinMS, limitMS+1), s.MaxMS)
+		}
 	}
 	return s
 }

@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -86,8 +87,12 @@ func (s *summariser) observe(snapshot *view.Snapshot) {
 			}
 		}
 		t.limitMS = r.Limit.Milliseconds()
+		if r.Verdict == view.Stale {
+			// Whatever made the judge say so, the log must not read as fresh under the same limit.
+			now.ageMS = max(now.ageMS, t.limitMS+1)
+		}
 		if watched && t.seenMS == before {
-			t.spans = t.spans.add(between(t.last, now, before-s.fromMS, s.nowMS-s.fromMS), t.limitMS)
+			t.spans = t.spans.add(between(t.last, now, before-s.fromMS, s.nowMS-s.fromMS, t.limitMS), t.limitMS)
 		}
 		t.last, t.seenMS = now, s.nowMS
 	}
@@ -126,7 +131,7 @@ func (s *summariser) flush() []Record {
 	return records
 }
 
-func results(snapshot *view.Snapshot) func(func(*view.Result) bool) {
+func results(snapshot *view.Snapshot) iter.Seq[*view.Result] {
 	return func(yield func(*view.Result) bool) {
 		for _, subject := range snapshot.Subjects {
 			for _, resource := range subject.Resources {

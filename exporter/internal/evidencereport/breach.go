@@ -1,0 +1,112 @@
+package evidencereport
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/stalewatch/stalewatch/exporter/internal/evidence"
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+// bridgeMS is the longest pause within one breach, and the most that its pieces' onsets differ by.
+const bridgeMS = 1000
+
+// breach is a stretch beyond the limit, or a piece of one.
+type breach struct {
+	interval
+	onset, peak int64
+	cause       view.Cause
+	causeAt     int64
+	confirmed   bool
+	// vague is set on an episode under a lower limit than ours: it passed ours at some point.
+	vague     bool
+	instances []string
+	objects   []string
+}
+
+// episodeBreach reads an episode's record. It proves no length of time, since the judge may have been
+// paused during it, but it keeps a breach in the report when the summaries around it are lost.
+func episodeBreach(r *evidence.Record, limitMS int64, period interval) (breach, bool) {
+	e := r.Episode
+	b := breach{
+		interval: interval{e.Start.UnixMilli(), max(e.Start.UnixMilli(), e.End.UnixMilli())},
+		onset:    e.Onset.UnixMilli(), peak: e.PeakMS, cause: e.Cause, causeAt: e.Start.UnixMilli(),
+		confirmed: true, vague: limitMS > e.LimitMS, instances: []string{r.Instance},
+	}
+	if b.vague {
+		b.from = min(max(b.from, b.onset+limitMS), b.to)
+	}
+	for _, o := range e.Objects[:min(len(e.Objects), view.MaxObjects)] {
+		b.objects = append(b.objects, o.Key+" ("+string(o.Reason)+")")
+	}
+	if b.vague && b.peak <= limitMS || b.from >= period.to || b.to <= period.from {
+		return breach{}, false
+	}
+	b.interval = b.clip(period)
+	return b, true
+}
+
+// absorb gives the same result in any order.
+func (b *breach) absorb(other breach) {
+	if other.cause != "" && (b.cause == "" || cmp.Or(cmp.Compare(other.causeAt, b.causeAt), cmp.Compare(other.cause, b.cause)) < 0) {
+		b.cause, b.causeAt = other.cause, other.causeAt
+	}
+	b.interval = b.hull(other.interval)
+	b.onset, b.peak = min(b.onset, other.onset), max(b.peak, other.peak)
+	b.confirmed = b.confirmed || other.confirmed
+	b.instances = firstNames(b.instances, other.instances)
+	b.objects = firstNames(b.objects, other.objects)
+}
+
+func firstNames(a, b []string) []string {
+	names := slices.Concat(a, b)
+	slices.Sort(names)
+	names = slices.Compact(names)
+	return names[:min(len(names), view.MaxObjects)]
+}
+
+func (v *viewTally) addPiece(b breach) {
+	b.causeAt = b.from
+	if len(v.pieces) == cap(v.pieces) {
+		v.pieces = fuse(v.pieces, touching)
+		v.pieces = slices.Grow(v.pieces, len(v.pieces)/2+1)
+	}
+	v.pieces = append(v.pieces, b)
+}
+
+func touching(a, b *breach) bool { return b.from <= a.to }
+
+func sameBreach(a, b *breach) bool {
+	return b.from <= a.to+bridgeMS || max(a.onset-b.onset, b.onset-a.onset) <= bridgeMS
+}
+
+// fuse sorts the breaches, and makes one of those that belong together. It reuses their memory.
+func fuse(all []breach, together func(earlier, later *breach) bool) []breach {
+	slices.SortFunc(all, func(a, b breach) int {
+		return cmp.Or(cmp.Compare(a.from, b.from), cmp.Compare(a.to, b.to), cmp.Compare(a.onset, b.onset))
+	})
+	fused := all[:0]
+	for _, b := range all {
+		if n := len(fused); n > 0 && together(&fused[n-1], &b) {
+			fused[n-1].absorb(b)
+		} else {
+			fused = append(fused, b)
+		}
+	}
+	return fused
+}
+
+// breaches puts the summaries' pieces and the episodes together.
+func (v *viewTally) breaches() []breach {
+	all, stale := fuse(v.pieces, touching), v.stale.set()
+	for _, episode := range v.episodes {
+		if episode.vague {
+			// The summaries know better when the higher limit was passed.
+			if known := stale.overlapping(interval{episode.onset, episode.to + 1}); len(known) > 0 {
+				episode.interval = known[len(known)-1]
+			}
+		}
+		all = append(all, episode)
+	}
+	return fuse(all, sameBreach)
+}

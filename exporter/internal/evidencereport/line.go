@@ -1,0 +1,218 @@
+package evidencereport
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/stalewatch/stalewatch/exporter/internal/evidence"
+)
+
+const (
+	// maxWrapping is how deep inside a log shipper's JSON a record may lie.
+	maxWrapping = 4
+	// maxFalseStarts is how many braces on a line may begin something that is not JSON.
+	maxFalseStarts = 16
+	// maxSummary is well above what the writer can put in one summary.
+	maxSummary = 24 * time.Hour
+	maxName    = 1024
+)
+
+var errCut = errors.New("a record is cut short, or is not JSON on one line")
+
+// formatError is a format that this release does not know.
+type formatError int
+
+func (e formatError) Error() string {
+	return fmt.Sprintf("the record has format %d, and this release reads formats up to %d: use a newer stalewatch", int(e), evidence.Format)
+}
+
+// joiner puts back together the lines that a container runtime split.
+type joiner struct{ pending []byte }
+
+// join returns nothing until the last part of a line has come.
+func (j *joiner) join(line []byte) []byte {
+	part, more, ok := runtimePart(line)
+	if !ok || !more && len(j.pending) == 0 {
+		return line
+	}
+	if len(j.pending)+len(part) <= maxLine {
+		j.pending = append(j.pending, part...)
+	}
+	if more {
+		return nil
+	}
+	line, j.pending = j.pending, j.pending[:0]
+	return line
+}
+
+func (j *joiner) holdsRecord() bool { return bytes.Contains(j.pending, []byte(evidence.Marker)) }
+
+// runtimePart reads a piece of standard output in the CRI's format or in Docker's.
+func runtimePart(line []byte) (part []byte, more, ok bool) {
+	if bytes.HasPrefix(line, []byte(`{"log":"`)) && bytes.Contains(line, []byte(`"stream":"stdout"`)) {
+		part = []byte(gjson.GetBytes(line, "log").Str)
+		// Shippers keep the field and strip the newline, so a whole object also ends the line.
+		return part, !bytes.HasSuffix(part, []byte("\n")) && !bytes.HasSuffix(part, []byte("}")), true
+	}
+	_, rest, _ := bytes.Cut(line, []byte(" "))
+	if part, ok = bytes.CutPrefix(rest, []byte("stdout P ")); ok {
+		return part, true, true
+	}
+	part, ok = bytes.CutPrefix(rest, []byte("stdout F "))
+	return part, false, ok
+}
+
+// extract finds the records on a line, whatever stands around them. An error tells of one that
+// could not be read; others may come with it.
+func extract(line []byte) ([]*evidence.Record, error) {
+	var e extraction
+	e.search(line, maxWrapping)
+	return e.records, e.err
+}
+
+type extraction struct {
+	records []*evidence.Record
+	err     error
+}
+
+func (e *extraction) search(text []byte, depth int) {
+	marker := []byte(evidence.Marker)
+	// Nearly every record runs to the end of its line, and is then scanned once less.
+	if start := bytes.IndexByte(text, '{'); start >= 0 && bytes.Contains(text, marker) && e.decode(text[start:]) {
+		return
+	}
+	for falseStarts := 0; bytes.Contains(text, marker); {
+		start := bytes.IndexByte(text, '{')
+		if start < 0 || falseStarts == maxFalseStarts {
+			e.passOver(text)
+			return
+		}
+		e.passOver(text[:start])
+		text = text[start:]
+		var object json.RawMessage
+		if json.NewDecoder(bytes.NewReader(text)).Decode(&object) != nil {
+			// A record that was cut may have a whole one right behind it.
+			skip := 1 + max(bytes.Index(text[1:], []byte(`{"`+evidence.Marker)), 0)
+			e.passOver(text[:skip])
+			text = text[skip:]
+			falseStarts++
+			continue
+		}
+		if bytes.Contains(object, marker) && !e.decode(object) {
+			e.unwrap(gjson.ParseBytes(object), depth)
+		}
+		text = text[len(object):]
+	}
+}
+
+// passOver tells a broken record from a metric or a message that merely has the marker in it.
+func (e *extraction) passOver(text []byte) {
+	if e.err == nil && (bytes.Contains(text, []byte(evidence.Marker+`"`)) || bytes.Contains(text, []byte(evidence.Marker+`\"`))) {
+		e.err = errCut
+	}
+}
+
+func (e *extraction) unwrap(wrapper gjson.Result, depth int) {
+	if depth == 0 {
+		return
+	}
+	wrapper.ForEach(func(_, value gjson.Result) bool {
+		switch {
+		case value.IsArray():
+			e.unwrap(value, depth-1)
+		case value.IsObject(), value.Type == gjson.String:
+			e.search([]byte(value.String()), depth-1)
+		}
+		return true
+	})
+}
+
+// decode reports whether the text is one record, sound or not.
+func (e *extraction) decode(text []byte) bool {
+	record := new(evidence.Record)
+	err := json.Unmarshal(text, record)
+	switch {
+	case record.Format == 0:
+		return false
+	case record.Format > evidence.Format:
+		e.err = formatError(record.Format)
+		return true
+	case err == nil:
+		err = validate(record)
+	}
+	if err == nil {
+		e.records = append(e.records, record)
+	} else if e.err == nil {
+		e.err = fmt.Errorf("a record is damaged: %w", err)
+	}
+	return true
+}
+
+func validate(r *evidence.Record) error {
+	switch {
+	case r.Format < 1 || r.Type == "" || r.Instance == "" || r.Run == "" || r.Seq == 0 || r.Seq > 1<<53:
+		return errors.New("it lacks its format, type, instance, run or sequence number")
+	case max(len(r.Cluster), len(r.Instance), len(r.Run), len(r.Subject), len(r.Version), longestName(r.View)) > maxName:
+		return fmt.Errorf("it has a name over %d bytes", maxName)
+	case !plausible(r.Time):
+		return errors.New("its time is missing or not in this century")
+	}
+	switch r.Type {
+	case evidence.TypeSummary:
+		return validateSummary(r)
+	case evidence.TypeEpisodeStart, evidence.TypeEpisodeEnd:
+		e := r.Episode
+		if e == nil || !plausible(e.Onset) || !plausible(e.Start) || !sane(e.PeakMS, e.LimitMS) ||
+			r.Type == evidence.TypeEpisodeEnd && !plausible(e.End) {
+			return errors.New("its episode lacks a time or an age")
+		}
+	case evidence.TypeDefinition:
+		if r.Definition == nil {
+			return errors.New("it lacks its definition")
+		}
+	case evidence.TypeConfig:
+		if r.Config == nil {
+			return errors.New("it lacks its config")
+		}
+	}
+	return nil
+}
+
+func validateSummary(r *evidence.Record) error {
+	if r.Summary == nil || r.Summary.From.After(r.Time) || r.Time.Sub(r.Summary.From) > maxSummary {
+		return errors.New("its summary covers no plausible time")
+	}
+	length := r.Time.UnixMilli() - r.Summary.From.UnixMilli()
+	for _, c := range r.Summary.Views {
+		if c.Resource == "" || longestName(c.View) > maxName || !sane(c.LimitMS, c.WorstLagMS, c.WorstDeletionLagMS) {
+			return errors.New("a view has no proper name, limit or lag")
+		}
+		for _, s := range c.Spans {
+			if s.FromMS < 0 || s.ToMS < s.FromMS || s.ToMS > length || !sane(s.MinMS, s.MaxMS) || s.MaxMS < s.MinMS || len(s.Cause) > maxName {
+				return errors.New("a span lies outside its summary, or has impossible bounds")
+			}
+		}
+	}
+	return nil
+}
+
+func longestName(v evidence.View) int {
+	return max(len(v.Group), len(v.Resource), len(v.Stage), len(v.Witness))
+}
+
+func plausible(t time.Time) bool { return t.Year() >= 2000 && t.Year() < 2100 }
+
+// sane keeps sums of milliseconds far from overflowing.
+func sane(all ...int64) bool {
+	for _, ms := range all {
+		if ms < 0 || ms > 1<<42 {
+			return false
+		}
+	}
+	return true
+}
