@@ -208,8 +208,11 @@ func (t *tally) cover(r *evidence.Record, c *evidence.Coverage) {
 			continue
 		}
 		freshTo, staleFrom := s.Split(limit)
-		// What is overdue as a span begins was overdue earlier too, even if nobody had noticed.
-		v.doubtful(causeUndecided, part(min(freshTo, s.FromMS-s.MinMS+limit), staleFrom))
+		if s.MinMS > limit {
+			// What is overdue as a span begins was overdue earlier too, even if nobody had noticed.
+			freshTo = s.FromMS - (s.MinMS - limit)
+		}
+		v.doubtful(causeUndecided, part(freshTo, staleFrom))
 		if stale := part(staleFrom, s.ToMS); !stale.empty() {
 			v.stale.add(stale)
 			v.addPiece(breach{
