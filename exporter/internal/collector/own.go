@@ -10,6 +10,7 @@ import (
 
 // Own holds the metrics that describe stalewatch itself.
 type Own struct {
+	registry             prometheus.Registerer
 	reloadOK, reloadTime prometheus.Gauge
 	requests             *prometheus.CounterVec
 }
@@ -17,6 +18,7 @@ type Own struct {
 // NewOwn registers the metrics.
 func NewOwn(registry prometheus.Registerer) *Own {
 	o := &Own{
+		registry: registry,
 		reloadOK: prometheus.NewGauge(prometheus.GaugeOpts{
 			Name: prefix + "config_last_reload_successful",
 			Help: "Whether the last load of the configuration succeeded. After a failure the previous one stays in force.",
@@ -41,6 +43,17 @@ func (o *Own) Loaded(ok bool) {
 	if ok {
 		o.reloadTime.SetToCurrentTime()
 	}
+}
+
+// CountEvidence exports the evidence log's counters.
+func (o *Own) CountEvidence(records, dropped func() uint64) {
+	counter := func(name, help string, value func() uint64) prometheus.Collector {
+		return prometheus.NewCounterFunc(prometheus.CounterOpts{Name: prefix + name, Help: help},
+			func() float64 { return float64(value()) })
+	}
+	o.registry.MustRegister(
+		counter("evidence_records_total", "Records written to the evidence log.", records),
+		counter("evidence_dropped_total", "Evidence records that were dropped.", dropped))
 }
 
 // CountRequests wraps a transport, as rest.Config.Wrap wants.

@@ -47,6 +47,7 @@ func (b builder) subject(s view.Subject) Subject {
 		}
 	}
 	out.Verdict = worstFirst(out.Resources, func(r Resource) view.Verdict { return r.Verdict })
+	out.Coverage = coverageOf(out.Resources)
 	if len(out.Resources) == 0 {
 		out.NextStep = nothingJudged
 	}
@@ -55,6 +56,19 @@ func (b builder) subject(s view.Subject) Subject {
 		out.Verdict, out.NextStep = view.Unknown, adviceFor(view.CauseScopeCap).action
 	}
 	return out
+}
+
+func coverageOf(resources []Resource) Coverage {
+	c := Coverage{Resources: len(resources)}
+	for _, r := range resources {
+		if slices.ContainsFunc(r.Views, func(v View) bool { return v.Verdict != view.Unknown && v.Stage.IsCache() }) {
+			c.Cache++
+		}
+		if slices.ContainsFunc(r.Views, func(v View) bool { return v.Verdict != view.Unknown && v.Stage == view.StageReconciled }) {
+			c.Status++
+		}
+	}
+	return c
 }
 
 func (b builder) resource(r view.ResourceState) Resource {

@@ -29,6 +29,7 @@ type Subject struct {
 	Name          string       `json:"name"`
 	Local         bool         `json:"local"`
 	Verdict       view.Verdict `json:"verdict"`
+	Coverage      Coverage     `json:"coverage"`
 	Witnesses     []Witness    `json:"witnesses"`
 	Leader        *Leader      `json:"leader,omitempty"`
 	Problems      []string     `json:"problems,omitempty"`
@@ -36,6 +37,14 @@ type Subject struct {
 	// NextStep is set for a subject that is unknown because it has no resources.
 	NextStep  string     `json:"nextStep,omitempty"`
 	Resources []Resource `json:"resources"`
+}
+
+// Coverage counts a subject's resources, and those of them with a verdict other than unknown at a
+// cache stage and at the reconciled stage.
+type Coverage struct {
+	Resources int `json:"resources"`
+	Cache     int `json:"cache"`
+	Status    int `json:"status"`
 }
 
 // Witness says whether a witness works.

@@ -3,10 +3,10 @@
 package web
 
 import (
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/http/pprof"
 	"strings"
 	"time"
 
@@ -30,6 +30,8 @@ type Options struct {
 	Gatherer prometheus.Gatherer
 	Privacy  Privacy
 	Logger   *slog.Logger
+	// Profiling serves Go's profiles to loopback callers.
+	Profiling bool
 }
 
 // NewServer returns a server of all endpoints. Start it only once the taps listen: /-/ready says so.
@@ -45,10 +47,16 @@ func NewServer(o Options) *http.Server {
 	mux.HandleFunc("GET /freshz", o.serveFreshz)
 	mux.Handle("GET "+ReportPath, o.withReport(func(w http.ResponseWriter, r *report.Report) error {
 		w.Header().Set("Content-Type", "application/json")
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(r)
+		return r.WriteJSON(w)
 	}))
+	mux.Handle("GET /{$}", o.withReport(func(w http.ResponseWriter, r *report.Report) error {
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:")
+		return r.WriteHTML(w)
+	}))
+	if o.Profiling {
+		mux.HandleFunc("GET /debug/pprof/", serveProfile)
+	}
 	return &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -100,4 +108,15 @@ func (o Options) serveFreshz(w http.ResponseWriter, _ *http.Request) {
 	}
 	w.WriteHeader(http.StatusServiceUnavailable)
 	fmt.Fprint(w, stale.String())
+}
+
+func serveProfile(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case !fromLoopback(r):
+		http.Error(w, "profiles are served to loopback callers only", http.StatusForbidden)
+	case r.URL.Path == "/debug/pprof/profile":
+		pprof.Profile(w, r)
+	default:
+		pprof.Index(w, r)
+	}
 }

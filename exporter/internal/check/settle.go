@@ -1,0 +1,119 @@
+// Package check gets one report for the check command: from a probe, once its verdicts have
+// settled, or from a running instance.
+package check
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/stalewatch/stalewatch/exporter/internal/report"
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+const (
+	pollInterval     = 100 * time.Millisecond
+	progressInterval = 10 * time.Second
+	// quiet is how long nothing must be pending: resources are resolved one after another.
+	quiet = time.Second
+	// slack is what listing and confirming may add to a limit.
+	slack = 30 * time.Second
+)
+
+// Settle returns the first snapshot whose verdicts more waiting would not change, or the latest one
+// when ctx ends or timeout has passed since started. A timeout of 0 follows the limits in force.
+func Settle(ctx context.Context, snapshot func() *view.Snapshot, started time.Time, timeout time.Duration, progress io.Writer) *view.Snapshot {
+	ticker := time.NewTicker(pollInterval)
+	defer ticker.Stop()
+	w := waiter{firstJudged: map[view.ID]time.Time{}}
+	var told pending
+	lastPending, lastTold := time.Now(), time.Time{}
+	for {
+		s, now := snapshot(), time.Now()
+		p := w.pendingIn(s, now)
+		deadline := timeout
+		if timeout == 0 {
+			deadline = w.longestLimit + slack
+		}
+		switch elapsed := now.Sub(started); {
+		case p == pending{}:
+			if now.Sub(lastPending) >= quiet || elapsed >= deadline {
+				return s
+			}
+		case elapsed >= deadline:
+			fmt.Fprintf(progress, "Stopped after %s, still waiting for %s.\n", elapsed.Round(time.Second), p)
+			return s
+		default:
+			lastPending = now
+			if since := now.Sub(lastTold); (p != told && since >= time.Second) || since >= progressInterval {
+				fmt.Fprintf(progress, "%s: waiting for %s\n", elapsed.Round(time.Second), p)
+				told, lastTold = p, now
+			}
+		}
+		select {
+		case <-ctx.Done():
+			fmt.Fprintln(progress, "Interrupted: these are the verdicts so far.")
+			return snapshot()
+		case <-ticker.C:
+		}
+	}
+}
+
+// pending counts what is still to be decided.
+type pending struct {
+	listing, deciding int
+	limit             time.Duration // the longest of those deciding
+}
+
+func (p pending) String() string {
+	if p.listing > 0 {
+		return fmt.Sprintf("first lists (%d to go)", p.listing)
+	}
+	return fmt.Sprintf("differences to resolve or to outlast the limit of %s (views: %d)", report.Seconds(p.limit.Seconds()), p.deciding)
+}
+
+type waiter struct {
+	firstJudged  map[view.ID]time.Time
+	longestLimit time.Duration
+}
+
+func (w *waiter) pendingIn(s *view.Snapshot, now time.Time) pending {
+	var p pending
+	if len(s.Subjects) == 0 {
+		p.listing++
+	}
+	for _, subject := range s.Subjects {
+		if len(subject.Resources) == 0 && len(subject.Problems) == 0 {
+			p.listing++
+		}
+		for _, resource := range subject.Resources {
+			for i := range resource.Results {
+				r := &resource.Results[i]
+				w.longestLimit = max(w.longestLimit, r.Limit)
+				if r.Cause == view.CauseStarting {
+					p.listing++
+				} else if w.undecided(r, now) {
+					p.deciding, p.limit = p.deciding+1, max(p.limit, r.Limit)
+				}
+			}
+		}
+	}
+	return p
+}
+
+func (w *waiter) undecided(r *view.Result, now time.Time) bool {
+	if r.Verdict == view.Unknown {
+		switch r.Cause {
+		case view.CauseAgeUnknown, view.CauseUnconfirmed, view.CauseRecovering, view.CauseReferenceBehind, view.CauseJudgeStalled:
+			return true
+		}
+		return false
+	}
+	if _, seen := w.firstJudged[r.ID]; !seen {
+		w.firstJudged[r.ID] = now
+	}
+	// A change that was under way when we first looked, such as the canary's, may be the start of a
+	// stall. Later ones are not waited for, or a busy cluster would never settle.
+	return r.Verdict == view.Fresh && r.Staleness > 0 && now.Add(-r.Staleness).Before(w.firstJudged[r.ID].Add(quiet))
+}

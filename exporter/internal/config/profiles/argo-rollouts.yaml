@@ -1,0 +1,9 @@
+version: 1
+profiles:
+  - name: argo-rollouts
+    lease: {name: argo-rollouts-controller-lock}
+    resources:
+      # The observed generation is a number in a string.
+      - name: rollouts.argoproj.io
+        shortNames: [ro]
+        status: {observedGeneration: [status.observedGeneration]}

@@ -1,0 +1,41 @@
+version: 1
+
+# status.observedGeneration starts at -1 and moves only on success, whereas conditions move at once.
+# The highest counts, so an object that fails to apply is not taken for one that nobody saw.
+x-observed: &observed
+  observedGeneration: [status.observedGeneration, "status.conditions[].observedGeneration"]
+x-suspended: &suspended {path: spec.suspend, values: [true]}
+
+profiles:
+  - name: flux-kustomize-controller
+    lease: {name: kustomize-controller-leader-election}
+    status: {fieldManager: gotk-kustomize-controller, exempt: [*suspended]}
+    resources:
+      - &kustomizations {name: kustomizations.kustomize.toolkit.fluxcd.io, shortNames: [ks], status: *observed}
+
+  - name: flux-helm-controller
+    lease: {name: helm-controller-leader-election}
+    status: {fieldManager: helm-controller, exempt: [*suspended]}
+    resources:
+      - &releases {name: helmreleases.helm.toolkit.fluxcd.io, shortNames: [hr], status: *observed}
+
+  - name: flux-source-controller
+    lease: {name: source-controller-leader-election}
+    status: {fieldManager: source-controller, exempt: [*suspended]}
+    resources:
+      - &git {name: gitrepositories.source.toolkit.fluxcd.io, shortNames: [gitrepo], status: *observed}
+      - &oci {name: ocirepositories.source.toolkit.fluxcd.io, shortNames: [ocirepo], status: *observed}
+      - &buckets {name: buckets.source.toolkit.fluxcd.io, status: *observed}
+      - &charts {name: helmcharts.source.toolkit.fluxcd.io, shortNames: [hc], status: *observed}
+      - &repositories
+        name: helmrepositories.source.toolkit.fluxcd.io
+        shortNames: [helmrepo]
+        status:
+          <<: *observed
+          # A repository of type oci is static: nothing writes its status.
+          exempt: [*suspended, {path: spec.type, values: [oci]}]
+
+  # All three seen from outside, as one subject. They share no Lease and no field manager.
+  - name: flux
+    status: {exempt: [*suspended]}
+    resources: [*kustomizations, *releases, *git, *oci, *buckets, *charts, *repositories]
