@@ -1,0 +1,269 @@
+package ledger
+
+import (
+	"slices"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+// maxFleeting bounds the objects remembered that came and went before the cache saw them.
+const maxFleeting = 4096
+
+// Cache is the ledger of a witness that sees single objects. It holds what the subject holds, and a
+// record for each object in which that differs from the reference.
+type Cache struct {
+	book
+	ref  *Reference // nil until it has listed
+	held *Table     // nil until the subject has listed or resumed
+	// resumed is true if the subject's list went unseen. It is then presumed to have every change up
+	// to floor.
+	resumed  bool
+	floor    string
+	position string
+	lastNews time.Time
+	// emptySince is since when a subject that has not listed has lacked something.
+	emptySince time.Time
+	diffs      map[string]*diff
+	fleeting   int
+	horizon    horizon
+}
+
+// diff is either a lag, with pending steps, or a lead, where the witness has what the reference
+// has not seen yet.
+type diff struct {
+	pending queue
+	// born is the last creation of an object that the cache lacks. Until then lacking it was right.
+	born *Stamp
+	lead *lead
+	// fleeting marks an object that neither side has. It is no divergence, and is kept so that a
+	// cache that is merely late is timed correctly when it gets there.
+	fleeting bool
+}
+
+type lead struct {
+	since   time.Time
+	version string
+}
+
+// NewCache makes the ledger of a cache that has not listed yet. lag receives every measured lag.
+func NewCache(lag func(view.Lag)) *Cache {
+	return &Cache{book: book{lag: lag}, diffs: map[string]*diff{}}
+}
+
+// Position is the latest version that the subject has been given.
+func (c *Cache) Position() string { return c.position }
+
+// Held is the number of objects that the subject holds, or is presumed to.
+func (c *Cache) Held() int {
+	if c.held == nil {
+		return 0
+	}
+	return c.held.Len()
+}
+
+// Listed implements Follower.
+func (c *Cache) Listed(ref *Reference, at time.Time) {
+	if c.ref != nil {
+		return // a relist arrives as changes
+	}
+	c.ref, c.emptySince = ref, at
+	if c.held != nil {
+		c.compare(nil, at)
+	}
+}
+
+// Replace takes the subject's whole contents, and reports whether that moved it backwards.
+func (c *Cache) Replace(contents *Table, version string, at time.Time) (regressed bool) {
+	regressed = Newer(c.position, version)
+	before := c.held
+	c.held, c.resumed, c.position, c.lastNews, c.horizon = contents, false, version, at, horizon{}
+	c.compare(before, at)
+	return regressed
+}
+
+// Resume takes a watch that continues from version, with contents that we never saw.
+func (c *Cache) Resume(version string, at time.Time) {
+	c.held, c.resumed, c.position, c.lastNews, c.horizon = NewTable(), true, version, at, horizon{}
+	c.diffs, c.spare, c.fleeting = map[string]*diff{}, 0, 0
+	c.compare(nil, at)
+}
+
+// compare sets the whole contents against the reference. An object held as it was before keeps its
+// record, so that relisting the same mistake does not restart its clock.
+func (c *Cache) compare(before *Table, at time.Time) {
+	if c.ref == nil {
+		return
+	}
+	if c.resumed {
+		c.held, c.floor = NewTable(), c.position
+		for key, want := range c.ref.objects.All() {
+			if !Newer(want.Version, c.floor) {
+				c.held.Put(key, want, 0)
+			}
+		}
+	}
+	review := func(key string, held State) {
+		if d := c.diffs[key]; d == nil || d.fleeting || before == nil || before.Get(key) != held {
+			c.witnessed(key, held, c.listedVersion(key, held), at)
+		}
+	}
+	for key := range c.diffs {
+		review(key, c.held.Get(key))
+	}
+	for key, want := range c.ref.objects.All() {
+		if held := c.held.Get(key); held != want && c.diffs[key] == nil {
+			review(key, held)
+		}
+	}
+	for key, held := range c.held.All() {
+		if _, exists := c.ref.objects.rows[key]; !exists && c.diffs[key] == nil {
+			review(key, held)
+		}
+	}
+}
+
+// listedVersion is the version of an object that a list vouches for.
+func (c *Cache) listedVersion(key string, held State) string {
+	if held.Exists() {
+		return held.Version
+	}
+	if want := c.ref.objects.Get(key); Reached(c.ref.position, c.position) && Reached(c.position, want.Version) {
+		// The reference has passed the list and saw no deletion, so the list has no lead.
+		return "1"
+	}
+	return c.position
+}
+
+// Put takes an object that the subject received. For a deletion, held is the zero state, and version
+// is that of the deletion, or empty.
+func (c *Cache) Put(key string, held State, version string, size int, at time.Time) {
+	if c.held == nil {
+		c.held = NewTable()
+	}
+	c.held.Put(key, held, size)
+	c.Progress(version, at)
+	if c.ref != nil {
+		c.witnessed(key, held, version, at)
+	}
+}
+
+// Progress takes a bookmark.
+func (c *Cache) Progress(version string, at time.Time) {
+	if next := advance(c.position, version); next != c.position {
+		c.position, c.lastNews = next, at
+	}
+}
+
+func (c *Cache) witnessed(key string, held State, version string, at time.Time) {
+	want, d := c.ref.objects.Get(key), c.diffs[key]
+	if d == nil {
+		if held == want {
+			return
+		}
+		d = &diff{}
+		c.diffs[key] = d
+	}
+	reached := d.pending.through(version)
+	if !held.Exists() && reached == 0 && !Ordered(version) {
+		reached = slices.IndexFunc(d.pending, func(s step) bool { return s.deletion }) + 1
+	}
+	switch {
+	case held == want && (held.Exists() || !Ordered(version)):
+		d.pending, d.lead = c.settle(d.pending, len(d.pending), at), nil
+	case held == want:
+		d.pending, d.lead = c.settle(d.pending, reached, at), nil
+	case c.leads(held, want, version, reached):
+		d.pending, d.born = c.settle(d.pending, len(d.pending), at), nil
+		if d.lead == nil {
+			d.lead = &lead{since: at}
+		}
+		d.lead.version = version
+	default:
+		// The last step is the one that makes the difference, and stays whatever its version.
+		d.pending, d.lead = c.settle(d.pending, min(reached, max(len(d.pending)-1, 0)), at), nil
+		if len(d.pending) == 0 {
+			d.pending = c.push(nil, unexplained(want.Version, at), maxQueue)
+		}
+	}
+	c.file(key, d, held == want)
+}
+
+// leads reports whether a witness that differs may be right, with the reference yet to follow.
+func (c *Cache) leads(held, want State, version string, reached int) bool {
+	switch {
+	case !Ordered(version):
+		return reached == 0
+	case !want.Exists():
+		return Newer(version, c.ref.position)
+	case held.Exists():
+		return Newer(version, want.Version)
+	default:
+		return Reached(version, want.Version) // a store's deletion can carry the last version
+	}
+}
+
+// Changed implements Follower.
+func (c *Cache) Changed(change Change) {
+	if c.held == nil {
+		if !change.From.Exists() && c.ref.objects.Len() == 1 {
+			c.emptySince = change.Seen
+		}
+		return
+	}
+	d := c.diffs[change.Key]
+	if d == nil {
+		if c.resumed && Reached(c.floor, change.Version) {
+			c.held.Put(change.Key, change.To, 0)
+			return
+		}
+		d = &diff{}
+		c.diffs[change.Key] = d
+	}
+	held := c.held.Get(change.Key)
+	equal := held == change.To
+	switch {
+	case d.lead != nil && equal:
+		c.early(change)
+		d.lead = nil
+	case d.lead != nil && Reached(d.lead.version, change.Version):
+		c.early(change)
+		d.lead.since = change.Seen // the reference is following
+	case d.lead != nil && !Ordered(d.lead.version):
+		// There is no telling who is ahead. A direct read will, if this lasts.
+	case equal && held.Exists():
+		d.pending = c.drop(d.pending, len(d.pending))
+	default:
+		d.pending, d.lead = c.push(d.pending, stepOf(change), maxQueue), nil
+		if !change.From.Exists() && len(d.pending) > 1 {
+			born := change.Stamp
+			d.born = &born
+		}
+	}
+	c.file(change.Key, d, equal)
+}
+
+// file drops a record that has nothing left to say.
+func (c *Cache) file(key string, d *diff, equal bool) {
+	if d.fleeting {
+		c.fleeting--
+	}
+	d.fleeting = equal && len(d.pending) > 0 && c.fleeting < maxFleeting
+	if d.fleeting {
+		c.fleeting++
+	} else if equal {
+		c.drop(d.pending, len(d.pending))
+		delete(c.diffs, key)
+	}
+}
+
+// Overrule turns into lags the leads that began before the given time, after a direct read has
+// sided with the reference.
+func (c *Cache) Overrule(before time.Time) {
+	for key, d := range c.diffs {
+		if d.lead != nil && d.lead.since.Before(before) {
+			d.pending = c.push(nil, unexplained(c.ref.objects.Get(key).Version, d.lead.since), maxQueue)
+			d.lead = nil
+		}
+	}
+}

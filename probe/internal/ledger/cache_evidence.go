@@ -1,0 +1,82 @@
+package ledger
+
+import (
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+// Evidence sums up the cache. Its cost grows with the objects that differ, not with those that agree.
+func (c *Cache) Evidence(q Query) Evidence {
+	t := newTally(q)
+	if c.held != nil && !c.resumed {
+		t.Cost = &view.Cost{Objects: c.held.Len(), Bytes: c.held.Bytes()}
+	}
+	switch {
+	case c.ref == nil:
+		t.Partial = view.CauseStarting
+	case c.held == nil:
+		c.tallyUnsynced(t)
+	default:
+		c.tallyDiffs(t)
+		if c.resumed {
+			t.Partial = view.CauseResumed
+		}
+		// Where the contents are known, they show what a restore cost once storage has caught up.
+		t.beyondStorage(c.horizon.check(c.position, q, c.resumed))
+	}
+	return t.Evidence
+}
+
+func (c *Cache) tallyUnsynced(t *tally) {
+	t.Partial, t.Cause = view.CauseStarting, view.CauseNeverSynced
+	stamp := Stamp{Seen: c.emptySince, Slack: AgeUnknown}
+	for key, want := range c.ref.objects.All() {
+		t.add(key, want, State{}, stamp)
+		if !t.query.Keys && len(t.Objects) == view.MaxObjects {
+			t.Divergent[view.Missing] = c.ref.objects.Len()
+			break
+		}
+		if t.Divergent[view.Missing] == 0 {
+			break // all are of one age, and within the grace period
+		}
+	}
+}
+
+func (c *Cache) tallyDiffs(t *tally) {
+	var oldestVersion string
+	for key, d := range c.diffs {
+		if d.fleeting {
+			if last := d.pending[len(d.pending)-1]; Reached(c.position, last.version) || t.AsOf.Sub(last.Seen) > time.Hour {
+				d.pending = c.drop(d.pending, len(d.pending))
+				c.file(key, d, true)
+			}
+			continue
+		}
+		held := c.held.Get(key)
+		if d.lead != nil {
+			if t.Lead.IsZero() || d.lead.since.Before(t.Lead) {
+				t.Lead, t.Leader = d.lead.since, Suspect{Key: key, Held: held}
+			}
+			continue
+		}
+		stamp := d.pending[0].Stamp
+		if !held.Exists() && d.born != nil && d.born.Seen.After(stamp.Seen) {
+			stamp = *d.born
+		}
+		if t.add(key, c.ref.objects.Get(key), held, stamp) {
+			oldestVersion = d.pending[0].version
+		}
+		if held.Exists() {
+			t.deletions(d.pending)
+		}
+	}
+	switch {
+	case Reached(c.position, oldestVersion):
+		t.Cause = view.CauseEventLost
+	case c.lastNews.Sub(t.Oldest) > t.AsOf.Sub(t.Oldest)/2:
+		t.Cause = view.CauseLagging
+	default:
+		t.Cause = view.CauseWatchSilent
+	}
+}

@@ -1,0 +1,184 @@
+package ledger
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+// Query asks a ledger for its evidence.
+type Query struct {
+	Now   time.Time
+	Grace time.Duration
+	// Keys asks for Evidence.Keys, so that several caches can be merged into distinct objects.
+	Keys      bool
+	Reference Trust
+}
+
+// Trust is the state of the reference.
+type Trust struct {
+	// Fault, if set, says why the reference cannot be relied on, however recently it was verified.
+	Fault  view.Cause
+	Detail string
+	// Verified is the last moment at which the reference is proven to have been complete, and Head
+	// the version that storage had then.
+	Verified time.Time
+	Head     string
+	// Recovered is the end of the last outage.
+	Recovered time.Time
+}
+
+// Evidence is what a witness has to say of one cache. It has this shape for every witness.
+type Evidence struct {
+	AsOf time.Time
+	// Blind, if set, says why the witness cannot see. Partial says why it can prove staleness but not
+	// freshness. Cause is the explanation to give if the verdict is stale.
+	Blind, Partial, Cause view.Cause
+	Detail                string
+
+	// Oldest is when the oldest pending change was seen, and Earliest the earliest that any pending
+	// change may have happened. OldestDeletion counts only deletions. Each is zero if there is none.
+	Oldest, Earliest, OldestDeletion time.Time
+	// Lead is since when the witness has been ahead of the reference, on the object Leader.
+	Lead   time.Time
+	Leader Suspect
+	// Proven is true if the staleness needs no direct read to confirm it.
+	Proven bool
+
+	Divergent map[view.Reason]int
+	Keys      map[string]view.Reason
+	Objects   []view.Object // oldest first
+	Suspects  []Suspect     // one for each of Objects
+	Exempt    int
+	Cost      *view.Cost
+}
+
+// Suspect is an object for a direct read to check.
+type Suspect struct {
+	Key  string
+	Held State
+}
+
+// Age is the age of the oldest pending change, as of the evidence.
+func (e *Evidence) Age() time.Duration { return e.Since(e.Oldest) }
+
+// Since is the age of a moment as of the evidence, and 0 for the zero time.
+func (e *Evidence) Since(moment time.Time) time.Duration {
+	if moment.IsZero() {
+		return 0
+	}
+	return max(e.AsOf.Sub(moment), 0)
+}
+
+// tally builds Evidence.
+type tally struct {
+	Evidence
+	query Query
+}
+
+func newTally(q Query) *tally {
+	t := &tally{query: q, Evidence: Evidence{AsOf: q.Now, Divergent: map[view.Reason]int{}}}
+	for _, reason := range view.Reasons() {
+		t.Divergent[reason] = 0
+	}
+	if q.Keys {
+		t.Keys = map[string]view.Reason{}
+	}
+	return t
+}
+
+// pending counts a pending change, and reports whether it is the oldest so far.
+func (e *Evidence) pending(s Stamp) (oldest bool) {
+	if e.Earliest.IsZero() || s.earliest().Before(e.Earliest) {
+		e.Earliest = s.earliest()
+	}
+	if e.Oldest.IsZero() || s.Seen.Before(e.Oldest) {
+		e.Oldest = s.Seen
+		return true
+	}
+	return false
+}
+
+func (e *Evidence) deletions(q queue) {
+	if i := slices.IndexFunc(q, func(s step) bool { return s.deletion }); i >= 0 {
+		if e.OldestDeletion.IsZero() || q[i].Seen.Before(e.OldestDeletion) {
+			e.OldestDeletion = q[i].Seen
+		}
+	}
+}
+
+// beyondStorage counts a position that storage has not reached, if since is set. Such a watch
+// silently skips changes, and the consistent read that showed it is its own proof.
+func (e *Evidence) beyondStorage(since time.Time) {
+	if !since.IsZero() {
+		e.Proven = e.pending(Stamp{Seen: since, Slack: AgeUnknown})
+		e.Cause = view.CauseVersionRegression
+	}
+}
+
+// add counts an object that differs, and reports whether it is the oldest so far.
+func (t *tally) add(key string, want, held State, s Stamp) (oldest bool) {
+	oldest = t.pending(s)
+	age := t.Since(s.Seen)
+	if age < t.query.Grace {
+		return oldest
+	}
+	object := view.Object{Key: key, Reason: reasonOf(want, held), Reference: want.Version, Held: held.Version, Age: age}
+	t.Divergent[object.Reason]++
+	if t.Keys != nil {
+		t.Keys[key] = object.Reason
+	}
+	if at, _ := slices.BinarySearchFunc(t.Objects, object, OldestFirst); at < view.MaxObjects {
+		keep := min(len(t.Objects)+1, view.MaxObjects)
+		t.Objects = slices.Insert(t.Objects, at, object)[:keep]
+		t.Suspects = slices.Insert(t.Suspects, at, Suspect{Key: key, Held: held})[:keep]
+	}
+	return oldest
+}
+
+// OldestFirst orders divergent objects.
+func OldestFirst(a, b view.Object) int {
+	if a.Age != b.Age {
+		return cmp.Compare(b.Age, a.Age)
+	}
+	return cmp.Compare(a.Key, b.Key)
+}
+
+func reasonOf(want, held State) view.Reason {
+	switch {
+	case !held.Exists():
+		return view.Missing
+	case !want.Exists():
+		return view.Ghost
+	case held.UID != want.UID:
+		return view.Replaced
+	default:
+		return view.Outdated
+	}
+}
+
+// horizon notices a subject whose position lies beyond storage's, as after an etcd restore. A
+// position can only be set against a consistent read that began after it was noted.
+type horizon struct {
+	version string
+	noted   time.Time
+	since   time.Time
+}
+
+// check returns since when the position has been beyond storage. If sticky, storage catching up
+// does not end that.
+func (h *horizon) check(position string, q Query, sticky bool) time.Time {
+	if !h.noted.IsZero() && !q.Reference.Verified.After(h.noted) {
+		return h.since
+	}
+	beyond := Newer(h.version, q.Reference.Head)
+	if beyond && h.since.IsZero() {
+		h.since = q.Now
+	} else if !beyond && !sticky {
+		h.since = time.Time{}
+	}
+	h.version, h.noted = position, q.Now
+	return h.since
+}
