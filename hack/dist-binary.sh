@@ -4,5 +4,5 @@
 set -eu
 
 stamp=github.com/prometheus/common/version
-CGO_ENABLED=0 go build -trimpath -buildvcs=false -o "$1" \
+CGO_ENABLED=0 go build -buildvcs=false -o "$1" \
 	-ldflags "-s -w -X $stamp.Version=${VERSION:-dev} -X $stamp.Revision=${REVISION:-unknown}" .

@@ -12,7 +12,9 @@ HELM=${HELM:-helm}
 VERSION=${VERSION:-dev}
 VERSION=${VERSION#v}
 REVISION=$(git rev-parse HEAD 2>/dev/null || echo unknown)
-export VERSION REVISION
+# An image is always built at the same paths, but a checkout can be anywhere.
+GOFLAGS="$(go env GOFLAGS) -trimpath"
+export VERSION REVISION GOFLAGS
 
 if ! command -v "$HELM" >/dev/null; then
 	echo "dist: $HELM not found: install Helm, or set HELM to its path" >&2

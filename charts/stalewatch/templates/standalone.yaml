@@ -1,0 +1,80 @@
+{{- if .Values.standalone.enabled }}
+{{- $component := list . "standalone" }}
+{{- $name := printf "%s-standalone" (include "stalewatch.fullname" .) }}
+{{- $values := .Values.standalone }}
+{{- $sharded := gt (int $values.shards) 1 }}
+{{- if not $values.subjects }}{{ fail "standalone.subjects is empty: name a controller to watch" }}{{ end }}
+# It is reloaded on change. A restart would forget what has been proven.
+apiVersion: v1
+kind: ConfigMap
+{{ include "stalewatch.metadata" $component }}
+data:
+  config.yaml: |
+    version: 1
+    {{- range $key := list "defaults" "profiles" "subjects" }}
+    {{- with index $values $key }}{{ dict $key . | toYaml | nindent 4 }}{{ end }}
+    {{- end }}
+---
+apiVersion: apps/v1
+kind: {{ ternary "StatefulSet" "Deployment" $sharded }}
+{{ include "stalewatch.metadata" $component }}
+spec:
+  replicas: {{ $values.shards }}
+  {{- if $sharded }}
+  serviceName: {{ $name }}
+  podManagementPolicy: Parallel
+  {{- end }}
+  selector:
+    matchLabels: {{- include "stalewatch.selector" $component | nindent 6 }}
+  template:
+    {{- include "stalewatch.pod" $component | nindent 4 }}
+      containers:
+        - {{ include "stalewatch.container" $component | indent 10 | trim }}
+          args:
+            - run
+            - --log.level={{ .Values.log.level }}
+            - --log.format={{ .Values.log.format }}
+            - --config.file=/etc/stalewatch/config/config.yaml
+            {{- if $sharded }}
+            - --shard.pod-name=$(POD_NAME)
+            - --shard.total={{ $values.shards }}
+            {{- end }}
+            {{- with .Values.clusterName }}
+            - {{ printf "--evidence.cluster=%s" . | quote }}
+            {{- end }}
+            {{- if $values.events }}
+            - --events.enabled
+            {{- end }}
+            {{- range $values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: 9976}
+          volumeMounts:
+            - {name: config, mountPath: /etc/stalewatch/config, readOnly: true}
+            {{- with $values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
+      volumes:
+        - name: config
+          configMap: {name: {{ $name }}}
+        {{- with $values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
+---
+apiVersion: v1
+kind: Service
+{{ include "stalewatch.metadata" $component }}
+spec:
+  # Each shard has series of its own, so each is scraped by its address.
+  clusterIP: None
+  selector: {{- include "stalewatch.selector" $component | nindent 4 }}
+  ports:
+    - {name: metrics, port: 9976, targetPort: metrics}
+---
+apiVersion: v1
+kind: ServiceAccount
+{{ include "stalewatch.metadata" $component }}
+{{- if $values.rbac.create }}
+{{- $rules := dict "" ($values.rbac.extraRules | default list) }}
+{{- range $values.subjects }}{{ include "stalewatch.subjectRights" (dict "root" $ "rules" $rules "subject" .) }}{{ end }}
+{{- if $values.events }}{{ include "stalewatch.grant" (list $rules .Release.Namespace "" "events" "create") }}{{ end }}
+{{ include "stalewatch.roles" (dict "root" . "component" "standalone" "name" (printf "%s-standalone" (include "stalewatch.globalname" .)) "account" $name "namespace" .Release.Namespace "rules" $rules) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,120 @@
+nameOverride: ""
+fullnameOverride: ""
+# Labels for every object.
+commonLabels: {}
+
+# Build the image from the Dockerfile and push it where your nodes can pull it.
+image:
+  repository: stalewatch
+  tag: "" # the chart's appVersion
+  digest: "" # sha256:..., which wins over the tag
+  pullPolicy: IfNotPresent
+# For the chart's own pods. A sidecar is pulled with the secrets of the pod that it joins.
+imagePullSecrets: []
+
+# The cluster's name in the evidence log.
+clusterName: ""
+log:
+  level: info
+  format: logfmt
+
+# The webhook that adds the sidecar to pods labelled stalewatch.io/inject: "true".
+injector:
+  enabled: true
+  replicas: 2
+  # Values for pods that lack an annotation, without the prefix: {max-staleness: 2m}.
+  defaults: {}
+  namespaceSelector: {}
+  timeoutSeconds: 5
+  port: 9443
+  certificate:
+    lifetime: 2160h
+    certManager:
+      enabled: false
+      # Such as {kind: ClusterIssuer, name: internal}. If empty, the chart makes a self-signed Issuer.
+      issuerRef: {}
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 128Mi}
+  extraArgs: []
+  podAnnotations: {}
+  podLabels: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {} # if empty, replicas prefer different nodes
+
+# Watches controllers from outside, and touches none of them.
+standalone:
+  enabled: false
+  # Above 1, the scopes are shared among the replicas of a StatefulSet.
+  shards: 1
+  # These three are the config file's. Spell resources as plural.group: the rights are derived from them.
+  defaults: {}
+  profiles: []
+  subjects:
+    - name: kube-controller-manager
+      profile: kube-controller-manager
+  # Write Kubernetes Events about episodes.
+  events: false
+  rbac:
+    create: true
+    # Cluster-wide rules beyond the derived ones, such as get on a controller's /metrics.
+    extraRules: []
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 256Mi}
+  extraArgs: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  podAnnotations: {}
+  podLabels: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+# A sidecar has the rights of its pod's service account. Each entry adds some to one account:
+#   - {serviceAccount: widgets, namespace: widgets-system, definitions: true, canary: true, events: true}
+sidecarRights: []
+
+# For the Prometheus Operator. "auto" makes the object if the cluster has its kind.
+# kube-prometheus-stack picks up only objects labelled release: <its release name>.
+podMonitor: # the sidecars
+  enabled: auto
+  labels: {}
+  interval: 30s
+  namespaces: [] # all
+  relabelings: []
+  metricRelabelings: []
+serviceMonitor: # the injector and standalone mode
+  enabled: auto
+  labels: {}
+  interval: 30s
+  relabelings: []
+  metricRelabelings: []
+prometheusRule:
+  enabled: auto
+  labels: {}
+  # Labels for every alert, to route by.
+  alertLabels: {}
+  # Names of alerts to leave out.
+  disabled: []
+  # The share of time for which a subject's caches should not be stale.
+  objective: 0.999
+
+# ConfigMaps for Grafana's dashboard sidecar.
+dashboards:
+  enabled: false
+  namespace: "" # the release's
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+# Limits who may connect to the chart's own pods. Pods with a sidecar are never selected, because a
+# first policy would cut off everything else that reaches them.
+networkPolicy:
+  enabled: false
+  # Peers, as in a policy's "from". An empty list admits everyone to that port.
+  metricsFrom: []
+  webhookFrom: []
