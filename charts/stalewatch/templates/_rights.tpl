@@ -79,7 +79,7 @@ Takes (list known-resources spelling).
 
 {{- $profile := dict }}
 {{- with $subject.profile }}
-  {{- $profile = get ($.root.Files.Get "profiles.json" | fromJson) (lower .) }}
+  {{- $profile = get ($.root.Files.Get "profiles.json" | fromJson) (lower .) | default dict }}
   {{- range $standalone.profiles }}{{ if eq (lower .name) (lower $subject.profile) }}{{ $profile = . }}{{ end }}{{ end }}
   {{- if not $profile }}{{ fail (printf "standalone: the subject %q has the unknown profile %q" $subject.name .) }}{{ end }}
 {{- end }}

@@ -33,7 +33,7 @@ func (o *Options) AddFlags(command *kingpin.CmdClause) {
 		PlaceHolder("NAME=VALUE").StringMapVar(&o.Defaults)
 }
 
-var imagePattern = regexp.MustCompile(`^[!-~]{1,1024}$`)
+var imagePattern = regexp.MustCompile(`^[!-~]+$`)
 
 // Check refuses options that would fail for every pod.
 func (o *Options) Check() error {

@@ -10,14 +10,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/exporter/internal/config"
 )
 
 const (
@@ -28,45 +24,50 @@ const (
 	maxValue = 4096
 )
 
-// setting is one annotation. Its value goes to flag, if it has one, once check has passed it.
+// setting is one annotation.
 type setting struct {
-	name, flag string
-	check      func(value string) error
-	// needs names a setting without which this one means nothing.
+	name string
+	// flag, if any, takes the value. A switch has none to take.
+	flag     string
+	isSwitch bool
+	// check is for what `stalewatch run` would not check, or not so strictly.
+	check func(value string) error
+	// needs names a switch without which this setting means nothing.
 	needs string
 }
 
 // known lists every annotation. None names an image, a file, an account or a remote address.
 func known() []setting {
 	return []setting{
-		{name: "subject", check: isSubject},
-		{name: "container", check: valid(validation.IsDNS1123Label)},
+		{name: "subject", check: isName},
+		{name: "container"},
 		{name: "port", check: isPort},
-		{name: "native-sidecar", check: isSwitch},
+		{name: "native-sidecar", isSwitch: true},
 		{name: "cpu-request", check: isQuantity("1m")},
 		{name: "cpu-limit", check: isQuantity("10m")},
 		{name: "memory-request", check: isQuantity("1Mi")},
 		{name: "memory-limit", check: isQuantity("48Mi")},
-		{name: "profile", flag: "profile", check: valid(validation.IsDNS1123Label)},
-		{name: "resources", flag: "resource", check: each(isResource)},
-		{name: "namespaces", check: each(valid(validation.IsDNS1123Label))},
-		{name: "selector", flag: "selector", check: parses(func(s string) (labels.Selector, error) { return labels.Parse(s) })},
-		{name: "field-selector", flag: "field-selector", check: parses(fields.ParseSelector)},
-		{name: "grace-period", flag: "grace-period", check: isDuration(0)},
-		{name: "max-staleness", flag: "max-staleness", check: isDuration(10 * time.Second)},
-		{name: "max-reconcile-lag", flag: "max-reconcile-lag", check: isDuration(time.Second)},
-		{name: "field-manager", flag: "status.field-manager", check: isSubject},
+		{name: "profile", flag: "profile"},
+		{name: "resources", flag: "resource"},
+		{name: "namespaces", flag: "namespace"},
+		{name: "selector", flag: "selector"},
+		{name: "field-selector", flag: "field-selector"},
+		{name: "grace-period", flag: "grace-period"},
+		{name: "max-staleness", flag: "max-staleness"},
+		{name: "max-reconcile-lag", flag: "max-reconcile-lag"},
+		{name: "field-manager", flag: "status.field-manager"},
 		{name: "metrics-url", flag: "controller.metrics-url", check: isLoopbackURL},
-		{name: "lease", flag: "lease", check: isLease},
-		{name: "tap", check: isSwitch},
-		{name: "tap-heal-after", flag: "tap.heal-after", check: isDuration(time.Second), needs: "tap"},
-		{name: "tap-relist-resumed", flag: "tap.relist-resumed", check: isSwitch, needs: "tap"},
-		{name: "hook", check: isSwitch},
-		{name: "canary", flag: "canary.enabled", check: isSwitch},
-		{name: "canary-interval", flag: "canary.interval", check: isDuration(time.Second), needs: "canary"},
-		{name: "canary-resource", flag: "canary.resource", check: isResource, needs: "canary"},
-		{name: "events", flag: "events.enabled", check: isSwitch},
-		{name: "cluster", flag: "evidence.cluster", check: isSubject},
+		{name: "lease", flag: "lease"},
+		{name: "tap", isSwitch: true},
+		{name: "tap-heal-after", flag: "tap.heal-after", needs: "tap"},
+		{name: "tap-relist-resumed", flag: "tap.relist-resumed", isSwitch: true, needs: "tap"},
+		{name: "hook", isSwitch: true},
+		{name: "canary", flag: "canary.enabled", isSwitch: true},
+		{name: "canary-interval", flag: "canary.interval", needs: "canary"},
+		{name: "canary-resource", flag: "canary.resource", needs: "canary"},
+		{name: "canary-labels", flag: "canary.label", needs: "canary"},
+		{name: "events", flag: "events.enabled", isSwitch: true},
+		{name: "cluster", flag: "evidence.cluster", check: isName},
 		{name: "log-level", flag: "log.level", check: oneOf("debug", "info", "warn", "error")},
 		{name: "log-format", flag: "log.format", check: oneOf("logfmt", "json")},
 	}
@@ -97,7 +98,7 @@ func readSettings(defaults, annotations map[string]string) (settings, error) {
 			return nil, fmt.Errorf("annotation %s%s is longer than %d bytes", prefix, name, maxValue)
 		}
 		s[name] = strings.TrimSpace(s[name])
-		if err := all[i].check(s[name]); err != nil {
+		if err := all[i].checkValue(s[name]); err != nil {
 			return nil, fmt.Errorf("annotation %s%s: %.60q: %w", prefix, name, s[name], err)
 		}
 	}
@@ -109,7 +110,41 @@ func readSettings(defaults, annotations map[string]string) (settings, error) {
 			delete(s, k.name)
 		}
 	}
-	return s, nil
+	return s, s.checkFlags()
+}
+
+func (k setting) checkValue(value string) error {
+	switch {
+	case k.isSwitch:
+		return oneOf("true", "false")(value)
+	case k.check != nil:
+		return k.check(value)
+	case strings.ContainsRune(value, 0):
+		return errors.New("no argument of a program can hold a NUL")
+	}
+	return nil
+}
+
+// checkFlags asks the code that the sidecar will start with, and words its answer in annotations.
+func (s settings) checkFlags() error {
+	own := maps.Clone(s)
+	for _, processWide := range []string{"events", "cluster", "log-level", "log-format"} {
+		delete(own, processWide)
+	}
+	flags := own.flags()
+	if s.on("tap") {
+		flags = append(flags, "--tap.listen-address=127.0.0.1:1", "--tap.dir="+runDir)
+	}
+	err := config.CheckFlags(flags)
+	if err == nil {
+		return nil
+	}
+	for _, k := range known() {
+		if rest, found := strings.CutPrefix(err.Error(), "--"+k.flag+":"); found {
+			return fmt.Errorf("annotation %s%s:%.300s", prefix, k.name, rest)
+		}
+	}
+	return fmt.Errorf("the %s annotations: %w", prefix, err)
 }
 
 // flags spells the settings that stand for flags of `stalewatch run`.
@@ -119,18 +154,15 @@ func (s settings) flags() []string {
 		value := s[k.name]
 		switch {
 		case k.flag == "" || value == "":
-		case k.isSwitch():
+		case k.isSwitch:
 			if s.on(k.name) {
 				flags = append(flags, "--"+k.flag)
 			}
-		case k.name == "resources":
+		case k.name == "resources" || k.name == "namespaces":
 			flags = append(flags, "--"+k.flag+"="+strings.Join(splitList(value), ","))
 		default:
 			flags = append(flags, "--"+k.flag+"="+value)
 		}
-	}
-	for _, namespace := range splitList(s["namespaces"]) {
-		flags = append(flags, "--namespace="+namespace)
 	}
 	if strings.HasPrefix(s["metrics-url"], "https:") {
 		// Controllers serve metrics with a self-signed certificate behind token authentication, and
@@ -140,43 +172,8 @@ func (s settings) flags() []string {
 	return flags
 }
 
-func (k setting) isSwitch() bool {
-	return k.name == "canary" || k.name == "events" || k.name == "tap-relist-resumed"
-}
-
 func splitList(value string) []string {
 	return strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r <= ' ' })
-}
-
-func each(check func(string) error) func(string) error {
-	return func(value string) error {
-		items := splitList(value)
-		if len(items) == 0 {
-			return errors.New("the list is empty")
-		}
-		for _, item := range items {
-			if err := check(item); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-}
-
-func valid(problems func(string) []string) func(string) error {
-	return func(value string) error {
-		if len(problems(value)) > 0 {
-			return errors.New("a name has at most 63 lower-case letters, digits and dashes")
-		}
-		return nil
-	}
-}
-
-func parses[T any](parse func(string) (T, error)) func(string) error {
-	return func(value string) error {
-		_, err := parse(value)
-		return err
-	}
 }
 
 func oneOf(choices ...string) func(string) error {
@@ -188,23 +185,11 @@ func oneOf(choices ...string) func(string) error {
 	}
 }
 
-func isSwitch(value string) error { return oneOf("true", "false")(value) }
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9][-A-Za-z0-9_.:/]*$`)
 
-func isResource(value string) error { return parses(kube.ParseSpelling)(value) }
-
-var subjectPattern = regexp.MustCompile(`^[A-Za-z0-9][-A-Za-z0-9_.:/]{0,252}$`)
-
-func isSubject(value string) error {
-	if !subjectPattern.MatchString(value) {
+func isName(value string) error {
+	if len(value) > 253 || !namePattern.MatchString(value) {
 		return errors.New("a name has at most 253 letters, digits and characters of -_.:/")
-	}
-	return nil
-}
-
-func isLease(value string) error {
-	namespace, name, _ := strings.Cut(value, "/")
-	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return errors.New("write namespace/name")
 	}
 	return nil
 }
@@ -214,15 +199,6 @@ func isPort(value string) error {
 		return errors.New("write a port from 1024 to 65535")
 	}
 	return nil
-}
-
-func isDuration(least time.Duration) func(string) error {
-	return func(value string) error {
-		if d, err := time.ParseDuration(value); err != nil || d < least {
-			return fmt.Errorf("write a duration of at least %s, such as 90s or 5m", least)
-		}
-		return nil
-	}
 }
 
 // quantityPattern leaves out exponents, which can take the parser minutes.
