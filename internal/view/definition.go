@@ -67,6 +67,8 @@ type Definition struct {
 	// Pinned is true if a manifest was given to compare with; PinDrift lists the differences, capped.
 	Pinned   bool
 	PinDrift []FieldChange
+	// MorePinDrift counts the differences from the pin that the cap left out.
+	MorePinDrift int
 
 	Changes    map[ChangeKind]uint64
 	Loosenings uint64
