@@ -34,20 +34,24 @@ route:
     - receiver: security
       matchers: ['cis_safeguard="8.9"']
 
-# Each rule names `subject`, since in standalone mode all subjects share one namespace.
+# Rules compare `subject` where they can, since in standalone mode all subjects share one namespace.
 inhibit_rules:
   # What follows from an outage. Proven staleness is never muted by one.
   - source_matchers: ['alertname="StalewatchReferenceBlind"']
-    target_matchers: ['alertname=~"Stalewatch(VerdictUnknown|CoverageGap|WatchErrorLoop|NoLeader)"']
+    target_matchers: ['alertname=~"StalewatchVerdictUnknown|StalewatchCoverageGap|StalewatchWatchErrorLoop|StalewatchNoLeader"']
     equal: [cluster, namespace, subject]
+
+  - source_matchers: ['alertname="StalewatchReferenceBlind"']
+    target_matchers: ['alertname="StalewatchInjectionScanFailing"']
+    equal: [cluster]
 
   - source_matchers: ['alertname="StalewatchIdentityStale"']
     target_matchers: ['alertname="StalewatchCacheStale"']
     equal: [cluster, namespace, subject]
 
   # What follows from a stale cache, which has already paged.
-  - source_matchers: ['alertname=~"Stalewatch(Identity|Cache)Stale"']
-    target_matchers: ['alertname=~"Stalewatch(CacheDivergent|ReconcileBehind|BudgetBurnFast|BudgetBurnSlow)"']
+  - source_matchers: ['alertname=~"StalewatchIdentityStale|StalewatchCacheStale"']
+    target_matchers: ['alertname=~"StalewatchCacheDivergent|StalewatchReconcileBehind|StalewatchBudgetBurnFast|StalewatchBudgetBurnSlow"']
     equal: [cluster, namespace, subject]
 
   - source_matchers: ['alertname="StalewatchNoLeader"']
@@ -59,7 +63,7 @@ inhibit_rules:
     equal: [cluster, namespace, subject]
 
   # The more specific finding about one definition.
-  - source_matchers: ['alertname=~"Stalewatch(SchemaLoosened|DanglingInformer)"']
+  - source_matchers: ['alertname=~"StalewatchSchemaLoosened|StalewatchDanglingInformer"']
     target_matchers: ['alertname="StalewatchCRDDrift"']
     equal: [cluster, namespace, subject, group, resource]
 

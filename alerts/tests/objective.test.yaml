@@ -1,0 +1,119 @@
+# The freshness objective and its burn rates.
+rule_files: [../objective.rules.yaml]
+evaluation_interval: 1m
+tests:
+  - name: two replicas and two stages burn once, across a counter reset
+    interval: 1m
+    input_series:
+      - series: stalewatch_verdict_seconds_total{cluster="eu", namespace="ops", pod="a", subject="shop", verdict="stale", resource="configmaps", stage="cached"}
+        values: 0x360 6+6x29 6+6x59 360x60
+      - series: stalewatch_verdict_seconds_total{cluster="eu", namespace="ops", pod="a", subject="shop", verdict="stale", resource="configmaps", stage="handled"}
+        values: 0x360 6+6x29 6+6x59 360x60
+      - series: stalewatch_verdict_seconds_total{cluster="eu", namespace="ops", pod="b", subject="shop", verdict="stale", resource="configmaps", stage="cached"}
+        values: 0x360 6+6x29 6+6x59 360x60
+      - series: stalewatch_verdict_seconds_total{cluster="eu", namespace="ops", pod="b", subject="shop", verdict="stale", resource="configmaps", stage="handled"}
+        values: 0x360 6+6x29 6+6x59 360x60
+    alert_rule_test:
+      - {eval_time: 365m, alertname: StalewatchBudgetBurnFast, exp_alerts: []}
+      - eval_time: 440m
+        alertname: StalewatchBudgetBurnFast
+        exp_alerts:
+          - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.11", nist_csf: DE.CM-09}
+            exp_annotations:
+              summary: A controller is spending its freshness budget fast.
+              description: "shop is stale 100 times as much as its objective allows. At this rate a 30-day budget lasts five days or less."
+              runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchBudgetBurnFast.md
+      - {eval_time: 490m, alertname: StalewatchBudgetBurnFast, exp_alerts: []}
+    promql_expr_test:
+      - expr: round(sum(subject:stalewatch_stale:ratio_rate5m), 0.001)
+        eval_time: 392m
+        exp_samples: [{labels: '{}', value: 0.1}]
+
+  - name: the burn follows the subject from pod to pod, and ends when its series vanish
+    interval: 1m
+    input_series:
+      - series: stalewatch_verdict_seconds_total{cluster="eu", namespace="ops", pod="a", subject="shop", verdict="stale", resource="configmaps", stage="cached"}
+        values: 0x360 6+6x39 stale
+      - series: stalewatch_verdict_seconds_total{cluster="eu", namespace="ops", pod="b", subject="shop", verdict="stale", resource="configmaps", stage="cached"}
+        values: _x398 0+6x42 stale
+    alert_rule_test:
+      - eval_time: 440m
+        alertname: StalewatchBudgetBurnFast
+        exp_alerts:
+          - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.11", nist_csf: DE.CM-09}
+            exp_annotations:
+              summary: A controller is spending its freshness budget fast.
+              description: "shop is stale 100 times as much as its objective allows. At this rate a 30-day budget lasts five days or less."
+              runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchBudgetBurnFast.md
+      - {eval_time: 480m, alertname: StalewatchBudgetBurnFast, exp_alerts: []}
+
+  - name: two replicas burn slowly, across a counter reset, until the series vanish
+    interval: 1m
+    input_series:
+      - series: stalewatch_verdict_seconds_total{cluster="eu", namespace="ops", pod="a", subject="shop", verdict="stale", resource="configmaps", stage="cached"}
+        values: 0+0.24x200 0.24+0.24x200 stale
+      - series: stalewatch_verdict_seconds_total{cluster="eu", namespace="ops", pod="b", subject="shop", verdict="stale", resource="configmaps", stage="cached"}
+        values: 0+0.24x200 0.24+0.24x200 stale
+    alert_rule_test:
+      - {eval_time: 60m, alertname: StalewatchBudgetBurnSlow, exp_alerts: []}
+      - eval_time: 400m
+        alertname: StalewatchBudgetBurnSlow
+        exp_alerts:
+          - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: info, cis_safeguard: "8.11", nist_csf: DE.CM-09}
+            exp_annotations:
+              summary: A controller is on course to miss its freshness objective.
+              description: "shop is stale 4.0 times as much as its objective allows. At this rate a 30-day budget runs out early."
+              runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchBudgetBurnSlow.md
+      - {eval_time: 770m, alertname: StalewatchBudgetBurnSlow, exp_alerts: []}
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertname="StalewatchBudgetBurnFast", alertstate="firing"}[770m])
+        eval_time: 770m
+        exp_samples: []
+
+  - name: a new subject is stale for 15 seconds soon after it starts
+    interval: 1m
+    input_series:
+      - series: stalewatch_verdict_seconds_total{cluster="eu", namespace="ops", pod="a", subject="shop", verdict="stale", resource="configmaps", stage="cached"}
+        values: _x400 0 0 15x120
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[520m])
+        eval_time: 520m
+        exp_samples: []
+
+  - name: unknown time, standby time and late reconciliation spend no budget
+    interval: 1m
+    input_series:
+      - series: stalewatch_verdict_seconds_total{cluster="eu", namespace="ops", pod="a", subject="shop", verdict="stale", resource="configmaps", stage="cached"}
+        values: 0x120
+      - series: stalewatch_verdict_seconds_total{cluster="eu", namespace="ops", pod="a", subject="shop", verdict="unknown", resource="configmaps", stage="cached"}
+        values: 0+60x120
+      - series: stalewatch_verdict_seconds_total{cluster="eu", namespace="ops", pod="b", subject="shop", verdict="standby", resource="configmaps", stage="cached"}
+        values: 0+60x120
+      - series: stalewatch_verdict_seconds_total{cluster="eu", namespace="ops", pod="a", subject="shop", verdict="stale", resource="configmaps", stage="reconciled"}
+        values: 0+60x120
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[120m])
+        eval_time: 120m
+        exp_samples: []
+
+  - name: the worst verdict of a stage hides the better ones
+    interval: 1m
+    input_series:
+      - series: stalewatch_verdict{cluster="eu", namespace="ops", pod="a", subject="shop", verdict="fresh", resource="configmaps", stage="cached"}
+        values: 1x9
+      - series: stalewatch_verdict{cluster="eu", namespace="ops", pod="a", subject="shop", verdict="unknown", resource="pods", stage="cached"}
+        values: 0 0 1x7
+      - series: stalewatch_verdict{cluster="eu", namespace="ops", pod="b", subject="shop", verdict="stale", resource="configmaps", stage="cached"}
+        values: 0x3 1x5
+      - series: stalewatch_verdict{cluster="eu", namespace="ops", pod="c", subject="shop", verdict="standby", resource="configmaps", stage="cached"}
+        values: 1x9
+    promql_expr_test:
+      - expr: sum(count_over_time(subject_stage:stalewatch_verdict:worst{verdict="fresh"}[1h]))
+        eval_time: 9m
+        exp_samples: [{labels: '{}', value: 2}]
+      - expr: sum(count_over_time(subject_stage:stalewatch_verdict:worst{verdict="unknown"}[1h]))
+        eval_time: 9m
+        exp_samples: [{labels: '{}', value: 2}]
+      - expr: sum(count_over_time(subject_stage:stalewatch_verdict:worst{verdict="stale"}[1h]))
+        eval_time: 9m
+        exp_samples: [{labels: '{}', value: 6}]
