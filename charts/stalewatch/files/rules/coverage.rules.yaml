@@ -124,6 +124,20 @@ groups:
             started with no stalewatch container.
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchInjectionMissed.md
 
+      - alert: StalewatchInjectionScanFailing
+        expr: max by (cluster, namespace) (stalewatch_injection_scan_successful) == 0
+        for: 30m
+        labels:
+          severity: info
+          cis_safeguard: "8.2"
+          nist_csf: DE.CM-09
+        annotations:
+          summary: The webhook cannot look for pods that missed injection.
+          description: >-
+            No replica of the webhook{{ with $labels.namespace }} in {{ . }}{{ end }} can list pods, so
+            StalewatchInjectionMissed cannot fire.
+          runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchInjectionScanFailing.md
+
       - alert: StalewatchEvidenceDropped
         expr: sum by (cluster, namespace) (increase(stalewatch_evidence_dropped_total[30m])) > 0
         labels:

@@ -8,6 +8,19 @@ groups:
       - record: stalewatch:freshness_objective:ratio
         expr: vector(0.999)
 
+      # One series for each stage, labelled with the worst verdict of any resource and replica. The
+      # Assurance dashboard counts its samples, so time with no sidecar is never taken for fresh.
+      - record: subject_stage:stalewatch_verdict:worst
+        expr: |
+          group by (cluster, namespace, subject, stage, verdict) (stalewatch_verdict{verdict="stale"} == 1)
+          or ignoring (verdict)
+          group by (cluster, namespace, subject, stage, verdict) (
+            stalewatch_verdict{verdict="unknown"} == 1
+            unless ignoring (verdict, cause) stalewatch_cause{cause=~"no_observed_generation|other_manager"}
+          )
+          or ignoring (verdict)
+          group by (cluster, namespace, subject, stage, verdict) (stalewatch_verdict{verdict="fresh"} == 1)
+
       # The subject's worst cache. The longer windows are built on this series rather than on the
       # counters, so that they survive the replacement of pods.
       - record: subject:stalewatch_stale:ratio_rate5m

@@ -1,0 +1,74 @@
+package main
+
+import "fmt"
+
+func fleet() board {
+	worst := worstVerdict(bySubject, inScope)
+	subjects := func(v verdict, title, description string) panel {
+		return panel{
+			title: title, description: description, unit: "none", empty: "no data", width: 8, height: 4,
+			draw:    count(v.colour()),
+			queries: []query{{expr: fmt.Sprintf("sum(%s == bool %d)", worst, v)}},
+		}
+	}
+	return board{
+		name: "fleet", title: "Fleet", from: "now-3h", refresh: "1m",
+		description: "Which controllers are stale and which are unknown, worst first.",
+		rows: []row{
+			{"Now", []panel{
+				subjects(stale, "Stale", "Subjects that provably lack a change, in any replica, resource or stage."),
+				subjects(unknown, "Unknown", "Subjects with nothing stale, and at least one view that cannot be judged."),
+				subjects(fresh, "Fresh", "Subjects whose every view is proven fresh, standby replicas aside."),
+				{
+					title:       "Subjects, worst first",
+					description: "The worst verdict of each subject. Its name opens the Controller dashboard.",
+					unit:        "none", width: 10, height: 10,
+					draw:    rows(column{name: "verdict", mappings: verdictMappings()}),
+					queries: []query{{expr: worst}},
+				},
+				{
+					title:       "Who is stale",
+					description: "Each stale view, with the likeliest cause and the age of the oldest change that it lacks.",
+					unit:        "s", empty: "none", width: 14, height: 10,
+					draw:    rows(column{name: "staleness", colours: steps(stale.colour())}),
+					queries: []query{{expr: withCause(`stalewatch_staleness_seconds{`+inScope+`}`, stale)}},
+				},
+				{
+					title:       "Alerts firing",
+					description: "Alerts of stalewatch that fire now, whether or not Alertmanager mutes them.",
+					unit:        "none", empty: "none", width: 10,
+					draw:    rows(column{name: "alerts"}),
+					queries: []query{{expr: `count by (` + bySubject + `, alertname, severity) (` + firing + `)`}},
+				},
+				{
+					title:       "Who is unknown",
+					description: "Each view that cannot be judged, with the reason and how much of the time range it has been unknown.",
+					unit:        "s", empty: "none", width: 14,
+					draw: rows(column{name: "time unknown", colours: steps(unknown.colour())}),
+					queries: []query{{expr: withCause(
+						`increase(stalewatch_verdict_seconds_total{`+inScope+`, verdict="unknown"}[$__range])`, unknown)}},
+				},
+			}},
+			{"Over time", []panel{
+				{
+					title:       "Worst verdict",
+					description: "The worst verdict of each subject. A gap is time with no sidecar, or no scrape.",
+					unit:        "none", width: 24, height: 10,
+					draw:    verdictTimeline(),
+					queries: []query{{worst, "{{cluster}} {{namespace}}/{{subject}}"}},
+				},
+				{
+					title:       "Staleness as a share of the limit",
+					description: "The worst measured view of each subject and stage. Above 100% it is stale. Unknown views are not measured.",
+					unit:        "percentunit", width: 24,
+					draw: linesWithLimit(),
+					queries: []query{{
+						measured(`max by (`+bySubject+`, stage) (stalewatch_staleness_seconds{`+inScope+`} / stalewatch_max_staleness_seconds{`+inScope+`})`,
+							bySubject+", stage", inScope+`, stage!="reconciled"`),
+						"{{cluster}} {{namespace}}/{{subject}} {{stage}}",
+					}},
+				},
+			}},
+		},
+	}
+}
