@@ -1,0 +1,86 @@
+# `make help` lists the targets. docs/testing.md explains them.
+SHELL := bash
+.SHELLFLAGS := -eu -o pipefail -c
+.NOTPARALLEL:
+.DEFAULT_GOAL := build
+
+TOOLS := $(shell hack/install-tools.sh --dir)
+export PATH := $(PATH):$(TOOLS)/bin
+
+GOTEST := $(CURDIR)/hack/gotest.sh
+GOLANGCI_LINT ?= golangci-lint
+OLDER_KUBERNETES ?= 1.30.3 1.33.4
+# The tests run binaries that the test cache knows nothing of, hence -count=1.
+E2E_FLAGS ?= -count=1 -timeout=20m
+
+.PHONY: help build demo tools test test-unit test-e2e test-deploy test-compat e2e-programs lint \
+	incidents bench soak generate dist clean
+
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-12s %s\n", $$1, $$2}'
+
+build: ## Build bin/stalewatch
+	CGO_ENABLED=0 go build -o bin/stalewatch .
+
+demo: ## Watch stalewatch catch a stalled watch and a lost delete; STAY=1 keeps it up
+	@echo "Building the demo. The first time, Go downloads and compiles Kubernetes' client: a few minutes."
+	@cd e2e && go build -buildvcs=false -ldflags='-s -w' -o ../bin/e2e/ ./cmd/demo
+	@bin/e2e/demo $(if $(STAY),-stay)
+
+tools: ## Install the outside programs that tests need, where an installer is at hand
+	@hack/install-tools.sh test
+
+test: tools test-unit test-e2e test-deploy ## Run all tests
+
+test-unit: ## Run the unit tests and fuzz seeds under the race detector
+	$(GOTEST) -race ./...
+	cd probe/hook && $(GOTEST) -race ./...
+	cd dashboards && $(GOTEST) ./...
+
+# Tests build what they need, but compiling beside them would disturb what they time. The flags are
+# those of rig.Build, which then finds everything up to date.
+e2e-programs:
+	go build -buildvcs=false -ldflags='-s -w' -o bin/e2e/stalewatch .
+	cd e2e && go build -buildvcs=false -ldflags='-s -w' -o ../bin/e2e/ ./cmd/...
+	cd e2e && go list -export -deps -test ./... >/dev/null
+
+test-e2e: e2e-programs ## Run the binary against a real API server
+	cd e2e && $(GOTEST) $(E2E_FLAGS) -p=2 $$(go list ./... | grep -v '/deploy$$')
+
+# A whole node takes the processors that the other packages need for their timings, so it runs alone.
+test-deploy: e2e-programs ## Run the image, chart and webhook on a real node (Linux, root)
+	cd e2e && $(GOTEST) $(E2E_FLAGS) ./deploy
+
+test-compat: e2e-programs ## Run the core tests on older versions of Kubernetes
+	@hack/install-tools.sh $(addprefix k8s-,$(OLDER_KUBERNETES))
+	cd e2e && for version in $(OLDER_KUBERNETES); do \
+		echo "Kubernetes $$version"; STALEWATCH_K8S=$$version $(GOTEST) $(E2E_FLAGS) ./core; \
+	done
+
+# The hook has its own client-go, which -race lets lint and tests compile once between them.
+lint: ## Run go vet and golangci-lint on every module
+	@hack/install-tools.sh lint
+	for module in . dashboards e2e; do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run ./...) || exit; done
+	cd probe/hook && export GOFLAGS="$$(go env GOFLAGS) -race" && go vet ./... && $(GOLANGCI_LINT) run ./...
+
+incidents: tools e2e-programs ## Play every incident and print the scoreboard; UPDATE=1 rewrites docs/incidents.md
+	@rm -rf bin/incidents && mkdir bin/incidents
+	-cd e2e && STALEWATCH_INCIDENTS=$(CURDIR)/bin/incidents $(GOTEST) $(E2E_FLAGS) -p=1 -run=Incident \
+		$$(grep -rl --include='*_test.go' 'incident\.Play' . | xargs -n1 dirname | sort -u)
+	@bin/e2e/incidents $(if $(UPDATE),-update docs/incidents.md) bin/incidents
+
+bench: tools e2e-programs ## Measure stalewatch beside its peers
+	cd e2e && go run ./bench $(BENCH_FLAGS)
+
+soak: tools e2e-programs ## Inject random faults for 20 minutes
+	cd e2e && go test ./soak -count=1 -v -timeout=40m -soak.duration=20m $(SOAK_FLAGS)
+
+generate: ## Rewrite the generated files
+	cd dashboards && go run .
+
+dist: ## Write binaries, the packaged chart and checksums to dist/; takes VERSION
+	@hack/install-tools.sh helm
+	hack/dist.sh
+
+clean: ## Remove what was built
+	rm -rf bin dist

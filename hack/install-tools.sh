@@ -1,0 +1,128 @@
+#!/usr/bin/env bash
+# Installs the outside programs that tests and lint need, and does nothing if they are there.
+#
+#   install-tools.sh test | lint | helm | gotestsum | k8s-VERSION ...
+#   install-tools.sh --dir       prints the folder that it installs into
+#
+# What cannot be installed is named, with the command that would do it. That is an error only under
+# CI=true: elsewhere the tests that need it are skipped.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+KUBERNETES=1.34.3
+HELM=4.2.0
+HELM3=3.19.0
+KUSTOMIZE=5.8.1
+GOLANGCI_LINT=2.12.2
+GOTESTSUM=1.13.0
+
+# The same folder as rig.ToolsDir.
+case $(uname) in
+Darwin) cache=$HOME/Library/Caches ;;
+*) cache=${XDG_CACHE_HOME:-$HOME/.cache} ;;
+esac
+dir=${STALEWATCH_TOOLS:-$cache/stalewatch}
+complete=true
+
+lacking() {
+	echo "Not installed: $1. To get it: $2" >&2
+	complete=false
+}
+
+have() { command -v "$1" >/dev/null; }
+
+# link PROGRAM NAME puts a program in $dir/bin, which the Makefile adds to PATH.
+link() {
+	if [[ -x $dir/$1 ]]; then
+		mkdir -p "$dir/bin"
+		ln -sf "../$1" "$dir/bin/$2"
+	fi
+}
+
+# conda_forge FOLDER PROGRAM PACKAGE...
+conda_forge() {
+	local prefix=$dir/$1 program=$2 installer
+	shift 2
+	[[ -x $prefix/bin/$program ]] && return
+	for installer in micromamba mamba conda; do
+		have $installer || continue
+		echo "Installing $* from conda-forge into $prefix"
+		$installer create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" >/dev/null && return
+	done
+	lacking "$*" "install micromamba, mamba or conda and run this again, or put $program on PATH"
+}
+
+# go_program NAME MODULE@VERSION
+go_program() {
+	local folder=$1-${2##*@v}
+	if [[ ! -x $dir/$folder/bin/$1 ]]; then
+		echo "Building $2 into $dir/$folder"
+		GOBIN=$dir/$folder/bin go install "$2" || lacking "$1" "go install $2"
+	fi
+	link "$folder/bin/$1" "$1"
+}
+
+# debian PACKAGE=PROGRAM_OR_FILE... installs only packages whose program is absent, and removes none.
+debian() {
+	local pair wanted=()
+	for pair; do
+		PATH=$PATH:/usr/sbin have "${pair#*=}" || [[ -e ${pair#*=} ]] || wanted+=("${pair%%=*}")
+	done
+	((${#wanted[@]})) || return 0
+	if have apt-get && ((EUID == 0)); then
+		echo "Installing ${wanted[*]} with apt-get"
+		apt-get update -qq &&
+			DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-remove --no-install-recommends "${wanted[@]}" >/dev/null &&
+			return
+	fi
+	lacking "${wanted[*]}" "sudo apt-get install ${wanted[*]} (Debian's names)"
+}
+
+npm_packages() {
+	[[ -d $1/node_modules ]] && return
+	have npm && (cd "$1" && npm ci --silent --ignore-scripts --no-audit --no-fund) && return
+	lacking "the JavaScript client" "install Node.js, and run npm ci in $1"
+}
+
+install() {
+	case $1 in
+	k8s-*) conda_forge "$1" kube-apiserver "kubernetes-server=${1#k8s-}" "kubernetes-client=${1#k8s-}" ;;
+	gotestsum) go_program gotestsum "gotest.tools/gotestsum@v$GOTESTSUM" ;;
+	helm)
+		conda_forge "helm-$HELM" helm "kubernetes-helm=$HELM"
+		link "helm-$HELM/bin/helm" helm
+		;;
+	lint)
+		conda_forge "golangci-lint-$GOLANGCI_LINT" golangci-lint "golangci-lint=$GOLANGCI_LINT"
+		link "golangci-lint-$GOLANGCI_LINT/bin/golangci-lint" golangci-lint
+		;;
+	test)
+		install "k8s-$KUBERNETES"
+		install helm
+		conda_forge "helm-$HELM3" helm "kubernetes-helm=$HELM3"
+		link "helm-$HELM3/bin/helm" helm3
+		conda_forge "kustomize-$KUSTOMIZE" kustomize "kustomize=$KUSTOMIZE"
+		debian prometheus=promtool prometheus-alertmanager=amtool \
+			python3-kubernetes=/usr/lib/python3/dist-packages/kubernetes \
+			containerd=containerd runc=runc containernetworking-plugins=/usr/lib/cni/bridge \
+			iptables=iptables iproute2=ip busybox-static=/usr/share/doc/busybox-static \
+			buildah=buildah util-linux=nsenter
+		for lock in $(find e2e -name node_modules -prune -o -name package-lock.json -print); do
+			npm_packages "$(dirname "$lock")"
+		done
+		;;
+	*)
+		echo "install-tools.sh: unknown set \"$1\"" >&2
+		exit 2
+		;;
+	esac
+}
+
+if [[ ${1:-} == --dir ]]; then
+	echo "$dir"
+	exit
+fi
+for set in "${@:-test}"; do
+	install "$set"
+done
+$complete || [[ ${CI:-} != true ]]
