@@ -1,0 +1,99 @@
+package incident
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// allowance is how long after the staleness limit a catch still counts.
+const allowance = 2 * time.Second
+
+// Load reads the records that tests left in dir.
+func Load(dir string) ([]Record, error) {
+	files, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	records := make([]Record, len(files))
+	for i, file := range files {
+		content, err := os.ReadFile(filepath.Join(dir, file.Name()))
+		if err != nil {
+			return nil, err
+		}
+		if err := json.Unmarshal(content, &records[i]); err != nil {
+			return nil, fmt.Errorf("%s: %w", file.Name(), err)
+		}
+	}
+	return records, nil
+}
+
+// Scoreboard renders every case as Markdown, misses included. The error names each case that was
+// not played, failed, or was caught late.
+func Scoreboard(records []Record) (string, error) {
+	records = slices.SortedFunc(slices.Values(records), func(a, b Record) int {
+		return cmp.Or(strings.Compare(a.Witness, b.Witness), strings.Compare(a.Test, b.Test))
+	})
+	var (
+		faults  = "| # | Fault | Witness | Finding | After | Its `/healthz` | Its own metrics |\n|---|---|---|---|--:|---|---|\n"
+		healthy = "| # | Healthy case | Witness | Outcome |\n|---|---|---|---|\n"
+		misses  []error
+		right   = map[bool]int{}
+		total   = map[bool]int{}
+	)
+	for _, e := range Catalogue() {
+		played := slices.DeleteFunc(slices.Clone(records), func(r Record) bool { return r.ID != e.ID })
+		if len(played) == 0 {
+			played = []Record{{}}
+		}
+		before := len(misses)
+		for i, r := range played {
+			if miss := r.miss(); miss != "" {
+				misses = append(misses, fmt.Errorf("incident %s: %s", e.ID, miss))
+				r.Finding = strings.TrimSpace("**MISS: " + miss + "** " + r.Finding)
+			}
+			id, title := e.ID, e.Title
+			if i > 0 {
+				id, title = "", ""
+			}
+			if e.Healthy() {
+				healthy += row(id, title, r.Witness, r.Finding)
+			} else {
+				faults += row(id, title, r.Witness, r.Finding, seconds(r.After), cmp.Or(r.Health, "n/a"), cmp.Or(r.Metrics, "n/a"))
+			}
+		}
+		total[e.Healthy()]++
+		if len(misses) == before {
+			right[e.Healthy()]++
+		}
+	}
+	return fmt.Sprintf("%d of %d faults caught; %d of %d healthy cases raised nothing.\n\n%s\n%s",
+		right[false], total[false], right[true], total[true], faults, healthy), errors.Join(misses...)
+}
+
+func (r Record) miss() string {
+	switch {
+	case r.Test == "":
+		return "not played"
+	case !r.Passed:
+		return r.Test + " failed"
+	case r.Limit > 0 && r.After > r.Limit+allowance:
+		return fmt.Sprintf("caught after %s, with a limit of %s", seconds(r.After), seconds(r.Limit))
+	}
+	return ""
+}
+
+func seconds(d time.Duration) string {
+	if d == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%.1f s", d.Seconds())
+}
+
+func row(cells ...string) string { return "| " + strings.Join(cells, " | ") + " |\n" }

@@ -1,0 +1,35 @@
+package incident
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestScoreboard(t *testing.T) {
+	for name, test := range map[string]struct {
+		change     func(first *Record)
+		head, miss string
+	}{
+		"all right":     {func(*Record) {}, "20 of 20 faults caught; 10 of 10", ""},
+		"not staleness": {func(r *Record) { r.After, r.Limit = time.Hour, 0 }, "20 of 20", ""},
+		"absent":        {func(r *Record) { r.ID = "2" }, "19 of 20", "not played"},
+		"failed":        {func(r *Record) { r.Passed = false }, "19 of 20", "TestIncident failed"},
+		"late":          {func(r *Record) { r.After += 100 * time.Millisecond }, "19 of 20", "caught after 12.1 s"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var records []Record
+			for _, e := range Catalogue() {
+				records = append(records, Record{ID: e.ID, Test: "TestIncident", Passed: true, After: 12 * time.Second, Limit: 10 * time.Second})
+			}
+			test.change(&records[0])
+			table, err := Scoreboard(records)
+			if !strings.HasPrefix(table, test.head) || !strings.Contains(table, test.miss) {
+				t.Errorf("want %q and %q in:\n%s", test.head, test.miss, table)
+			}
+			if (err != nil) != (test.miss != "") {
+				t.Errorf("error is %v, want one only for a miss", err)
+			}
+		})
+	}
+}
