@@ -8,12 +8,16 @@ import (
 	"net"
 	goruntime "runtime"
 	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
@@ -23,7 +27,7 @@ const benchObjects = 20_000
 
 // BenchmarkEvent sends the same events through an informer and one handler, with the hook and
 // without, in turns. It reports the medians over the rounds of what the hook adds: processor time of
-// the whole process, which includes reporting on a real socket, and the time from the watch to the
+// the whole process, which includes reporting on a real socket, and the median time from the watch to the
 // handler of an event that travels alone.
 func BenchmarkEvent(b *testing.B) {
 	for _, name := range []string{"typed", "unstructured"} {
@@ -40,28 +44,28 @@ func BenchmarkEvent(b *testing.B) {
 				delay = append(delay, hooked.oneByOne()-plain.oneByOne())
 			}
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(median(base), "plain-cpu-ns/event")
-			b.ReportMetric(median(cpu), "added-cpu-ns/event")
-			b.ReportMetric(median(delay), "added-delay-ns/event")
+			b.ReportMetric(float64(median(base)), "plain-cpu-ns/event")
+			b.ReportMetric(float64(median(cpu)), "added-cpu-ns/event")
+			b.ReportMetric(float64(median(delay)), "added-delay-ns/event")
 		})
 	}
 }
 
-func median(samples []time.Duration) float64 {
+func median(samples []time.Duration) time.Duration {
 	slices.Sort(samples)
-	return float64(samples[len(samples)/2])
+	return samples[len(samples)/2]
 }
 
 type subject struct {
 	b       *testing.B
 	shape   func() runtime.Object
 	watch   *watch.FakeWatcher
-	handled chan struct{}
+	handled chan time.Duration
 	version int
 }
 
 func newSubject(b *testing.B, shape func() runtime.Object, newInformer func(cache.ListerWatcher, runtime.Object, time.Duration, cache.Indexers) cache.SharedIndexInformer) *subject {
-	s := &subject{b: b, shape: shape, watch: watch.NewFake(), handled: make(chan struct{}, benchObjects)}
+	s := &subject{b: b, shape: shape, watch: watch.NewFake(), handled: make(chan time.Duration, benchObjects)}
 	informer := newInformer(pagedOnly{&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 			request(ctx, "/api/v1/configmaps")
@@ -69,30 +73,37 @@ func newSubject(b *testing.B, shape func() runtime.Object, newInformer func(cach
 		},
 		WatchFuncWithContext: func(context.Context, metav1.ListOptions) (watch.Interface, error) { return s.watch, nil },
 	}}, shape(), 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
-	addHandler(b, informer, func() { s.handled <- struct{}{} })
+	addHandler(b, informer, func() { s.handled <- time.Since(processStart) })
 	run(b, informer)
 	s.burst()
 	return s
 }
 
-// decoded prepares a round, because decoding costs the same on both sides and would only add noise.
-func (s *subject) decoded() []runtime.Object {
-	objects := make([]runtime.Object, benchObjects)
-	for i := range objects {
-		s.version++
-		objects[i] = decode(s.b, s.shape(), i, s.version, 200)
+// next stands in for the decoder, whose cost is the same on both sides and would only add noise.
+func (s *subject) next(i int) runtime.Object {
+	s.version++
+	namespace, name := strings.Clone("default"), "settings-"+strconv.Itoa(i)
+	uid, version := "0b6f6a0e-52a1-4f6c-9d0e-0000000"+strconv.Itoa(i), strconv.Itoa(s.version)
+	if u, ok := s.shape().(*unstructured.Unstructured); ok {
+		u.Object = map[string]any{
+			"apiVersion": "v1", "kind": "ConfigMap", "data": map[string]any{"config": name},
+			"metadata": map[string]any{"namespace": namespace, "name": name, "uid": uid, "resourceVersion": version},
+		}
+		return u
 	}
-	time.Sleep(2 * reportInterval)
-	goruntime.GC()
-	return objects
+	return &configMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(uid), ResourceVersion: version},
+		Data:       map[string]string{"config": name},
+	}
 }
 
 func (s *subject) burst() time.Duration {
-	objects, start := s.decoded(), s.cpu()
-	for _, o := range objects {
-		s.watch.Modify(o)
+	goruntime.GC()
+	start := s.cpu()
+	for i := range benchObjects {
+		s.watch.Modify(s.next(i))
 	}
-	for range objects {
+	for range benchObjects {
 		<-s.handled
 	}
 	time.Sleep(2 * reportInterval) // for the last report
@@ -100,12 +111,16 @@ func (s *subject) burst() time.Duration {
 }
 
 func (s *subject) oneByOne() time.Duration {
-	objects, start := s.decoded(), time.Now()
-	for _, o := range objects {
-		s.watch.Modify(o)
-		<-s.handled
+	goruntime.GC()
+	defer time.Sleep(2 * reportInterval)
+	delays := make([]time.Duration, benchObjects)
+	for i := range delays {
+		object := s.next(i)
+		sent := time.Since(processStart)
+		s.watch.Modify(object)
+		delays[i] = <-s.handled - sent
 	}
-	return time.Since(start) / benchObjects
+	return median(delays)
 }
 
 func (s *subject) cpu() time.Duration {

@@ -1,10 +1,10 @@
 package hook
 
 import (
+	"reflect"
 	"sync/atomic"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -61,6 +61,8 @@ func (h handler) OnAdd(obj any, isInInitialList bool) {
 
 func (h handler) OnUpdate(oldObj, newObj any) {
 	id, ok := identify(newObj)
+	// A resync passes the same object twice, and is no news.
+	ok = ok && (reflect.TypeOf(newObj).Kind() != reflect.Pointer || oldObj != newObj)
 	h.calls.Add(1)
 	h.next.OnUpdate(oldObj, newObj)
 	h.calls.Add(1)
@@ -80,12 +82,4 @@ func (h handler) OnDelete(obj any) {
 	if ok {
 		h.table.delete(id.key, id.version)
 	}
-}
-
-func identify(obj any) (identity, bool) {
-	meta, ok := obj.(metav1.Object)
-	if !ok {
-		return identity{}, false
-	}
-	return identity{keyOf(meta), string(meta.GetUID()), meta.GetResourceVersion()}, true
 }

@@ -22,7 +22,7 @@ type transport struct{ next http.RoundTripper }
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if owner, ok := req.Context().Value(trackerKey{}).(*tracker); ok && req.Method == http.MethodGet {
 		query := req.URL.Query()
-		owner.requested(scope{req.URL.Path, query.Get("labelSelector"), query.Get("fieldSelector")})
+		owner.requested(scope{req.URL.Path, query.Get("labelSelector"), query.Get("fieldSelector")}, query.Get("shardSelector") != "")
 	}
 	return t.next.RoundTrip(req)
 }

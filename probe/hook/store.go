@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -34,25 +33,31 @@ type storeTable struct {
 	sweeps   uint32
 }
 
-func newStoreTable(c clock) *storeTable { return &storeTable{table: newTable(c), sizer: newSizer()} }
+func newStoreTable(c clock) *storeTable {
+	return &storeTable{table: newTable(c), sizer: newSizer()}
+}
 
 func (t *storeTable) touch(obj any) {
-	meta, ok := obj.(metav1.Object)
+	id, ok := identify(obj)
 	if !ok || reflect.TypeOf(obj).Kind() != reflect.Pointer {
 		return
 	}
-	key := keyOf(meta)
+	slot := t.slot(id.key)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	r := t.records[key]
-	if r != nil && r.stored.object == obj {
+	r := t.records[slot]
+	if r == nil {
+		both := &struct {
+			r record
+			s stored
+		}{}
+		r, both.r.stored = &both.r, &both.s
+		t.records[slot] = r
+	} else if r.stored.object == obj {
 		t.suspect(r)
 		return
 	}
-	r = t.set(r, identity{key, string(meta.GetUID()), meta.GetResourceVersion()})
-	if r.stored == nil {
-		r.stored = &stored{}
-	}
+	t.set(r, id)
 	s := r.stored
 	s.object, s.leaving, s.deletedIn, s.sweep = obj, false, "", t.sweeps
 	if size, measured := t.sizer.size(obj); measured || !s.measured {
@@ -69,12 +74,12 @@ func (t *storeTable) suspect(r *record) {
 	}
 }
 
-func (t *storeTable) sawDeletion(meta metav1.Object) {
-	key, version := keyOf(meta), meta.GetResourceVersion()
+func (t *storeTable) sawDeletion(obj any) {
+	id, _ := identify(obj)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if r := t.records[key]; r != nil {
-		r.stored.deletedIn = version
+	if r := t.records[t.slot(id.key)]; r != nil {
+		r.stored.deletedIn = id.version
 	}
 }
 
@@ -127,7 +132,7 @@ func (t *storeTable) sweep(store cache.Store) int {
 			return len(keys)
 		}
 		for _, key := range chunk {
-			if r := t.records[splitKey(key)]; r != nil {
+			if r := t.records[t.slot(splitKey(key))]; r != nil {
 				r.stored.sweep = t.sweeps
 			}
 		}

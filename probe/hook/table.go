@@ -1,36 +1,10 @@
 package hook
 
 import (
-	"strings"
+	"hash/maphash"
 	"sync"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
-
-// objectKey keeps its parts apart, so that making one allocates nothing.
-type objectKey struct{ namespace, name string }
-
-func keyOf(meta metav1.Object) objectKey { return objectKey{meta.GetNamespace(), meta.GetName()} }
-
-func splitKey(key string) objectKey {
-	if namespace, name, ok := strings.Cut(key, "/"); ok {
-		return objectKey{namespace, name}
-	}
-	return objectKey{name: key}
-}
-
-func (k objectKey) String() string {
-	if k.namespace == "" {
-		return k.name
-	}
-	return k.namespace + "/" + k.name
-}
-
-type identity struct {
-	key          objectKey
-	uid, version string
-}
 
 // change is the latest state of one object, as it is reported.
 type change struct {
@@ -53,49 +27,58 @@ const maxBacklog = 10_000
 // table is what a store or a handler knows, and the part of that which the sidecar has not been told.
 type table struct {
 	clock clock
+	seed  maphash.Seed
 
 	mu      sync.Mutex
-	records map[objectKey]*record
+	records map[uint64]*record
 	version string // the highest seen since the view last moved backwards
 	// While following is false nothing is queued, and the next report is a snapshot.
 	following bool
 	queue     []*record
 }
 
-func newTable(c clock) *table { return &table{clock: c, records: map[objectKey]*record{}} }
+func newTable(c clock) *table {
+	return &table{clock: c, seed: maphash.MakeSeed(), records: map[uint64]*record{}}
+}
+
+// slot is a key's place in records. Comparing the keys themselves would read memory that has long
+// left the processor's cache, on every event. Among a million objects,
+// the chance that any two share a slot is 3 in 100 million.
+func (t *table) slot(key objectKey) uint64 { return maphash.Comparable(t.seed, key) }
 
 func (t *table) put(id identity) {
+	slot := t.slot(id.key)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.set(t.records[id.key], id)
+	r := t.records[slot]
+	if r == nil {
+		r = &record{}
+		t.records[slot] = r
+	}
+	t.set(r, id)
 }
 
 func (t *table) delete(key objectKey, version string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if r := t.records[key]; r != nil {
+	if r := t.records[t.slot(key)]; r != nil {
 		t.remove(r, version, t.clock())
 	}
 }
 
-// set updates r, or adds a record if r is nil. The caller holds mu.
-func (t *table) set(r *record, id identity) *record {
-	if r == nil {
-		r = &record{}
-		t.records[id.key] = r
-	} else if r.version == id.version && r.uid == id.uid {
-		return r
-	}
+// set gives r a new state. The caller holds mu.
+func (t *table) set(r *record, id identity) {
 	r.identity, r.at = id, t.clock()
 	t.changed(r)
-	return r
 }
 
 // remove leaves r in the queue alone. The caller holds mu.
 func (t *table) remove(r *record, version string, at time.Duration) {
-	delete(t.records, r.key)
+	delete(t.records, t.slot(r.key))
 	r.change = change{identity: identity{key: r.key, version: version}, at: at, gone: true}
-	r.stored = nil
+	if r.stored != nil {
+		*r.stored, r.stored = stored{}, nil
+	}
 	t.changed(r)
 }
 

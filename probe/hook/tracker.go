@@ -55,7 +55,7 @@ type tracker struct {
 	done     <-chan struct{}
 	scope    scope
 	unscoped bool // a request was answered, and never passed the transport
-	mixed    bool // requests were made for more than one scope
+	mixed    bool // its requests do not add up to one scope
 	replaced bool
 	lists    int
 	listedAt time.Duration
@@ -140,13 +140,13 @@ func (t *tracker) begin(ctx context.Context) context.Context {
 	return context.WithValue(ctx, trackerKey{}, t)
 }
 
-func (t *tracker) requested(s scope) {
+func (t *tracker) requested(s scope, sharded bool) {
 	t.mu.Lock()
 	first := t.scope == scope{}
 	if first {
 		t.scope = s
 	}
-	t.mixed = t.mixed || t.scope != s
+	t.mixed = t.mixed || t.scope != s || sharded
 	t.mu.Unlock()
 	if !first {
 		return
