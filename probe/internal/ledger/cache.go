@@ -267,3 +267,19 @@ func (c *Cache) Overrule(before time.Time) {
 		}
 	}
 }
+
+// Holds reports whether the subject is known to have an object at a version or later. With no
+// version it reports whether the subject has the object's current state, be that deleted.
+func (c *Cache) Holds(key, version string) bool {
+	if c.held == nil || c.ref == nil {
+		return false
+	}
+	held := c.held.Get(key)
+	if c.resumed && !Newer(held.Version, c.floor) {
+		return false
+	}
+	if version == "" {
+		return held == c.ref.objects.Get(key)
+	}
+	return Reached(held.Version, version)
+}
