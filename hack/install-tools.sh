@@ -78,10 +78,18 @@ debian() {
 	lacking "${wanted[*]}" "sudo apt-get install ${wanted[*]} (Debian's names)"
 }
 
-npm_packages() {
-	[[ -d $1/node_modules ]] && return
-	have npm && (cd "$1" && npm ci --silent --ignore-scripts --no-audit --no-fund) && return
-	lacking "the JavaScript client" "install Node.js, and run npm ci in $1"
+# The lock file is kept beside node_modules, to tell when it has changed.
+javascript_client() {
+	local source=e2e/tap/testdata folder=$dir/client-node
+	[[ -d $folder/node_modules ]] && cmp -s $source/package-lock.json "$folder/package-lock.json" && return
+	if have npm; then
+		echo "Installing the JavaScript client into $folder"
+		mkdir -p "$folder"
+		cp $source/package.json $source/package-lock.json "$folder"
+		(cd "$folder" && npm ci --silent --ignore-scripts --no-audit --no-fund) && return
+		rm -f "$folder/package-lock.json"
+	fi
+	lacking "the JavaScript client" "install Node.js 18 or later with npm, and run this again"
 }
 
 install() {
@@ -106,10 +114,8 @@ install() {
 			python3-kubernetes=/usr/lib/python3/dist-packages/kubernetes \
 			containerd=containerd runc=runc containernetworking-plugins=/usr/lib/cni/bridge \
 			iptables=iptables iproute2=ip busybox-static=/usr/share/doc/busybox-static \
-			buildah=buildah util-linux=nsenter
-		for lock in $(find e2e -name node_modules -prune -o -name package-lock.json -print); do
-			npm_packages "$(dirname "$lock")"
-		done
+			buildah=buildah util-linux=nsenter nodejs=node npm=npm
+		javascript_client
 		;;
 	*)
 		echo "install-tools.sh: unknown set \"$1\"" >&2

@@ -12,13 +12,13 @@ import (
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
 )
 
-const widgetDefinition = `
+const looseDefinition = `
 spec:
   group: %s
   scope: Namespaced
-  names: {plural: widgets, singular: widget, kind: Widget}
+  names: {plural: %s, kind: %s}
   versions:
-  - name: v1
+  - name: %s
     served: true
     storage: true
     subresources: {status: {}}
@@ -46,11 +46,18 @@ func (c *Cluster) Widgets(t rig.T) *Objects {
 // WidgetsIn is Widgets with a chosen group and namespace.
 func (c *Cluster) WidgetsIn(t rig.T, group, namespace string) *Objects {
 	t.Helper()
-	c.Definitions(t).CreateFrom("widgets."+group, fmt.Sprintf(widgetDefinition, group))
-	widgets := c.Objects(t, schema.GroupVersionResource{Group: group, Version: "v1", Resource: "widgets"}, "Widget", namespace)
-	widgets.change = `{"spec":{"size":%d}}`
-	c.AwaitServed(t, widgets.GroupVersionResource)
-	return widgets
+	return c.Define(t, schema.GroupVersionResource{Group: group, Version: "v1", Resource: "widgets"}, "Widget", namespace)
+}
+
+// Define installs a kind that is like Widget in all but name, and returns the writer for a namespace.
+func (c *Cluster) Define(t rig.T, resource schema.GroupVersionResource, kind, namespace string) *Objects {
+	t.Helper()
+	c.Definitions(t).CreateFrom(resource.GroupResource().String(),
+		fmt.Sprintf(looseDefinition, resource.Group, resource.Resource, kind, resource.Version))
+	objects := c.Objects(t, resource, kind, namespace)
+	objects.change = `{"spec":{"size":%d}}`
+	c.AwaitServed(t, resource)
+	return objects
 }
 
 // AwaitServed waits until a resource can be listed and is in discovery.

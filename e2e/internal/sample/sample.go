@@ -33,6 +33,8 @@ type Options struct {
 	WriteStatus bool
 	// TLS serves its pages over HTTPS, with this cluster's certificate. It is for ClientGo only.
 	TLS *cluster.Cluster
+	// Address is where it serves them. By default a free port is chosen.
+	Address string
 	// Unsynced returns as soon as it serves, without waiting for its caches.
 	Unsynced bool
 	// Flags are the program's other flags, such as --selector and --lease.
@@ -55,7 +57,10 @@ type Controller struct {
 // Start runs a controller as the given user, and returns when its caches have synced.
 func Start(t rig.T, as cluster.Access, o Options) *Controller {
 	t.Helper()
-	address := rig.Address(t)
+	address := o.Address
+	if address == "" {
+		address = rig.Address(t)
+	}
 	c := &Controller{t: t, URL: "http://" + address, awaited: "/readyz", client: &http.Client{Timeout: rig.Patience}}
 	args := []string{"--kubeconfig=" + as.Kubeconfig(t), "--listen=" + address, "--namespace=" + o.Watch[0].Namespace}
 	for _, w := range o.Watch {
