@@ -1,0 +1,149 @@
+package tap
+
+import (
+	"bytes"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/spec"
+)
+
+const (
+	keyFile  = "tap.key"
+	lifetime = 10 * 365 * 24 * time.Hour // longer than any pod's
+)
+
+// loadCertificate returns the serving certificate followed by its CA. A running subject goes on
+// trusting the CA that it read at its start, so both are kept across our restarts.
+func loadCertificate(cfg spec.Tap, ip netip.Addr, log *slog.Logger) (tls.Certificate, error) {
+	dir, dirMode := cfg.StateDir, fs.FileMode(0o700)
+	if dir == "" {
+		dir, dirMode = cfg.Dir, 0o755
+	}
+	if cfg.Dir == "" {
+		return tls.Certificate{}, errors.New("the tap needs a directory for ca.crt: set --tap.dir")
+	}
+	path := filepath.Join(dir, keyFile)
+	saved, err := os.ReadFile(path)
+	switch {
+	case err == nil:
+		kept, err := tls.X509KeyPair(saved, saved)
+		if err == nil && len(kept.Certificate) == 2 && kept.Leaf.VerifyHostname(ip.String()) == nil &&
+			time.Until(kept.Leaf.NotAfter) > 0 {
+			return kept, nil
+		}
+		log.Warn("The tap's saved certificate is damaged, expired or for another address, and is replaced: "+
+			"restart the controller, so that it reads the new ca.crt", "path", path)
+	case !errors.Is(err, fs.ErrNotExist):
+		return tls.Certificate{}, fmt.Errorf("read the tap's key: %w", err)
+	}
+	issued, err := issue(ip)
+	if err != nil {
+		return tls.Certificate{}, fmt.Errorf("make the tap's certificate: %w", err)
+	}
+	if err = os.MkdirAll(dir, dirMode); err == nil {
+		err = writeAtomically(path, issued, 0o600)
+	}
+	if err != nil {
+		return tls.Certificate{}, fmt.Errorf("save the tap's key: %w", err)
+	}
+	return tls.X509KeyPair(issued, issued)
+}
+
+// issue makes a CA, signs one certificate for loopback with it, and forgets the CA's key. The
+// subject trusts that CA for every host, and this way nobody can use it for another.
+func issue(ip netip.Addr) ([]byte, error) {
+	caKey, caErr := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err := errors.Join(caErr, err); err != nil {
+		return nil, err
+	}
+	from := time.Now().Add(-24 * time.Hour)
+	ca := &x509.Certificate{
+		Subject:   pkix.Name{CommonName: "stalewatch tap CA"},
+		NotBefore: from, NotAfter: from.Add(lifetime),
+		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
+		// Python verifies strictly, and wants the leaf to name its issuer's key.
+		SubjectKeyId: []byte(rand.Text()[:20]),
+	}
+	leaf := &x509.Certificate{
+		Subject:   pkix.Name{CommonName: "stalewatch tap"},
+		NotBefore: ca.NotBefore, NotAfter: ca.NotAfter,
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		DNSNames:    []string{"localhost"},
+		IPAddresses: slices.CompactFunc([]net.IP{net.IPv4(127, 0, 0, 1), ip.AsSlice(), net.IPv6loopback}, net.IP.Equal),
+	}
+	caDER, caErr := x509.CreateCertificate(rand.Reader, ca, ca, caKey.Public(), caKey)
+	leafDER, leafErr := x509.CreateCertificate(rand.Reader, leaf, ca, key.Public(), caKey)
+	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
+	return slices.Concat(certificatePEM(leafDER), certificatePEM(caDER),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})), errors.Join(caErr, leafErr, err)
+}
+
+func certificatePEM(der []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+}
+
+// publish fills the directory that the subject reads. ca.crt also holds the cluster's CA, for
+// clients that ignore the service host variables and so bypass the tap.
+func publish(cfg spec.Tap, certificate tls.Certificate, clusterCA []byte) error {
+	if err := os.MkdirAll(cfg.Dir, 0o755); err != nil {
+		return fmt.Errorf("make the tap's directory: %w", err)
+	}
+	if cfg.ServiceAccountDir != "" {
+		for _, name := range []string{"token", "namespace"} {
+			if err := link(filepath.Join(cfg.ServiceAccountDir, name), filepath.Join(cfg.Dir, name)); err != nil {
+				return fmt.Errorf("link the service account's %s into the tap's directory: %w", name, err)
+			}
+		}
+	}
+	ours := certificatePEM(certificate.Certificate[1])
+	bundle := slices.Concat(ours, bytes.ReplaceAll(clusterCA, ours, nil))
+	if err := writeAtomically(filepath.Join(cfg.Dir, "ca.crt"), bundle, 0o644); err != nil {
+		return fmt.Errorf("write the tap's ca.crt: %w", err)
+	}
+	return nil
+}
+
+// link replaces a link, and refuses to replace a file, which could be a real token.
+func link(target, path string) error {
+	if current, err := os.Readlink(path); err == nil {
+		if current == target {
+			return nil
+		}
+		if err := os.Remove(path); err != nil {
+			return err
+		}
+	}
+	return os.Symlink(target, path)
+}
+
+func writeAtomically(path string, content []byte, mode fs.FileMode) error {
+	file, err := os.CreateTemp(filepath.Dir(path), ".tap-*")
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	if err = errors.Join(err, file.Chmod(mode), file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	return nil
+}

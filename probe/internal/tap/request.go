@@ -1,0 +1,146 @@
+package tap
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/probe/internal/wire"
+)
+
+// maxURL bounds what is remembered of a request. Longer ones pass unobserved.
+const maxURL = 64 << 10
+
+// request is what a list or watch asks for.
+type request struct {
+	scope   kube.Scope
+	watch   bool
+	version string
+	page    string // the continue token
+	limited bool
+	// streaming is a watch that begins with the whole contents, and marks their end.
+	streaming bool
+	// snapshot is a watch that begins with the whole contents, marked or not.
+	snapshot   bool
+	singleName bool
+	// sharded requests are filtered in a way that a Scope cannot express.
+	sharded bool
+	// accept tells apart the informers of one scope, such as a typed and a metadata one.
+	accept string
+	// multiplexed requests share a connection, which a client keeps for as long as it runs.
+	multiplexed bool
+}
+
+// parseRequest reads a URL as the API server does, and reports whether it is a list or watch.
+func parseRequest(r *http.Request) (request, bool) {
+	if r.Method != http.MethodGet || len(r.URL.Path)+len(r.URL.RawQuery) > maxURL {
+		return request{}, false
+	}
+	scope, name, watchPath, ok := parsePath(r.URL.Path)
+	if !ok {
+		return request{}, false
+	}
+	query := r.URL.Query()
+	scope.Selector, scope.FieldSelector = query.Get("labelSelector"), query.Get("fieldSelector")
+	if name != "" {
+		scope.FieldSelector = "metadata.name=" + name
+	}
+	req := request{
+		scope:   scope.Canonical(),
+		watch:   watchPath || isTrue(query, "watch"),
+		version: query.Get("resourceVersion"),
+		page:    query.Get("continue"),
+		limited: query.Get("limit") != "" && query.Get("limit") != "0",
+		sharded: query.Get("shardSelector") != "",
+		accept:  r.Header.Get("Accept"),
+
+		multiplexed: r.ProtoMajor == 2,
+	}
+	req.streaming = req.watch && isTrue(query, "sendInitialEvents")
+	req.snapshot = req.streaming || (req.watch && !req.versioned() && !query.Has("sendInitialEvents"))
+	req.singleName = slices.ContainsFunc(strings.Split(req.scope.FieldSelector, ","), func(term string) bool {
+		return strings.HasPrefix(term, "metadata.name=")
+	})
+	return req, true
+}
+
+func parsePath(path string) (scope kube.Scope, name string, watch, ok bool) {
+	parts := strings.Split(strings.Trim(path, "/"), "/")
+	if slices.ContainsFunc(parts, func(part string) bool { return part == "" || part == "." || part == ".." }) {
+		return scope, "", false, false
+	}
+	switch {
+	case len(parts) > 2 && parts[0] == "api":
+		scope.Version, parts = parts[1], parts[2:]
+	case len(parts) > 3 && parts[0] == "apis":
+		scope.Group, scope.Version, parts = parts[1], parts[2], parts[3:]
+	default:
+		return scope, "", false, false
+	}
+	if watch = len(parts) > 1 && parts[0] == "watch"; watch {
+		parts = parts[1:]
+	}
+	if len(parts) > 2 && parts[0] == "namespaces" {
+		scope.Namespace, parts = parts[1], parts[2:]
+	}
+	if watch && len(parts) == 2 {
+		name, parts = parts[1], parts[:1]
+	}
+	scope.Resource = parts[0]
+	subresourceOfNamespace := scope.Group == "" && (scope.Resource == "status" || scope.Resource == "finalize")
+	return scope, name, watch, len(parts) == 1 && !subresourceOfNamespace && isLabel(scope.Resource) &&
+		isLabel(scope.Version) && (scope.Group == "" || isLabel(scope.Group))
+}
+
+// isLabel keeps text that no API server would serve out of metric labels and logs.
+func isLabel(text string) bool {
+	return len(text) <= 253 && !strings.ContainsFunc(text, func(c rune) bool {
+		return (c < 'a' || c > 'z') && (c < '0' || c > '9') && c != '-' && c != '.'
+	})
+}
+
+func isTrue(query url.Values, name string) bool {
+	value := query.Get(name)
+	return query.Has(name) && value != "0" && !strings.EqualFold(value, "false")
+}
+
+func (r *request) versioned() bool { return r.version != "" && r.version != "0" }
+
+// informerLike tells the requests of an informer from those of code that merely lists. Only
+// client-go's reflector gives a limit with version 0, where the server ignores it.
+func (r *request) informerLike() bool {
+	return r.watch || r.versioned() || (r.version == "0" && r.limited)
+}
+
+// reply is how the API server answered. The zero value is no answer.
+type reply struct {
+	code            int
+	contentType     string
+	gzip, websocket bool
+}
+
+func replyOf(resp *http.Response) reply {
+	r := reply{code: resp.StatusCode, contentType: resp.Header.Get("Content-Type")}
+	r.websocket = r.code == http.StatusSwitchingProtocols && strings.EqualFold(resp.Header.Get("Upgrade"), "websocket")
+	switch encoding := resp.Header.Get("Content-Encoding"); encoding {
+	case "", "identity":
+	case "gzip":
+		r.gzip = true
+	default:
+		r.contentType = ""
+	}
+	return r
+}
+
+func (r reply) accepted() bool { return r.code == http.StatusOK || r.websocket }
+
+// socketContentType is the encoding of a WebSocket watch, whose reply has no header to name it.
+func socketContentType(accept string) string {
+	preferred, _, _ := strings.Cut(accept, ",")
+	if wire.EncodingOf(preferred) == wire.Protobuf || strings.Contains(preferred, "cbor") {
+		return preferred
+	}
+	return "application/json"
+}

@@ -1,0 +1,169 @@
+package tap
+
+import (
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+)
+
+const (
+	// maxCalls caps the lists and watches under observation at once. Others still pass.
+	maxCalls = 4096
+	// exitWindow is how close together the last watch and the last connection of a process that exits
+	// are closed.
+	exitWindow = 2 * time.Second
+	// restartGap separates a restart from a client that has one connection for each request, and
+	// drops a watch only to list again.
+	restartGap = time.Second
+)
+
+// traffic is what the forwarding half knows: which calls are open, and whether the subject is
+// there. Its lock is in the request path, so nothing slow happens under it.
+type traffic struct {
+	budget budget
+
+	mu       sync.Mutex
+	calls    map[kube.Scope][]*call
+	open     int
+	sequence uint64
+	closed   bool
+	doomed   map[resumption]time.Time
+	presence
+	connections int
+	dropped     time.Time // when the client last closed a watch
+}
+
+// presence describes the subject's process.
+type presence struct {
+	seen bool
+	// gone is since when the process seems to have exited.
+	gone time.Time
+	// process counts restarts, and started is the time of the last.
+	process int
+	started time.Time
+	// missed counts the calls that passed unobserved.
+	missed int
+}
+
+type resumption struct {
+	scope   kube.Scope
+	version string
+}
+
+func (t *traffic) connectionChanged(_ net.Conn, state http.ConnState) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch state {
+	case http.StateNew:
+		t.connections++
+	case http.StateActive:
+		t.seen = true
+	case http.StateHijacked:
+		t.connections-- // a WebSocket watch shows as an open call instead
+	case http.StateClosed:
+		t.connections--
+		t.noteExit(time.Now())
+	}
+}
+
+// noteExit is called when a connection or a watch has closed, which happens in either order.
+func (t *traffic) noteExit(now time.Time) {
+	if t.connections > 0 || !t.gone.IsZero() || now.Sub(t.dropped) > exitWindow {
+		return
+	}
+	for _, calls := range t.calls {
+		if slices.ContainsFunc(calls, func(c *call) bool { return !c.received.Load() }) {
+			return
+		}
+	}
+	t.gone = now
+}
+
+// begin admits a call for observation, and has observe started unless the tap is closed.
+func (t *traffic) begin(c *call, observe func()) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed || t.open >= maxCalls {
+		t.missed++
+		return false
+	}
+	if !t.gone.IsZero() {
+		// A process that goes on from a version is the one that was there before.
+		if afresh := !c.watch || c.snapshot; afresh && (c.multiplexed || c.began.Sub(t.gone) >= restartGap) {
+			t.process, t.started = t.process+1, c.began
+		}
+		t.gone, t.dropped = time.Time{}, time.Time{}
+	}
+	t.open++
+	t.sequence++
+	c.sequence, c.process = t.sequence, t.process
+	t.calls[c.scope] = append(t.calls[c.scope], c)
+	observe()
+	return true
+}
+
+// retire forgets a call that has been observed to its end.
+func (t *traffic) retire(c *call, dropped bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.open--
+	if t.calls[c.scope] = slices.DeleteFunc(t.calls[c.scope], func(o *call) bool { return o == c }); len(t.calls[c.scope]) == 0 {
+		delete(t.calls, c.scope)
+	}
+	if dropped {
+		t.dropped = c.endedAt
+		t.noteExit(time.Now())
+	}
+}
+
+// before returns the calls of c's scope that began earlier, and are not fully observed.
+func (t *traffic) before(c *call) []*call {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(t.calls[c.scope]), func(o *call) bool { return o.sequence >= c.sequence })
+}
+
+func (t *traffic) subject() presence {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.presence
+}
+
+// close admits no more calls, and returns those that are open.
+func (t *traffic) close() (open []*call) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.closed = true
+	for _, calls := range t.calls {
+		open = append(open, calls...)
+	}
+	return open
+}
+
+// doom has the next watch from this version answered with 410.
+func (t *traffic) doom(r resumption, now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for old, since := range t.doomed {
+		if now.Sub(since) > longestBackoff {
+			delete(t.doomed, old)
+		}
+	}
+	t.doomed[r] = now
+}
+
+func (t *traffic) takeDoom(req request) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := resumption{req.scope, req.version}
+	since, doomed := t.doomed[r]
+	if req.snapshot || !doomed {
+		return false
+	}
+	delete(t.doomed, r)
+	return time.Since(since) <= longestBackoff
+}
