@@ -109,7 +109,7 @@ func (c *Collector) collectDefinition(out series, d *view.Definition) {
 		out.add(c.crdDrift, d.Drift.Seconds())
 	}
 	if d.Pinned {
-		out.add(c.crdPinDrift, bit(len(d.PinDrift) > 0))
+		out.add(c.crdPinDrift, float64(len(d.PinDrift)+d.MorePinDrift))
 	}
 }
 

@@ -74,6 +74,6 @@ func newFamilies() families {
 	f.crdDriftKnown = add("crd_drift_known", "Whether it can be told if the subject has followed a definition change.", resourceLabels)
 	f.crdLoosened = add("crd_loosened", "Whether the definition is looser than the one that the subject last followed, or than its pin.", resourceLabels)
 	f.crdLoosenings = add("crd_loosenings_total", "Definition changes that admit something that was refused before.", resourceLabels)
-	f.crdPinDrift = add("crd_pin_drift", "Whether the definition differs materially from its pinned manifest. Absent without a pin.", resourceLabels)
+	f.crdPinDrift = add("crd_pin_drift", "Material differences between the definition and its pinned manifest. Absent without a pin.", resourceLabels)
 	return f
 }

@@ -126,7 +126,7 @@ func (b builder) definition(d *view.Definition) *Definition {
 	field := func(f view.FieldChange) Field { return Field(f) }
 	out := &Definition{
 		Source: d.Source, Up: d.Up, Loosened: d.Loosened, Detail: b.private(d.Detail),
-		Pinned: d.Pinned, PinDrift: convert(d.PinDrift, field),
+		Pinned: d.Pinned, PinDrift: convert(d.PinDrift, field), MorePinDrift: d.MorePinDrift,
 		Changes: convert(d.Recent, func(c view.DefinitionChange) Change {
 			return Change{
 				Time: c.Time.UTC(), Kinds: c.Kinds, Manager: c.Manager, Loosening: c.Loosening,

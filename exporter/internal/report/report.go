@@ -100,6 +100,7 @@ type Definition struct {
 	Detail       string                `json:"detail,omitempty"`
 	Pinned       bool                  `json:"pinned"`
 	PinDrift     []Field               `json:"pinDrift,omitempty"`
+	MorePinDrift int                   `json:"morePinDrift,omitempty"`
 	Changes      []Change              `json:"changes,omitempty"` // newest first
 }
 

@@ -85,13 +85,13 @@ func (t terminal) findings(r Resource) {
 		switch v.Verdict {
 		case view.Stale:
 			t.line("%s is stale at %s, %s behind%s", r.Name(), v.Stage, v.Behind(), after(": ", v.Divergence()))
-			t.line("  Cause:     %s%s", v.Explanation, after(" ", v.Detail))
+			t.why(v)
 			t.line("  Remedy:    %s", v.Remedy)
 			t.objects(v)
 			t.line("")
 		case view.Unknown:
-			t.line("%s is unknown at %s", r.Name(), v.Stage)
-			t.line("  Why:       %s%s", v.Explanation, after(" ", v.Detail))
+			t.line("%s is unknown%s", r.Name(), v.At())
+			t.why(v)
 			t.line("  Next step: %s", v.NextStep)
 			t.line("")
 		}
@@ -100,11 +100,21 @@ func (t terminal) findings(r Resource) {
 	for _, c := range r.Changes() {
 		notes = append(notes, c.Time.Format(time.RFC3339)+" "+c.Sentence())
 	}
+	if d := r.Definition; d != nil && d.Detail != "" && (len(notes) > 0 || !d.Up) {
+		notes = append(notes, d.Detail)
+	}
 	for _, note := range notes {
 		t.line("%s: %s", r.Name(), note)
 	}
 	if len(notes) > 0 {
 		t.line("")
+	}
+}
+
+func (t terminal) why(v View) {
+	t.line("  Why:       %s", v.Explanation)
+	if v.Detail != "" {
+		t.line("  Detail:    %s", v.Detail)
 	}
 }
 

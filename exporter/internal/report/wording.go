@@ -91,6 +91,9 @@ func (r Resource) Warnings() []string {
 	for _, f := range d.PinDrift {
 		warnings = append(warnings, "The definition differs from its pin: "+f.String())
 	}
+	if d.MorePinDrift > 0 {
+		warnings = append(warnings, fmt.Sprintf("The definition differs from its pin in %s.", plural(d.MorePinDrift, "more place")))
+	}
 	return warnings
 }
 
@@ -133,6 +136,14 @@ func (c Change) Sentence() string {
 
 // Action is the remedy or the next step.
 func (v View) Action() string { return v.Remedy + v.NextStep }
+
+// At says " at" and the stage, or nothing for a view without one.
+func (v View) At() string {
+	if v.Stage == view.StageNone {
+		return ""
+	}
+	return " at " + string(v.Stage)
+}
 
 // Behind is the staleness, or a dash where it was not measured.
 func (v View) Behind() string {
