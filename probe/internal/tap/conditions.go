@@ -148,7 +148,7 @@ func (t *tracker) conditionOf(s *scope, i *informer, now time.Time) condition {
 func (t *tracker) idleCondition(s *scope, i *informer, now time.Time) condition {
 	// Within half the limit nothing can turn stale, so that long any client may take to come back.
 	overdue := now.Sub(i.ended) > t.sink.Limits(s.Scope).MaxStaleness/2
-	tried := s.tries.last.After(i.ended) && (s.tries.informerLike > 1 || s.tries.failing)
+	tried := !s.tries.last.Before(i.ended) && (s.tries.informerLike > 1 || s.tries.failing)
 	trying := tried && s.tries.ongoing(now) || slices.ContainsFunc(s.syncing, func(c *call) bool { return c.informerLike() })
 
 	c := condition{Cause: view.CauseNotReopened}
@@ -183,7 +183,7 @@ func (t *tracker) discard(s *scope, i *informer, now time.Time) bool {
 	if i.watch != nil {
 		return false
 	}
-	if s.tries.failing && s.tries.last.After(i.ended) {
+	if s.tries.failing && !s.tries.last.Before(i.ended) {
 		i.code = s.tries.code
 	}
 	unserved := i.condition.Stopped && i.code == http.StatusNotFound && !t.sink.Named(s.Scope)
