@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -10,13 +11,21 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/stalewatch/stalewatch/e2e/internal/sample/held"
 )
 
 // controller holds the informers, and the faults that they can be given.
 type controller struct {
-	start  func(context.Context) error
-	events atomic.Int64
+	// start makes an informer for each of resources, in order, and again for each selector.
+	start     func(context.Context) error
+	resources []schema.GroupVersionResource
+	events    atomic.Int64
 	// gate is nil while handlers may run, and otherwise is closed to release them.
 	gate atomic.Pointer[chan struct{}]
 
@@ -101,6 +110,17 @@ func (c *controller) writeState(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprintf(w, `{"objects":%d,"events":%d}`+"\n", objects, c.events.Load())
 }
 
+// writeCache shows the stores under the resource that each was made for.
+func (c *controller) writeCache(w http.ResponseWriter, _ *http.Request) {
+	contents := held.Cache{}
+	for i, informer := range c.kept() {
+		for _, object := range informer.GetStore().List() {
+			contents.Add(c.resources[i%len(c.resources)].Resource, object.(metav1.Object))
+		}
+	}
+	_ = json.NewEncoder(w).Encode(contents) // the caller notices a short reply
+}
+
 func (c *controller) serve(ctx context.Context, address string) error {
 	if address == "" {
 		<-ctx.Done()
@@ -108,7 +128,10 @@ func (c *controller) serve(ctx context.Context, address string) error {
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /state", c.writeState)
+	mux.HandleFunc("GET /cache", c.writeCache)
+	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{}))
 	for pattern, action := range map[string]func(*http.Request) error{
+		"GET /healthz":      func(*http.Request) error { return nil },
 		"GET /readyz":       func(*http.Request) error { return c.ready() },
 		"POST /block":       func(*http.Request) error { return c.setGate(new(make(chan struct{}))) },
 		"POST /unblock":     func(*http.Request) error { return c.setGate(nil) },

@@ -36,7 +36,7 @@ func run() error {
 		flags      = flag.NewFlagSet("hooked", flag.ExitOnError)
 		kubeconfig = flags.String("kubeconfig", "", "path of a kubeconfig (default: in-cluster)")
 		client     = flags.String("client", "runtime", "runtime (a controller-runtime manager), or a client-go factory: typed, dynamic or metadata")
-		listen     = flags.String("listen", "", "address for /readyz, /state and the faults (default: off)")
+		listen     = flags.String("listen", "", "address for /healthz, /readyz, /metrics, /state, /cache and the faults (default: off)")
 		s          scope
 		selectors  []string
 	)
@@ -71,7 +71,7 @@ func run() error {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	c := &controller{}
+	c := &controller{resources: s.resources}
 	c.start = func(ctx context.Context) error {
 		for _, s.selector = range selectors {
 			var err error

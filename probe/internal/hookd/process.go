@@ -1,0 +1,165 @@
+package hookd
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+const (
+	// silenceLimit is six missed heartbeats, and well under the least staleness limit: what the hook
+	// fails to tell us turns unknown before it could be held against the subject.
+	silenceLimit = 3 * time.Second
+	// wakeTime lets a process that was frozen read the events that waited for it.
+	wakeTime = 2 * time.Second
+	// readmitInterval is how often a view that the scope cap kept out asks again.
+	readmitInterval = 30 * time.Second
+)
+
+const firstReport = "the hook's first report is still arriving"
+
+// errResync ends a connection in order to get snapshots, with which the next one begins.
+var errResync = errors.New("a view needs a snapshot")
+
+// process is one run of the subject.
+type process struct {
+	id   string
+	sink sink
+	// start is the zero of its clock on ours: the earliest that any of its messages implies, which is
+	// that of the message that was delayed least.
+	start   time.Time
+	session int // 0 while it is not connected
+	views   map[uint64]*reported
+
+	reported  bool      // this session has completed a report
+	asOf      time.Time // of the last complete report
+	wakeEnd   time.Time
+	readmitAt time.Time
+	unscoped  int
+}
+
+func newProcess(id string, start time.Time, to sink) *process {
+	return &process{id: id, start: start, sink: to, views: map[uint64]*reported{}}
+}
+
+// begin starts a session, or with 0 ends one. The caches stay, so that a reconnection does not
+// restart the clock of a difference.
+func (p *process) begin(session int) {
+	p.session, p.reported = session, false
+	for _, v := range p.views {
+		v.opened, v.snapshot = false, nil
+	}
+}
+
+// local puts a reading of the process's clock on ours.
+func (p *process) local(at micros, now time.Time) time.Time {
+	if implied := now.Add(-at.duration()); implied.Before(p.start) {
+		p.start = implied
+	}
+	return p.start.Add(at.duration())
+}
+
+func (p *process) tick(m *message, now time.Time) error {
+	if !p.reported {
+		// A session's first report is complete, so whatever it left out has gone.
+		for id, v := range p.views {
+			if !v.opened {
+				p.closeView(id)
+			}
+		}
+	}
+	if !p.asOf.IsZero() && now.Sub(p.asOf) > silenceLimit {
+		p.wakeEnd = now.Add(wakeTime)
+	}
+	p.reported, p.asOf, p.unscoped = true, p.local(m.At, now), m.Unscoped
+	if now.Before(p.readmitAt) {
+		return nil
+	}
+	p.readmitAt = now.Add(readmitInterval)
+	var resync error
+	for _, v := range p.views {
+		if v.capped && v.admit() {
+			resync = errResync
+		}
+	}
+	return resync
+}
+
+func (p *process) apply(m *message, now time.Time) error {
+	switch m.Type {
+	case "open":
+		return p.open(m)
+	case "state", "snapshot", "objects", "synced", "relists", "failures", "close":
+	default:
+		return nil // from a newer library
+	}
+	v := p.views[m.View]
+	if v == nil || !v.opened {
+		return fmt.Errorf("%w: %s for a view that is not open", errProtocol, m.Type)
+	}
+	if m.Type == "close" {
+		p.closeView(m.View)
+		return nil
+	}
+	return v.apply(m, func(at micros) time.Time { return p.local(at, now) })
+}
+
+func (p *process) open(m *message) error {
+	scope, ok := m.scope()
+	stage := view.Stage(m.Stage)
+	v := p.views[m.View]
+	switch {
+	case v == nil && len(p.views) >= maxViews:
+		return fmt.Errorf("%w: more than %d stores and handlers", errProtocol, maxViews)
+	case v == nil:
+		v = &reported{sink: p.sink, scope: scope, stage: stage, unscoped: !ok}
+		p.views[m.View] = v
+	case v.opened || v.scope != scope || v.stage != stage:
+		return fmt.Errorf("%w: a view's number is in use", errProtocol)
+	}
+	v.open()
+	return nil
+}
+
+// review tells each cache its condition, and returns that of the process.
+func (p *process) review(now time.Time) status {
+	var silence string
+	switch {
+	case p.session == 0:
+		silence = "the hooked process has disconnected"
+	case !p.reported:
+		silence = firstReport
+	case now.Sub(p.asOf) > silenceLimit || now.Before(p.wakeEnd):
+		silence = "the hook's reports are late: the subject or stalewatch is frozen or short of CPU"
+	}
+	unscoped, scoped := p.unscoped, false
+	for _, v := range p.views {
+		v.review(silence)
+		if !v.unscoped {
+			scoped = true
+		} else if v.stage == view.StageCached {
+			unscoped++
+		}
+	}
+	switch {
+	case silence != "":
+		return status{detail: silence}
+	case unscoped > 0:
+		return status{scoped, fmt.Sprintf("informers left out because their scope is unknown: %d; wrap the rest.Config with hook.Transport", unscoped)}
+	default:
+		return status{up: true}
+	}
+}
+
+func (p *process) closeView(id uint64) {
+	p.views[id].close()
+	delete(p.views, id)
+}
+
+func (p *process) close() {
+	for id := range p.views {
+		p.closeView(id)
+	}
+}

@@ -1,0 +1,167 @@
+package hookd
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+)
+
+var errSuperseded = errors.New("the process has a newer connection")
+
+// subject is every process that reports on one socket: usually one, and two around a restart.
+type subject struct {
+	sink sink
+	log  *slog.Logger
+	now  func() time.Time
+
+	mu        sync.Mutex
+	processes []*process // in the order in which they first connected
+	sessions  int
+	refusal   string // the last one, until a report gets through
+	warnedAt  time.Time
+	status    status
+}
+
+type status struct {
+	up     bool
+	detail string
+}
+
+func newSubject(to sink, log *slog.Logger, now func() time.Time) *subject {
+	s := &subject{sink: to, log: log, now: now}
+	s.review()
+	return s
+}
+
+// serve reads one connection to its end.
+func (s *subject) serve(conn io.ReadWriter) {
+	if err := s.read(conn); errors.Is(err, errProtocol) {
+		s.refuse(conn, err)
+	}
+}
+
+func (s *subject) read(conn io.ReadWriter) error {
+	in := newReader(conn)
+	hello, err := in.next()
+	if err != nil {
+		return err
+	}
+	if err := hello.checkHello(); err != nil {
+		return err
+	}
+	if err := json.NewEncoder(conn).Encode(reply{Type: "welcome", Protocol: protocol}); err != nil {
+		return err
+	}
+	p, session := s.connect(hello)
+	defer s.disconnect(p, session)
+	for {
+		m, err := in.next()
+		if err != nil {
+			return err
+		}
+		if err := s.apply(p, session, m); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *subject) refuse(conn io.Writer, reason error) {
+	_ = json.NewEncoder(conn).Encode(reply{Type: "refusal", Reason: reason.Error()}) // a courtesy to the peer's log
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.refusal = reason.Error()
+	// A refused hook tries again twice a second.
+	if now := s.now(); now.Sub(s.warnedAt) > time.Minute {
+		s.warnedAt = now
+		s.log.Warn("Refused a connection to the hook's socket", "err", reason)
+	}
+	s.reviewLocked()
+}
+
+func (s *subject) connect(hello *message) (p *process, session int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.now()
+	if i := slices.IndexFunc(s.processes, func(p *process) bool { return p.id == hello.Process }); i >= 0 {
+		p = s.processes[i]
+	} else {
+		p = newProcess(hello.Process, now.Add(-hello.At.duration()), s.sink)
+		s.processes = append(s.processes, p)
+		s.sink.SetStarted(p.start)
+		s.log.Info("A hooked process connected", "uptime", hello.At.duration().Round(time.Second))
+	}
+	s.sessions++
+	p.begin(s.sessions)
+	s.reviewLocked()
+	return p, s.sessions
+}
+
+func (s *subject) disconnect(p *process, session int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p.session == session {
+		p.begin(0)
+		s.reviewLocked()
+	}
+}
+
+func (s *subject) apply(p *process, session int, m *message) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p.session != session {
+		return errSuperseded
+	}
+	if m.Type != "tick" {
+		return p.apply(m, s.now())
+	}
+	if err := p.tick(m, s.now()); err != nil {
+		return err
+	}
+	s.reviewLocked()
+	return nil
+}
+
+// review notices silence, which no message announces.
+func (s *subject) review() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reviewLocked()
+}
+
+func (s *subject) reviewLocked() {
+	// A process that is gone stays, unknown, until a later one shows that the subject has restarted.
+	for i := len(s.processes) - 2; i >= 0; i-- {
+		if p := s.processes[i]; p.session == 0 {
+			p.close()
+			s.processes = slices.Delete(s.processes, i, i+1)
+		}
+	}
+	next := status{detail: "no process has connected; is the hook built in, and is STALEWATCH_HOOK_SOCKET set?"}
+	for i, p := range s.processes {
+		if own := p.review(s.now()); i == 0 || next.up {
+			next = own
+		}
+	}
+	if next.up {
+		s.refusal = ""
+	} else if s.refusal != "" {
+		next.detail = s.refusal
+	}
+	if next != s.status {
+		s.status = next
+		s.sink.SetUp(next.up, next.detail)
+	}
+}
+
+func (s *subject) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, p := range s.processes {
+		p.close()
+	}
+	s.processes = nil
+}
