@@ -81,6 +81,15 @@ type socketBody struct {
 	conn io.Writer
 }
 
+func (s *socketBody) Read(p []byte) (int, error) {
+	n, err := s.body.Read(p)
+	const closeFrameSize = 4 // with a status and no reason, as the API server sends it
+	if n >= closeFrameSize && p[n-closeFrameSize] == finalFrame|opClose && p[n-closeFrameSize+1] == 2 && !s.hungUp.Load() {
+		s.call.dismissed.Store(true)
+	}
+	return n, err
+}
+
 func (s *socketBody) Write(p []byte) (int, error) {
 	if len(p) > 0 && p[0] == finalFrame|opClose {
 		s.hungUp.Store(true)

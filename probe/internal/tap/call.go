@@ -41,6 +41,8 @@ type call struct {
 	received atomic.Bool
 	// expired asks the forwarding half to end the watch with 410.
 	expired atomic.Bool
+	// dismissed is set by the server's WebSocket close frame. Whatever the client does next is its answer.
+	dismissed atomic.Bool
 
 	finishOnce sync.Once
 	ended      chan struct{}
@@ -72,6 +74,9 @@ func (c *call) answer(r reply) {
 func (c *call) finish(by ending) {
 	c.finishOnce.Do(func() {
 		c.received.Store(true)
+		if c.dismissed.Load() {
+			by = byServer
+		}
 		c.endedAt, c.endedBy = time.Now(), by
 		close(c.ended)
 		c.queue.close()
@@ -91,12 +96,14 @@ func (c *call) expire() {
 
 // outlasts waits until the call is d old, and reports whether it was still open then.
 func (c *call) outlasts(d time.Duration) bool {
-	timer := time.NewTimer(time.Until(c.began.Add(d)))
-	defer timer.Stop()
+	return !c.endsWithin(time.Until(c.began.Add(d))) || c.endedAt.Sub(c.began) >= d
+}
+
+func (c *call) endsWithin(d time.Duration) bool {
 	select {
 	case <-c.ended:
-		return c.endedAt.Sub(c.began) >= d
-	case <-timer.C:
 		return true
+	case <-time.After(d):
+		return false
 	}
 }

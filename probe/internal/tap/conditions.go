@@ -86,7 +86,7 @@ func (t *tracker) review(now time.Time) {
 	switch {
 	case !subject.seen:
 		t.sink.SetUp(false, "no request has come through the tap")
-	case t.subjectGone(now):
+	case t.subjectGone(now) && subject.connections == 0:
 		t.sink.SetUp(false, detailGone)
 	default:
 		t.sink.SetUp(true, "")

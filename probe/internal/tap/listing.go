@@ -125,6 +125,9 @@ func (s *scope) origin(c *call) (*informer, *listing) {
 	if l != nil {
 		return s.lastIdle(c), l
 	}
+	if nearest != nil && nearest.accept != c.accept {
+		return nil, nil // another informer's, which we do not know
+	}
 	return nearest, nil
 }
 

@@ -18,7 +18,7 @@ const (
 	// decode a streaming list drops it sooner.
 	settle = 2 * time.Second
 	// An unmarked snapshot is taken to be complete after this pause, or this long in all.
-	snapshotPause, longestSnapshot = time.Second, 30 * time.Second
+	snapshotPause, longestSnapshot = 500 * time.Millisecond, 4 * time.Second
 	// singleNameAge is how long a watch of one name must last to be more than a wait for that object.
 	singleNameAge = 5 * time.Second
 	// closeDelay is how much later than the client's next request we may learn that it closed a watch.
@@ -62,7 +62,8 @@ func (t *tracker) follow(c *call) bool {
 // reports whether any other is still open.
 func (t *tracker) catchUp(c *call) (othersOpen bool) {
 	for _, earlier := range t.traffic.before(c) {
-		if earlier.received.Load() {
+		// One whose last bytes the client does not take would hold us up for ever.
+		if earlier.received.Load() && earlier.endsWithin(maxBacklog) {
 			<-earlier.observed
 		} else {
 			othersOpen = true
@@ -133,16 +134,17 @@ type watcher struct {
 func (t *tracker) observeWatch(c *call) (dropped bool) {
 	othersOpen := t.catchUp(c)
 	if c.singleName && !t.expects(c) && !c.outlasts(singleNameAge) {
+		t.waited(c)
 		return false
 	}
 	w := &watcher{tracker: t, call: c, version: c.version}
 	if c.snapshot {
-		w.snapshot, w.version = &listing{contents: ledger.NewTable(), began: c.began, at: time.Now(), informerLike: true}, ""
+		w.snapshot, w.version = &listing{contents: ledger.NewTable(), began: c.began, at: time.Now(), informerLike: c.streaming}, ""
 		if !c.streaming {
 			w.adoptAt(time.Now().Add(settle))
 		}
 	} else {
-		if othersOpen && !t.continues(c) && c.outlasts(time.Since(c.began)+closeDelay) {
+		if othersOpen && !t.continues(c) && !c.endsWithin(closeDelay) {
 			t.catchUp(c)
 		}
 		w.informer = t.attach(c, nil)
@@ -166,6 +168,8 @@ func (t *tracker) observeWatch(c *call) (dropped bool) {
 		// The client may yet resume from it.
 		w.snapshot.version = w.version
 		t.listed(c, w.snapshot)
+	} else if w.snapshot != nil && dropped && c.streaming {
+		t.cutShort(c)
 	}
 	if c.expired.Load() && !c.whole {
 		t.traffic.doom(resumption{c.scope, w.version}, time.Now())

@@ -86,7 +86,7 @@ func (t *observingTransport) RoundTrip(r *http.Request) (*http.Response, error) 
 			c.expire()
 		}
 		context.AfterFunc(ctx, func() { b.source.Close() })
-		unhook := context.AfterFunc(t.running, cancel)
+		unhook := context.AfterFunc(t.running, func() { c.end(byServer) })
 		context.AfterFunc(ctx, func() { unhook() })
 	}
 	c.answer(answer)

@@ -163,6 +163,13 @@ func (t *tracker) refused(c *call) {
 	}
 }
 
+// waited takes a short watch of one name, which shows that the list before it was no informer's.
+func (t *tracker) waited(c *call) {
+	s := t.enter(c)
+	defer t.mu.Unlock()
+	s.tries, s.listings = tries{}, nil
+}
+
 // cutShort takes a list that did not reach its end.
 func (t *tracker) cutShort(c *call) {
 	s := t.enter(c)
@@ -250,9 +257,7 @@ func (t *tracker) detach(c *call, i *informer, o outcome) {
 	switch {
 	case o.code != 0 || o.broken:
 		t.failed(s, c, o.code)
-	case i == nil && c.snapshot && o.version == "":
-		s.tries.add(true)
-	case i != nil && !o.dropped:
+	case i != nil:
 		s.tries = tries{}
 	}
 	if i != nil {

@@ -195,6 +195,18 @@ func TestInformersThatNeverSync(t *testing.T) {
 			})
 			b.after(0, "unsynced forbidden")
 		},
+		"streaming lists are dropped half way": func(b *bench) {
+			repeat(func() { b.get(streamingList, http.StatusOK).send(event("ADDED", "a@1")).drop() })
+			b.after(0, "unsynced never_synced")
+		},
+		"waits for one name are no informer": func(b *bench) {
+			const one = "&fieldSelector=metadata.name%3Da"
+			repeat(func() {
+				b.list(firstList+one, "5", "a@1")
+				b.get("watch=1&resourceVersion=5"+one, http.StatusOK).drop()
+			})
+			b.after(0, "")
+		},
 		"one failure is no informer": func(b *bench) {
 			b.get(firstList, http.StatusForbidden).end()
 			b.after(time.Second, "")

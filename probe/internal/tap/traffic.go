@@ -33,13 +33,13 @@ type traffic struct {
 	closed   bool
 	doomed   map[resumption]time.Time
 	presence
-	connections int
-	dropped     time.Time // when the client last closed a watch
+	dropped time.Time // when the client last closed a watch
 }
 
 // presence describes the subject's process.
 type presence struct {
-	seen bool
+	seen        bool
+	connections int
 	// gone is since when the process seems to have exited.
 	gone time.Time
 	// process counts restarts, and started is the time of the last.
