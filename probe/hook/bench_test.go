@@ -130,3 +130,27 @@ func (s *subject) cpu() time.Duration {
 	}
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
+
+// BenchmarkMemory reports the heap that the hook keeps for each object of a store with one handler.
+func BenchmarkMemory(b *testing.B) {
+	const objects = 100_000
+	s := &subject{shape: shapes["typed"]}
+	held := make([]runtime.Object, objects)
+	for i := range held {
+		held[i] = s.next(i)
+	}
+	var added float64
+	for b.Loop() {
+		before, r := heapInUse(), newReporter(time.Now())
+		store, handled := newStoreTable(r.clock), newTable(r.clock)
+		for _, o := range held {
+			id, _ := identify(o)
+			store.touch(o)
+			handled.put(id)
+		}
+		added = heapInUse() - before
+		goruntime.KeepAlive([]*table{store.table, handled})
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(added/objects, "added-B/object")
+}

@@ -114,14 +114,14 @@ func TestSidecarAbsentThenDeafThenRestarted(t *testing.T) {
 
 func TestBacklogGivesWayToASnapshot(t *testing.T) {
 	table := newTable(func() time.Duration { return 0 })
-	table.take(nil)
+	table.snapshot()
 	for i := range 2 * maxBacklog {
 		key := objectKey{name: strconv.Itoa(i)}
 		table.put(identity{key, "u", "1"})
 		table.delete(key, "2")
 	}
 	table.put(identity{objectKey{name: "kept"}, "u", "3"})
-	if changes, snapshot, _ := table.take(nil); !snapshot || len(changes) != 1 {
+	if changes, _, snapshot := table.snapshot(); !snapshot || len(changes) != 1 {
 		t.Errorf("got %d changes, snapshot %t", len(changes), snapshot)
 	}
 }

@@ -20,7 +20,7 @@ type session struct {
 	told     map[*view]*told
 	tickedAt time.Duration
 	ticked   bool
-	buffer   []change
+	buffer   [128]change
 }
 
 type told struct {
@@ -96,16 +96,15 @@ func (s *session) reportView(v *view, status status, now time.Duration) {
 }
 
 func (s *session) reportObjects(v *view) {
-	changes, snapshot, version := v.table.take(s.buffer[:0])
-	if snapshot {
-		s.out.send(message{Type: "snapshot", View: v.id})
+	contents, version, needed := v.table.snapshot()
+	if !needed {
+		v.table.drain(s.buffer[:], func(changes []change) { s.out.sendObjects(v.id, changes) })
+		return
 	}
-	s.out.sendObjects(v.id, changes)
-	if snapshot {
-		s.out.send(message{Type: "synced", View: v.id, Version: version, At: s.reporter.clock().Microseconds()})
-	} else if cap(changes) <= maxBacklog {
-		s.buffer = changes
-	}
+	takenAt := s.reporter.clock()
+	s.out.send(message{Type: "snapshot", View: v.id})
+	s.out.sendObjects(v.id, contents)
+	s.out.send(message{Type: "synced", View: v.id, Version: version, At: takenAt.Microseconds()})
 }
 
 func (s *session) reportCounts(id uint64, c counts) {

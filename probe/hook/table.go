@@ -2,6 +2,7 @@ package hook
 
 import (
 	"hash/maphash"
+	"slices"
 	"sync"
 	"time"
 )
@@ -110,25 +111,35 @@ func (t *table) listed(version string, first bool) {
 	}
 }
 
-// take appends to buffer what the sidecar lacks: the changes since the last call, or else everything.
-func (t *table) take(buffer []change) (changes []change, snapshot bool, version string) {
+// snapshot returns the whole contents if the sidecar needs them, and from then on queues changes.
+func (t *table) snapshot() (contents []change, version string, needed bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.following {
-		t.following = true
-		changes = make([]change, 0, len(t.records))
-		for _, r := range t.records {
-			changes = append(changes, r.change)
+	if t.following {
+		return nil, "", false
+	}
+	t.following = true
+	contents = make([]change, 0, len(t.records))
+	for _, r := range t.records {
+		contents = append(contents, r.change)
+	}
+	return contents, t.version, true
+}
+
+// drain passes the queued changes to send, a bufferful at a time and with the lock let go.
+func (t *table) drain(buffer []change, send func([]change)) {
+	t.mu.Lock()
+	queue := t.queue
+	t.queue = make([]*record, 0, len(queue))
+	t.mu.Unlock()
+	for chunk := range slices.Chunk(queue, len(buffer)) {
+		t.mu.Lock()
+		for i, r := range chunk {
+			r.queued, buffer[i] = false, r.change
 		}
-		return changes, true, t.version
+		t.mu.Unlock()
+		send(buffer[:len(chunk)])
 	}
-	for _, r := range t.queue {
-		r.queued = false
-		buffer = append(buffer, r.change)
-	}
-	clear(t.queue)
-	t.queue = t.queue[:0]
-	return buffer, false, t.version
 }
 
 // unfollow stops queueing, because nobody is listening.
