@@ -3,7 +3,6 @@ package inject
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -65,8 +64,11 @@ func (f *finder) visit(text json.RawMessage, at splice.Path, implied typeMeta) e
 	if t.Kind == "" {
 		t = implied
 	}
-	if itemKind, isList := strings.CutSuffix(t.Kind, "List"); isList {
-		return f.visitItems(text, at, typeMeta{t.APIVersion, itemKind})
+	// A custom kind may end in "List" too.
+	itemKind, isList := strings.CutSuffix(t.Kind, "List")
+	item := typeMeta{t.APIVersion, itemKind}
+	if _, ofWorkloads := templatePath(item); isList && (ofWorkloads || itemKind == "") {
+		return f.visitItems(text, at, item)
 	}
 	object, err := Decode[struct {
 		Metadata Metadata `json:"metadata"`
@@ -106,12 +108,15 @@ func (f *finder) visitItems(text json.RawMessage, at splice.Path, implied typeMe
 	list, err := Decode[struct {
 		Items []json.RawMessage `json:"items"`
 	}](text)
+	if err != nil {
+		return err
+	}
 	for i, item := range list.Items {
-		if err = errors.Join(err, f.visit(item, at.Key("items").Index(i), implied)); err != nil {
-			break
+		if err := f.visit(item, at.Key("items").Index(i), implied); err != nil {
+			return fmt.Errorf("item %d: %w", i+1, err)
 		}
 	}
-	return err
+	return nil
 }
 
 // lookUp returns nil if the path leads nowhere.
