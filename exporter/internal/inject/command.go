@@ -9,6 +9,8 @@ import (
 	"os"
 
 	"github.com/alecthomas/kingpin/v2"
+
+	"github.com/stalewatch/stalewatch/exporter/internal/inject/splice"
 )
 
 // maxFile bounds one input file.
@@ -43,13 +45,10 @@ func (r *rewriter) run(files []string, stdin io.Reader, stdout, stderr io.Writer
 	if err := r.options.Check(); err != nil {
 		return err
 	}
-	var out []byte
+	var texts [][]byte
 	for _, name := range files {
-		if name == "" || name == "-" { // kingpin reads a lone dash as an empty argument
-			name = ""
-		}
 		file, err := readFile(name, stdin)
-		if name == "" {
+		if isStdin(name) {
 			name = "standard input"
 		}
 		if err != nil {
@@ -64,10 +63,10 @@ func (r *rewriter) run(files []string, stdin io.Reader, stdout, stderr io.Writer
 			fmt.Fprintf(stderr, "%s: %s\n", name, note)
 		}
 		r.notes = nil
-		if marked && len(out) == 0 && !r.kustomize {
+		if marked && len(files) == 1 && !r.kustomize {
 			text = append([]byte(byteOrderMark), text...)
 		}
-		out = join(out, text, len(files) > 1)
+		texts = append(texts, text)
 	}
 	switch {
 	case r.workloads == 0:
@@ -75,12 +74,18 @@ func (r *rewriter) run(files []string, stdin io.Reader, stdout, stderr io.Writer
 	case !r.undo && r.options.Image == DefaultImage():
 		fmt.Fprintf(stderr, "the sidecar's image is %s: pass --image if your nodes know it by another name\n", r.options.Image)
 	}
-	_, err := stdout.Write(out)
+	out, err := splice.Join(texts)
+	if err == nil {
+		_, err = stdout.Write(out)
+	}
 	return err
 }
 
+// isStdin allows for kingpin, which reads a lone dash as an empty argument.
+func isStdin(name string) bool { return name == "" || name == "-" }
+
 func readFile(name string, stdin io.Reader) ([]byte, error) {
-	if name != "" {
+	if !isStdin(name) {
 		file, err := os.Open(name)
 		if err != nil {
 			return nil, errors.Unwrap(err)
@@ -96,17 +101,4 @@ func readFile(name string, stdin io.Reader) ([]byte, error) {
 		return nil, fmt.Errorf("it is larger than %d MiB: split it", maxFile>>20)
 	}
 	return toUTF8(text)
-}
-
-// join puts a separator between files. JSON that starts the output gets one too, or kubectl would
-// take everything for a stream of JSON.
-func join(out, next []byte, several bool) []byte {
-	if len(out) > 0 && !bytes.HasSuffix(out, []byte("\n")) {
-		out = append(out, '\n')
-	}
-	isJSON := bytes.HasPrefix(bytes.TrimSpace(next), []byte("{"))
-	if several && len(next) > 0 && !bytes.HasPrefix(next, []byte("---")) && (len(out) > 0 || isJSON) {
-		out = append(out, "---\n"...)
-	}
-	return append(out, next...)
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
@@ -49,6 +50,34 @@ func Split(file []byte) ([]Document, error) {
 		start, line = end, line+bytes.Count(document.Text, []byte("\n"))
 	}
 	return documents, nil
+}
+
+// Join makes one file of several. JSON alone stays a stream of JSON. Among YAML, each JSON value is
+// written anew as a document, because YAML lacks some of JSON's escapes.
+func Join(files [][]byte) ([]byte, error) {
+	mixed := slices.ContainsFunc(files, func(file []byte) bool { return jsonEnds(file) == nil })
+	var out []byte
+	for _, file := range files {
+		if len(out) > 0 && !bytes.HasSuffix(out, []byte("\n")) {
+			out = append(out, '\n')
+		}
+		start, ends := 0, jsonEnds(file)
+		if mixed && ends == nil && len(out) > 0 && len(file) > 0 && !bytes.HasPrefix(file, []byte("---")) {
+			out = append(out, "---\n"...)
+		}
+		if !mixed || ends == nil {
+			out = append(out, file...)
+			continue
+		}
+		for _, end := range ends {
+			value, err := reformat(file[start:end])
+			if err != nil {
+				return nil, err
+			}
+			out, start = append(append(out, "---\n"...), value...), end
+		}
+	}
+	return out, nil
 }
 
 // jsonEnds returns where each value ends if the file is a stream of JSON values, and else nil.
