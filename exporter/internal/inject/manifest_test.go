@@ -186,6 +186,7 @@ func TestBadInputPrintsNothing(t *testing.T) {
 	}
 	for input, want := range map[string]string{
 		"kind: A\n---\nkind: B\n\tname: x\n": "line 4",
+		"kind: A\r---\rkind: B\r":            "carriage return alone",
 		"just words":                         "a manifest cannot be of type string",
 		"kind: A\n---\n{apiVersion: apps/v1, kind: DaemonSet, spec: {}}":     `line 2: DaemonSet "" has no spec.template`,
 		"{apiVersion: v1, kind: Pod, metadata: {name: p}}":                   `Pod "p": the pod has no containers`,

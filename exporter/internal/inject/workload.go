@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/inject/splice"
@@ -11,6 +12,8 @@ import (
 
 // maxListDepth bounds Lists within Lists.
 const maxListDepth = 8
+
+var objectList = regexp.MustCompile(`^\[\s*\{`)
 
 type typeMeta struct {
 	APIVersion string `json:"apiVersion"`
@@ -64,11 +67,9 @@ func (f *finder) visit(text json.RawMessage, at splice.Path, implied typeMeta) e
 	if t.Kind == "" {
 		t = implied
 	}
-	// A custom kind may end in "List" too.
-	itemKind, isList := strings.CutSuffix(t.Kind, "List")
-	item := typeMeta{t.APIVersion, itemKind}
-	if _, ofWorkloads := templatePath(item); isList && (ofWorkloads || itemKind == "") {
-		return f.visitItems(text, at, item)
+	// As for kubectl, items make a list whatever its kind is called.
+	if items := lookUp(text, splice.Path{"items"}); objectList.Match(items) || items != nil && t.Kind == "List" {
+		return f.visitItems(text, at, typeMeta{t.APIVersion, strings.TrimSuffix(t.Kind, "List")})
 	}
 	object, err := Decode[struct {
 		Metadata Metadata `json:"metadata"`

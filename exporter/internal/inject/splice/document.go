@@ -27,6 +27,7 @@ type Document struct {
 var (
 	separator  = regexp.MustCompile(`(?m)^---([ \t\r]|$)`)
 	noContent  = regexp.MustCompile(`\A((---|\.\.\.)?[ \t]*(#.*)?\r?\n|%.*\n)*(---|\.\.\.)?[ \t]*(#.*)?\z`)
+	loneReturn = regexp.MustCompile(`\r[^\r\n]`)
 	lineNumber = regexp.MustCompile(`line \d+`)
 )
 
@@ -34,6 +35,10 @@ var (
 func Split(file []byte) ([]Document, error) {
 	ends := jsonEnds(file)
 	if ends == nil {
+		// kubectl would read the first document only, and so would we.
+		if loneReturn.Match(file) {
+			return nil, errors.New("a line ends in a carriage return alone: convert the line ends to LF or CRLF")
+		}
 		for _, match := range separator.FindAllIndex(file, -1) {
 			ends = append(ends, match[0])
 		}

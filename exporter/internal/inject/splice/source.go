@@ -22,6 +22,8 @@ type source struct {
 	lines   []span
 	newline string
 	changes []change
+	// ascii says that columns are bytes, which matters for JSON that is all on one line.
+	ascii bool
 }
 
 type span struct{ start, end int }
@@ -44,6 +46,7 @@ func parse(text []byte) (*source, error) {
 		s.scan = notYAML.ReplaceAllFunc(text, func(odd []byte) []byte { return bytes.Repeat([]byte("_"), len(odd)) })
 		s.scan = bytes.ReplaceAll(s.scan, []byte("\t"), []byte(" "))
 	}
+	s.ascii = utf8.RuneCount(s.scan) == len(s.scan)
 	var document yaml.Node
 	if yaml.Unmarshal(s.scan, &document) != nil || len(document.Content) != 1 {
 		return nil, errLayout
@@ -68,6 +71,9 @@ func newlineOf(text []byte) string {
 // offset is where a node starts. The parser counts columns in characters.
 func (s *source) offset(n *yaml.Node) int {
 	at := s.lines[min(n.Line, len(s.lines))-1].start
+	if s.ascii {
+		return min(at+n.Column-1, len(s.scan))
+	}
 	for range n.Column - 1 {
 		_, size := utf8.DecodeRune(s.scan[at:])
 		at += size
