@@ -1,8 +1,10 @@
 package model
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	kubejson "k8s.io/apimachinery/pkg/util/json"
@@ -18,6 +20,9 @@ func decode[T any](data []byte) (T, error) {
 		return value, fmt.Errorf("it is nested more than %d levels deep", MaxDepth)
 	}
 	err := kubejson.Unmarshal(data, &value)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		err = fmt.Errorf("%s cannot be of type %s", cmp.Or(wrong.Field, "the document"), wrong.Value)
+	}
 	return value, err
 }
 

@@ -116,7 +116,7 @@ func TestBadPinsNameFileLineAndCause(t *testing.T) {
 		{yaml + "---\nname: {{ include \"x\" . }}-a\n", "pin the output of helm template"},
 		{edit("k8s.io/v1", "k8s.io/v1beta1"), `line 2: CustomResourceDefinition "widgets.example.com" has apiVersion`},
 		{edit("kind: CustomResourceDefinition", ""), "line 2: a document of apiextensions.k8s.io/v1 has no kind"},
-		{edit("maximum: 10", "maximum: ten"), "maximum"},
+		{edit("maximum: 10", "maximum: ten"), "properties.maximum cannot be of type string"},
 		{edit("storage: true", ""), "exactly one entry"},
 		{edit("scope: Namespaced", ""), "spec.scope"},
 		{edit("plural: widgets", "plural: gadgets"), "metadata.name must be"},
