@@ -44,8 +44,10 @@ e2e-programs:
 	cd e2e && go build -buildvcs=false -ldflags='-s -w' -o ../bin/e2e/ ./cmd/...
 	cd e2e && go list -export -deps -test ./... >/dev/null
 
+# The hook's own tests run again here, against the newest client-go.
 test-e2e: e2e-programs ## Run the binary against a real API server
-	cd e2e && $(GOTEST) $(E2E_FLAGS) -p=2 $$(go list ./... | grep -v '/deploy$$')
+	cd e2e && $(GOTEST) $(E2E_FLAGS) -p=2 $$(go list ./... | grep -v '/deploy$$') \
+		github.com/stalewatch/stalewatch/probe/hook
 
 # A whole node takes the processors that the other packages need for their timings, so it runs alone.
 test-deploy: e2e-programs ## Run the image, chart and webhook on a real node (Linux, root)
