@@ -129,6 +129,15 @@ func TestNothingJudgedIsNotFresh(t *testing.T) {
 	}
 }
 
+func TestStatusAloneIsNotCalledCacheFreshness(t *testing.T) {
+	for stage, want := range map[view.Stage]bool{view.StageReconciled: true, view.StageCached: false} {
+		r := build(fixture.Of(view.Result{ID: view.ID{Stage: stage}, Verdict: view.Fresh}), true)
+		if strings.Contains(r.Summary(), "no cache was judged") != want {
+			t.Errorf("%s: %s", stage, r.Summary())
+		}
+	}
+}
+
 func TestHistoryIsBounded(t *testing.T) {
 	h := NewHistory(fixture.Now)
 	for i := 3 * MaxEpisodes; i > 0; i-- {

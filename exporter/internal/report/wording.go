@@ -11,10 +11,12 @@ import (
 
 // The sentences that the status page and the terminal share.
 
-// Summary gives the verdict in one sentence.
+// Summary gives the verdict in brief.
 func (r *Report) Summary() string {
 	counts, total := map[view.Verdict]int{}, 0
+	var cache, status int
 	for _, s := range r.Subjects {
+		cache, status = cache+s.Coverage.Cache, status+s.Coverage.Status
 		for _, res := range s.Resources {
 			for _, v := range res.Views {
 				counts[v.Verdict]++
@@ -31,7 +33,11 @@ func (r *Report) Summary() string {
 			parts = append(parts, fmt.Sprintf("%d %s", n, verdict))
 		}
 	}
-	return fmt.Sprintf("Of %s: %s.", plural(total, "view"), strings.Join(parts, ", "))
+	summary := fmt.Sprintf("Of %s: %s.", plural(total, "view"), strings.Join(parts, ", "))
+	if cache == 0 && status > 0 {
+		summary += " By status only: no cache was judged."
+	}
+	return summary
 }
 
 // Sentence says what the subject's verdicts cover, so that nobody takes status for cache freshness.
