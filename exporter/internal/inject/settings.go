@@ -18,7 +18,7 @@ import (
 
 const (
 	prefix = "stalewatch.io/"
-	// OptInLabel, set to "true", asks the webhook for a sidecar.
+	// OptInLabel asks the webhook for a sidecar when it is "true".
 	OptInLabel = prefix + "inject"
 	// maxValue bounds one annotation.
 	maxValue = 4096
