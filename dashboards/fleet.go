@@ -46,7 +46,7 @@ func fleet() board {
 					unit:        "s", empty: "none", width: 14,
 					draw: rows(column{name: "time unknown", colours: steps(unknown.colour())}),
 					queries: []query{{expr: withCause(
-						`increase(stalewatch_verdict_seconds_total{`+inScope+`, verdict="unknown"}[$__range])`, unknown)}},
+						`sum without (verdict) (increase(stalewatch_verdict_seconds_total{`+inScope+`, verdict="unknown"}[$__range]))`, unknown)}},
 				},
 			}},
 			{"Over time", []panel{

@@ -35,7 +35,7 @@ func worstVerdict(by, matchers string) string {
 func withCause(value string, v verdict) string {
 	return fmt.Sprintf(`max by (%s, group, resource, stage, cause) (
   %s
-  * ignoring (verdict, cause) group_right ()
+  * ignoring (cause) group_right ()
   (stalewatch_cause{%s} and ignoring (verdict, cause) stalewatch_verdict{%[3]s, verdict="%s"} == 1)
 )`, bySubject, value, inScope, v)
 }
