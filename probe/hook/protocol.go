@@ -77,13 +77,13 @@ func (e *encoder) send(m message) {
 // sendObjects builds its JSON by hand, because encoding/json would double the cost of an event.
 func (e *encoder) sendObjects(view uint64, changes []change) {
 	for len(changes) > 0 {
-		b := append(e.line[:0], `{"type":"objects","view":`...)
-		b = strconv.AppendUint(b, view, 10)
-		b = append(b, `,"objects":[`...)
-		for ; len(changes) > 0 && len(b) < lineTarget; changes = changes[1:] {
-			b = append(appendChange(b, &changes[0]), ',')
+		e.line = append(e.line[:0], `{"type":"objects","view":`...)
+		e.line = strconv.AppendUint(e.line, view, 10)
+		e.line = append(e.line, `,"objects":[`...)
+		for ; len(changes) > 0 && len(e.line) < lineTarget; changes = changes[1:] {
+			e.line = append(appendChange(e.line, &changes[0]), ',')
 		}
-		e.line = append(b[:len(b)-1], "]}\n"...)
+		e.line = append(e.line[:len(e.line)-1], "]}\n"...)
 		e.pending = true
 		_, _ = e.w.Write(e.line)
 	}

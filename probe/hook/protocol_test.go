@@ -95,8 +95,8 @@ func (s *scripted) HasSynced() bool       { return s.synced }
 func (s *scripted) IsStopped() bool       { return s.stopped }
 
 type scriptedRegistration struct {
-	registration
-	informer *scripted
+	cache.ResourceEventHandlerRegistration // for the methods of newer releases
+	informer                               *scripted
 }
 
 func (r scriptedRegistration) HasSynced() bool { return r.informer.synced }
