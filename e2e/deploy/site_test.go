@@ -137,7 +137,7 @@ func (s *site) helm(t *testing.T, program, namespace string, args ...string) str
 	})
 }
 
-const helm3, helm4 = "helm3", "helm"
+const helm3, helm4 = "bin/helm3", "helm"
 
 // upgrade installs or upgrades a release with the image under test, and waits for its pods.
 func (s *site) upgrade(t *testing.T, program, namespace, values string) {

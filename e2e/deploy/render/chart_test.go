@@ -78,7 +78,7 @@ func everything(t *testing.T) string {
 func TestLintPassesAndRendersAreIdentical(t *testing.T) {
 	for _, values := range []string{"", "injector: {enabled: false}\nstandalone: {enabled: true}", everything(t)} {
 		var rendered [][]map[string]any
-		for _, program := range []string{"helm3", "helm"} {
+		for _, program := range []string{"bin/helm3", "helm"} {
 			node.Output(t, helm(t, program, values, "lint", "--strict"))
 			template := helm(t, program, values, "template", "stalewatch")
 			first := node.Output(t, template)

@@ -32,7 +32,7 @@ func TestKustomizePatchGivesWhatInjectDoes(t *testing.T) {
 
 	// The order of containers counts, and that of the other lists does not. A patch replaces a variable
 	// that inject would keep under another name, since its base still has it.
-	if diff := cmp.Diff(decode[appsv1.Deployment](t, inject()), decode[appsv1.Deployment](t, built), cmpopts.EquateEmpty(),
+	if diff := cmp.Diff(decode[appsv1.Deployment](t, inject()), decode[appsv1.Deployment](t, built),
 		cmp.Transformer("variables", func(env []corev1.EnvVar) map[string]corev1.EnvVar {
 			byName := map[string]corev1.EnvVar{}
 			for _, v := range env {

@@ -104,9 +104,12 @@ func BuildDockerfile(t rig.T, name string) string {
 	builder := Archive(t, Image{Name: "localhost/builder:test", Files: Shell(t), Env: []string{
 		"PATH=/bin:" + root + "/bin", "GOMODCACHE=" + modules, "GOCACHE=" + cache, "GOPROXY=off", "GOTOOLCHAIN=local",
 	}})
+	// Otherwise buildah leaves a lock file in the machine's /etc/cni.
+	settings := "CONTAINERS_CONF=" + rig.File(t, "containers.conf", fmt.Sprintf("[network]\nnetwork_config_dir = %q\n", t.TempDir()))
 	buildah := func(args ...string) {
 		p := rig.Start(t, rig.Command{
-			Path: rig.Program(t, "buildah"), Args: append([]string{"--storage-driver=vfs"}, args...), Dir: rig.Root(t),
+			Path: rig.Program(t, "buildah"), Args: append([]string{"--storage-driver=vfs"}, args...),
+			Dir: rig.Root(t), Env: []string{settings},
 		})
 		// With a cold cache on a busy machine, this takes longer than Wait allows.
 		rig.Within(t, 10*rig.Patience, "buildah "+args[0], func() error {
