@@ -191,7 +191,7 @@ func (b *bench) get(query string, code int) *exchange {
 		context.AfterFunc(r.Context(), func() { to.CloseWithError(context.Canceled) })
 		return &http.Response{StatusCode: code, Header: b.header.Clone(), Body: from, ContentLength: -1}, nil
 	}), b.tracker}
-	resp, err := transport.RoundTrip(httptest.NewRequestWithContext(ctx, http.MethodGet, "/api/v1/nodes?"+query, nil))
+	resp, err := transport.RoundTrip(httptest.NewRequestWithContext(ctx, http.MethodGet, "/api/v1/nodes?"+query, nil)) //nolint:bodyclose // the reader below does
 	if err != nil {
 		b.t.Fatal(err)
 	}

@@ -93,7 +93,7 @@ func TestACompressedListAndWatchAreRead(t *testing.T) {
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("Content-Encoding", "gzip")
 		zipped := gzip.NewWriter(w)
-		defer zipped.Close()
+		defer func() { _ = zipped.Close() }()
 		if !r.URL.Query().Has("watch") {
 			fmt.Fprintf(zipped, `{"metadata":{"resourceVersion":"5"},"items":[%s]}`, object("a@1"))
 			return
