@@ -26,6 +26,8 @@ type Trust struct {
 	// the version that storage had then.
 	Verified time.Time
 	Head     string
+	// Limit is how long a verification lasts: the staleness limit, whatever the stage.
+	Limit time.Duration
 	// Recovered is the end of the last outage.
 	Recovered time.Time
 }

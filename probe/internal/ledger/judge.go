@@ -46,7 +46,7 @@ func Judge(c Case) Ruling {
 		return unknown(e.Partial, e.Detail) // a sidecar shares the subject's rights
 	case ref.Fault != "":
 		return unknown(ref.Fault, ref.Detail)
-	case c.Now.Sub(ref.Verified) > c.Limit:
+	case c.Now.Sub(ref.Verified) > ref.Limit:
 		return unknown(view.CauseReferenceBlind, "the reference was not verified within the limit")
 	case e.Blind != "":
 		return unknown(e.Blind, e.Detail)

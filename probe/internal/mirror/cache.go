@@ -34,6 +34,7 @@ type Cache struct {
 	trial     trial.Trial
 	condition Condition
 	goneSince time.Time
+	unserved  bool
 }
 
 // Replace gives the whole contents, as listed at version. The cache keeps the table.
@@ -100,6 +101,13 @@ func (c *Cache) StaleSince() (onset time.Time, confirmedStale bool) {
 	return c.trial.StaleSince()
 }
 
+// Unserved reports whether the resource has been gone for the grace period.
+func (c *Cache) Unserved() bool {
+	c.shadow.Lock()
+	defer c.shadow.Unlock()
+	return c.unserved
+}
+
 // Close forgets the cache, and stops its shadow unless another needs it.
 func (c *Cache) Close() {
 	c.set.mu.Lock()
@@ -111,26 +119,28 @@ func (c *Cache) Close() {
 func (c *Cache) judge(round trial.Round, limits spec.Limits) (trial.Finding, bool) {
 	c.shadow.Lock()
 	defer c.shadow.Unlock()
-	if c.condition.Hidden {
-		return trial.Finding{}, false
-	}
-	c.shadow.SetLimit(limits.MaxStaleness)
-	finding := c.trial.Judge(round, limits.Grace, limits.MaxStaleness, c.evidence)
-
 	// An API server that is starting can answer 404 for a moment.
 	if c.shadow.Trust().Fault != view.CauseNotServed {
 		c.goneSince = time.Time{}
 	} else if c.goneSince.IsZero() {
 		c.goneSince = round.Now
 	}
-	finding.Dangling = !c.goneSince.IsZero() && round.Now.Sub(c.goneSince) >= limits.Grace &&
-		c.trial.ID.Stage != view.StageHandled && finding.Evidence.Blind != view.CauseWitnessDown &&
+	c.unserved = !c.goneSince.IsZero() && round.Now.Sub(c.goneSince) >= limits.Grace
+	if c.condition.Hidden {
+		return trial.Finding{}, false
+	}
+	c.shadow.SetLimit(limits.MaxStaleness)
+	finding := c.trial.Judge(round, limits.Grace, limits.MaxStaleness, c.evidence)
+	finding.Dangling = c.unserved && c.trial.ID.Stage != view.StageHandled && finding.Evidence.Blind != view.CauseWitnessDown &&
 		(!c.condition.Stopped || c.ledger.Held() > 0)
 	return finding, true
 }
 
 func (c *Cache) evidence(q ledger.Query) ledger.Evidence {
 	e := c.ledger.Evidence(q)
+	if c.trial.ID.Stage == view.StageHandled {
+		e.Cost = nil // a handler holds nothing
+	}
 	cause := c.condition.Cause
 	if cause != "" || c.condition.Blind {
 		e.Detail = c.condition.Detail

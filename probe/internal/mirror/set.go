@@ -22,8 +22,8 @@ import (
 var ErrScopeCap = errors.New("the cap on scopes is reached")
 
 const (
-	// maxCachesPerScope bounds the informers that share one scope.
-	maxCachesPerScope = 16
+	// maxCachesPerScope bounds the informers and handlers that share one scope.
+	maxCachesPerScope = 64
 	// maxRemembered bounds both the dropped scopes and the resources with counters.
 	maxRemembered = 4096
 	// counterLife is how long counters outlive the last cache of their resource.

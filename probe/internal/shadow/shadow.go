@@ -64,7 +64,7 @@ func (s *Shadow) Scope() kube.Scope { return s.scope }
 
 // Trust says how far the reference can be relied on. The shadow must be locked.
 func (s *Shadow) Trust() ledger.Trust {
-	trust := ledger.Trust{Verified: s.verified, Head: s.head, Recovered: s.recovered}
+	trust := ledger.Trust{Verified: s.verified, Head: s.head, Limit: s.limit(), Recovered: s.recovered}
 	err := s.failure()
 	switch code := kube.Code(err); {
 	case err == nil && s.ref.HasListed():
@@ -89,7 +89,7 @@ func (s *Shadow) State(now time.Time) (state view.ShadowState, served bool) {
 	defer s.Unlock()
 	trust := s.Trust()
 	state = view.ShadowState{
-		Up: trust.Fault == "" && now.Sub(s.verified) <= s.limit(), LastVerified: s.verified,
+		Up: trust.Fault == "" && now.Sub(s.verified) <= trust.Limit, LastVerified: s.verified,
 		Detail: trust.Detail, Relists: s.relists, Repairs: s.repairs,
 	}
 	if trust.Fault != view.CauseNotServed {

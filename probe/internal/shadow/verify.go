@@ -35,7 +35,7 @@ type verifier struct {
 
 // verifyInterval leaves room for one failed check within the limit.
 func verifyInterval(limit time.Duration) time.Duration {
-	return max(min(limit*2/5, (limit-4*time.Second)/2), time.Second)
+	return max(min(limit*9/20, (limit-4*time.Second)/2), time.Second)
 }
 
 func (s *Shadow) keepVerified(ctx context.Context) {

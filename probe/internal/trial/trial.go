@@ -60,7 +60,7 @@ func (t *Trial) StaleSince() (time.Time, bool) { return t.onset, !t.onset.IsZero
 func (t *Trial) Judge(round Round, grace, limit time.Duration, evidence func(ledger.Query) ledger.Evidence) Finding {
 	c := ledger.Case{
 		Query: ledger.Query{
-			Now: round.Now, Grace: min(grace, limit-ledger.ConfirmWindow), Keys: round.Shared[t.ID], Reference: t.Shadow.Trust(),
+			Now: round.Now, Grace: min(grace, max(limit-ledger.ConfirmWindow, 0)), Keys: round.Shared[t.ID], Reference: t.Shadow.Trust(),
 		},
 		Limit: limit, Confirmed: t.confirmed, WasStale: !t.onset.IsZero(), Standby: round.Standby && t.ID.Stage.IsCache(),
 	}

@@ -1,0 +1,90 @@
+package probe
+
+import (
+	"log/slog"
+	"maps"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+// history adds to each result what only time can tell: since when, for how long, and how often.
+type history struct {
+	observer view.Observer
+	log      *slog.Logger
+	records  map[view.ID]*record
+}
+
+type record struct {
+	verdict     view.Verdict
+	since, seen time.Time
+	spent       map[view.Verdict]time.Duration
+	episodes    uint64
+	episode     *view.Episode
+}
+
+func (h *history) update(snapshot *view.Snapshot) {
+	for _, subject := range snapshot.Subjects {
+		for _, resource := range subject.Resources {
+			for i := range resource.Results {
+				h.note(&resource.Results[i], snapshot.Taken)
+			}
+		}
+	}
+	h.forgetUnseen(snapshot.Taken)
+}
+
+func (h *history) note(result *view.Result, now time.Time) {
+	r := h.records[result.ID]
+	if r == nil {
+		r = &record{verdict: result.Verdict, since: now, seen: now, spent: map[view.Verdict]time.Duration{}}
+		h.records[result.ID] = r
+	}
+	if elapsed := now.Sub(r.seen); elapsed > shelfLife {
+		r.spent[view.Unknown] += elapsed // we were not running
+	} else {
+		r.spent[r.verdict] += elapsed
+	}
+	if r.seen = now; result.Verdict != r.verdict {
+		r.verdict, r.since = result.Verdict, now
+	}
+	switch {
+	case result.Verdict != view.Stale:
+		h.end(result.ID, r, result.Verdict, now)
+	case r.episode == nil:
+		r.episodes++
+		r.episode = &view.Episode{
+			Onset: result.AsOf.Add(-result.Staleness), Start: now, Cause: result.Cause, Limit: result.Limit,
+			Peak: result.Staleness, Divergent: result.Divergent, Objects: result.Objects,
+		}
+		h.logOf(result.ID).Warn("Stale", "cause", result.Cause, "staleness", result.Staleness.Round(time.Millisecond))
+		h.observer.Event(view.Event{Kind: view.EpisodeStarted, Time: now, ID: result.ID, Episode: new(*r.episode)})
+	default:
+		r.episode.Peak = max(r.episode.Peak, result.Staleness)
+	}
+	result.Since, result.Episodes, result.Spent = r.since, r.episodes, maps.Clone(r.spent)
+}
+
+// forgetUnseen drops the views that were not in the round judged at now.
+func (h *history) forgetUnseen(now time.Time) {
+	for id, r := range h.records {
+		if !r.seen.Equal(now) {
+			h.end(id, r, view.Unknown, now)
+			delete(h.records, id)
+		}
+	}
+}
+
+func (h *history) end(id view.ID, r *record, outcome view.Verdict, now time.Time) {
+	if r.episode == nil {
+		return
+	}
+	r.episode.End, r.episode.Outcome = now, outcome
+	h.logOf(id).Info("The episode has ended", "verdict", outcome, "peak", r.episode.Peak.Round(time.Millisecond))
+	h.observer.Event(view.Event{Kind: view.EpisodeEnded, Time: now, ID: id, Episode: r.episode})
+	r.episode = nil
+}
+
+func (h *history) logOf(id view.ID) *slog.Logger {
+	return h.log.With("subject", id.Subject, "resource", id.Resource.String(), "stage", id.Stage, "witness", id.Witness)
+}

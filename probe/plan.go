@@ -1,0 +1,92 @@
+package probe
+
+import (
+	"hash/fnv"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/spec"
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/ledger"
+)
+
+// plan is the scopes to judge without being told of them by the tap or the hook.
+type plan struct {
+	orders []order
+	// waiting are named resources that could not be resolved.
+	waiting  []waiting
+	problems []string
+	dropped  int
+	// incomplete is true if the plan is worth making again soon.
+	incomplete bool
+}
+
+// origin says how a scope got into the plan.
+type origin int
+
+const (
+	named origin = iota
+	fromProfile
+	fromGauge
+	fromRights
+)
+
+// order is one scope to judge, and how.
+type order struct {
+	scope    kube.Scope
+	resource spec.Resource
+	origin   origin
+	status   bool
+}
+
+type waiting struct {
+	resource view.Resource
+	limit    time.Duration
+	ruling   ledger.Ruling
+}
+
+// owns reports whether the thing with these names falls to our shard.
+func owns(shard spec.Shard, names ...string) bool {
+	if shard.Total <= 1 {
+		return true
+	}
+	hash := fnv.New32a()
+	_, _ = hash.Write([]byte(strings.Join(names, "\x00"))) // a hash never fails
+	return int(hash.Sum32()>>8)%shard.Total == shard.Index
+}
+
+// firstPlan stands in until the API server has answered.
+func (s *subject) firstPlan() plan {
+	var p plan
+	for _, resource := range s.spec.Resources {
+		s.await(&p, resource, ledger.Ruling{Verdict: view.Unknown, Cause: view.CauseStarting})
+	}
+	return p
+}
+
+// await shows a named resource as unknown, under the name that it was given.
+func (s *subject) await(p *plan, resource spec.Resource, ruling ledger.Ruling) {
+	readings, err := kube.ParseSpelling(resource.Name)
+	if err != nil || resource.Optional || len(s.ownedNamespaces(resource)) == 0 {
+		return
+	}
+	reading := readings[len(readings)-1]
+	if first := readings[0]; strings.HasPrefix(first.Version, "v1") || strings.HasPrefix(first.Version, "v2") {
+		reading = first
+	}
+	p.waiting = append(p.waiting, waiting{view.Resource{Group: reading.Group, Name: reading.Name}, resource.Limits.MaxStaleness, ruling})
+}
+
+// ownedNamespaces picks our shard's part of a resource. It goes by the name as given, so that all
+// shards agree whether or not they have resolved it.
+func (s *subject) ownedNamespaces(resource spec.Resource) []string {
+	namespaces := resource.Namespaces
+	if len(namespaces) == 0 {
+		namespaces = []string{""}
+	}
+	return slices.DeleteFunc(slices.Clone(namespaces), func(namespace string) bool {
+		return !owns(s.probe.options.Shard, s.name, resource.Name, namespace, resource.Selector, resource.FieldSelector)
+	})
+}

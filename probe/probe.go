@@ -1,0 +1,169 @@
+// Package probe observes and judges. It starts the shadows and witnesses that each subject needs, and
+// publishes their verdicts as snapshots. Its API serves the exporter, and is made of internal types.
+package probe
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/spec"
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/crd"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
+	"github.com/stalewatch/stalewatch/probe/internal/shadow"
+)
+
+const (
+	// tick is the time between two rounds of judging. Rounds that take long are spaced further apart.
+	tick = 250 * time.Millisecond
+	// shelfLife is how long a snapshot can be believed if no other follows it.
+	shelfLife = 5 * time.Second
+)
+
+// Options are a probe's surroundings.
+type Options struct {
+	Client   *kube.Client
+	Logger   *slog.Logger
+	Observer view.Observer
+	Shard    spec.Shard
+}
+
+// Probe watches a set of subjects.
+type Probe struct {
+	options     Options
+	pool        *shadow.Pool
+	definitions *crd.Follower
+	judgeNow    pace.Bell
+	stop        func()
+	snapshot    atomic.Pointer[view.Snapshot]
+
+	mu       sync.Mutex
+	applied  []spec.Subject
+	subjects map[string]*subject
+	history  history
+}
+
+// New starts a probe with no subjects.
+func New(options Options) *Probe {
+	if options.Observer == nil {
+		options.Observer = view.Observers{}
+	}
+	p := &Probe{
+		options: options, judgeNow: pace.NewBell(), subjects: map[string]*subject{},
+		definitions: crd.NewFollower(options.Client, options.Logger),
+		history:     history{observer: options.Observer, log: options.Logger, records: map[view.ID]*record{}},
+	}
+	p.pool = shadow.NewPool(options.Client, options.Logger, p.judgeNow)
+	p.snapshot.Store(&view.Snapshot{Taken: time.Now()})
+	p.stop = pace.Go(p.run)
+	return p
+}
+
+// Apply makes these the subjects, and leaves running whatever is unchanged. It returns once their
+// taps and hook sockets listen, and needs no API server. On an error the subjects stay as they were.
+func (p *Probe) Apply(subjects []spec.Subject) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.apply(subjects); err != nil {
+		if undone := p.apply(p.applied); undone != nil {
+			return fmt.Errorf("%w; and going back to the previous settings: %w", err, undone)
+		}
+		return err
+	}
+	p.applied = subjects
+	p.judge()
+	return nil
+}
+
+func (p *Probe) apply(subjects []spec.Subject) error {
+	retire := func(now func(*subject) bool) {
+		var closing sync.WaitGroup
+		for name, s := range p.subjects {
+			if now(s) && !slices.ContainsFunc(subjects, func(next spec.Subject) bool { return next.Name == name }) {
+				closing.Go(s.close)
+				delete(p.subjects, name)
+			}
+		}
+		closing.Wait()
+	}
+	// Only those that may hold an address that another needs go before we know that all is well.
+	retire(func(s *subject) bool { return s.tap != nil || s.hook != nil })
+	for _, next := range subjects {
+		if p.subjects[next.Name] == nil {
+			p.subjects[next.Name] = newSubject(p, next.Name)
+		}
+		if err := p.subjects[next.Name].configure(next); err != nil {
+			return fmt.Errorf("subject %q: %w", next.Name, err)
+		}
+	}
+	retire(func(*subject) bool { return true })
+	return nil
+}
+
+// Snapshot returns the latest verdicts. Should judging ever stop, they turn unknown.
+func (p *Probe) Snapshot() *view.Snapshot {
+	snapshot := p.snapshot.Load()
+	if time.Since(snapshot.Taken) > shelfLife {
+		return expired(snapshot)
+	}
+	return snapshot
+}
+
+// Close ends open episodes, removes canaries and stops everything.
+func (p *Probe) Close() {
+	p.stop()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.history.forgetUnseen(time.Now())
+	_ = p.apply(nil) // with nothing to start, nothing can fail
+	p.definitions.Close()
+}
+
+func (p *Probe) run(ctx context.Context) {
+	for pause := tick; pace.Sleep(ctx, pause, p.judgeNow); {
+		began := time.Now()
+		p.mu.Lock()
+		p.judge()
+		p.mu.Unlock()
+		// Many shadows can finish their lists together, and each rings.
+		rest := min(10*time.Since(began), time.Second)
+		pace.Sleep(ctx, rest, nil)
+		pause = tick - rest
+	}
+}
+
+func (p *Probe) judge() {
+	snapshot := &view.Snapshot{Taken: time.Now()}
+	for _, name := range slices.Sorted(maps.Keys(p.subjects)) {
+		snapshot.Subjects = append(snapshot.Subjects, p.subjects[name].judge(snapshot.Taken))
+	}
+	p.history.update(snapshot)
+	p.snapshot.Store(snapshot)
+	p.options.Observer.Judged(snapshot)
+}
+
+// expired copies a snapshot, with no verdict left but proven staleness.
+func expired(old *view.Snapshot) *view.Snapshot {
+	snapshot := &view.Snapshot{Taken: old.Taken, Subjects: slices.Clone(old.Subjects)}
+	for i := range snapshot.Subjects {
+		subject := &snapshot.Subjects[i]
+		subject.Resources = slices.Clone(subject.Resources)
+		for j := range subject.Resources {
+			resource := &subject.Resources[j]
+			resource.Results = slices.Clone(resource.Results)
+			for k := range resource.Results {
+				if r := &resource.Results[k]; r.Verdict != view.Stale {
+					r.Verdict, r.Cause, r.Detail = view.Unknown, view.CauseJudgeStalled, ""
+				}
+			}
+		}
+	}
+	return snapshot
+}
