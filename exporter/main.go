@@ -1,0 +1,126 @@
+// Package exporter is the stalewatch command: it configures the probe and tells what it finds.
+package exporter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"regexp"
+	"runtime/debug"
+	"slices"
+	"syscall"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/prometheus/common/promslog"
+	promslogflag "github.com/prometheus/common/promslog/flag"
+	"github.com/prometheus/common/version"
+	"k8s.io/klog/v2"
+
+	"github.com/stalewatch/stalewatch/exporter/internal/config"
+	"github.com/stalewatch/stalewatch/exporter/internal/evidencereport"
+	"github.com/stalewatch/stalewatch/exporter/internal/inject"
+	"github.com/stalewatch/stalewatch/exporter/internal/report"
+	"github.com/stalewatch/stalewatch/exporter/internal/webhook"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// usage adds to the top-level help the flags of the default command, which work without its name.
+var usage = kingpin.DefaultUsageTemplate + `
+{{- if not .Context.SelectedCommand}}{{range .App.Commands}}{{if .Default -}}
+Flags of {{.Name}}, the default command:
+{{.Flags | FlagsToTwoColumns | FormatTwoColumns}}
+{{- end}}{{end}}{{end}}`
+
+type application struct {
+	*kingpin.Application
+	log      promslog.Config
+	commands map[string]func(context.Context) error
+}
+
+func newApplication() *application {
+	app := &application{
+		Application: kingpin.New("stalewatch", "Proves whether a Kubernetes controller's cache is fresh."),
+		commands:    map[string]func(context.Context) error{},
+	}
+	app.Version(version.Print("stalewatch")).UsageWriter(os.Stdout).UsageTemplate(usage).HelpFlag.Short('h')
+	promslogflag.AddFlags(app.Application, &app.log)
+	for _, register := range []func(*kingpin.Application) (string, func(context.Context) error){
+		registerRun, registerCheck, evidencereport.Register, inject.Register, webhook.Register,
+	} {
+		name, run := register(app.Application)
+		app.commands[name] = run
+	}
+	return app
+}
+
+// Main runs the command that args name, and returns the process's exit code.
+func Main(args []string) int {
+	fillVersion()
+	kingpin.EnableFileExpansion = false // a value that starts with @ is a value
+	app := newApplication()
+	name, err := app.Parse(config.SpellBooleans(app.Application, args))
+	if err != nil {
+		complain(err.Error() + app.hint(err))
+		// To a pipeline, check's 2 would mean "unknown".
+		if slices.Contains(args, checkName) {
+			return exitCheckError
+		}
+		return exitUsage
+	}
+	logger := promslog.New(&app.log)
+	slog.SetDefault(logger)
+	klog.SetSlogLogger(logger)
+
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	if err = app.commands[name](ctx); err == nil {
+		return 0
+	}
+	if err.Error() != "" {
+		complain(err.Error())
+	}
+	var coded interface{ ExitCode() int }
+	if errors.As(err, &coded) {
+		return coded.ExitCode()
+	}
+	return exitFailure
+}
+
+func complain(message string) { fmt.Fprintln(os.Stderr, "stalewatch:", report.Printable(message)) }
+
+var unknownWord = regexp.MustCompile(`^(?:unknown long flag '(--.*)'|unexpected (\S+))$`)
+
+// hint suggests the flag or command that a usage error's word is closest to.
+func (app *application) hint(err error) string {
+	if match := unknownWord.FindStringSubmatch(err.Error()); match != nil {
+		var known []string
+		model := app.Model()
+		flags := model.Flags
+		for _, cmd := range model.FlattenedCommands() {
+			known, flags = append(known, cmd.Name), append(flags, cmd.Flags...)
+		}
+		for _, flag := range flags {
+			known = append(known, "--"+flag.Name)
+		}
+		word := match[1] + match[2]
+		if best := config.Closest(word, known); best != "" && !slices.Contains(known, word) {
+			return ": did you mean " + best + "?"
+		}
+	}
+	return " (see --help)"
+}
+
+// fillVersion takes the module's version where the linker gave none, as with go install.
+func fillVersion() {
+	if info, ok := debug.ReadBuildInfo(); ok && version.Version == "" {
+		version.Version = info.Main.Version
+	}
+}

@@ -1,0 +1,60 @@
+package exporter
+
+import (
+	"context"
+	"log/slog"
+	"os"
+
+	"github.com/stalewatch/stalewatch/exporter/internal/collector"
+	"github.com/stalewatch/stalewatch/exporter/internal/config"
+	"github.com/stalewatch/stalewatch/exporter/internal/evidence"
+	"github.com/stalewatch/stalewatch/internal/spec"
+	"github.com/stalewatch/stalewatch/probe"
+)
+
+// loader puts subjects in force, and records each attempt in the metrics and the evidence log.
+type loader struct {
+	probe  *probe.Probe
+	own    *collector.Own
+	log    *evidence.Log
+	logger *slog.Logger
+}
+
+func (l loader) apply(subjects []spec.Subject) error {
+	if err := l.probe.Apply(subjects); err != nil {
+		return err
+	}
+	l.own.Loaded(true)
+	l.log.ConfigApplied(subjects)
+	return nil
+}
+
+// follow reloads the config file when it changes and on a hangup, until stop is called.
+func (l loader) follow(flags *config.Flags, t *target, hangups <-chan os.Signal) (stop func()) {
+	reload := func(content []byte, err error) {
+		var subjects []spec.Subject
+		if err == nil {
+			subjects, err = flags.Subjects(content, t.env)
+		}
+		if err == nil {
+			err = l.apply(subjects)
+		}
+		if err != nil {
+			l.own.Loaded(false)
+			l.log.ConfigRejected()
+			l.logger.Error("Could not reload the config file; the previous one stays in force", "err", err)
+			return
+		}
+		l.logger.Info("Reloaded the config file", "file", flags.File, "subjects", len(subjects))
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		config.Watch(ctx, flags.File, t.file, hangups, reload)
+	}()
+	return func() {
+		cancel()
+		<-done
+	}
+}

@@ -1,0 +1,118 @@
+package exporter
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/common/version"
+	toolkit "github.com/prometheus/exporter-toolkit/web"
+	"github.com/prometheus/exporter-toolkit/web/kingpinflag"
+
+	"github.com/stalewatch/stalewatch/exporter/internal/collector"
+	"github.com/stalewatch/stalewatch/exporter/internal/report"
+	"github.com/stalewatch/stalewatch/exporter/internal/web"
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe"
+)
+
+type runCommand struct {
+	targetFlags
+	web                  *toolkit.FlagConfig
+	showNames, profiling bool
+	evidence             evidenceFlags
+}
+
+func registerRun(app *kingpin.Application) (string, func(context.Context) error) {
+	var c runCommand
+	cmd := app.Command("run", "Watch controllers and serve metrics, as a sidecar or standalone.").Default()
+	c.register(cmd)
+	c.web = kingpinflag.AddFlags(cmd, ":9976")
+	cmd.Flag("web.show-object-names", "Show the names of objects to every caller, not only to loopback and authenticated ones.").
+		BoolVar(&c.showNames)
+	cmd.Flag("web.pprof", "Serve Go's profiles at /debug/pprof/, to loopback callers.").BoolVar(&c.profiling)
+	c.evidence.register(cmd)
+	return cmd.FullCommand(), c.run
+}
+
+func (c *runCommand) run(ctx context.Context) error {
+	// Most of the heap is tables without pointers, so collecting twice as often costs little.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
+	// Caught from the start, and with no config file too, since by default it ends the process.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	// A reader of stdout that goes away must not end the process either.
+	signal.Ignore(syscall.SIGPIPE)
+
+	logger := slog.Default()
+	registry := prometheus.NewRegistry()
+	own := collector.NewOwn(registry)
+	t, err := c.load(own.CountRequests)
+	if err != nil {
+		return err
+	}
+	if err := toolkit.Validate(*c.web.WebConfigFile); err != nil {
+		return fmt.Errorf("--web.config.file: %w", err)
+	}
+	log, err := c.evidence.openLog(t)
+	if err != nil {
+		return err
+	}
+	defer log.Close() // after the probe, whose last act is to end the open episodes
+	own.CountEvidence(log.Records, log.Dropped)
+	logger.Info("Starting stalewatch", "version", version.Version, "subjects", len(t.subjects))
+
+	lags, history := collector.NewLags(), report.NewHistory(time.Now())
+	observers := view.Observers{lags, history, log}
+	if events := c.evidence.openEvents(t, logger); events != nil {
+		defer events.Close()
+		observers = append(observers, events)
+	}
+	p := probe.New(probe.Options{Client: t.client, Logger: logger, Shard: t.shard, Observer: observers})
+	defer p.Close()
+	l := loader{probe: p, own: own, log: log, logger: logger}
+	if err := l.apply(t.subjects); err != nil {
+		return err
+	}
+	if c.File != "" {
+		stop := l.follow(&c.Flags, t, hangups)
+		defer stop()
+	}
+
+	registry.MustRegister(collector.New(p.Snapshot, lags),
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return c.serve(ctx, logger, web.NewServer(web.Options{
+		Snapshot: p.Snapshot, History: history, Gatherer: registry, Logger: logger, Profiling: c.profiling,
+		Privacy: web.Privacy{ShowAll: c.showNames, ConfigFile: *c.web.WebConfigFile},
+	}))
+}
+
+// serve returns when ctx ends, or with the error that ended serving.
+func (c *runCommand) serve(ctx context.Context, logger *slog.Logger, server *http.Server) error {
+	failed := make(chan error, 1)
+	go func() { failed <- toolkit.ListenAndServe(server, c.web, logger) }()
+	select {
+	case err := <-failed:
+		return fmt.Errorf("serve on --web.listen-address: %w", err)
+	case <-ctx.Done():
+	}
+	logger.Info("Shutting down")
+	// A slow caller must not use up the time that removing the canaries needs.
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	if server.Shutdown(grace) != nil {
+		return server.Close()
+	}
+	return nil
+}
