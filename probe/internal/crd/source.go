@@ -77,7 +77,7 @@ func (s *source) attempt(ctx context.Context) (time.Duration, error) {
 	if !t.seen() {
 		native, err := published.Native(ctx, s.client, t.resource)
 		if err != nil && (forbidden || kube.Code(err) != http.StatusForbidden) {
-			return t.interval() / 4, err // an aggregated server can be down for long
+			return 0, err
 		}
 		if native {
 			t.mu.Lock()

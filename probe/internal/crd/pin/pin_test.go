@@ -120,7 +120,7 @@ func TestBadPinsNameFileLineAndCause(t *testing.T) {
 		{edit("storage: true", ""), "exactly one entry"},
 		{edit("scope: Namespaced", ""), "spec.scope"},
 		{edit("plural: widgets", "plural: gadgets"), "metadata.name must be"},
-		{yaml[:strings.Index(yaml, "      schema:")], `version "v1" has no schema`},
+		{strings.Split(yaml, "      schema:")[0], `version "v1" has no schema`},
 		{yaml + edit("maximum: 10", "maximum: 11"), `line 37: "widgets.example.com" differs from its definition in`},
 		{widgetsJSON + "\n" + widgetsJSON[:50], "line 4: not valid JSON"},
 		{"\xff\xfea", "UTF-16"},
