@@ -186,7 +186,7 @@ func (t *tracker) discard(s *scope, i *informer, now time.Time) bool {
 	if s.tries.failing && !s.tries.last.Before(i.ended) {
 		i.code = s.tries.code
 	}
-	unserved := i.condition.Stopped && i.code == http.StatusNotFound && !t.sink.Named(s.Scope)
+	unserved := i.condition.Stopped && !t.sink.Named(s.Scope) && (i.code == http.StatusNotFound || i.cache.Unserved())
 	unjudged := i.condition.Hidden || (t.subjectGone(now) && !t.sink.Named(s.Scope))
 	// A subject can wait on any number of single names, and each would count against the scope cap.
 	if unserved || (i.condition.Hidden && i.singleName) || (unjudged && now.Sub(i.ended) > retention) {

@@ -25,12 +25,12 @@ const testLimit = 10 * time.Second
 var quiet = slog.New(slog.DiscardHandler)
 
 type fakeSink struct {
-	mu                       sync.Mutex
-	named, stops, up         bool
-	caches                   []*fakeCache
-	errors                   []view.WatchError
-	restarts, relists, heals int
-	staleSince               time.Time
+	mu                         sync.Mutex
+	named, stops, unserved, up bool
+	caches                     []*fakeCache
+	errors                     []view.WatchError
+	restarts, relists, heals   int
+	staleSince                 time.Time
 	// stuck, if set, blocks every Put until it is closed.
 	stuck chan struct{}
 }
@@ -117,6 +117,11 @@ func (c *fakeCache) SetCondition(to condition)          { c.sink.do(func() { c.c
 func (c *fakeCache) StaleSince() (onset time.Time, confirmed bool) {
 	c.sink.do(func() { onset = c.sink.staleSince })
 	return onset, !onset.IsZero()
+}
+
+func (c *fakeCache) Unserved() (gone bool) {
+	c.sink.do(func() { gone = c.sink.unserved })
+	return gone
 }
 
 func (c *fakeCache) Close() {

@@ -171,6 +171,7 @@ type cache interface {
 	Progress(version string, at time.Time)
 	SetCondition(mirror.Condition)
 	StaleSince() (onset time.Time, confirmed bool)
+	Unserved() bool
 	Close()
 }
 

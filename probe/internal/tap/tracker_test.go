@@ -143,6 +143,11 @@ func TestInformersThatStop(t *testing.T) {
 			}
 			b.after(longestBackoff, "")
 		},
+		"its definition is deleted, and it never asks again": func(b *bench) {
+			b.informer().end()
+			b.sink.do(func() { b.sink.unserved = true })
+			b.after(testLimit/2, "")
+		},
 		"a wait for one name": func(b *bench) {
 			const one = "watch=1&resourceVersion=5&fieldSelector=metadata.name%3Da"
 			w := b.get(one, http.StatusOK)
