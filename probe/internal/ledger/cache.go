@@ -7,7 +7,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
-// maxFleeting bounds the objects remembered that came and went before the cache saw them.
+// maxFleeting bounds the objects remembered that came and went before one side saw them.
 const maxFleeting = 4096
 
 // Cache is the ledger of a witness that sees single objects. It holds what the subject holds, and a
@@ -36,8 +36,8 @@ type diff struct {
 	// born is the last creation of an object that the cache lacks. Until then lacking it was right.
 	born *Stamp
 	lead *lead
-	// fleeting marks an object that neither side has. It is no divergence, and is kept so that a
-	// cache that is merely late is timed correctly when it gets there.
+	// fleeting marks an object that neither side has. It is no divergence, and is kept so that
+	// whichever side is merely late is read correctly when it gets there.
 	fleeting bool
 }
 
@@ -157,8 +157,9 @@ func (c *Cache) Progress(version string, at time.Time) {
 
 func (c *Cache) witnessed(key string, held State, version string, at time.Time) {
 	want, d := c.ref.objects.Get(key), c.diffs[key]
+	early := !held.Exists() && Newer(version, c.ref.position)
 	if d == nil {
-		if held == want {
+		if held == want && !early {
 			return
 		}
 		d = &diff{}
@@ -172,7 +173,10 @@ func (c *Cache) witnessed(key string, held State, version string, at time.Time) 
 	case held == want && (held.Exists() || !Ordered(version)):
 		d.pending, d.lead = c.settle(d.pending, len(d.pending), at), nil
 	case held == want:
-		d.pending, d.lead = c.settle(d.pending, reached, at), nil
+		d.pending = c.settle(d.pending, reached, at)
+		if d.lead = nil; early {
+			d.lead = &lead{since: at, version: version} // the reference has yet to see it come and go
+		}
 	case c.leads(held, want, version, reached):
 		d.pending, d.born = c.settle(d.pending, len(d.pending), at), nil
 		if d.lead == nil {
@@ -223,7 +227,7 @@ func (c *Cache) Changed(change Change) {
 	held := c.held.Get(change.Key)
 	equal := held == change.To
 	switch {
-	case d.lead != nil && equal:
+	case d.lead != nil && equal && !Newer(d.lead.version, change.Version):
 		c.early(change)
 		d.lead = nil
 	case d.lead != nil && Reached(d.lead.version, change.Version):
@@ -248,7 +252,7 @@ func (c *Cache) file(key string, d *diff, equal bool) {
 	if d.fleeting {
 		c.fleeting--
 	}
-	d.fleeting = equal && len(d.pending) > 0 && c.fleeting < maxFleeting
+	d.fleeting = equal && (len(d.pending) > 0 || d.lead != nil) && c.fleeting < maxFleeting
 	if d.fleeting {
 		c.fleeting++
 	} else if equal {
@@ -261,7 +265,7 @@ func (c *Cache) file(key string, d *diff, equal bool) {
 // sided with the reference.
 func (c *Cache) Overrule(before time.Time) {
 	for key, d := range c.diffs {
-		if d.lead != nil && d.lead.since.Before(before) {
+		if d.lead != nil && !d.fleeting && d.lead.since.Before(before) {
 			d.pending = c.push(nil, unexplained(c.ref.objects.Get(key).Version, d.lead.since), maxQueue)
 			d.lead = nil
 		}

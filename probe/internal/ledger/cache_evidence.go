@@ -47,8 +47,8 @@ func (c *Cache) tallyDiffs(t *tally) {
 	var oldestVersion string
 	for key, d := range c.diffs {
 		if d.fleeting {
-			if last := d.pending[len(d.pending)-1]; Reached(c.position, last.version) || t.AsOf.Sub(last.Seen) > time.Hour {
-				d.pending = c.drop(d.pending, len(d.pending))
+			if c.passed(d, t.AsOf) {
+				d.pending, d.lead = c.drop(d.pending, len(d.pending)), nil
 				c.file(key, d, true)
 			}
 			continue
@@ -79,4 +79,13 @@ func (c *Cache) tallyDiffs(t *tally) {
 	default:
 		t.Cause = view.CauseWatchSilent
 	}
+}
+
+// passed reports whether the side that had yet to see a fleeting object never will.
+func (c *Cache) passed(d *diff, now time.Time) bool {
+	if d.lead != nil {
+		return !Newer(d.lead.version, c.ref.position)
+	}
+	last := d.pending[len(d.pending)-1]
+	return Reached(c.position, last.version) || now.Sub(last.Seen) > time.Hour
 }
