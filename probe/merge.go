@@ -133,19 +133,21 @@ func mergeTraffic(a *view.Traffic, b view.Traffic) *view.Traffic {
 }
 
 // refineCauses improves on what one witness can say of a stale view with what the others know.
-func refineCauses(state *view.ResourceState, leader *view.Leader) {
-	var cached *view.Result
+func refineCauses(state *view.ResourceState, findings []trial.Finding, leader *view.Leader) {
 	for i := range state.Results {
 		r := &state.Results[i]
-		if r.Stage == view.StageCached && r.Witness == view.WitnessHook {
-			cached = r
+		if r.Cause == view.CauseHandlerBlocked {
+			// A handler is not to blame for what its store has lacked just as long.
+			if store := slices.IndexFunc(findings, func(f trial.Finding) bool {
+				return f.Stage == view.StageCached && f.Witness == view.WitnessHook && f.Evidence.Age() > r.Staleness-time.Second
+			}); store >= 0 {
+				r.Cause = findings[store].Evidence.Cause
+			}
 		}
 		switch {
 		case r.Verdict != view.Stale:
 		case r.Stage == view.StageReconciled && leader != nil && leader.Known && !leader.Live:
 			r.Cause = view.CauseNoLeader
-		case r.Cause == view.CauseHandlerBlocked && cached != nil && cached.Verdict == view.Stale:
-			r.Cause = cached.Cause // a handler cannot have what the store never got
 		case r.Cause == view.CauseWatchSilent && editedBefore(state.Definition, r.AsOf.Add(-r.Staleness)):
 			r.Cause = view.CauseDefinitionChanged
 		}

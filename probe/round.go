@@ -80,7 +80,7 @@ func (s *subject) judge(now time.Time) view.Subject {
 			Resource: resource, Results: mergeFindings(d.findings, s.shared), Shadow: mergeShadows(d.shadows, now),
 			Traffic: d.traffic, Definition: s.definition(h, resource),
 		}
-		refineCauses(&state, h.result.Leader)
+		refineCauses(&state, d.findings, h.result.Leader)
 		h.result.Resources = append(h.result.Resources, state)
 	}
 	s.finishDefinitions(h)

@@ -172,7 +172,10 @@ type horizon struct {
 // check returns since when the position has been beyond storage. If sticky, storage catching up
 // does not end that.
 func (h *horizon) check(position string, q Query, sticky bool) time.Time {
-	if !h.noted.IsZero() && !q.Reference.Verified.After(h.noted) {
+	if h.version != "" && h.noted.IsZero() {
+		h.noted = q.Now // a round's time is taken before its positions, so it is the next round that dates one
+	}
+	if h.version != "" && !q.Reference.Verified.After(h.noted) {
 		return h.since
 	}
 	beyond := Newer(h.version, q.Reference.Head)
@@ -181,6 +184,6 @@ func (h *horizon) check(position string, q Query, sticky bool) time.Time {
 	} else if !beyond && !sticky {
 		h.since = time.Time{}
 	}
-	h.version, h.noted = position, q.Now
+	h.version, h.noted = position, time.Time{}
 	return h.since
 }

@@ -180,6 +180,7 @@ func TestPositionBeyondStorageIsStale(t *testing.T) {
 	s.ref.Follow(c, at(0))
 	c.Resume("500", at(0))
 	s.expect(t, c.Evidence, 1, view.Unknown, view.CauseResumed)
+	s.expect(t, c.Evidence, 1.5, view.Unknown, view.CauseResumed)
 	s.expect(t, c.Evidence, 2, view.Unknown, view.CauseResumed)
 	s.expect(t, c.Evidence, 13, view.Stale, view.CauseVersionRegression)
 }
@@ -248,6 +249,7 @@ func TestWatermarkAfterRestore(t *testing.T) {
 	}
 	s.update("a", 500, 0)
 	read("500", 1, view.Fresh, "")
+	read("500", 1.5, view.Fresh, "")
 	s.list(10, 2, map[string]State{"a": object(5)})
 	read("500", 3, view.Unknown, view.CauseAgeUnknown)
 	read("500", 14, view.Stale, view.CauseVersionRegression)

@@ -155,7 +155,7 @@ func (c *Cache) evidence(q ledger.Query) ledger.Evidence {
 	case cause != "":
 		e.Cause = cause
 	case c.trial.ID.Stage == view.StageHandled && e.Cause != view.CauseNeverSynced && e.Cause != view.CauseVersionRegression:
-		e.Cause = view.CauseHandlerBlocked // unless the store is stale too, which the subject's merge sees
+		e.Cause = view.CauseHandlerBlocked // unless its store is behind too, which only the merge can see
 	}
 	return e
 }

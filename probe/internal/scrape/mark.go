@@ -38,6 +38,7 @@ type Mark struct {
 	trial     trial.Trial
 	level     string
 	informers int
+	taken     bool // it has had a reading
 	err       error
 }
 
@@ -87,7 +88,7 @@ func (m *Mark) take(page Page, err error, restarted bool, at time.Time) (waiting
 	if restarted || store.Informers == 0 {
 		m.Restarted()
 	}
-	if m.informers = store.Informers; m.informers == 0 {
+	if m.informers, m.taken = store.Informers, true; m.informers == 0 {
 		m.level = ""
 		return time.Time{}, false
 	}
@@ -106,7 +107,6 @@ func (m *Mark) Holds(version string) bool {
 
 // Judge gives the verdict.
 func (m *Mark) Judge(round trial.Round) trial.Finding {
-	_, read := m.scraper.Page()
 	m.trial.Shadow.Lock()
 	defer m.trial.Shadow.Unlock()
 	limit := m.options.Limits.MaxStaleness
@@ -118,8 +118,8 @@ func (m *Mark) Judge(round trial.Round) trial.Finding {
 		switch {
 		case m.err != nil:
 			e.Blind, e.Detail = view.CauseWitnessDown, m.err.Error()
-		case m.informers == 0 && !read.IsZero():
-			return ledger.Evidence{AsOf: read, Blind: view.CauseNotWatched}
+		case m.informers == 0 && m.taken:
+			return ledger.Evidence{AsOf: q.Now, Blind: view.CauseNotWatched}
 		}
 		return e
 	})
