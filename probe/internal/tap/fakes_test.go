@@ -29,7 +29,7 @@ type fakeSink struct {
 	named, stops, unserved, up bool
 	caches                     []*fakeCache
 	errors                     []view.WatchError
-	restarts, relists, heals   int
+	starts, relists, heals     int
 	staleSince                 time.Time
 	// stuck, if set, blocks every Put until it is closed.
 	stuck chan struct{}
@@ -42,7 +42,7 @@ func (s *fakeSink) do(f func()) {
 }
 
 func (s *fakeSink) SetUp(up bool, _ string)       { s.do(func() { s.up = up }) }
-func (s *fakeSink) SetStarted(time.Time)          { s.do(func() { s.restarts++ }) }
+func (s *fakeSink) SetStarted(time.Time)          { s.do(func() { s.starts++ }) }
 func (s *fakeSink) Named(kube.Scope) (named bool) { s.do(func() { named = s.named }); return named }
 func (s *fakeSink) Limits(kube.Scope) spec.Limits { return spec.Limits{MaxStaleness: testLimit} }
 func (s *fakeSink) StopsInformers() (stops bool)  { s.do(func() { stops = s.stops }); return stops }

@@ -123,7 +123,7 @@ func TestInformersThatStop(t *testing.T) {
 			b.list(firstList, "9", "b@9")
 			b.watch("9")
 			b.after(0, "[b@9]")
-			b.count("restarts", &b.sink.restarts, 1)
+			b.count("starts", &b.sink.starts, 2)
 			b.count("relists", &b.sink.relists, 0)
 		},
 		"a client that reconnects has not restarted": func(b *bench) {
@@ -133,7 +133,7 @@ func TestInformersThatStop(t *testing.T) {
 			b.connection(http.StateNew)
 			b.watch("5")
 			b.after(0, "[a@1]")
-			b.count("restarts", &b.sink.restarts, 0)
+			b.count("starts", &b.sink.starts, 1)
 		},
 		"its definition is deleted": func(b *bench) {
 			b.informer().end()

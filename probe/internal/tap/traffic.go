@@ -42,7 +42,7 @@ type presence struct {
 	connections int
 	// gone is since when the process seems to have exited.
 	gone time.Time
-	// process counts restarts, and started is the time of the last.
+	// process counts its starts, and started is the time of the last.
 	process int
 	started time.Time
 	// missed counts the calls that passed unobserved.
@@ -90,6 +90,9 @@ func (t *traffic) begin(c *call, observe func()) bool {
 	if t.closed || t.open >= maxCalls {
 		t.missed++
 		return false
+	}
+	if t.process == 0 {
+		t.process, t.started = 1, c.began // all that we know of the first process's start
 	}
 	if !t.gone.IsZero() {
 		// A process that goes on from a version is the one that was there before.
