@@ -22,6 +22,8 @@ type Cache struct {
 	floor    string
 	position string
 	lastNews time.Time
+	// regressedAt is the time of the last list that moved the subject backwards.
+	regressedAt time.Time
 	// emptySince is since when a subject that has not listed has lacked something.
 	emptySince time.Time
 	diffs      map[string]*diff
@@ -75,7 +77,9 @@ func (c *Cache) Listed(ref *Reference, at time.Time) {
 
 // Replace takes the subject's whole contents, and reports whether that moved it backwards.
 func (c *Cache) Replace(contents *Table, version string, at time.Time) (regressed bool) {
-	regressed = Newer(c.position, version)
+	if regressed = Newer(c.position, version); regressed {
+		c.regressedAt = at
+	}
 	before := c.held
 	c.held, c.resumed, c.position, c.lastNews, c.horizon = contents, false, version, at, horizon{}
 	c.compare(before, at)

@@ -72,6 +72,8 @@ func (c *Cache) tallyDiffs(t *tally) {
 		}
 	}
 	switch {
+	case !t.Oldest.IsZero() && t.Oldest.Equal(c.regressedAt):
+		t.Cause = view.CauseVersionRegression
 	case Reached(c.position, oldestVersion):
 		t.Cause = view.CauseEventLost
 	case c.lastNews.Sub(t.Oldest) > t.AsOf.Sub(t.Oldest)/2:

@@ -279,3 +279,10 @@ func TestGenerations(t *testing.T) {
 		t.Fatalf("%d objects outlived a list without them", len(g.owed))
 	}
 }
+
+func TestOlderListIsNamedAsTheCause(t *testing.T) {
+	s := newScene()
+	c := s.cache(5)
+	c.Replace(NewTable(), "4", at(1))
+	s.expect(t, c.Evidence, 12, view.Stale, view.CauseVersionRegression)
+}
