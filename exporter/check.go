@@ -91,12 +91,14 @@ func (c *checkCommand) report(ctx context.Context) (*report.Report, error) {
 	if err := check.Reach(ctx, t.client, c.timeout, os.Stderr); err != nil {
 		return nil, err
 	}
-	history := report.NewHistory(started)
-	p := probe.New(probe.Options{Client: t.client, Logger: slog.Default(), Shard: t.shard, Observer: history})
+	history, canaries := report.NewHistory(started), check.NewCanaries(t.subjects)
+	p := probe.New(probe.Options{Client: t.client, Logger: slog.Default(), Shard: t.shard, Observer: view.Observers{history, canaries}})
 	defer p.Close()
 	if err := p.Apply(t.subjects); err != nil {
 		return nil, err
 	}
-	snapshot := check.Settle(ctx, p.Snapshot, started, c.timeout, os.Stderr)
+	snapshot := check.Settle(ctx, check.Wait{
+		Snapshot: p.Snapshot, Canaries: canaries, Started: started, Timeout: c.timeout, Progress: os.Stderr,
+	})
 	return report.Build(snapshot, history, true), nil
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/fixture"
+	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
@@ -48,16 +49,33 @@ func TestSettle(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				started := time.Now()
-				s := Settle(t.Context(), func() *view.Snapshot {
+				s := Settle(t.Context(), Wait{Canaries: NewCanaries(nil), Started: started, Timeout: c.timeout, Progress: io.Discard, Snapshot: func() *view.Snapshot {
 					result := c.story(time.Since(started))
-					result.Limit = limit
+					result.Limit, result.AsOf = limit, time.Now()
 					return fixture.Of(result)
-				}, started, c.timeout, io.Discard)
+				}})
 				got, took := s.Subjects[0].Resources[0].Results[0].Verdict, time.Since(started)
 				if got != c.want || took < c.after || took > c.after+2*quiet {
 					t.Errorf("%s after %s, want %s after %s", got, took, c.want, c.after)
 				}
 			})
+		})
+	}
+}
+
+func TestSettleWaitsForEvidenceFromAfterTheCanary(t *testing.T) {
+	const scrapeAge = 3 * time.Second
+	for written, want := range map[time.Duration]time.Duration{5 * time.Second: 5*time.Second + scrapeAge, time.Hour: canaryPatience} {
+		synctest.Test(t, func(t *testing.T) {
+			started, canaries := time.Now(), NewCanaries([]spec.Subject{{Name: fixture.Widgets.Subject, Canary: &spec.Canary{}}})
+			write := time.AfterFunc(written, func() { canaries.CanaryLag(view.ID{Subject: fixture.Widgets.Subject, Stage: view.StageShadow}, 0) })
+			defer write.Stop()
+			Settle(t.Context(), Wait{Canaries: canaries, Started: started, Progress: io.Discard, Snapshot: func() *view.Snapshot {
+				return fixture.Of(view.Result{ID: fixture.Widgets, Verdict: view.Fresh, AsOf: time.Now().Add(-scrapeAge)})
+			}})
+			if took := time.Since(started); took < want || took > want+2*quiet {
+				t.Errorf("a canary after %s: settled after %s, want %s", written, took, want)
+			}
 		})
 	}
 }

@@ -3,6 +3,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -21,40 +22,47 @@ const (
 	slack = 30 * time.Second
 )
 
+// Wait says what to wait on, and for how long.
+type Wait struct {
+	Snapshot func() *view.Snapshot
+	Canaries *Canaries
+	// Timeout counts from Started. If it is 0, it follows the limits in force.
+	Started  time.Time
+	Timeout  time.Duration
+	Progress io.Writer
+}
+
 // Settle returns the first snapshot whose verdicts more waiting would not change, or the latest one
-// when ctx ends or timeout has passed since started. A timeout of 0 follows the limits in force.
-func Settle(ctx context.Context, snapshot func() *view.Snapshot, started time.Time, timeout time.Duration, progress io.Writer) *view.Snapshot {
+// when ctx ends or the time is up.
+func Settle(ctx context.Context, wait Wait) *view.Snapshot {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
-	w := waiter{firstJudged: map[view.ID]time.Time{}}
+	w := waiter{canaries: wait.Canaries, firstJudged: map[view.ID]time.Time{}}
 	var told pending
 	lastPending, lastTold := time.Now(), time.Time{}
 	for {
-		s, now := snapshot(), time.Now()
+		s, now := wait.Snapshot(), time.Now()
 		p := w.pendingIn(s, now)
-		deadline := timeout
-		if timeout == 0 {
-			deadline = w.longestLimit + slack
-		}
-		switch elapsed := now.Sub(started); {
+		deadline := cmp.Or(wait.Timeout, w.longestLimit+slack)
+		switch elapsed := now.Sub(wait.Started); {
 		case p == pending{}:
 			if now.Sub(lastPending) >= quiet || elapsed >= deadline {
 				return s
 			}
 		case elapsed >= deadline:
-			fmt.Fprintf(progress, "Stopped after %s, still waiting for %s.\n", elapsed.Round(time.Second), p)
+			fmt.Fprintf(wait.Progress, "Stopped after %s, still waiting for %s.\n", elapsed.Round(time.Second), p)
 			return s
 		default:
 			lastPending = now
 			if since := now.Sub(lastTold); (p != told && since >= time.Second) || since >= progressInterval {
-				fmt.Fprintf(progress, "%s: waiting for %s\n", elapsed.Round(time.Second), p)
+				fmt.Fprintf(wait.Progress, "%s: waiting for %s\n", elapsed.Round(time.Second), p)
 				told, lastTold = p, now
 			}
 		}
 		select {
 		case <-ctx.Done():
-			fmt.Fprintln(progress, "Interrupted: these are the verdicts so far.")
-			return snapshot()
+			fmt.Fprintln(wait.Progress, "Interrupted: these are the verdicts so far.")
+			return wait.Snapshot()
 		case <-ticker.C:
 		}
 	}
@@ -70,10 +78,11 @@ func (p pending) String() string {
 	if p.listing > 0 {
 		return fmt.Sprintf("first lists (%d to go)", p.listing)
 	}
-	return fmt.Sprintf("differences to resolve or to outlast the limit of %s (views: %d)", report.Seconds(p.limit.Seconds()), p.deciding)
+	return fmt.Sprintf("changes to arrive or to outlast the limit of %s (views: %d)", report.Seconds(p.limit.Seconds()), p.deciding)
 }
 
 type waiter struct {
+	canaries     *Canaries
 	firstJudged  map[view.ID]time.Time
 	longestLimit time.Duration
 }
@@ -110,10 +119,13 @@ func (w *waiter) undecided(r *view.Result, now time.Time) bool {
 		}
 		return false
 	}
+	if r.Verdict == view.Fresh && r.Stage.IsCache() && w.canaries.predates(r, now) {
+		return true
+	}
 	if _, seen := w.firstJudged[r.ID]; !seen {
 		w.firstJudged[r.ID] = now
 	}
 	// A change that was under way when we first looked, such as the canary's, may be the start of a
 	// stall. Later ones are not waited for, or a busy cluster would never settle.
-	return r.Verdict == view.Fresh && r.Staleness > 0 && now.Add(-r.Staleness).Before(w.firstJudged[r.ID].Add(quiet))
+	return r.Verdict == view.Fresh && r.Staleness > 0 && r.AsOf.Add(-r.Staleness).Before(w.firstJudged[r.ID].Add(quiet))
 }

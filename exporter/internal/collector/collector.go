@@ -67,6 +67,13 @@ func (c *Collector) collectSubject(out series, s *view.Subject) {
 		out.add(c.watchesDefinitions, bit(*s.WatchesDefinitions))
 	}
 	out.add(c.scopesDropped, float64(s.ScopesDropped))
+	// A profile's resources are not known until the API server answers, and the subject must not
+	// drop out of the verdicts meanwhile.
+	if len(s.Resources) == 0 && len(s.Problems) > 0 {
+		for _, verdict := range view.Verdicts() {
+			out.add(c.verdict, bit(verdict == view.Unknown), "", "", string(view.StageNone), string(view.WitnessNone), string(verdict))
+		}
+	}
 }
 
 func (c *Collector) collectShadow(out series, s view.ShadowState) {

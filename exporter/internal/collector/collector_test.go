@@ -71,6 +71,13 @@ func TestMeasurementsAreAbsentUnlessMeasured(t *testing.T) {
 	}
 }
 
+func TestSubjectWithNothingResolvedIsUnknown(t *testing.T) {
+	got := page(t, registryOf(&view.Snapshot{Subjects: []view.Subject{{Name: "a", Problems: []string{"no answer"}}}}, NewLags()))
+	if !strings.Contains(got, `stalewatch_verdict{group="",resource="",stage="none",subject="a",verdict="unknown",witness="none"} 1`) {
+		t.Error(got)
+	}
+}
+
 func TestHistogramsAreAlsoNative(t *testing.T) {
 	families, err := registryOf(fixture.Of(view.Result{ID: fixture.Widgets}), observed()).Gather()
 	if err != nil {

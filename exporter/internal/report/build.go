@@ -9,7 +9,7 @@ import (
 )
 
 // Build makes the report of a snapshot. Without names it leaves out the names of objects, and with
-// them the scopes and details: a selector can name an object, and so can a server's refusal.
+// them the scopes, details and problems: a selector can name an object, and so can a server's refusal.
 func Build(s *view.Snapshot, history *History, names bool) *Report {
 	b := builder{names}
 	r := &Report{
@@ -40,6 +40,9 @@ func (b builder) subject(s view.Subject) Subject {
 			return Witness{Witness: w.Witness, Up: w.Up, Detail: b.private(w.Detail)}
 		}),
 		Resources: convert(s.Resources, b.resource),
+	}
+	if !b.names && len(s.Problems) > 0 {
+		out.Problems = []string{plural(len(s.Problems), "problem") + " in the set-up, hidden from this caller."}
 	}
 	if l := s.Leader; l != nil {
 		out.Leader = &Leader{
