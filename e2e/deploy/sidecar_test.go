@@ -139,8 +139,7 @@ func (s *site) injectCommand(t *testing.T) {
 func (s *site) hostNetwork(t *testing.T) {
 	namespace := s.namespace(t, "privileged")
 	for i, name := range []string{"first", "second"} {
-		settings := tapMode.settings()
-		p := s.run(t, controller{Namespace: namespace, Name: name, Port: 9976 + i, Labelled: true, HostNetwork: true, Settings: settings})
+		p := s.run(t, controller{Namespace: namespace, Name: name, Port: 9976 + i, Labelled: true, HostNetwork: true, Settings: tapMode.settings()})
 		p.eventually(t, sw.Fresh(tapMode.view.With("subject", name)))
 	}
 }

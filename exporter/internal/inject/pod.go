@@ -72,10 +72,18 @@ type container struct {
 	Args            []string        `json:"args,omitempty"`
 	Env             []envVar        `json:"env,omitempty"`
 	Ports           []containerPort `json:"ports,omitempty"`
+	LivenessProbe   probe           `json:"livenessProbe,omitzero"`
 	StartupProbe    json.RawMessage `json:"startupProbe,omitempty"`
 	Resources       resources       `json:"resources,omitzero"`
 	SecurityContext securityContext `json:"securityContext,omitzero"`
 	VolumeMounts    []volumeMount   `json:"volumeMounts,omitempty"`
+}
+
+type probe struct {
+	HTTPGet struct {
+		Path string          `json:"path"`
+		Port json.RawMessage `json:"port"`
+	} `json:"httpGet"`
 }
 
 type envVar struct {

@@ -127,12 +127,14 @@ func sameQuantity(a, b json.RawMessage) bool {
 	return x == y || quantityPattern.MatchString(x) && quantityPattern.MatchString(y) && compareQuantities(x, y) == 0
 }
 
-var number = regexp.MustCompile(`\b[0-9]{4,5}\b`)
+// listenPort matches "--listen=:8080" and "8080", but no URL: that may well be the sidecar's own.
+var listenPort = regexp.MustCompile(`^(?:[^/]*[=:])?([0-9]{4,5})$`)
 
-// choosePorts finds two that the pod does not use. Pods need not declare their ports, so numbers in
+// choosePorts finds two that the pod does not use. Pods need not declare their ports, so addresses in
 // arguments and variables are avoided too.
 func choosePorts(pod *Pod, s settings, subject string) (port, tapPort int, err error) {
 	declared, mentioned := map[int]bool{}, map[int]bool{}
+	probed := "" // on any other port than this one, the probe would restart the controller for ever
 	for _, c := range pod.Spec.allContainers() {
 		for _, p := range c.Ports {
 			declared[p.ContainerPort] = true
@@ -141,9 +143,14 @@ func choosePorts(pod *Pod, s settings, subject string) (port, tapPort int, err e
 		for _, v := range c.Env {
 			words = append(words, v.Value)
 		}
-		for _, digits := range number.FindAllString(strings.Join(words, " "), -1) {
-			n, _ := strconv.Atoi(digits)
-			mentioned[n] = true
+		for word := range strings.FieldsSeq(strings.Join(words, " ")) {
+			if match := listenPort.FindStringSubmatch(word); match != nil {
+				n, _ := strconv.Atoi(match[1])
+				mentioned[n] = true
+			}
+		}
+		if get := c.LivenessProbe.HTTPGet; get.Path == "/freshz" && isPort(string(get.Port)) == nil {
+			probed = string(get.Port)
 		}
 	}
 	free := func(from int) int {
@@ -159,7 +166,7 @@ func choosePorts(pod *Pod, s settings, subject string) (port, tapPort int, err e
 		first = 20000 + 2*int(crc32.ChecksumIEEE([]byte(pod.Metadata.Namespace+"/"+subject))%4500)
 	}
 	port = free(first)
-	if chosen, set := s["port"]; set {
+	if chosen := cmp.Or(s["port"], probed); chosen != "" {
 		if port, _ = strconv.Atoi(chosen); declared[port] {
 			return 0, 0, fmt.Errorf("annotation %sport: the pod already uses port %d", prefix, port)
 		}
