@@ -8,6 +8,10 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
+// recordLife is how long a view's counters outlast it. A restarting subject has no view for a while,
+// and that must not erase the episode that caused the restart.
+const recordLife = 10 * time.Minute
+
 // history adds to each result what only time can tell: since when, for how long, and how often.
 type history struct {
 	observer view.Observer
@@ -65,11 +69,15 @@ func (h *history) note(result *view.Result, now time.Time) {
 	result.Since, result.Episodes, result.Spent = r.since, r.episodes, maps.Clone(r.spent)
 }
 
-// forgetUnseen drops the views that were not in the round judged at now.
+// forgetUnseen makes unknown the views that were not in the round judged at now, and in time drops them.
 func (h *history) forgetUnseen(now time.Time) {
 	for id, r := range h.records {
-		if !r.seen.Equal(now) {
-			h.end(id, r, view.Unknown, now)
+		if r.seen.Equal(now) {
+			continue
+		}
+		h.end(id, r, view.Unknown, now)
+		r.verdict, r.since = view.Unknown, r.seen
+		if now.Sub(r.seen) > recordLife {
 			delete(h.records, id)
 		}
 	}
