@@ -244,6 +244,12 @@ func TestStartFromPods(t *testing.T) {
 			b.set(func() { b.pods = step.pod })
 			b.expect(time.Minute, step.want)
 		}
+
+		b.facts.Started = old // a witness that misses the next restart
+		b.write(30)
+		b.expect(2*time.Second, "drift")
+		b.set(func() { b.pods = podJSON("", started{"manager": time.Now()}) })
+		b.expect(time.Minute, "none")
 	})
 	onBench(t, "", func(b *bench) {
 		old := podJSON("", started{"manager": b.facts.Started})

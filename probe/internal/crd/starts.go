@@ -55,10 +55,12 @@ func (s *starts) note(started, now time.Time) time.Time {
 // starts serves a later call.
 func (s *starts) find(witnessed, lastChange time.Time, drifting bool, now time.Time) drift.Start {
 	start := drift.Start{Unknown: "no witness gives its start time, and no pod selector is set"}
-	if s.pods != nil && (s.replicas || witnessed.IsZero()) {
+	if s.pods != nil {
 		start = s.fromPods(lastChange, drifting, now)
 	}
-	if witnessed.IsZero() || !start.Earliest.IsZero() || (s.replicas && s.unread()) {
+	// The tap infers restarts from traffic and can miss one, which the pod then shows.
+	missed := start.Earliest.After(witnessed.Add(precision))
+	if witnessed.IsZero() || missed || (s.replicas && (!start.Earliest.IsZero() || s.unread())) {
 		return start
 	}
 	// It cannot have started after we heard that it had.
