@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
@@ -92,8 +93,13 @@ func (c *checkCommand) report(ctx context.Context) (*report.Report, error) {
 		return nil, err
 	}
 	history, canaries := report.NewHistory(started), check.NewCanaries(t.subjects)
-	p := probe.New(probe.Options{Client: t.client, Logger: slog.Default(), Shard: t.shard, Observer: view.Observers{history, canaries}})
+	closing := new(atomic.Bool)
+	p := probe.New(probe.Options{
+		Client: t.client, Shard: t.shard, Observer: view.Observers{history, canaries},
+		Logger: slog.New(hushed{slog.Default().Handler(), closing}),
+	})
 	defer p.Close()
+	defer closing.Store(true)
 	if err := p.Apply(t.subjects); err != nil {
 		return nil, err
 	}
@@ -101,4 +107,19 @@ func (c *checkCommand) report(ctx context.Context) (*report.Report, error) {
 		Snapshot: p.Snapshot, Canaries: canaries, Started: started, Timeout: c.timeout, Progress: os.Stderr,
 	})
 	return report.Build(snapshot, history, true), nil
+}
+
+// hushed passes only warnings and errors once it is on. A closing probe logs that its episodes have
+// ended, which just above a stale verdict would read as a recovery.
+type hushed struct {
+	slog.Handler
+	on *atomic.Bool
+}
+
+func (h hushed) Enabled(ctx context.Context, level slog.Level) bool {
+	return (level >= slog.LevelWarn || !h.on.Load()) && h.Handler.Enabled(ctx, level)
+}
+
+func (h hushed) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return hushed{h.Handler.WithAttrs(attrs), h.on}
 }

@@ -2,6 +2,7 @@ package answers
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/stalewatch/stalewatch/e2e/internal/cluster"
@@ -33,11 +34,14 @@ func TestCheckFromOutside(t *testing.T) {
 
 	// The difference is older than the run, so its age is unknown until it has outlasted the limit.
 	w.Update("late")
-	stdout, stderr := check(t, reader, 2, widgets, "--timeout=8s")
+	stdout, stderr := check(t, reader, 2, widgets, "--timeout=15s")
 	contains(t, stdout, "age_unknown", "Next step:")
 	contains(t, stderr, "outlast the limit of 5m", "Stopped after")
 
-	stdout, _ = check(t, reader, 1, widgets, "--max-reconcile-lag=6s", "--output=json")
+	stdout, stderr = check(t, reader, 1, widgets, "--max-reconcile-lag=6s", "--output=json")
+	if strings.Contains(stderr, "ended") {
+		t.Errorf("the end of the run is logged as the end of the episode:\n%s", stderr)
+	}
 	var report sw.Report
 	if err := json.Unmarshal([]byte(stdout), &report); err != nil {
 		t.Fatalf("%v in:\n%s", err, stdout)

@@ -41,6 +41,7 @@ func TestSettle(t *testing.T) {
 		"a timeout":                  {turns(unknown(view.CauseAgeUnknown), limit, stale), 20 * time.Second, view.Unknown, 20 * time.Second},
 		"never confirmed":            {turns(fresh, 0, unknown(view.CauseUnconfirmed)), 0, view.Unknown, limit + slack},
 		"waiting would not help":     {turns(fresh, 0, unknown(view.CauseNoWitness)), 0, view.Unknown, 0},
+		"a blind reference":          {turns(fresh, 0, unknown(view.CauseReferenceBlind)), 0, view.Unknown, slack},
 		"a busy cluster":             {turns(fresh, 0, view.Result{Verdict: view.Fresh, Staleness: 2 * time.Second}), 0, view.Fresh, 3 * time.Second},
 		"a change that never arrives": {func(elapsed time.Duration) view.Result {
 			return turns(view.Result{Verdict: view.Fresh, Staleness: elapsed}, limit, stale)(elapsed)

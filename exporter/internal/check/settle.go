@@ -37,7 +37,7 @@ type Wait struct {
 func Settle(ctx context.Context, wait Wait) *view.Snapshot {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
-	w := waiter{canaries: wait.Canaries, firstJudged: map[view.ID]time.Time{}}
+	w := waiter{started: wait.Started, canaries: wait.Canaries, firstJudged: map[view.ID]time.Time{}}
 	var told pending
 	lastPending, lastTold := time.Now(), time.Time{}
 	for {
@@ -82,6 +82,7 @@ func (p pending) String() string {
 }
 
 type waiter struct {
+	started      time.Time
 	canaries     *Canaries
 	firstJudged  map[view.ID]time.Time
 	longestLimit time.Duration
@@ -116,6 +117,8 @@ func (w *waiter) undecided(r *view.Result, now time.Time) bool {
 		switch r.Cause {
 		case view.CauseAgeUnknown, view.CauseUnconfirmed, view.CauseRecovering, view.CauseReferenceBehind, view.CauseJudgeStalled:
 			return true
+		case view.CauseReferenceBlind:
+			return now.Sub(w.started) < slack // it mends a passing fault by itself, and no other
 		}
 		return false
 	}

@@ -5,8 +5,8 @@ import "github.com/stalewatch/stalewatch/internal/view"
 // advice says what a cause means, and what cures it if stale or would make it known if unknown.
 type advice struct{ explanation, action string }
 
-const nothingJudged = "No resource is judged yet. Check that the API server can be reached, " +
-	"and name what the controller watches with --resource or --profile."
+const nothingJudged = "Name what the controller watches with --resource or --profile. " +
+	"If you have, check that it is installed and that the API server can be reached."
 
 var adviceByCause = map[view.Cause]advice{
 	view.CauseWatchSilent: {
