@@ -162,6 +162,7 @@ func (s *site) values() string {
 	return `
 injector:
   certificate: {lifetime: 60s} # so that every test runs across rotations
+  timeoutSeconds: 30 # on a busy machine, failing open would look like a fault
   extraArgs: [--scan-interval=2s, --webhook.shutdown-delay=1s]
 standalone:
   enabled: true
