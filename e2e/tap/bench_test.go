@@ -99,6 +99,7 @@ func BenchmarkListThroughput(b *testing.B) {
 	for _, contentType := range []string{runtime.ContentTypeJSON, runtime.ContentTypeProtobuf} {
 		b.Run(contentType[strings.LastIndexAny(contentType, "/.")+1:], func(b *testing.B) {
 			timed := func(client typed.ConfigMapInterface) time.Duration {
+				time.Sleep(100 * time.Millisecond) // neither side pays for the other's parsing and garbage
 				began := time.Now()
 				list, err := client.List(b.Context(), metav1.ListOptions{})
 				if err != nil || len(list.Items) != objects {
@@ -110,7 +111,6 @@ func BenchmarkListThroughput(b *testing.B) {
 			var without, with []time.Duration
 			for range rounds {
 				without, with = append(without, timed(direct)), append(with, timed(tapped))
-				time.Sleep(100 * time.Millisecond) // the tap's parser must not slow the next direct list
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(objects/quantile(without, 0.5).Seconds(), "direct-objects/s")
