@@ -60,6 +60,10 @@ func TestIncidentH7SidecarIsKilledUnderALeader(t *testing.T) {
 			s.widgets.Update("b") // client-go relists if a watch that ends has had no event
 			s.controller.AwaitCurrent(s.widgets)
 
+			lists := fault.Match{Agent: sample.Runtime, Resource: "widgets", Where: func(r fault.Request) bool {
+				return r.Verb == "list" || r.URL.Query().Has("sendInitialEvents")
+			}}
+			listed := len(s.faults.Requests(lists))
 			s.Kill()
 			s.widgets.Delete("a")
 			s.Restart()
@@ -67,7 +71,8 @@ func TestIncidentH7SidecarIsKilledUnderALeader(t *testing.T) {
 				t.Errorf("the Lease went from %s to %s", holder, now)
 			}
 			s.controller.AwaitCurrent(s.widgets)
-			if relist {
+			// A client whose next watch meets the dying process relists of its own accord.
+			if relist || len(s.faults.Requests(lists)) > listed {
 				s.Eventually(sw.Fresh(s.view))
 			} else {
 				s.Eventually(sw.Unknown(s.view), sw.Cause(s.view, "resumed_without_list"))

@@ -69,6 +69,24 @@ func TestTheCallersIdentityPassesAndOursIsNeverAdded(t *testing.T) {
 	}
 }
 
+func TestTheDocumentedKubeconfigRecipeWorks(t *testing.T) {
+	t.Parallel()
+	c := shared.Get(t)
+	s := startSidecarAs(t, c.Admin)
+	page, err := os.ReadFile(filepath.Join(rig.Root(t), "docs", "tap.md"))
+	rig.Check(t, err)
+	_, recipe, _ := strings.Cut(string(page), "```sh\n(umask")
+	recipe, _, _ = strings.Cut(recipe, "```")
+	recipe = strings.NewReplacer("127.0.0.1:9977", s.address, "/run/tap", s.dir, "my-controller", "kubectl get namespaces").Replace(recipe)
+	stdout, stderr, code := rig.Run(t, rig.Command{Path: "/bin/sh", Args: []string{"-ec", "(umask" + recipe}, Dir: t.TempDir(), Env: []string{
+		"KUBECONFIG=" + c.Admin.Kubeconfig(t), "PATH=" + filepath.Dir(rig.Kubernetes(t, "", "kubectl")),
+	}})
+	if code != 0 || !strings.Contains(stdout, "kube-system") {
+		t.Fatalf("exit code %d\n%s%s", code, stdout, stderr)
+	}
+	s.Eventually(sw.Equals("witness_up", sw.Labels{"witness": "tap"}, 1))
+}
+
 func TestTheTapRefusesToListenOffLoopback(t *testing.T) {
 	t.Parallel()
 	kubeconfig := shared.Get(t).Admin.Kubeconfig(t)
