@@ -16,9 +16,12 @@ import (
 type plan struct {
 	orders []order
 	// waiting are named resources that could not be resolved.
-	waiting  []waiting
-	problems []string
-	dropped  int
+	waiting []waiting
+	// quietUntil keeps them out of the results while the first answer is due. They go by the name as
+	// given, and a flash of "deploy" would stand in the evidence log as a resource never proven.
+	quietUntil time.Time
+	problems   []string
+	dropped    int
 	// incomplete is true if the plan is worth making again soon.
 	incomplete bool
 }
@@ -59,7 +62,7 @@ func owns(shard spec.Shard, names ...string) bool {
 
 // firstPlan stands in until the API server has answered.
 func (s *subject) firstPlan() plan {
-	var p plan
+	p := plan{quietUntil: time.Now().Add(3 * time.Second)}
 	for _, resource := range s.spec.Resources {
 		s.await(&p, resource, ledger.Ruling{Verdict: view.Unknown, Cause: view.CauseStarting})
 	}

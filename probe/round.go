@@ -171,7 +171,7 @@ func (s *subject) hearTargets(h *hearing) {
 		h.result.Witnesses = append(h.result.Witnesses, view.WitnessState{Witness: view.WitnessStatus, Up: statusUp})
 	}
 	for _, w := range s.plan.waiting {
-		if h.dossiers[w.resource] == nil {
+		if h.dossiers[w.resource] == nil && h.Now.After(s.plan.quietUntil) {
 			id := view.ID{Subject: s.name, Resource: w.resource, Stage: view.StageNone, Witness: view.WitnessNone}
 			h.file(trial.Finding{ID: id, Ruling: w.ruling, Limit: w.limit})
 		}

@@ -44,12 +44,20 @@ func (t *term) observe(r record, at time.Time) {
 	t.last, t.read = r, at
 }
 
+// lose takes a failed reading. Nobody can renew during an outage, so the count starts again after
+// it. The holder is believed for a while, but must not keep a replica on standby for ever.
+func (t *term) lose(at time.Time, believe time.Duration) {
+	if t.unchanged, t.renewed = (time.Time{}), false; at.Sub(t.read) > believe {
+		t.last = record{}
+	}
+}
+
 func (t *term) expired() bool {
 	life := takeover
 	if t.last.Holder != "" {
 		life += time.Duration(t.last.Seconds) * time.Second
 	}
-	return t.read.Sub(t.unchanged) > life
+	return !t.unchanged.IsZero() && t.read.Sub(t.unchanged) > life
 }
 
 // Follower polls one Lease. Polling needs only the right to get it, which every replica has.
@@ -76,8 +84,7 @@ func Start(client *kube.Client, settings spec.Lease, identities []string, limit 
 			if f.err = err; err == nil {
 				f.term.observe(reply.Spec, time.Now())
 			} else {
-				// Nobody can renew during an outage, so the count starts again afterwards.
-				f.term = term{last: f.term.last}
+				f.term.lose(time.Now(), limit)
 			}
 			f.mu.Unlock()
 		}

@@ -29,3 +29,14 @@ func TestLeaseIsTimedOnOurOwnClock(t *testing.T) {
 		}
 	}
 }
+
+func TestUnreadableLeaseProvesNothing(t *testing.T) {
+	f := &Follower{identities: []string{"us"}}
+	f.term.observe(record{Holder: "them", Seconds: 15}, time.Unix(1000, 0))
+	for _, second := range []int64{30, 61} {
+		f.term.lose(time.Unix(1000+second, 0), time.Minute)
+		if got, _ := f.State(); got.Known || got.Standby != (second <= 60) {
+			t.Errorf("after %d s: %+v", second, got)
+		}
+	}
+}
