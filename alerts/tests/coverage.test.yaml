@@ -55,7 +55,7 @@ tests:
               summary: A controller's freshness has been unknown for too long.
               description: "stalewatch cannot tell whether shop is fresh. pods: reference_blind. secrets: reference_blind."
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchVerdictUnknown.md
-      - {eval_time: 31m, alertname: StalewatchVerdictUnknown, exp_alerts: []}
+      - {eval_time: 27m, alertname: StalewatchVerdictUnknown, exp_alerts: []}
       - eval_time: 34m
         alertname: StalewatchReferenceBlind
         exp_alerts:
@@ -124,7 +124,7 @@ tests:
       - series: stalewatch_cause{cluster="eu", namespace="ops", pod="b", subject="shop", cause="witness_down", resource="configmaps", stage="cached"}
         values: 1x24 stale
     alert_rule_test:
-      - {eval_time: 14m, alertname: StalewatchVerdictUnknown, exp_alerts: []}
+      - {eval_time: 10m, alertname: StalewatchVerdictUnknown, exp_alerts: []}
       - eval_time: 18m
         alertname: StalewatchVerdictUnknown
         exp_alerts:
@@ -133,7 +133,7 @@ tests:
               summary: A controller's freshness has been unknown for too long.
               description: "stalewatch cannot tell whether shop is fresh. configmaps: witness_down."
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchVerdictUnknown.md
-      - {eval_time: 25m, alertname: StalewatchVerdictUnknown, exp_alerts: []}
+      - {eval_time: 28m, alertname: StalewatchVerdictUnknown, exp_alerts: []}
 
   - name: a view that is unknown most of the time, though never at a scrape
     interval: 1m

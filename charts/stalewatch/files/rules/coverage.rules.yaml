@@ -26,13 +26,13 @@ groups:
 
       - alert: StalewatchVerdictUnknown
         # By share of time, so that short blips never add up and a flapping view cannot reset `for`.
+        # The window is short so that the alert ends before StalewatchReferenceBlind stops muting it.
         # The causes left out are the nature of a resource or of the set-up, and no fault.
         expr: |
           max by (cluster, namespace, subject) (
-            rate(stalewatch_verdict_seconds_total{verdict="unknown"}[10m]) > 0.5
-            and stalewatch_verdict
+            rate(stalewatch_verdict_seconds_total{verdict="unknown"}[4m]) > 0.5
             unless ignoring (verdict, cause)
-            last_over_time(stalewatch_cause{cause=~"no_witness|no_observed_generation|other_manager|opaque_versions"}[10m])
+            last_over_time(stalewatch_cause{cause=~"no_witness|no_observed_generation|other_manager|opaque_versions"}[5m])
           )
         for: 10m
         labels:
