@@ -9,6 +9,8 @@ export PATH := $(PATH):$(TOOLS)/bin
 
 GOTEST := $(CURDIR)/hack/gotest.sh
 GOLANGCI_LINT ?= golangci-lint
+# The race detector needs a C compiler.
+RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 OLDER_KUBERNETES ?= 1.30.3 1.33.4
 # The tests run binaries that the test cache knows nothing of, hence -count=1.
 E2E_FLAGS ?= -count=1 -timeout=20m
@@ -33,8 +35,8 @@ tools: ## Install the outside programs that tests need, where an installer is at
 test: tools test-unit test-e2e test-deploy ## Run all tests
 
 test-unit: ## Run the unit tests and fuzz seeds under the race detector
-	$(GOTEST) -race ./...
-	cd probe/hook && $(GOTEST) -race ./...
+	$(GOTEST) $(RACE) ./...
+	cd probe/hook && $(GOTEST) $(RACE) ./...
 	cd dashboards && $(GOTEST) ./...
 
 # Tests build what they need, but compiling beside them would disturb what they time. The flags are
@@ -63,7 +65,7 @@ test-compat: e2e-programs ## Run the core tests on older versions of Kubernetes
 lint: ## Run go vet and golangci-lint on every module
 	@hack/install-tools.sh lint
 	for module in . dashboards e2e; do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run ./...) || exit; done
-	cd probe/hook && export GOFLAGS="$$(go env GOFLAGS) -race" && go vet ./... && $(GOLANGCI_LINT) run ./...
+	cd probe/hook && export GOFLAGS="$$(go env GOFLAGS) $(RACE)" && go vet ./... && $(GOLANGCI_LINT) run ./...
 
 incidents: tools e2e-programs ## Play every incident and print the scoreboard; UPDATE=1 rewrites docs/incidents.md
 	@rm -rf bin/incidents && mkdir bin/incidents
@@ -77,7 +79,8 @@ bench: tools e2e-programs ## Measure stalewatch beside its peers
 soak: tools e2e-programs ## Inject random faults for 20 minutes
 	cd e2e && go test ./soak -count=1 -v -timeout=40m -soak.duration=20m $(SOAK_FLAGS)
 
-generate: ## Rewrite the generated files
+generate: ## Rewrite the dashboards, the generated references and the golden files
+	UPDATE_GOLDEN=1 go test -count=1 ./exporter/...
 	cd dashboards && go run .
 
 dist: ## Write binaries, the packaged chart and checksums to dist/; takes VERSION
