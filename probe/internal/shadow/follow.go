@@ -95,7 +95,7 @@ func (f *follower) apply(event *wire.Event) {
 		f.ref.Advance(o.Version)
 		return
 	}
-	if f.catchingUp {
+	if f.mayBeBacklog(o.Version, stamp.Seen) {
 		stamp = f.lateStamp()
 	}
 	key, state, raw := kube.Key(o.Namespace, o.Name), stateOf(o), o.Raw

@@ -24,6 +24,7 @@ type Pool struct {
 	client *kube.Client
 	log    *slog.Logger
 	listed pace.Bell
+	pulse  pulse
 	minor  atomic.Int64 // the server's minor version, once asked for
 
 	mu      sync.Mutex

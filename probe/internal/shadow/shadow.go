@@ -38,6 +38,7 @@ type Shadow struct {
 	listedAt  time.Time
 	// catchingUp is true while events may be a replay, and so older than they look.
 	catchingUp bool
+	check      check
 	// doubted is the time of a direct read that waits for a verification.
 	doubted time.Time
 
@@ -131,7 +132,7 @@ func (s *Shadow) proven(at time.Time, head string) {
 	if !s.verified.IsZero() && time.Since(s.verified) > s.limit() {
 		s.recovered = time.Now() // whatever blinded us may have hit the subject too
 	}
-	s.verified, s.head, s.catchingUp = at, head, false
+	s.verified, s.head, s.catchingUp, s.check = at, head, false, check{}
 	s.setFailure(&s.verifyErr, nil)
 }
 

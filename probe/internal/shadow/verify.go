@@ -84,6 +84,9 @@ func (v *verifier) verify(ctx context.Context, timeout time.Duration) error {
 	began := time.Now()
 	v.Lock()
 	before, listedAt := v.ref.Position(), v.listedAt
+	if v.check.began.IsZero() {
+		v.check.began = began
+	}
 	v.Unlock()
 
 	// The version is the same without the label selector, and finding it takes no scan.
@@ -96,8 +99,13 @@ func (v *verifier) verify(ctx context.Context, timeout time.Duration) error {
 	if ledger.Newer(before, meta.Version) {
 		return &kube.StatusError{Code: http.StatusGone}
 	}
-	bookmark := ""
-	if from := v.position(); !ledger.Reached(from, meta.Version) {
+	v.Lock()
+	from, bookmark := v.ref.Position(), ""
+	if v.check.began.Equal(began) {
+		v.check.head, v.check.answered = meta.Version, time.Now()
+	}
+	v.Unlock()
+	if !ledger.Reached(from, meta.Version) {
 		if bookmark, err = v.replay(ctx, from, meta.Version); err != nil {
 			return err
 		}

@@ -1,0 +1,34 @@
+package shadow
+
+import (
+	"testing"
+	"time"
+)
+
+func TestBacklogIsNotTakenForNews(t *testing.T) {
+	at := func(second int64) time.Time { return time.Unix(1000+second, 0) }
+	for name, c := range map[string]struct {
+		check   check
+		beats   []int64
+		now     int64
+		version string
+		want    bool
+	}{
+		"between checks":           {now: 20},
+		"during a prompt check":    {check: check{at(27), "50", at(27)}, now: 29, version: "51"},
+		"older than a check":       {check: check{at(27), "50", at(27)}, now: 29, version: "50", want: true},
+		"while a check hangs":      {check: check{began: at(27)}, now: 29, want: true},
+		"with no check for long":   {now: 40, want: true},
+		"with a steady pulse":      {beats: []int64{9, 10}, now: 10},
+		"on waking":                {beats: []int64{1}, now: 10, want: true},
+		"just after the next beat": {beats: []int64{1, 10}, now: 10, want: true},
+	} {
+		s := &Shadow{pool: &Pool{}, verified: at(0), check: c.check}
+		for _, beat := range c.beats {
+			s.pool.Beat(at(beat))
+		}
+		if got := s.mayBeBacklog(c.version, at(c.now)); got != c.want {
+			t.Errorf("%s: %v", name, got)
+		}
+	}
+}
