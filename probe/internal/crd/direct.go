@@ -39,6 +39,7 @@ type direct struct {
 	client  *kube.Client
 
 	version string   // to watch from; empty if we cannot
+	watched bool     // a watch was allowed
 	broken  bool     // the last watch failed
 	meta    metadata // of the CRD as last read
 }
@@ -122,6 +123,7 @@ func (d *direct) watch(ctx context.Context, seconds int, live bool) error {
 		return err
 	}
 	defer resp.Body.Close()
+	d.watched = true
 	return d.consume(resp.Body, live)
 }
 

@@ -159,6 +159,27 @@ func TestRightsComeAndGoWithoutAChange(t *testing.T) {
 	})
 }
 
+func TestTheRefusalsOfAStartingServerAreSoonRetried(t *testing.T) {
+	for _, forbidden := range []string{"watch", "list watch", noRights} {
+		onBench(t, "", func(b *bench) {
+			for i := range 3 {
+				b.expect(time.Minute, "none")
+				b.set(func() { b.down = true })
+				b.after(time.Second)
+				b.set(func() { b.down, b.forbidden = false, forbidden })
+				b.after(5 * time.Second)
+				b.set(func() { b.forbidden = "" })
+				b.after(10 * time.Second)
+				b.write(20)
+				b.write(10)
+				if state := b.expect(time.Second, "none"); state.Loosenings != uint64(i+1) {
+					b.Fatalf("not watching again after %q was refused: %+v", forbidden, state)
+				}
+			}
+		})
+	}
+}
+
 func TestARestartSetsOffAPoll(t *testing.T) {
 	onBench(t, noRights, func(b *bench) {
 		b.expect(10*time.Second, "none")

@@ -62,7 +62,9 @@ type source struct {
 	client      *kube.Client
 	poller      *published.Poller
 	direct      direct
-	unsubscribe func() // nil unless we poll
+	unsubscribe func()        // nil unless we poll
+	refused     bool          // a right has been refused before
+	doubt       time.Duration // the next wait after a refusal; zero if we never could watch
 }
 
 // attempt follows the definition for as long as one reading lasts. It returns the time to wait before
@@ -88,13 +90,34 @@ func (s *source) attempt(ctx context.Context) (time.Duration, error) {
 	}
 	if forbidden {
 		s.startPolling(ctx)
-		return pollsPerAttempt * t.interval(), nil
+		return s.afterRefusal(pollsPerAttempt * t.interval()), nil
 	}
 	s.stopPolling()
-	if err = s.direct.follow(ctx); errors.Is(err, errNoWatch) {
-		return t.interval(), nil
+	err = s.direct.follow(ctx)
+	if s.direct.watched {
+		s.direct.watched, s.doubt = false, time.Second
+	}
+	if errors.Is(err, errNoWatch) {
+		return s.afterRefusal(t.interval()), nil
 	}
 	return 0, err
+}
+
+// afterRefusal returns how long to wait before trying a right again. An API server that is starting
+// refuses everyone until it has loaded its roles, so a refusal is doubted at first: once if we never
+// had the right, and with a back-off if we did.
+func (s *source) afterRefusal(usual time.Duration) time.Duration {
+	first := !s.refused
+	s.refused = true
+	switch {
+	case s.doubt > 0 && s.doubt < usual:
+		s.doubt *= 2
+		return s.doubt / 2
+	case first:
+		return min(3*time.Second, usual)
+	default:
+		return usual
+	}
 }
 
 func (s *source) startPolling(ctx context.Context) {

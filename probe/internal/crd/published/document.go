@@ -32,7 +32,7 @@ type document struct {
 
 var errEnough = errors.New("the rest of the document is not needed")
 
-// fetchDocument reads the schemas of the given kinds. With no kinds it reads only as far as the title.
+// fetchDocument reads the schemas of the given kinds. With no kinds it parses only as far as the title.
 func fetchDocument(ctx context.Context, client *kube.Client, group, version string, kinds []string) (document, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
@@ -45,11 +45,13 @@ func fetchDocument(ctx context.Context, client *kube.Client, group, version stri
 		return document{}, fmt.Errorf("read %s: %w", path, err)
 	}
 	defer resp.Body.Close()
-	doc, err := parseDocument(io.LimitReader(resp.Body, maxDocument), group, version, kinds)
+	body := io.LimitReader(resp.Body, maxDocument)
+	doc, err := parseDocument(body, group, version, kinds)
 	if err != nil {
 		return document{}, fmt.Errorf("the reply to %s is not an OpenAPI document of at most %d MiB: %w", path, maxDocument>>20, err)
 	}
 	doc.modified = modified(resp.Header, time.Now())
+	_, _ = io.Copy(io.Discard, body) // the API server logs an error if we hang up early
 	return doc, nil
 }
 
