@@ -28,6 +28,7 @@ type planner struct {
 	resolved map[string]kube.APIResource
 	chosen   rights.Result
 	logged   []string
+	lostAt   time.Time // when a profile's resource last went away
 }
 
 func (p *planner) run(ctx context.Context) {
@@ -99,7 +100,12 @@ func (p *planner) addNamed(ctx context.Context, next *plan, catalog *kube.Catalo
 	served, known, err := p.resolve(ctx, catalog, resource.Name)
 	absent := errors.Is(err, kube.ErrNotServed)
 	if absent && resource.Optional {
+		if known {
+			p.lostAt = time.Now()
+		}
 		delete(p.resolved, resource.Name)
+		// An API server that is starting leaves custom resources out of discovery for a moment.
+		next.incomplete = next.incomplete || time.Since(p.lostAt) < time.Minute
 		return
 	}
 	if known && !served.Watchable {

@@ -137,15 +137,22 @@ func JSON[T any](ctx context.Context, c *Client, r Request) (T, error) {
 	var reply T
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	resp, err := c.Do(ctx, r)
+	resp, err := c.Do(ctx, r) //nolint:bodyclose // Finish closes it
 	if err != nil {
 		return reply, err
 	}
-	defer resp.Body.Close()
+	defer Finish(resp.Body)
 	if err := json.NewDecoder(io.LimitReader(resp.Body, MaxReply)).Decode(&reply); err != nil {
 		return reply, fmt.Errorf("the reply to %s is not the expected JSON of at most %d MiB: %w", r.Path, MaxReply>>20, err)
 	}
 	return reply, nil
+}
+
+// Finish closes a reply that has been read. The API server logs an error for one that is closed
+// just short of its end.
+func Finish(body io.ReadCloser) {
+	_, _ = io.CopyN(io.Discard, body, 4096)
+	body.Close()
 }
 
 func orJSON(mediaType string) string {

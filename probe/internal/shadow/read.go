@@ -56,7 +56,7 @@ func (s *Shadow) fetch(ctx context.Context, key string, had ledger.State, whole 
 	defer cancel()
 	scope, name := s.scope, ""
 	scope.Namespace, name = kube.SplitKey(key)
-	if s.getForbidden.Load() {
+	if since := s.getForbidden.Load(); since != nil && time.Since(*since) < 10*time.Minute {
 		return s.listOne(ctx, scope, name, whole)
 	}
 	reading, err := s.get(ctx, scope, name, whole)
@@ -64,7 +64,7 @@ func (s *Shadow) fetch(ctx context.Context, key string, had ledger.State, whole 
 	case kube.Code(err) == http.StatusNotFound:
 		return Reading{}, nil
 	case kube.Code(err) == http.StatusForbidden:
-		if reading, err = s.listOne(ctx, scope, name, whole); err == nil && !s.getForbidden.Swap(true) {
+		if reading, err = s.listOne(ctx, scope, name, whole); err == nil && s.getForbidden.Swap(new(time.Now())) == nil {
 			s.log.Warn("No right to get: direct reads fall back to lists, which cannot see past the watch cache")
 		}
 		return reading, err

@@ -23,8 +23,8 @@ type Shadow struct {
 	stop      func()
 	verifyNow pace.Bell
 	doubts    chan doubt
-	// getForbidden is set once we learn that we may list but not get.
-	getForbidden atomic.Bool
+	// getForbidden is when we last learnt that we may list but not get.
+	getForbidden atomic.Pointer[time.Time]
 
 	handles    []*Handle
 	inspecting []*Handle // those whose inspector has seen the start of the current list
