@@ -139,7 +139,9 @@ func (s *site) injectCommand(t *testing.T) {
 func (s *site) hostNetwork(t *testing.T) {
 	namespace := s.namespace(t, "privileged")
 	for i, name := range []string{"first", "second"} {
-		p := s.run(t, controller{Namespace: namespace, Name: name, Port: 9976 + i, Labelled: true, HostNetwork: true, Settings: tapMode.settings()})
+		settings := tapMode.settings()
+		settings["port"] = fmt.Sprint(19000 + 2*i) // the default range is also that of the control plane's ports
+		p := s.run(t, controller{Namespace: namespace, Name: name, Port: 9976 + i, Labelled: true, HostNetwork: true, Settings: settings})
 		p.eventually(t, sw.Fresh(tapMode.view.With("subject", name)))
 	}
 }

@@ -48,6 +48,9 @@ type webhookConfiguration struct {
 	} `json:"webhooks"`
 }
 
+// roundInterval leaves five rounds between a certificate's renewal and its end.
+func roundInterval(lifetime time.Duration) time.Duration { return min(10*time.Second, lifetime/15) }
+
 // sync runs one round, and returns the certificate to serve until the next.
 func (r *rotator) sync(ctx context.Context) (pair *tls.Certificate, err error) {
 	for range 4 {
@@ -87,10 +90,11 @@ func (r *rotator) round(ctx context.Context) (*tls.Certificate, error) {
 			return nil, fmt.Errorf("publish the certificate in the webhook configuration: %w", err)
 		}
 	}
-	// A new certificate waits a round, in which every API server learns to trust it.
+	// A new certificate waits a round, in which every API server learns to trust it, unless the
+	// old one would expire meanwhile.
 	settled := bytes.HasPrefix(r.trusted, certificatePEM(current.Certificate[0]))
 	r.trusted = slices.Clone(bundle)
-	if previous != nil && !settled {
+	if previous != nil && !settled && previous.Leaf.NotAfter.Sub(r.now()) > 2*roundInterval(r.lifetime) {
 		return previous, nil
 	}
 	return current, nil

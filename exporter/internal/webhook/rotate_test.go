@@ -173,3 +173,11 @@ func TestDamageIsRepaired(t *testing.T) {
 		checkTrusted(t, mustSync(t, r), s.trust(t), now)
 	}
 }
+
+func TestACertificateAboutToExpireIsNotServed(t *testing.T) {
+	s, now := newStore(), time.Now()
+	client := clientOf(t, s)
+	mustSync(t, replica(client, &now))
+	now = now.Add(time.Hour - 5*time.Second) // no replica ran meanwhile
+	checkTrusted(t, mustSync(t, replica(client, &now)), s.trust(t), now.Add(roundInterval(time.Hour)))
+}

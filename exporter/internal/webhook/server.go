@@ -55,7 +55,7 @@ func (s *server) run(ctx context.Context) error {
 	group.Go(func() error {
 		return web.Serve(webListener, status, &web.FlagConfig{WebConfigFile: &s.flags.webConfig}, s.logger)
 	})
-	group.Go(func() error { return s.repeat(ctx, min(10*time.Second, s.flags.lifetime/15), s.refreshCertificate) })
+	group.Go(func() error { return s.repeat(ctx, roundInterval(s.flags.lifetime), s.refreshCertificate) })
 	group.Go(func() error { return s.repeat(ctx, s.flags.scanInterval, s.missed.scan) })
 	group.Go(func() error {
 		<-ctx.Done()
