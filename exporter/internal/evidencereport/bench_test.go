@@ -61,7 +61,7 @@ func BenchmarkSummarise(b *testing.B) {
 	for _, c := range []struct {
 		days  int
 		order string
-	}{{*benchDays / 10, "ordered"}, {*benchDays, "ordered"}, {*benchDays, "shuffled"}} {
+	}{{*benchDays / 10, "ordered"}, {*benchDays, "ordered"}, {*benchDays / 10, "shuffled"}, {*benchDays, "shuffled"}} {
 		b.Run(fmt.Sprintf("%d_days_%s", c.days, c.order), func(b *testing.B) {
 			minutes := rand.New(rand.NewPCG(1, 1)).Perm(c.days * 24 * 60)
 			for i := 0; c.order == "ordered" && i < len(minutes); i++ {

@@ -154,10 +154,12 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		command
 		stdin string
 	}{
-		"no evidence records among 2 lines":         {stdin: "a\nb\n"},
-		"standard input:2: a record is cut short":   {stdin: indented.String()},
-		"the first summary comes":                   {stdin: start},
-		"standard input:1: the record has format 2": {stdin: `{"stalewatch_evidence":2,"time":false}` + "\n" + log},
+		"no evidence records among 2 lines":           {stdin: "a\nb\n"},
+		"standard input:2: a record is cut short":     {stdin: indented.String()},
+		"the first summary comes":                     {stdin: start},
+		"standard input:1: the record has format 2":   {stdin: `{"stalewatch_evidence":2,"time":false}` + "\n" + log},
+		"stalewatch_evidence of type int":             {stdin: strings.ReplaceAll(log, `":1,`, `":"1",`)},
+		`"Fresh" is not a verdict`:                    {stdin: strings.ReplaceAll(strings.Split(log, "\n")[2], "fresh", "Fresh")},
 		"zstd file":                                   {stdin: "\x28\xb5\x2f\xfd...."},
 		"no such file":                                {command: command{files: []string{"testdata/absent"}}},
 		"matches --cluster and --subject":             {command{query: query{subject: "other"}}, log},

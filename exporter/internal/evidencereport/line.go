@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/evidence"
+	"github.com/stalewatch/stalewatch/internal/view"
 )
 
 const (
@@ -137,7 +139,7 @@ func (e *extraction) decode(text []byte) bool {
 	record := new(evidence.Record)
 	err := json.Unmarshal(text, record)
 	switch {
-	case record.Format == 0:
+	case record.Format == 0 && (!json.Valid(text) || !gjson.GetBytes(text, evidence.Marker).Exists()):
 		return false
 	case record.Format > evidence.Format:
 		e.err = formatError(record.Format)
@@ -187,12 +189,15 @@ func validateSummary(r *evidence.Record) error {
 	if r.Summary == nil || r.Summary.From.After(r.Time) || r.Time.Sub(r.Summary.From) > maxSummary {
 		return errors.New("its summary covers no plausible time")
 	}
-	length := r.Time.UnixMilli() - r.Summary.From.UnixMilli()
+	length, verdicts := r.Time.UnixMilli()-r.Summary.From.UnixMilli(), view.Verdicts()
 	for _, c := range r.Summary.Views {
 		if c.Resource == "" || longestName(c.View) > maxName || !sane(c.LimitMS, c.WorstLagMS, c.WorstDeletionLagMS) {
 			return errors.New("a view has no proper name, limit or lag")
 		}
 		for _, s := range c.Spans {
+			if !slices.Contains(verdicts, s.Verdict) {
+				return fmt.Errorf("%.40q is not a verdict", s.Verdict)
+			}
 			if s.FromMS < 0 || s.ToMS < s.FromMS || s.ToMS > length || !sane(s.MinMS, s.MaxMS) || s.MaxMS < s.MinMS || len(s.Cause) > maxName {
 				return errors.New("a span lies outside its summary, or has impossible bounds")
 			}

@@ -60,7 +60,7 @@ func layOut(r *Report) page {
 	}
 	gaps := &section{Title: "Unproven time", Intro: "Stretches of a second or more.", Head: named("From", "To", "Length", "Cause")}
 	lags := &section{
-		Title: "Worst lag", Intro: "Counts are summed over instances.",
+		Title: "Worst lag and controls", Intro: "Counts are summed over instances.",
 		Head: named("Changes", "Worst lag", "Deletions", "Worst deletion lag", "Controls"),
 	}
 	clusters := map[string]bool{}
@@ -111,6 +111,9 @@ func layOut(r *Report) page {
 	p.Breached = len(breaches.Rows) > 0
 	p.Headline = printable(fmt.Sprintf("Breaches: %d. Least time proven fresh in any view: %s. Cluster: %s.",
 		len(breaches.Rows), portion(least, r.Length), strings.Join(slices.Sorted(maps.Keys(clusters)), ", ")))
+	if r.Input.Damaged > 0 {
+		p.Headline += fmt.Sprintf(" Damaged lines: %d; see Sources.", r.Input.Damaged)
+	}
 	p.Sections = append([]*section{coverage, breaches, gaps, lags, changes}, appendices(r)...)
 	return p
 }

@@ -157,17 +157,24 @@ func (t *tally) check() error {
 	}
 }
 
-// witnessed lists the views in order. It leaves out the stand-in for a resource without a witness if
-// the resource had one at another time, since that view counts the same time as unproven.
+// witnessed lists the views in order. If a resource had a witness at some times or on some replicas
+// only, the stand-in for none is left out, and its time is unproven in the other views.
 func (t *tally) witnessed() []viewKey {
 	standIn := func(k viewKey) viewKey {
 		k.Stage, k.Witness = view.StageNone, view.WitnessNone
 		return k
 	}
 	keep := maps.Clone(t.views)
-	for key := range t.views {
-		if key != standIn(key) {
-			delete(keep, standIn(key))
+	for key, v := range t.views {
+		none := t.views[standIn(key)]
+		if none == nil || none == v {
+			continue
+		}
+		delete(keep, standIn(key))
+		for cause, g := range none.doubt {
+			for _, i := range g.set() {
+				v.doubtful(cause, i)
+			}
 		}
 	}
 	stages := []view.Stage{view.StageDelivered, view.StageCached, view.StageHandled, view.StageReconciled}

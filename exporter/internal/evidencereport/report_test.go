@@ -135,6 +135,10 @@ func TestTimeIsAccountedFor(t *testing.T) {
 		"rolling update":               {steady + process(t, "b", 4*m, 8*m, healthy), query{}, account{Fresh: 480}},
 		"one stale replica":            {stalled + process(t, "b", 0, 5*m, healthy), query{}, account{Fresh: 220, Stale: 80, Breaches: 1}},
 		"one blind replica":            {steady + process(t, "b", m, 2*m, always(view.Unknown)), query{}, account{Fresh: 240, Unproven: 60}},
+		"one replica has no witness": {
+			steady + strings.NewReplacer("delivered", "none", `"tap"`, `"none"`).Replace(process(t, "b", m, 2*m, always(view.Unknown))),
+			query{}, account{Fresh: 240, Unproven: 60},
+		},
 		"one replica is unwatched": {
 			steady + process(t, "b", 0, m, healthy) + process(t, "b", 4*m, 5*m, healthy), between(2*m, 5*m), account{Fresh: 60, Unproven: 120},
 		},
