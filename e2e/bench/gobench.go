@@ -1,0 +1,65 @@
+package main
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/stalewatch/stalewatch/e2e/internal/rig"
+)
+
+// goBenchmarks runs the benchmarks that live beside the tap, the hook and the evidence report.
+func (b *bench) goBenchmarks(t rig.T) {
+	out := table{{"Benchmark", "Figures"}}
+	figures := map[string]float64{} // by "benchmark unit"
+	line := regexp.MustCompile(`(?m)^Benchmark(\S+?)(?:-\d+)?\s+\d+\s+(.+)$`)
+	for _, c := range []struct{ dir, pattern, times string }{
+		{"e2e/tap", ".", "1x"}, {"probe/hook", ".", "7x"}, {"exporter/internal/evidencereport", "Summarise/shuffled", "1x"},
+	} {
+		b.progress("the benchmarks in %s", c.dir)
+		test := exec.Command("go", "test", "-run=^$", "-bench="+c.pattern, "-benchtime="+c.times, ".")
+		test.Dir = filepath.Join(rig.Root(t), c.dir)
+		output, err := test.CombinedOutput()
+		if err != nil {
+			b.t.Errorf("%s: %v\n%s", c.dir, err, output)
+		}
+		for _, match := range line.FindAllStringSubmatch(string(output), -1) {
+			var shown []string
+			for words := strings.Fields(match[2]); len(words) >= 2; words = words[2:] {
+				figures[match[1]+" "+words[1]], _ = strconv.ParseFloat(words[0], 64)
+				shown = append(shown, words[0]+" "+words[1])
+			}
+			out = append(out, []string{filepath.Base(c.dir) + ": " + match[1], strings.Join(shown, ", ")})
+		}
+	}
+	out.print("Go benchmarks")
+
+	figure := func(name string) float64 {
+		value, ok := figures[name]
+		if !ok {
+			t.Fatalf("no benchmark gave %q", name)
+		}
+		return value
+	}
+	b.atMost("Latency that the tap adds at the 99th percentile", "%.2f ms", figure("EventLatency added-p99-ms"), 1)
+	for _, encoding := range []string{"json", "protobuf"} {
+		kept := figure("ListThroughput/" + encoding + " kept-%")
+		b.verdict("List throughput kept through the tap, "+encoding, fmt.Sprintf("%.0f%%", kept), "at least 80%", kept >= 80)
+	}
+	var hookCost series
+	for name, value := range figures {
+		if strings.HasSuffix(name, " added-cpu-ns/event") {
+			hookCost = append(hookCost, value)
+		}
+	}
+	if len(hookCost) == 0 {
+		t.Fatalf("no benchmark gave added-cpu-ns/event")
+	}
+	b.atMost("CPU that the hook adds to an event, the worst case", "%.0f ns", slices.Max(hookCost), 2000)
+	b.atMost("Peak RSS to summarise 90 days of shuffled logs", "%.0f MiB", figure("Summarise/90_days_shuffled peak-MiB"), 256)
+	b.atMost("Time to summarise 90 days over that for 9", "%.1f", figure("Summarise/90_days_shuffled ns/op")/figure("Summarise/9_days_shuffled ns/op"), 12)
+}

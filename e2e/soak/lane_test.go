@@ -1,0 +1,143 @@
+package soak_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stalewatch/stalewatch/e2e/internal/cluster"
+	"github.com/stalewatch/stalewatch/e2e/internal/fault"
+	"github.com/stalewatch/stalewatch/e2e/internal/rig"
+	"github.com/stalewatch/stalewatch/e2e/internal/sample"
+	"github.com/stalewatch/stalewatch/e2e/internal/sw"
+)
+
+// lane is one controller with its sidecar and its own way to the API server.
+type lane struct {
+	t      *testing.T
+	name   string
+	random *rand.Rand
+	// mortal sidecars get restarted. The others run throughout, so that growth shows.
+	mortal     bool
+	stages     []string
+	proxy      *fault.Proxy
+	sidecar    *sw.Stalewatch
+	controller *sample.Controller
+	subject    fault.Match
+
+	active      []activeFault
+	liftedAt    time.Time
+	restUntil   time.Time
+	sidecarAway bool
+	startedAt   time.Time // of the controller
+	diary       []string
+
+	lacking   time.Time // the oldest change that the last look found lacking
+	overdueAt time.Time // when the cache may last have been beyond the limit
+	episodes  float64
+	fresh     bool
+	quietTill time.Time // one false verdict is reported once
+	verdicts  map[string]int
+	faults    int
+	usage     []usage
+}
+
+func startLane(t *testing.T, c *cluster.Cluster, objects *cluster.Objects, witness string, mortal bool, random *rand.Rand) *lane {
+	l := &lane{t: t, name: witness, random: random, mortal: mortal, proxy: fault.Start(t, c), verdicts: map[string]int{}}
+	if mortal {
+		l.name += "-restarted"
+	}
+	access, dir := l.proxy.For(c.Admin), t.TempDir()
+	flags := []string{"--subject=" + l.name, "--max-staleness=" + limit.String()}
+	options := sample.Options{Watch: []*cluster.Objects{objects}, Unsynced: true}
+	if witness == "tap" {
+		address := rig.Address(t)
+		l.sidecar = sw.Start(t, access, append(flags, "--tap.listen-address="+address, "--tap.dir="+dir, "--tap.relist-resumed")...)
+		l.stages, options.Program = []string{"delivered"}, sample.ClientGo
+		access = c.Admin.Via("https://"+address, filepath.Join(dir, "ca.crt"))
+	} else {
+		socket := filepath.Join(dir, "hook.sock")
+		l.sidecar = sw.Start(t, access, append(flags, "--hook.socket="+socket)...)
+		l.stages, options.Program, options.Env = []string{"cached", "handled"}, "hooked", []string{"STALEWATCH_HOOK_SOCKET=" + socket}
+	}
+	l.subject = fault.Match{Agent: options.Program}
+	l.controller = sample.Start(t, access, options)
+	l.startedAt, l.liftedAt = time.Now(), time.Now()
+	return l
+}
+
+func (l *lane) note(format string, args ...any) {
+	l.diary = append(l.diary, time.Now().Format("15:04:05.000 ")+fmt.Sprintf(format, args...))
+}
+
+// look compares the sidecar's verdicts with the controller's true cache. The scrape comes first:
+// whatever the cache lacks afterwards, it lacked then too.
+func (l *lane) look(w *truth) {
+	began := time.Now()
+	var m sw.Metrics
+	if !l.sidecarAway {
+		m = l.sidecar.Metrics()
+	}
+	key, lacking := w.oldestLacking(l.t, l.controller.Cache(w.objects))
+	if !lacking.IsZero() && lacking.Before(l.startedAt) {
+		lacking = l.startedAt
+	}
+	now := time.Now()
+	// A machine that held up this look held up the sidecar as well.
+	slack := tolerance + now.Sub(began)
+	for _, since := range []time.Time{l.lacking, lacking} {
+		if !since.IsZero() && now.Sub(since) > limit-slack {
+			l.overdueAt = now
+		}
+	}
+	l.lacking, l.fresh = lacking, !l.sidecarAway
+	if l.sidecarAway {
+		return
+	}
+	blameless := began.Sub(l.overdueAt) > slack
+	for _, stage := range l.stages {
+		view := sw.View("configmaps", stage)
+		verdict := m.Verdict(view)
+		l.verdicts[verdict]++
+		l.fresh = l.fresh && verdict == "fresh"
+		switch {
+		case verdict == "fresh" && !lacking.IsZero() && began.Sub(lacking) > limit+slack:
+			l.fail("false fresh at %s: the cache has lacked a change to %s for %s", stage, key, began.Sub(lacking))
+		case verdict == "stale" && blameless:
+			l.fail("false stale at %s: the cache was last overdue at %s", stage, l.overdueAt.Format("15:04:05.000"))
+		}
+	}
+	episodes := m.Sum("episodes_total", sw.View("configmaps", l.stages[0]))
+	if episodes > l.episodes && blameless {
+		l.fail("a false episode between two scrapes")
+	}
+	l.episodes = episodes
+	if state := m.Verdict(sw.View("configmaps", l.stages[0])) + " " + m.Cause(sw.View("configmaps", l.stages[0])); !l.lastSaid(state) {
+		l.note("verdict %s", state)
+	}
+	if l.fresh && len(l.active) == 0 {
+		l.usage = append(l.usage, usageOf(m))
+	}
+}
+
+func (l *lane) lastSaid(state string) bool {
+	for i := len(l.diary) - 1; i >= 0; i-- {
+		if _, said, ok := strings.Cut(l.diary[i], " verdict "); ok {
+			return said == state
+		}
+	}
+	return false
+}
+
+func (l *lane) fail(format string, args ...any) {
+	if time.Now().Before(l.quietTill) {
+		return
+	}
+	l.quietTill = time.Now().Add(2 * limit)
+	l.note(format, args...)
+	_, report := l.sidecar.Get("/api/v1/report")
+	l.t.Errorf("%s:\n%s\n%.2500s", l.name, strings.Join(l.diary[max(len(l.diary)-16, 0):], "\n"), strings.Join(strings.Fields(report), " "))
+}
