@@ -29,6 +29,8 @@ const (
 const (
 	// earlySummary is the least time between summaries that episodes bring forward.
 	earlySummary = 10 * time.Second
+	// aftermath is how long such a summary waits, so that it also shows what followed.
+	aftermath = 2 * time.Second
 	// Records other than summaries are limited to this rate and burst.
 	eventsPerSecond, eventBurst = 5, 1000
 	// What may wait for a slow reader.
@@ -66,7 +68,7 @@ type Log struct {
 	closed  bool
 	limiter *rate.Limiter
 	summary summariser
-	urgent  bool // an episode began or ended since the last summary
+	urgent  time.Time // when an episode first began or ended since the last summary
 	digest  string
 }
 
@@ -112,7 +114,7 @@ func (l *Log) Judged(snapshot *view.Snapshot) {
 	}
 	l.summary.observe(snapshot)
 	age := time.Duration(l.summary.nowMS-l.summary.fromMS) * time.Millisecond
-	if age >= l.options.Interval || l.urgent && age >= earlySummary {
+	if age >= l.options.Interval || !l.urgent.IsZero() && age >= earlySummary && time.Since(l.urgent) >= aftermath {
 		l.flush()
 	}
 }
@@ -128,7 +130,9 @@ func (l *Log) Event(e view.Event) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.urgent = l.urgent || e.Episode != nil
+	if e.Episode != nil && l.urgent.IsZero() {
+		l.urgent = time.Now()
+	}
 	l.limited(record)
 }
 
@@ -169,7 +173,7 @@ func (l *Log) Close() {
 }
 
 func (l *Log) flush() {
-	l.urgent = false
+	l.urgent = time.Time{}
 	for _, record := range l.summary.flush() {
 		l.enqueue(record)
 	}
