@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -38,11 +40,11 @@ func openStore(t rig.T, c *cluster.Cluster) *store {
 		Data:       map[string]string{"settings": strings.Repeat("0123456789abcdef", 128), "revision": "0"},
 	}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	rig.Check(t, err)
-	// The API server makes two of its own, soon after it is ready.
+	// The API server makes one of its own, soon after it is ready.
 	rig.Eventually(t, "the cluster's own ConfigMaps", func() error {
 		list, err := c.Kube.CoreV1().ConfigMaps("").List(context.Background(), metav1.ListOptions{})
-		if err != nil || len(list.Items) < 2 {
-			return fmt.Errorf("not yet: %w", err)
+		if err != nil || len(list.Items) == 0 {
+			return cmp.Or(err, errors.New("there is none"))
 		}
 		s.others = len(list.Items)
 		return nil

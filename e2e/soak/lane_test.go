@@ -62,6 +62,8 @@ func startLane(t *testing.T, c *cluster.Cluster, objects *cluster.Objects, witne
 		socket := filepath.Join(dir, "hook.sock")
 		l.sidecar = sw.Start(t, access, append(flags, "--hook.socket="+socket)...)
 		l.stages, options.Program, options.Env = []string{"cached", "handled"}, "hooked", []string{"STALEWATCH_HOOK_SOCKET=" + socket}
+		// A controller-runtime manager exits if it starts while its requests are refused.
+		options.Flags = []string{"--client=typed"}
 	}
 	l.subject = fault.Match{Agent: options.Program}
 	l.controller = sample.Start(t, access, options)
