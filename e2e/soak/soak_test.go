@@ -119,8 +119,8 @@ type usage map[string]float64
 
 func usageOf(m sw.Metrics) usage {
 	return usage{
-		// Each of the few fixed reasons for a watch error gets its series when it first occurs.
-		"series":     float64(len(m) - len(m.Select("watch_errors_total", nil))),
+		// Its own requests are counted by HTTP status, and each status gets its series when it first occurs.
+		"series":     float64(len(m) - len(m.Select("rest_client_requests_total", nil))),
 		"goroutines": m.Sum("go_goroutines", nil),
 		"heap MiB":   m.Sum("go_memstats_heap_alloc_bytes", nil) / (1 << 20),
 		"RSS MiB":    m.Sum("process_resident_memory_bytes", nil) / (1 << 20),
