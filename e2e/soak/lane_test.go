@@ -112,11 +112,13 @@ func (l *lane) look(w *truth) {
 			l.fail("false stale at %s: the cache was last overdue at %s", stage, l.overdueAt.Format("15:04:05.000"))
 		}
 	}
-	episodes := m.Sum("episodes_total", sw.View("configmaps", l.stages[0]))
-	if episodes > l.episodes && blameless {
-		l.fail("a false episode between two scrapes")
+	// A view is absent while its controller has no watch, and comes back with its count.
+	if episodes, present := m.Value("episodes_total", sw.View("configmaps", l.stages[0])); present {
+		if episodes > l.episodes && blameless {
+			l.fail("a false episode between two scrapes")
+		}
+		l.episodes = episodes
 	}
-	l.episodes = episodes
 	if state := m.Verdict(sw.View("configmaps", l.stages[0])) + " " + m.Cause(sw.View("configmaps", l.stages[0])); !l.lastSaid(state) {
 		l.note("verdict %s", state)
 	}
