@@ -25,7 +25,7 @@ func (b *bench) idleLoad(t rig.T) {
 	b.progress("starting idle sidecars")
 	c := cluster.Start(t, cluster.Options{Audit: true, Users: []string{"herd", "crd", "nocrd", "tap"}})
 	s := openStore(t, c)
-	s.growTo(100)
+	s.fill(c, 100)
 	widgets, few := c.Widgets(t), c.ConfigMaps(t, c.Namespace(t))
 	widgets.Create("a", "b")
 	few.Create("a", "b")

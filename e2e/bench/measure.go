@@ -12,7 +12,7 @@ import (
 	"github.com/stalewatch/stalewatch/e2e/internal/sw"
 )
 
-const patience = 10 * time.Minute
+const patience = 5 * time.Minute
 
 // procField returns the first value of a "name: value" file, or nothing.
 func procField(path, name string) string {

@@ -38,7 +38,7 @@ func (b *bench) peers(t rig.T) {
 	out := table{{"ConfigMaps", "Program", "Peak RSS, MiB", "Through a relist", "CPU a change, µs", "Start to synced, s", "Scrape, KiB", "Scrape, ms"}}
 	var smallest map[string]*figures
 	for i, size := range b.sizes {
-		r.store.growTo(size)
+		r.store.fill(r.cluster, size)
 		r.largest, r.results = i == len(b.sizes)-1, map[string]*figures{ksm: {}, informer: {}, shadow: {}, tap: {}, hook: {}}
 		for repeat := range b.repeats {
 			b.progress("%s ConfigMaps, run %d of %d", thousands(size), repeat+1, b.repeats)

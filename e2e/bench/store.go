@@ -25,6 +25,7 @@ type store struct {
 	t        rig.T
 	etcd     *clientv3.Client
 	template *corev1.ConfigMap
+	version  string // of the last update
 	// ours counts the objects written here; others, those that the cluster had.
 	ours, others, writes int
 }
@@ -79,13 +80,25 @@ func (s *store) growTo(n int) {
 	}
 }
 
+// fill is growTo for many objects. Those of a batch share a version, and a watch that began in the
+// middle of one would miss the rest, so it waits until the watch cache has a later write.
+func (s *store) fill(c *cluster.Cluster, n int) {
+	s.growTo(n)
+	s.update(1, 1)
+	rig.Eventually(s.t, "the watch cache", func() error {
+		_, err := c.Kube.CoreV1().ConfigMaps("default").List(context.Background(), metav1.ListOptions{ResourceVersion: s.version})
+		return err
+	})
+}
+
 // update makes n changes, one at a time and evenly spaced, since a burst would be cheaper for each.
 func (s *store) update(n, perSecond int) {
 	began := time.Now()
 	for i := range n {
 		time.Sleep(time.Until(began.Add(time.Duration(i) * time.Second / time.Duration(perSecond))))
-		_, err := s.etcd.Do(context.Background(), s.put(s.writes*7919%s.ours))
+		done, err := s.etcd.Do(context.Background(), s.put(s.writes*7919%s.ours))
 		rig.Check(s.t, err)
+		s.version = fmt.Sprint(done.Put().Header.Revision)
 	}
 }
 
