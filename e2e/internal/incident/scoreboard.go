@@ -38,7 +38,7 @@ func Load(dir string) ([]Record, error) {
 // not played, failed, or was caught late.
 func Scoreboard(records []Record) (string, error) {
 	records = slices.SortedFunc(slices.Values(records), func(a, b Record) int {
-		return cmp.Or(strings.Compare(a.Witness, b.Witness), strings.Compare(a.Test, b.Test))
+		return cmp.Or(strings.Compare(a.Witness, b.Witness), strings.Compare(a.Finding, b.Finding), cmp.Compare(b.After, a.After))
 	})
 	var (
 		faults  = "| # | Fault | Witness | Finding | After | Its `/healthz` | Its own metrics |\n|---|---|---|---|--:|---|---|\n"
@@ -49,6 +49,7 @@ func Scoreboard(records []Record) (string, error) {
 	)
 	for _, e := range Catalogue() {
 		played := slices.DeleteFunc(slices.Clone(records), func(r Record) bool { return r.ID != e.ID })
+		played = slices.CompactFunc(played, sameOutcome) // the slowest comes first, and stays
 		if len(played) == 0 {
 			played = []Record{{}}
 		}
@@ -75,6 +76,10 @@ func Scoreboard(records []Record) (string, error) {
 	}
 	return fmt.Sprintf("%d of %d faults caught; %d of %d healthy cases raised nothing.\n\n%s\n%s",
 		right[false], total[false], right[true], total[true], faults, healthy), errors.Join(misses...)
+}
+
+func sameOutcome(a, b Record) bool {
+	return a.Witness == b.Witness && a.Finding == b.Finding && a.Health == b.Health && a.Metrics == b.Metrics && a.miss() == b.miss()
 }
 
 func (r Record) miss() string {

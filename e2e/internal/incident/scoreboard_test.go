@@ -33,3 +33,13 @@ func TestScoreboard(t *testing.T) {
 		})
 	}
 }
+
+func TestVariantsShareARowButHideNoMiss(t *testing.T) {
+	variant := func(after time.Duration, passed bool) Record {
+		return Record{ID: "7", Test: "TestIncident", Finding: "ghost", After: after, Passed: passed}
+	}
+	table, _ := Scoreboard([]Record{variant(2*time.Second, true), variant(3*time.Second, true), variant(time.Second, false)})
+	if strings.Contains(table, "2.0 s") || !strings.Contains(table, "3.0 s") || !strings.Contains(table, "TestIncident failed") {
+		t.Errorf("want the slowest variant and the failed one in:\n%s", table)
+	}
+}
