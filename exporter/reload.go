@@ -4,6 +4,8 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"runtime"
+	"slices"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/collector"
 	"github.com/stalewatch/stalewatch/exporter/internal/config"
@@ -24,9 +26,22 @@ func (l loader) apply(subjects []spec.Subject) error {
 	if err := l.probe.Apply(subjects); err != nil {
 		return err
 	}
+	fitThreads(subjects)
 	l.own.Loaded(true)
 	l.log.ConfigApplied(subjects)
 	return nil
+}
+
+// fitThreads runs Go code on one thread at a time, because most of what a change costs is wake-ups
+// between threads. A tap gets them all: the subject's requests must not queue behind our own work.
+func fitThreads(subjects []spec.Subject) {
+	switch {
+	case os.Getenv("GOMAXPROCS") != "":
+	case slices.ContainsFunc(subjects, func(s spec.Subject) bool { return s.Tap != nil }):
+		runtime.SetDefaultGOMAXPROCS()
+	default:
+		runtime.GOMAXPROCS(1)
+	}
 }
 
 // follow reloads the config file when it changes and on a hangup, until stop is called.
