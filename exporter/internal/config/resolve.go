@@ -18,7 +18,7 @@ const (
 	defaultMaxReconcileLag = 5 * time.Minute
 	defaultAuditInterval   = 30 * time.Second
 	defaultCanaryInterval  = 30 * time.Second
-	defaultPollInterval    = 30 * time.Second
+	defaultPollInterval    = time.Minute
 	defaultCanaryResource  = "configmaps"
 	defaultMaxDiscovered   = 20
 	defaultMaxScopes       = 100

@@ -195,10 +195,10 @@ func TestCacheSurvivesFaults(t *testing.T) {
 			w := newWorld(seed, version)
 			for step := range 150 {
 				w.now = w.now.Add(time.Second)
-				switch n := w.rand.IntN(40); {
-				case n == 0:
+				switch n := w.rand.IntN(40); n {
+				case 0:
 					w.relistReference()
-				case n == 1:
+				case 1:
 					w.relistWitness()
 				default:
 					[]func(){w.change, w.stepReference, func() { w.stepWitness(n < 8) }}[w.rand.IntN(3)]()

@@ -60,7 +60,7 @@ func (s *Shadow) open(ctx context.Context, from string, timeout time.Duration, w
 	} else {
 		query.Set("resourceVersion", from)
 	}
-	resp, err := s.pool.client.Do(ctx, kube.Request{ //nolint:bodyclose // the stream owns it
+	resp, err := s.pool.client.Do(ctx, kube.Request{
 		Path: s.scope.Path(), Query: query, Accept: accept(whole, acceptMetadata),
 	})
 	if err != nil {
