@@ -135,6 +135,7 @@ type bench struct {
 	tracker *tracker
 	running context.Context
 	header  http.Header
+	http2   bool
 }
 
 func onBench(t *testing.T, cfg spec.Tap, play func(*bench)) {
@@ -196,7 +197,11 @@ func (b *bench) get(query string, code int) *exchange {
 		context.AfterFunc(r.Context(), func() { to.CloseWithError(context.Canceled) })
 		return &http.Response{StatusCode: code, Header: b.header.Clone(), Body: from, ContentLength: -1}, nil
 	}), b.tracker}
-	resp, err := transport.RoundTrip(httptest.NewRequestWithContext(ctx, http.MethodGet, "/api/v1/nodes?"+query, nil)) //nolint:bodyclose // the reader below does
+	r := httptest.NewRequestWithContext(ctx, http.MethodGet, "/api/v1/nodes?"+query, nil)
+	if b.http2 {
+		r.ProtoMajor = 2
+	}
+	resp, err := transport.RoundTrip(r) //nolint:bodyclose // the reader below does
 	if err != nil {
 		b.t.Fatal(err)
 	}

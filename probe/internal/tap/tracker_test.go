@@ -126,6 +126,17 @@ func TestInformersThatStop(t *testing.T) {
 			b.count("starts", &b.sink.starts, 2)
 			b.count("relists", &b.sink.relists, 0)
 		},
+		"the process restarts between two watches": func(b *bench) {
+			b.http2 = true
+			b.informer().send(expiry).end()
+			b.connection(http.StateClosed, http.StateNew)
+			b.informer().end()
+			b.count("starts", &b.sink.starts, 2)
+			time.Sleep(2 * idleHold) // this time the connection was merely idle
+			b.connection(http.StateClosed, http.StateNew)
+			b.informer()
+			b.count("starts", &b.sink.starts, 2)
+		},
 		"a client that reconnects has not restarted": func(b *bench) {
 			b.informer().drop()
 			b.connection(http.StateClosed)

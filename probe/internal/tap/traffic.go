@@ -19,6 +19,8 @@ const (
 	// restartGap separates a restart from a client that has one connection for each request, and
 	// drops a watch only to list again.
 	restartGap = time.Second
+	// idleHold is less than client-go keeps an idle connection, so closing one sooner hints at an exit.
+	idleHold = time.Minute
 )
 
 // traffic is what the forwarding half knows: which calls are open, and whether the subject is
@@ -34,6 +36,10 @@ type traffic struct {
 	doomed   map[resumption]time.Time
 	presence
 	dropped time.Time // when the client last closed a watch
+	// lastShared is when a multiplexed call last began or ended. left is true if every connection
+	// closed soon after, which counts only once a new list follows.
+	lastShared time.Time
+	left       bool
 }
 
 // presence describes the subject's process.
@@ -66,6 +72,7 @@ func (t *traffic) connectionChanged(_ net.Conn, state http.ConnState) {
 		t.connections-- // a WebSocket watch shows as an open call instead
 	case http.StateClosed:
 		t.connections--
+		t.left = t.left || (t.connections == 0 && time.Since(t.lastShared) < idleHold)
 		t.noteExit(time.Now())
 	}
 }
@@ -91,15 +98,17 @@ func (t *traffic) begin(c *call, observe func()) bool {
 		t.missed++
 		return false
 	}
-	if t.process == 0 {
-		t.process, t.started = 1, c.began // all that we know of the first process's start
+	// A process that goes on from a version is the one that was there before.
+	afresh := !c.watch || c.snapshot
+	exited := (t.left && c.multiplexed) || (!t.gone.IsZero() && (c.multiplexed || c.began.Sub(t.gone) >= restartGap))
+	if t.process == 0 || (afresh && exited) {
+		t.process, t.started = t.process+1, c.began
 	}
 	if !t.gone.IsZero() {
-		// A process that goes on from a version is the one that was there before.
-		if afresh := !c.watch || c.snapshot; afresh && (c.multiplexed || c.began.Sub(t.gone) >= restartGap) {
-			t.process, t.started = t.process+1, c.began
-		}
 		t.gone, t.dropped = time.Time{}, time.Time{}
+	}
+	if t.left = false; c.multiplexed {
+		t.lastShared = c.began
 	}
 	t.open++
 	t.sequence++
@@ -116,6 +125,9 @@ func (t *traffic) retire(c *call, dropped bool) {
 	t.open--
 	if t.calls[c.scope] = slices.DeleteFunc(t.calls[c.scope], func(o *call) bool { return o == c }); len(t.calls[c.scope]) == 0 {
 		delete(t.calls, c.scope)
+	}
+	if c.multiplexed {
+		t.lastShared = c.endedAt
 	}
 	if dropped {
 		t.dropped = c.endedAt
