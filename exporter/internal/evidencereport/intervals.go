@@ -87,7 +87,8 @@ func (g *gathering) add(i interval) {
 		all = gathering(union(all))
 		all = slices.Grow(all, len(all)/4+1)
 	}
-	*g = append(all, i)
+	all = append(all, i)
+	*g = all
 }
 
 func (g *gathering) set() times {

@@ -60,12 +60,13 @@ func process(t *testing.T, instance string, from, to time.Duration, h history) (
 			case r.Verdict == "":
 				r.Verdict = view.Fresh
 			}
-			if r.Verdict == view.Stale && episode == nil {
+			switch {
+			case r.Verdict == view.Stale && episode == nil:
 				episode = &view.Episode{Onset: time.Now().Add(-r.Staleness), Start: time.Now(), Cause: r.Cause, Limit: liveLimit, Peak: r.Staleness}
 				l.Event(view.Event{Kind: view.EpisodeStarted, Time: time.Now(), ID: secrets, Episode: episode})
-			} else if r.Verdict == view.Stale {
+			case r.Verdict == view.Stale:
 				episode.Peak = max(episode.Peak, r.Staleness)
-			} else if episode != nil {
+			case episode != nil:
 				episode.End, episode.Outcome = time.Now(), r.Verdict
 				l.Event(view.Event{Kind: view.EpisodeEnded, Time: time.Now(), ID: secrets, Episode: episode})
 				episode = nil
