@@ -62,7 +62,7 @@ func TestDefaults(t *testing.T) {
 	expect(t, "subjects", subjectsOf(t, "", "", Environment{Namespace: "own"}), []spec.Subject{{
 		Name: "controller", MaxDiscovered: 20, MaxScopes: 100, AuditInterval: 30 * time.Second,
 		Defaults:    spec.Resource{Limits: spec.Limits{Grace: 5 * time.Second, MaxStaleness: time.Minute, MaxReconcileLag: 5 * time.Minute}},
-		Definitions: spec.Definitions{PollInterval: 30 * time.Second},
+		Definitions: spec.Definitions{PollInterval: time.Minute},
 	}})
 	for line, want := range map[string]string{"": "own", "--namespace=b,own": "own", "--namespace=b": "b"} {
 		expect(t, "canary with "+line, *subjectsOf(t, "--canary.enabled "+line, "", sidecar)[0].Canary,
