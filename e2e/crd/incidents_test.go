@@ -131,19 +131,19 @@ func TestIncident16SchemaLoosened(t *testing.T) {
 func TestIncidentH7UpgradeWithNewCRDs(t *testing.T) {
 	bothWays(t, func(t *testing.T, w *world) {
 		w.widgets.Create("a")
-		controller := w.startWithMetrics()
+		controller := w.startWithTap()
 		in := incident.Play(t, "H7")
 
 		w.edit("helm", loosen+", {op: add, path: "+specSchema+"/properties/colour, value: {type: string, default: red}}")
 		w.Eventually(sw.AtLeast("crd_drift_seconds", widgets, 2))
 		controller.Restart()
 		w.widgets.Update("a")
-		w.Eventually(sw.Fresh(cached), noDrift)
+		w.Eventually(sw.Fresh(delivered), noDrift)
 		// The new default changes what a read returns, but no resource version.
-		w.Always(12*time.Second, noDrift, sw.NoEpisode(cached))
+		w.Always(12*time.Second, noDrift, sw.NoEpisode(delivered))
 
 		w.Restart()
-		w.Eventually(noDrift, changes("schema", 0), sw.NoEpisode(cached))
+		w.Eventually(noDrift, changes("schema", 0), sw.NoEpisode(delivered))
 		in.Quiet("definitions", "drift ends with the restart; no episode")
 	})
 }

@@ -2,6 +2,7 @@ package tap
 
 import (
 	"log/slog"
+	"net"
 	"net/http"
 	"slices"
 	"sync"
@@ -68,7 +69,7 @@ type outcome struct {
 func newTracker(cfg spec.Tap, to sink, reconnect func(), log *slog.Logger) *tracker {
 	return &tracker{
 		cfg: cfg, sink: to, log: log, reconnect: reconnect, born: time.Now(), scopes: map[kube.Scope]*scope{},
-		traffic: traffic{calls: map[kube.Scope][]*call{}, doomed: map[resumption]time.Time{}},
+		traffic: traffic{calls: map[kube.Scope][]*call{}, doomed: map[resumption]time.Time{}, inUse: map[net.Conn]bool{}},
 	}
 }
 

@@ -119,7 +119,7 @@ func TestInformersThatStop(t *testing.T) {
 			b.informer().drop()
 			b.connection(http.StateClosed)
 			b.after(time.Hour, "[a@1] witness_down blind stopped")
-			b.connection(http.StateNew)
+			b.connection(http.StateActive)
 			b.list(firstList, "9", "b@9")
 			b.watch("9")
 			b.after(0, "[b@9]")
@@ -129,11 +129,11 @@ func TestInformersThatStop(t *testing.T) {
 		"the process restarts between two watches": func(b *bench) {
 			b.http2 = true
 			b.informer().send(expiry).end()
-			b.connection(http.StateClosed, http.StateNew)
+			b.connection(http.StateClosed, http.StateActive)
 			b.informer().end()
 			b.count("starts", &b.sink.starts, 2)
 			time.Sleep(2 * idleHold) // this time the connection was merely idle
-			b.connection(http.StateClosed, http.StateNew)
+			b.connection(http.StateClosed, http.StateActive)
 			b.informer()
 			b.count("starts", &b.sink.starts, 2)
 		},
@@ -141,7 +141,7 @@ func TestInformersThatStop(t *testing.T) {
 			b.informer().drop()
 			b.connection(http.StateClosed)
 			time.Sleep(3 * time.Second)
-			b.connection(http.StateNew)
+			b.connection(http.StateActive)
 			b.watch("5")
 			b.after(0, "[a@1]")
 			b.count("starts", &b.sink.starts, 1)

@@ -34,6 +34,7 @@ type traffic struct {
 	sequence uint64
 	closed   bool
 	doomed   map[resumption]time.Time
+	inUse    map[net.Conn]bool
 	presence
 	dropped time.Time // when the client last closed a watch
 	// lastShared is when a multiplexed call last began or ended. left is true if every connection
@@ -60,18 +61,18 @@ type resumption struct {
 	version string
 }
 
-func (t *traffic) connectionChanged(_ net.Conn, state http.ConnState) {
+// connectionChanged counts a connection only once it is in use. By then the closing of a killed
+// process's connections has been seen, however quickly the next one started.
+func (t *traffic) connectionChanged(conn net.Conn, state http.ConnState) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch state {
-	case http.StateNew:
-		t.connections++
 	case http.StateActive:
-		t.seen = true
-	case http.StateHijacked:
-		t.connections-- // a WebSocket watch shows as an open call instead
-	case http.StateClosed:
-		t.connections--
+		t.seen, t.inUse[conn] = true, true
+	case http.StateHijacked, http.StateClosed: // a WebSocket watch shows as an open call instead
+		delete(t.inUse, conn)
+	}
+	if t.connections = len(t.inUse); state == http.StateClosed {
 		t.left = t.left || (t.connections == 0 && time.Since(t.lastShared) < idleHold)
 		t.noteExit(time.Now())
 	}
