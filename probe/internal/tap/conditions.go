@@ -32,6 +32,8 @@ type tries struct {
 	// failing is true if the last try failed, with code. watchFailed is true if it was a watch.
 	failing, watchFailed bool
 	code                 int
+	// rejected is true if the client dropped a streaming list at once.
+	rejected bool
 }
 
 func (r *tries) add(informerLike bool) {

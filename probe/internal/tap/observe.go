@@ -17,6 +17,8 @@ const (
 	// settle is how long a client must keep a watch for it to count as accepted. One that cannot
 	// decode a streaming list drops it sooner.
 	settle = 2 * time.Second
+	// resettle replaces it when an informer relists, whose old contents are judged meanwhile.
+	resettle = 500 * time.Millisecond
 	// An unmarked snapshot is taken to be complete after this pause, or this long in all.
 	snapshotPause, longestSnapshot = 500 * time.Millisecond, 4 * time.Second
 	// singleNameAge is how long a watch of one name must last to be more than a wait for that object.
@@ -236,7 +238,7 @@ func (w *watcher) collect(event *wire.Event) {
 	case w.complete:
 	case o.InitialEventsEnd, !w.call.streaming && event.Type != wire.Added:
 		w.complete = true
-		w.adoptAt(at.Add(settle))
+		w.adoptAt(at.Add(w.settleTime(w.call)))
 	case !w.call.streaming && at.Sub(w.call.began) < longestSnapshot:
 		w.adoptAt(at.Add(snapshotPause))
 	}

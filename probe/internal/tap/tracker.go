@@ -219,6 +219,16 @@ func (t *tracker) attach(c *call, snapshot *listing) *informer {
 	return i
 }
 
+// settleTime is how long the client must keep a complete snapshot before we take it for accepted.
+func (t *tracker) settleTime(c *call) time.Duration {
+	s := t.enter(c)
+	defer t.mu.Unlock()
+	if s.lastIdle(c) != nil && !s.tries.rejected {
+		return resettle
+	}
+	return settle
+}
+
 func (t *tracker) open(s *scope) *informer {
 	opened, err := t.sink.open(s.Scope)
 	if err != nil {
@@ -260,6 +270,12 @@ func (t *tracker) detach(c *call, i *informer, o outcome) {
 		t.failed(s, c, o.code)
 	case i != nil:
 		s.tries = tries{}
+	}
+	if c.streaming && o.dropped && (i == nil || now.Sub(i.attached) < settle) {
+		if i != nil {
+			s.tries.add(true) // we took it for accepted too soon
+		}
+		s.tries.rejected = true
 	}
 	if i != nil {
 		i.watch, i.ended, i.outcome = nil, now, o

@@ -52,6 +52,15 @@ func TestWhatAnInformerHolds(t *testing.T) {
 			b.get(streamingList, http.StatusOK).send(event("ADDED", "a@1"), initialEnd, event("ADDED", "b@6"))
 			b.after(settle, "[a@1 b@6]")
 		},
+		"a streaming relist counts sooner, unless the last was dropped": func(b *bench) {
+			b.informer().send(expiry).drop()
+			w := b.get(streamingList, http.StatusOK).send(event("ADDED", "b@2"), initialEnd)
+			b.after(resettle, "[b@2]")
+			w.drop()
+			b.get(streamingList, http.StatusOK).send(event("ADDED", "c@3"), initialEnd)
+			b.after(resettle, "[b@2] watch_silent")
+			b.after(settle, "[c@3]")
+		},
 		"a watch from no version": func(b *bench) {
 			w := b.watch("").send(event("ADDED", "b@3"), event("ADDED", "a@1"))
 			b.after(settle, "[a@1 b@3]")
