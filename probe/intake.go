@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"errors"
 	"reflect"
 
 	"github.com/stalewatch/stalewatch/internal/spec"
@@ -25,18 +26,22 @@ func (i *intake) close() {
 	}
 }
 
-func (s *subject) configureIntakes(old spec.Subject) (err error) {
-	if s.tap == nil || !reflect.DeepEqual(old.Tap, s.spec.Tap) {
+// configureIntakes takes out of s.spec whatever fails to start, so that it describes what runs.
+func (s *subject) configureIntakes(old spec.Subject) error {
+	var tapErr, hookErr error
+	if !reflect.DeepEqual(old.Tap, s.spec.Tap) {
 		s.tap.close()
-		if s.tap, err = s.startTap(); err != nil {
-			return err
+		if s.tap, tapErr = s.startTap(); tapErr != nil {
+			s.spec.Tap = nil
 		}
 	}
-	if s.hook == nil || !reflect.DeepEqual(old.Hook, s.spec.Hook) {
+	if !reflect.DeepEqual(old.Hook, s.spec.Hook) {
 		s.hook.close()
-		s.hook, err = s.startHook()
+		if s.hook, hookErr = s.startHook(); hookErr != nil {
+			s.spec.Hook = nil
+		}
 	}
-	return err
+	return errors.Join(tapErr, hookErr)
 }
 
 func (s *subject) newIntake(witness view.Witness, stage view.Stage) *intake {

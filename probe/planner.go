@@ -32,7 +32,6 @@ type planner struct {
 }
 
 func (p *planner) run(ctx context.Context) {
-	p.resolved = map[string]kube.APIResource{}
 	for attempts := 0; ; attempts++ {
 		next := p.make(ctx)
 		if ctx.Err() != nil {
@@ -79,10 +78,15 @@ func (p *planner) make(ctx context.Context) plan {
 	if len(p.spec.Resources) == 0 && !perObject && !gauges {
 		p.addRights(ctx, &next, catalog)
 	}
-	if len(p.spec.Resources) > 0 && len(p.resolved) == 0 && learn && err == nil {
+	if len(p.spec.Resources) > 0 && !slices.ContainsFunc(p.spec.Resources, p.isResolved) && learn && err == nil {
 		next.problems, next.incomplete = append(next.problems, "none of the profile's resources is installed"), true
 	}
 	return next
+}
+
+func (p *planner) isResolved(resource spec.Resource) bool {
+	_, known := p.resolved[resource.Name]
+	return known
 }
 
 // resolve falls back on the last answer. The catalog is nil if discovery failed.

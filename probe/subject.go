@@ -1,7 +1,6 @@
 package probe
 
 import (
-	"context"
 	"log/slog"
 	"net"
 	"net/url"
@@ -11,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/canary"
@@ -35,6 +35,7 @@ type subject struct {
 	scraper     *scrape.Scraper
 	lease       *leader.Follower
 	definitions *crd.Subject
+	planner     *planner // it outlives reloads, so that one during an outage forgets nothing
 	stopPlanner func()
 
 	// These belong to the judging, under the probe's lock.
@@ -47,10 +48,12 @@ type subject struct {
 }
 
 func newSubject(p *Probe, name string) *subject {
-	return &subject{
+	s := &subject{
 		probe: p, name: name, log: p.options.Logger.With("subject", name), replan: pace.NewBell(),
 		stopPlanner: func() {}, followed: map[view.Resource]time.Time{},
 	}
+	s.planner = &planner{subject: s, resolved: map[string]kube.APIResource{}}
+	return s
 }
 
 func (s *subject) configure(next spec.Subject) error {
@@ -70,15 +73,7 @@ func (s *subject) configure(next spec.Subject) error {
 	s.stopPlanner()
 	old := s.spec
 	s.spec = next
-	if err := s.configureIntakes(old); err != nil {
-		s.spec = old
-		s.spec.Name = "" // so that going back to the old settings is not taken for no change
-		if s.tap == nil || !reflect.DeepEqual(old.Tap, next.Tap) {
-			s.tap.close()
-			s.tap = nil
-		}
-		return err
-	}
+	err = s.configureIntakes(old)
 	if !reflect.DeepEqual(old.Metrics, next.Metrics) {
 		s.configureScraper()
 	}
@@ -93,8 +88,8 @@ func (s *subject) configure(next spec.Subject) error {
 		s.plan = s.firstPlan()
 	}
 	s.mu.Unlock()
-	s.stopPlanner = pace.Go(func(ctx context.Context) { (&planner{subject: s}).run(ctx) })
-	return nil
+	s.stopPlanner = pace.Go(s.planner.run)
+	return err
 }
 
 func (s *subject) arrived(id view.ID, key, version string, at time.Time) {
