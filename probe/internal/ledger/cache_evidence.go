@@ -69,6 +69,7 @@ func (c *Cache) tallyDiffs(t *tally) {
 		}
 		if held.Exists() {
 			t.deletions(d.pending)
+			t.pending(d.pending[min(len(d.pending)-1, 2)].Stamp) // a rush is noticed only at its third event
 		}
 	}
 	switch {

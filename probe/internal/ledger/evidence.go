@@ -93,8 +93,8 @@ func newTally(q Query) *tally {
 
 // pending counts a pending change, and reports whether it is the oldest so far.
 func (e *Evidence) pending(s Stamp) (oldest bool) {
-	if e.Earliest.IsZero() || s.earliest().Before(e.Earliest) {
-		e.Earliest = s.earliest()
+	if e.Earliest.IsZero() || s.earliestSuspected().Before(e.Earliest) {
+		e.Earliest = s.earliestSuspected()
 	}
 	if e.Oldest.IsZero() || s.Seen.Before(e.Oldest) {
 		e.Oldest = s.Seen

@@ -141,6 +141,19 @@ func TestDifferenceAtStartHasUnknownAge(t *testing.T) {
 	s.expect(t, c.Evidence, 11, view.Stale, view.CauseEventLost)
 }
 
+func TestDoubtEndsFreshnessEarlyAndBlamesNoSooner(t *testing.T) {
+	s := newScene()
+	c := s.cache(5)
+	s.ref.Event("a", object(11), "11", Stamp{Seen: at(5), Doubt: 3 * time.Second})
+	s.expect(t, c.Evidence, 12, view.Fresh, "")
+	s.expect(t, c.Evidence, 13, view.Unknown, view.CauseAgeUnknown)
+	s.expect(t, c.Evidence, 16, view.Stale, view.CauseWatchSilent)
+	c.Put("a", object(11), "11", 0, at(17))
+	if want := []view.Lag{{Duration: 12 * time.Second, Count: 1}}; !slices.Equal(s.lags, want) {
+		t.Fatalf("lags %v, want %v", s.lags, want)
+	}
+}
+
 func TestCausesOfStaleness(t *testing.T) {
 	s := newScene()
 	c := s.cache(5)

@@ -76,6 +76,7 @@ func merge(first, second step) step {
 	if first.Slack > 0 && first.count == 0 || second.Slack > 0 && second.count == 0 {
 		first.count, second.count = 0, 0 // the span no longer says when they were seen
 	}
+	second.Doubt = min(max(second.Doubt, second.Seen.Sub(first.earliestSuspected())), AgeUnknown)
 	second.Slack = min(max(second.Slack, second.Seen.Sub(first.earliest())), AgeUnknown)
 	second.count = min(first.count+second.count, 1<<20)
 	second.deletion = second.deletion || first.deletion

@@ -15,7 +15,11 @@ type Stamp struct {
 	// Slack is how much earlier it may have happened: 0 for an event on a live watch, more for what a
 	// relist or a replay turns up. Freshness is counted from there.
 	Slack time.Duration
+	// Doubt is a Slack that is only suspected. It too limits freshness, but the lag is still measured.
+	Doubt time.Duration
 }
+
+func (s Stamp) earliestSuspected() time.Time { return s.Seen.Add(-max(s.Slack, s.Doubt)) }
 
 func (s Stamp) earliest() time.Time { return s.Seen.Add(-s.Slack) }
 

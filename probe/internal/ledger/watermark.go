@@ -104,7 +104,9 @@ func (w *Watermark) Evidence(q Query) Evidence {
 	// The changes are events that we received, so a direct read has nothing to add.
 	e := Evidence{AsOf: w.asOf, Cause: view.CauseWatchSilent}
 	if len(w.pending) > 0 {
-		e.pending(w.pending[0].Stamp)
+		for _, s := range w.pending {
+			e.pending(s.Stamp)
+		}
 		e.deletions(w.pending)
 		if w.moved.Sub(e.Oldest) > e.Age()/2 {
 			e.Cause = view.CauseLagging

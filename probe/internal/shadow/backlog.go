@@ -33,6 +33,27 @@ func (s *Shadow) mayBeBacklog(version string, now time.Time) bool {
 	}
 }
 
+// rush notices the one trace that a hold-up between two checks leaves: after a silence, several events
+// come closer together than separate writes do.
+type rush struct {
+	quietFrom, began, last time.Time
+	packed                 int
+}
+
+// note takes an event's arrival, and returns for how long it may have been held up.
+func (r *rush) note(now time.Time) time.Duration {
+	const silence, window, together = 1500 * time.Millisecond, 250 * time.Millisecond, 500 * time.Microsecond
+	if gap := now.Sub(r.last); gap > silence {
+		r.quietFrom, r.began, r.packed = r.last, now, 0
+	} else if gap < together {
+		r.packed++
+	}
+	if r.last = now; r.packed < 2 || now.Sub(r.began) > window {
+		return 0
+	}
+	return now.Sub(r.quietFrom)
+}
+
 // pulse notices that our own process has not been running, as under a freeze or a hard CPU limit.
 type pulse struct {
 	mu            sync.Mutex

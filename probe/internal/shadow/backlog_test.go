@@ -32,3 +32,21 @@ func TestBacklogIsNotTakenForNews(t *testing.T) {
 		}
 	}
 }
+
+func TestRushAfterSilenceIsDoubted(t *testing.T) {
+	for gap, want := range map[time.Duration]bool{50 * time.Microsecond: true, 5 * time.Millisecond: false} {
+		var r rush
+		now := time.Unix(1000, 0)
+		r.note(now)
+		var doubt time.Duration
+		for i := range 3 {
+			doubt = r.note(now.Add(3*time.Second + time.Duration(i)*gap))
+		}
+		if doubt >= 3*time.Second != want {
+			t.Errorf("events %v apart: doubt %v", gap, doubt)
+		}
+		if doubt := r.note(now.Add(4 * time.Second)); doubt != 0 {
+			t.Errorf("a later event has doubt %v", doubt)
+		}
+	}
+}

@@ -19,6 +19,7 @@ type follower struct {
 	whole    bool // an inspector needs whole objects
 	paged    bool // streaming lists do not work on this server
 	failures int
+	rush     rush
 }
 
 func (s *Shadow) follow(ctx context.Context) {
@@ -98,6 +99,7 @@ func (f *follower) apply(event *wire.Event) {
 	if f.mayBeBacklog(o.Version, stamp.Seen) {
 		stamp = f.lateStamp()
 	}
+	stamp.Doubt = min(f.rush.note(stamp.Seen), stamp.Seen.Sub(f.verified))
 	key, state, raw := kube.Key(o.Namespace, o.Name), stateOf(o), o.Raw
 	if event.Type == wire.Deleted {
 		state, raw = ledger.State{}, nil
