@@ -121,7 +121,7 @@ func (c *Cache) compare(before *Table, at time.Time) {
 		}
 	}
 	for key, held := range c.held.All() {
-		if _, exists := c.ref.objects.rows[key]; !exists && c.diffs[key] == nil {
+		if c.ref.objects.rows.find(key) == nil && c.diffs[key] == nil {
 			review(key, held)
 		}
 	}

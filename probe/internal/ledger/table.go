@@ -2,76 +2,76 @@ package ledger
 
 import (
 	"iter"
+	"math/rand/v2"
 	"strconv"
 )
 
-// Table maps object keys to their state, in 16 bytes an object beside the key.
+// Table maps object keys to their state, in 40 to 48 bytes an object beside the key's text.
 type Table struct {
-	rows map[string]row
+	rows rows
 	// odd holds the versions that do not fit a row: too long, or not numbers.
 	odd   map[string]string
 	bytes int64
-	round uint32 // the value of markBit in rows written since the last NewRound
-}
-
-type row struct {
-	version uint64 // 0 if it is in odd
-	uid     UID
-	size    uint32 // and markBit
+	round uint32 // the value of markBit in rows written since the last newRound
 }
 
 const markBit = 1 << 31
 
 // NewTable makes an empty table.
-func NewTable() *Table { return &Table{rows: map[string]row{}, odd: map[string]string{}} }
+func NewTable() *Table { return &Table{odd: map[string]string{}} }
 
 // Len is the number of objects.
-func (t *Table) Len() int { return len(t.rows) }
+func (t *Table) Len() int { return t.rows.count }
 
 // Bytes is the sum of their sizes.
 func (t *Table) Bytes() int64 { return t.bytes }
 
 // Get returns an object's state.
 func (t *Table) Get(key string) State {
-	r, ok := t.rows[key]
-	if !ok {
-		return State{}
+	if r := t.rows.find(key); r != nil {
+		return t.state(r)
 	}
-	return t.state(key, r)
+	return State{}
 }
 
-func (t *Table) state(key string, r row) State {
+func (t *Table) state(r *row) State {
 	if r.version == 0 {
-		return State{Version: t.odd[key], UID: r.uid}
+		return State{Version: t.odd[r.key], UID: r.uid}
 	}
 	return State{Version: strconv.FormatUint(r.version, 10), UID: r.uid}
 }
 
 // Put stores an object's state and its size in bytes. The zero state deletes it.
 func (t *Table) Put(key string, s State, size int) {
-	old, had := t.rows[key]
-	t.bytes -= int64(old.size &^ markBit)
-	if had && old.version == 0 {
+	r := t.rows.find(key)
+	if r != nil {
+		t.bytes -= int64(r.size &^ markBit)
 		delete(t.odd, key)
 	}
 	if !s.Exists() {
-		delete(t.rows, key)
+		if r != nil {
+			t.rows.remove(key)
+		}
 		return
+	}
+	if r == nil {
+		r = t.rows.add(key)
 	}
 	number, err := strconv.ParseUint(s.Version, 10, 64)
 	if err != nil || s.Version[0] == '0' {
-		number, t.odd[key] = 0, s.Version
+		number, t.odd[r.key] = 0, s.Version
 	}
 	size = min(max(size, 0), markBit-1)
 	t.bytes += int64(size)
-	t.rows[key] = row{version: number, uid: s.UID, size: uint32(size) | t.round}
+	r.version, r.uid, r.size = number, s.UID, uint32(size)|t.round
 }
 
-// All yields every object, in an order that differs from call to call.
+// All yields every object, starting from a random one. The table must not change meanwhile.
 func (t *Table) All() iter.Seq2[string, State] {
 	return func(yield func(string, State) bool) {
-		for key, r := range t.rows {
-			if !yield(key, t.state(key, r)) {
+		first := rand.N(max(t.Len(), 1))
+		for n := range t.Len() {
+			if r := t.rows.at((first + n) % t.Len()); !yield(r.key, t.state(r)) {
 				return
 			}
 		}
@@ -81,19 +81,18 @@ func (t *Table) All() iter.Seq2[string, State] {
 // newRound makes every object unwritten. With it a relist works in place, with no second table.
 func (t *Table) newRound() {
 	// An abandoned round leaves both marks behind.
-	for key := range t.unwritten() {
-		r := t.rows[key]
-		r.size ^= markBit
-		t.rows[key] = r
+	for n := range t.Len() {
+		r := t.rows.at(n)
+		r.size = r.size&^markBit | t.round
 	}
 	t.round ^= markBit
 }
 
-// unwritten yields the keys that were not Put in this round.
+// unwritten yields the keys that were not Put in this round. The caller may delete each as it comes.
 func (t *Table) unwritten() iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for key, r := range t.rows {
-			if r.size&markBit != t.round && !yield(key) {
+		for n := t.Len() - 1; n >= 0; n-- {
+			if r := t.rows.at(n); r.size&markBit != t.round && !yield(r.key) {
 				return
 			}
 		}
