@@ -45,7 +45,7 @@ func registerRun(app *kingpin.Application) (string, func(context.Context) error)
 }
 
 func (c *runCommand) run(ctx context.Context) error {
-	// Most of the heap is tables without pointers, so collecting twice as often costs little.
+	// An event leaves little garbage, so collecting twice as often costs little.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
 	}
