@@ -10,10 +10,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"github.com/stalewatch/stalewatch/e2e/internal/cluster"
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
 	"github.com/stalewatch/stalewatch/e2e/internal/sw"
 )
+
+var threads = pflag.String("gomaxprocs", "", "GOMAXPROCS for stalewatch alone, instead of its default")
 
 const ksmVersion = "2.20.0"
 
@@ -97,6 +101,7 @@ func startStalewatch(t rig.T, name, stage string, as cluster.Access, flags ...st
 	c := &contender{name: name, url: "http://" + address}
 	c.Process = rig.Start(t, rig.Command{
 		Path: rig.Stalewatch(t),
+		Env:  []string{"GOMAXPROCS=" + *threads},
 		Args: append([]string{"run", "--subject=bench", "--kubeconfig=" + as.Kubeconfig(t), "--web.listen-address=" + address}, flags...),
 	})
 	c.holds = func(n int) error {

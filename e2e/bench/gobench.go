@@ -5,7 +5,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -50,16 +49,9 @@ func (b *bench) goBenchmarks(t rig.T) {
 		kept := figure("ListThroughput/" + encoding + " kept-%")
 		b.verdict("List throughput kept through the tap, "+encoding, fmt.Sprintf("%.0f%%", kept), "at least 80%", kept >= 80)
 	}
-	var hookCost series
-	for name, value := range figures {
-		if strings.HasSuffix(name, " added-cpu-ns/event") {
-			hookCost = append(hookCost, value)
-		}
-	}
-	if len(hookCost) == 0 {
-		t.Fatalf("no benchmark gave added-cpu-ns/event")
-	}
-	b.atMost("CPU that the hook adds to an event, the worst case", "%.0f ns", slices.Max(hookCost), 2000)
+	worst := func(unit string) float64 { return max(figure("Event/typed "+unit), figure("Event/unstructured "+unit)) }
+	b.atMost("Delay that the hook adds to an event, the worst case", "%.0f ns", worst("added-delay-ns/event"), 2000)
+	b.atMost("CPU that the hook adds to an event, the worst case", "%.0f ns", worst("added-cpu-ns/event"), 2000)
 	b.atMost("Peak RSS to summarise 90 days of shuffled logs", "%.0f MiB", figure("Summarise/90_days_shuffled peak-MiB"), 256)
 	b.atMost("Time to summarise 90 days over that for 9", "%.1f", figure("Summarise/90_days_shuffled ns/op")/figure("Summarise/9_days_shuffled ns/op"), 12)
 }
