@@ -34,6 +34,7 @@ type lane struct {
 	sidecarAway bool
 	startedAt   time.Time // of the controller
 	diary       []string
+	rightUntil  map[string]time.Time // by object
 
 	lacking   time.Time // the oldest change that the last look found lacking
 	overdueAt time.Time // when the cache may last have been beyond the limit
@@ -47,6 +48,7 @@ type lane struct {
 
 func startLane(t *testing.T, c *cluster.Cluster, objects *cluster.Objects, witness string, mortal bool, random *rand.Rand) *lane {
 	l := &lane{t: t, name: witness, random: random, mortal: mortal, proxy: fault.Start(t, c), verdicts: map[string]int{}}
+	l.rightUntil = map[string]time.Time{}
 	if mortal {
 		l.name += "-restarted"
 	}
@@ -76,14 +78,14 @@ func (l *lane) note(format string, args ...any) {
 }
 
 // look compares the sidecar's verdicts with the controller's true cache. The scrape comes first:
-// whatever the cache lacks afterwards, it lacked then too.
+// whatever the cache has lacked for long afterwards, it lacked then too.
 func (l *lane) look(w *truth) {
 	began := time.Now()
 	var m sw.Metrics
 	if !l.sidecarAway {
 		m = l.sidecar.Metrics()
 	}
-	key, lacking := w.oldestLacking(l.t, l.controller.Cache(w.objects))
+	key, lacking := w.oldestLacking(l.t, l.controller.Cache(w.objects), l.rightUntil, began)
 	if !lacking.IsZero() && lacking.Before(l.startedAt) {
 		lacking = l.startedAt
 	}

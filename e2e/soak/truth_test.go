@@ -75,8 +75,10 @@ func (w *truth) record(name string, o held.Object) {
 	w.writes++
 }
 
-// oldestLacking finds the oldest change that a cache lacks. The time is zero if it lacks none.
-func (w *truth) oldestLacking(t *testing.T, cache map[string]held.Object) (key string, at time.Time) {
+// oldestLacking finds the change that a cache has lacked for longest, and since when. The time is
+// zero if it lacks none. rightUntil has, for each object, how long earlier looks showed it to be right:
+// a cache that drops an object, as in a relist that loses an event, has not lacked it all its life.
+func (w *truth) oldestLacking(t *testing.T, cache map[string]held.Object, rightUntil map[string]time.Time, now time.Time) (key string, at time.Time) {
 	for k, history := range w.history {
 		i := len(history) - 1
 		for i >= 0 && history[i].Object != cache[k] {
@@ -85,9 +87,45 @@ func (w *truth) oldestLacking(t *testing.T, cache map[string]held.Object) (key s
 		if i < 0 {
 			t.Fatalf("the cache holds %s at %+v, which it never was", k, cache[k])
 		}
-		if i+1 < len(history) && (at.IsZero() || history[i+1].at.Before(at)) {
-			key, at = k, history[i+1].at
+		if i+1 == len(history) {
+			rightUntil[k] = now
+			continue
+		}
+		if next := history[i+1].at; next.After(rightUntil[k]) {
+			rightUntil[k] = next
+		}
+		if at.IsZero() || rightUntil[k].Before(at) {
+			key, at = k, rightUntil[k]
 		}
 	}
 	return key, at
+}
+
+func TestTruthDatesALackFromWhenItBegan(t *testing.T) {
+	second := func(n int64) time.Time { return time.Unix(n, 0) }
+	v1, v2 := held.Object{UID: "u", Version: "1"}, held.Object{UID: "u", Version: "2"}
+	type look struct {
+		at      int64
+		holding held.Object
+	}
+	for name, test := range map[string]struct {
+		looks []look
+		want  time.Time
+	}{
+		"up to date":           {[]look{{210, v2}}, time.Time{}},
+		"never held":           {[]look{{210, held.Object{}}}, second(100)},
+		"outdated":             {[]look{{205, v1}, {210, v1}}, second(200)},
+		"dropped when right":   {[]look{{205, v2}, {210, held.Object{}}, {220, held.Object{}}}, second(205)},
+		"dropped when lagging": {[]look{{205, v1}, {210, held.Object{}}}, second(200)},
+	} {
+		w := &truth{history: map[string][]state{"a": {{}, {v1, second(100)}, {v2, second(200)}}}}
+		rightUntil := map[string]time.Time{}
+		var got time.Time
+		for _, l := range test.looks {
+			_, got = w.oldestLacking(t, map[string]held.Object{"a": l.holding}, rightUntil, second(l.at))
+		}
+		if !got.Equal(test.want) {
+			t.Errorf("%s: lacking since %d, want %d", name, got.Unix(), test.want.Unix())
+		}
+	}
 }
