@@ -43,9 +43,13 @@ type diff struct {
 	fleeting bool
 }
 
-type lead struct {
-	since   time.Time
-	version string
+// oldest is the first pending step, dated from when it made the cache wrong.
+func (d *diff) oldest(held State) step {
+	s := d.pending[0]
+	if !held.Exists() && d.born != nil && d.born.Seen.After(s.Seen) {
+		s.Stamp = *d.born
+	}
+	return s
 }
 
 // NewCache makes the ledger of a cache that has not listed yet. lag receives every measured lag.
@@ -182,12 +186,11 @@ func (c *Cache) witnessed(key string, held State, version string, at time.Time) 
 			d.lead = &lead{since: at, version: version} // the reference has yet to see it come and go
 		}
 	case c.leads(held, want, version, reached):
-		d.pending, d.born = c.settle(d.pending, len(d.pending), at), nil
-		if d.lead == nil {
-			d.lead = &lead{since: at}
-		}
-		d.lead.version = version
+		c.takeLead(d, held, version, at)
 	default:
+		for !held.Exists() && reached > 0 && !d.pending[reached-1].deletion {
+			reached-- // lacking an object is no way to have its updates
+		}
 		// The last step is the one that makes the difference, and stays whatever its version.
 		d.pending, d.lead = c.settle(d.pending, min(reached, max(len(d.pending)-1, 0)), at), nil
 		if len(d.pending) == 0 {
@@ -195,20 +198,6 @@ func (c *Cache) witnessed(key string, held State, version string, at time.Time) 
 		}
 	}
 	c.file(key, d, held == want)
-}
-
-// leads reports whether a witness that differs may be right, with the reference yet to follow.
-func (c *Cache) leads(held, want State, version string, reached int) bool {
-	switch {
-	case !Ordered(version):
-		return reached == 0
-	case !want.Exists():
-		return Newer(version, c.ref.position)
-	case held.Exists():
-		return Newer(version, want.Version)
-	default:
-		return Reached(version, want.Version) // a store's deletion can carry the last version
-	}
 }
 
 // Changed implements Follower.
@@ -237,13 +226,19 @@ func (c *Cache) Changed(change Change) {
 	case d.lead != nil && Reached(d.lead.version, change.Version):
 		c.early(change)
 		d.lead.since = change.Seen // the reference is following
+		if change.From.UID != change.To.UID {
+			d.lead.owed = nil // lacking the object was right for a while
+		}
 	case d.lead != nil && !Ordered(d.lead.version):
 		// There is no telling who is ahead. A direct read will, if this lasts.
 	case equal && held.Exists():
 		d.pending = c.drop(d.pending, len(d.pending))
 	default:
+		if d.lead != nil && !held.Exists() && change.From.UID == change.To.UID {
+			c.disprove(d, change.From.Version) // the object has outlived its supposed deletion
+		}
 		d.pending, d.lead = c.push(d.pending, stepOf(change), maxQueue), nil
-		if !change.From.Exists() && len(d.pending) > 1 {
+		if change.To.Exists() && change.From.UID != change.To.UID && len(d.pending) > 1 {
 			born := change.Stamp
 			d.born = &born
 		}
@@ -262,17 +257,6 @@ func (c *Cache) file(key string, d *diff, equal bool) {
 	} else if equal {
 		c.drop(d.pending, len(d.pending))
 		delete(c.diffs, key)
-	}
-}
-
-// Overrule turns into lags the leads that began before the given time, after a direct read has
-// sided with the reference.
-func (c *Cache) Overrule(before time.Time) {
-	for key, d := range c.diffs {
-		if d.lead != nil && !d.fleeting && d.lead.since.Before(before) {
-			d.pending = c.push(nil, unexplained(c.ref.objects.Get(key).Version, d.lead.since), maxQueue)
-			d.lead = nil
-		}
 	}
 }
 

@@ -58,13 +58,12 @@ func (c *Cache) tallyDiffs(t *tally) {
 			if t.Lead.IsZero() || d.lead.since.Before(t.Lead) {
 				t.Lead, t.Leader = d.lead.since, Suspect{Key: key, Held: held}
 			}
+			if d.lead.owed != nil {
+				t.suspected(d.lead.owed.Stamp)
+			}
 			continue
 		}
-		stamp := d.pending[0].Stamp
-		if !held.Exists() && d.born != nil && d.born.Seen.After(stamp.Seen) {
-			stamp = *d.born
-		}
-		if t.add(key, c.ref.objects.Get(key), held, stamp) {
+		if t.add(key, c.ref.objects.Get(key), held, d.oldest(held).Stamp) {
 			oldestVersion = d.pending[0].version
 		}
 		if held.Exists() {

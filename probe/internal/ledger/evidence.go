@@ -91,11 +91,16 @@ func newTally(q Query) *tally {
 	return t
 }
 
-// pending counts a pending change, and reports whether it is the oldest so far.
-func (e *Evidence) pending(s Stamp) (oldest bool) {
+// suspected counts a change that may be pending. It limits freshness, and is not blamed.
+func (e *Evidence) suspected(s Stamp) {
 	if e.Earliest.IsZero() || s.earliestSuspected().Before(e.Earliest) {
 		e.Earliest = s.earliestSuspected()
 	}
+}
+
+// pending counts a pending change, and reports whether it is the oldest so far.
+func (e *Evidence) pending(s Stamp) (oldest bool) {
+	e.suspected(s)
 	if e.Oldest.IsZero() || s.Seen.Before(e.Oldest) {
 		e.Oldest = s.Seen
 		return true

@@ -1,0 +1,60 @@
+package ledger
+
+import "time"
+
+// lead is a witness's claim to know an object better than the reference does.
+type lead struct {
+	since   time.Time
+	version string
+	// owed is the oldest change that the cache lacked when it let go of the object. An absence is no
+	// proof of a deletion, so that change limits freshness until the reference bears the lead out.
+	owed *step
+}
+
+// leads reports whether a witness that differs may be right, with the reference yet to follow.
+func (c *Cache) leads(held, want State, version string, reached int) bool {
+	switch {
+	case !Ordered(version):
+		return reached == 0
+	case !want.Exists():
+		return Newer(version, c.ref.position)
+	case held.Exists():
+		return Newer(version, want.Version)
+	default:
+		return Reached(version, want.Version) // a store's deletion can carry the last version
+	}
+}
+
+// takeLead settles what was pending, on the witness's word.
+func (c *Cache) takeLead(d *diff, held State, version string, at time.Time) {
+	if d.lead == nil {
+		d.lead = &lead{since: at}
+	}
+	d.lead.version = version
+	if held.Exists() {
+		d.lead.owed = nil
+	} else if len(d.pending) > 0 {
+		owed := d.oldest(held)
+		owed.count = 0 // its lag is measured now
+		d.lead.owed = &owed
+	}
+	d.pending, d.born = c.settle(d.pending, len(d.pending), at), nil
+}
+
+// disprove turns a lead into a lag behind the given version, with the age that it had before.
+func (c *Cache) disprove(d *diff, version string) {
+	if d.lead.owed != nil {
+		d.pending = c.push(d.pending, *d.lead.owed, maxQueue)
+	}
+	d.pending, d.lead = c.push(d.pending, unexplained(version, d.lead.since), maxQueue), nil
+}
+
+// Overrule turns into lags the leads that began before the given time, after a direct read has
+// sided with the reference.
+func (c *Cache) Overrule(before time.Time) {
+	for key, d := range c.diffs {
+		if d.lead != nil && !d.fleeting && d.lead.since.Before(before) {
+			c.disprove(d, c.ref.objects.Get(key).Version)
+		}
+	}
+}
