@@ -61,6 +61,9 @@ test-compat: e2e-programs ## Run the core tests on older versions of Kubernetes
 		echo "Kubernetes $$version"; STALEWATCH_K8S=$$version $(GOTEST) $(E2E_FLAGS) ./core; \
 	done
 
+# golangci-lint finds cached results by a file's content, but they name its absolute path. A cache that
+# two checkouts share makes one look for the other's nolint comments, so each path gets its own.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache/$(firstword $(shell pwd -P | cksum))
 # The hook has its own client-go, which -race lets lint and tests compile once between them.
 lint: ## Run go vet and golangci-lint on every module
 	@hack/install-tools.sh lint
