@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
-	"github.com/stalewatch/stalewatch/probe/internal/crd"
-	"github.com/stalewatch/stalewatch/probe/internal/trial"
+	"github.com/stalewatch/stalewatch/probe/internal/judge"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/crd"
 )
 
 // definitionLinger keeps a definition followed across a short gap, such as the subject's restart.
@@ -47,7 +47,7 @@ func (s *subject) finishDefinitions(h *hearing) {
 			delete(s.followed, resource)
 		}
 	}
-	watches := h.has(crds(), func(f trial.Finding) bool {
+	watches := h.has(crds(), func(f judge.Finding) bool {
 		return f.Stage.IsCache() && f.Shadow != nil && f.Evidence.Blind != view.CauseNotWatched
 	})
 	// The gauges cover only informers that were given a name, so their silence proves nothing.

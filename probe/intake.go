@@ -6,9 +6,9 @@ import (
 
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
-	"github.com/stalewatch/stalewatch/probe/internal/hookd"
-	"github.com/stalewatch/stalewatch/probe/internal/mirror"
-	"github.com/stalewatch/stalewatch/probe/internal/tap"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/hookd"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap"
 )
 
 // intake is a per-object witness: its listener, and the caches that it reports.

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
-	"github.com/stalewatch/stalewatch/probe/internal/ledger"
-	"github.com/stalewatch/stalewatch/probe/internal/shadow"
-	"github.com/stalewatch/stalewatch/probe/internal/trial"
+	"github.com/stalewatch/stalewatch/probe/internal/judge"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
 )
 
 const (
@@ -21,10 +21,10 @@ const (
 
 // mergeFindings makes one result for each stage and witness, and notes in shared those that have
 // several caches.
-func mergeFindings(findings []trial.Finding, shared map[view.ID]bool) []view.Result {
+func mergeFindings(findings []judge.Finding, shared map[view.ID]bool) []view.Result {
 	stages := []view.Stage{view.StageNone, view.StageDelivered, view.StageCached, view.StageHandled, view.StageReconciled}
 	verdicts := view.Verdicts()
-	slices.SortFunc(findings, func(a, b trial.Finding) int {
+	slices.SortFunc(findings, func(a, b judge.Finding) int {
 		return cmp.Or(
 			cmp.Compare(slices.Index(stages, a.Stage), slices.Index(stages, b.Stage)), cmp.Compare(a.Witness, b.Witness),
 			cmp.Compare(slices.Index(verdicts, a.Verdict), slices.Index(verdicts, b.Verdict)),
@@ -46,7 +46,7 @@ func mergeFindings(findings []trial.Finding, shared map[view.ID]bool) []view.Res
 }
 
 // mergeView takes the caches of one view, worst first.
-func mergeView(caches []trial.Finding) view.Result {
+func mergeView(caches []judge.Finding) view.Result {
 	worst := &caches[0]
 	r := view.Result{
 		ID: worst.ID, Verdict: worst.Verdict, Cause: worst.Cause, Detail: worst.Detail, AsOf: worst.Evidence.AsOf, Limit: worst.Limit,
@@ -133,12 +133,12 @@ func mergeTraffic(a *view.Traffic, b view.Traffic) *view.Traffic {
 }
 
 // refineCauses improves on what one witness can say of a stale view with what the others know.
-func refineCauses(state *view.ResourceState, findings []trial.Finding, leader *view.Leader) {
+func refineCauses(state *view.ResourceState, findings []judge.Finding, leader *view.Leader) {
 	for i := range state.Results {
 		r := &state.Results[i]
 		if r.Cause == view.CauseHandlerBlocked {
 			// A handler is not to blame for what its store has lacked just as long.
-			if store := slices.IndexFunc(findings, func(f trial.Finding) bool {
+			if store := slices.IndexFunc(findings, func(f judge.Finding) bool {
 				return f.Stage == view.StageCached && f.Witness == view.WitnessHook && f.Evidence.Age() > r.Staleness-time.Second
 			}); store >= 0 {
 				r.Cause = findings[store].Evidence.Cause

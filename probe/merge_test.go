@@ -7,11 +7,11 @@ import (
 
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
-	"github.com/stalewatch/stalewatch/probe/internal/ledger"
-	"github.com/stalewatch/stalewatch/probe/internal/trial"
+	"github.com/stalewatch/stalewatch/probe/internal/judge"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 )
 
-func lacking(verdict view.Verdict, age time.Duration, keys ...string) trial.Finding {
+func lacking(verdict view.Verdict, age time.Duration, keys ...string) judge.Finding {
 	now := time.Unix(1000, 0)
 	e := ledger.Evidence{
 		AsOf: now, Oldest: now.Add(-age), Divergent: map[view.Reason]int{view.Ghost: len(keys)}, Keys: map[string]view.Reason{},
@@ -19,18 +19,18 @@ func lacking(verdict view.Verdict, age time.Duration, keys ...string) trial.Find
 	for _, key := range keys {
 		e.Keys[key], e.Objects = view.Ghost, append(e.Objects, view.Object{Key: key, Age: age})
 	}
-	return trial.Finding{Ruling: ledger.Ruling{Verdict: verdict}, Evidence: e}
+	return judge.Finding{Ruling: ledger.Ruling{Verdict: verdict}, Evidence: e}
 }
 
 func TestSeveralCachesGiveWorstAgeAndDistinctObjects(t *testing.T) {
-	results := mergeFindings([]trial.Finding{
+	results := mergeFindings([]judge.Finding{
 		lacking(view.Fresh, 6*time.Second, "a", "b"), lacking(view.Unknown, time.Hour, "unproven"), lacking(view.Stale, time.Minute, "b", "c"),
 	}, map[view.ID]bool{})
 	r := results[0]
 	if len(results) != 1 || r.Verdict != view.Stale || r.Staleness != time.Minute || r.Divergent[view.Ghost] != 3 || len(r.Objects) != 3 {
 		t.Fatalf("%+v", results)
 	}
-	if r := mergeFindings([]trial.Finding{lacking(view.Fresh, 0), lacking(view.Unknown, 0)}, map[view.ID]bool{})[0]; r.Measured() {
+	if r := mergeFindings([]judge.Finding{lacking(view.Fresh, 0), lacking(view.Unknown, 0)}, map[view.ID]bool{})[0]; r.Measured() {
 		t.Fatalf("one cache that is unknown must make the view so: %+v", r)
 	}
 }

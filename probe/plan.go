@@ -9,7 +9,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
-	"github.com/stalewatch/stalewatch/probe/internal/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 )
 
 // plan is the scopes to judge without being told of them by the tap or the hook.

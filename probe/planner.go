@@ -13,9 +13,9 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
-	"github.com/stalewatch/stalewatch/probe/internal/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
-	"github.com/stalewatch/stalewatch/probe/internal/rights"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/rights"
 )
 
 // rediscoverInterval is how often a plan that lacks nothing is made again.

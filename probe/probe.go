@@ -15,9 +15,9 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
-	"github.com/stalewatch/stalewatch/probe/internal/crd"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
-	"github.com/stalewatch/stalewatch/probe/internal/shadow"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/crd"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
 )
 
 const (

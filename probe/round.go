@@ -7,21 +7,21 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
-	"github.com/stalewatch/stalewatch/probe/internal/ledger"
-	"github.com/stalewatch/stalewatch/probe/internal/shadow"
-	"github.com/stalewatch/stalewatch/probe/internal/trial"
+	"github.com/stalewatch/stalewatch/probe/internal/judge"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
 )
 
 // dossier collects one round's findings on one resource.
 type dossier struct {
-	findings []trial.Finding
+	findings []judge.Finding
 	shadows  []*shadow.Shadow
 	traffic  *view.Traffic
 }
 
 // hearing is one round over one subject.
 type hearing struct {
-	trial.Round
+	judge.Round
 	result   view.Subject
 	dossiers map[view.Resource]*dossier
 	started  time.Time // of the subject's process; zero if unknown
@@ -34,7 +34,7 @@ func (h *hearing) dossier(resource view.Resource) *dossier {
 	return h.dossiers[resource]
 }
 
-func (h *hearing) file(findings ...trial.Finding) {
+func (h *hearing) file(findings ...judge.Finding) {
 	for _, f := range findings {
 		d := h.dossier(f.Resource)
 		d.findings = append(d.findings, f)
@@ -43,7 +43,7 @@ func (h *hearing) file(findings ...trial.Finding) {
 }
 
 // has reports whether there is a finding on the resource that passes the test.
-func (h *hearing) has(resource view.Resource, test func(trial.Finding) bool) bool {
+func (h *hearing) has(resource view.Resource, test func(judge.Finding) bool) bool {
 	d := h.dossiers[resource]
 	return d != nil && slices.ContainsFunc(d.findings, test)
 }
@@ -58,7 +58,7 @@ func (s *subject) judge(now time.Time) view.Subject {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	h := &hearing{
-		Round:    trial.Round{Now: now, Shared: s.shared},
+		Round:    judge.Round{Now: now, Shared: s.shared},
 		result:   view.Subject{Name: s.name, Local: s.local(), Problems: slices.Clone(s.plan.problems), ScopesDropped: s.plan.dropped},
 		dossiers: map[view.Resource]*dossier{},
 	}
@@ -119,7 +119,7 @@ func (s *subject) hearIntake(h *hearing, i *intake) {
 	}
 	h.file(testimony.Findings...)
 
-	ours := func(f trial.Finding) bool { return f.Witness == i.witness }
+	ours := func(f judge.Finding) bool { return f.Witness == i.witness }
 	ruling := ledger.Ruling{Verdict: view.Unknown, Cause: view.CauseNotWatched}
 	if h.Standby {
 		ruling = ledger.Ruling{Verdict: view.Standby}
@@ -129,7 +129,7 @@ func (s *subject) hearIntake(h *hearing, i *intake) {
 	for _, t := range s.targets {
 		if resource := t.scope.GroupResource(); t.origin == named && !h.has(resource, ours) {
 			id := view.ID{Subject: s.name, Resource: resource, Stage: i.stage, Witness: i.witness}
-			h.file(trial.Finding{ID: id, Ruling: ruling, Scope: t.scope, Limit: t.resource.Limits.MaxStaleness})
+			h.file(judge.Finding{ID: id, Ruling: ruling, Scope: t.scope, Limit: t.resource.Limits.MaxStaleness})
 		}
 	}
 	for resource, d := range h.dossiers {
@@ -147,7 +147,7 @@ func (s *subject) hearIntake(h *hearing, i *intake) {
 }
 
 func (s *subject) hearTargets(h *hearing) {
-	witnessed := func(f trial.Finding) bool { return f.Witness == view.WitnessTap || f.Witness == view.WitnessHook }
+	witnessed := func(f judge.Finding) bool { return f.Witness == view.WitnessTap || f.Witness == view.WitnessHook }
 	statusOn, statusUp := false, false
 	for _, t := range s.targets {
 		resource := t.scope.GroupResource()
@@ -163,7 +163,7 @@ func (s *subject) hearTargets(h *hearing) {
 			s.replan.Ring() // another version may be served
 		}
 		t.gone = !served
-		if slices.ContainsFunc(findings, func(f trial.Finding) bool { return f.Witness == view.WitnessStatus }) {
+		if slices.ContainsFunc(findings, func(f judge.Finding) bool { return f.Witness == view.WitnessStatus }) {
 			statusOn, statusUp = true, statusUp || state.Up
 		}
 	}
@@ -173,7 +173,7 @@ func (s *subject) hearTargets(h *hearing) {
 	for _, w := range s.plan.waiting {
 		if h.dossiers[w.resource] == nil && h.Now.After(s.plan.quietUntil) {
 			id := view.ID{Subject: s.name, Resource: w.resource, Stage: view.StageNone, Witness: view.WitnessNone}
-			h.file(trial.Finding{ID: id, Ruling: w.ruling, Limit: w.limit})
+			h.file(judge.Finding{ID: id, Ruling: w.ruling, Limit: w.limit})
 		}
 	}
 }

@@ -13,12 +13,12 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
-	"github.com/stalewatch/stalewatch/probe/internal/canary"
-	"github.com/stalewatch/stalewatch/probe/internal/crd"
-	"github.com/stalewatch/stalewatch/probe/internal/leader"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
-	"github.com/stalewatch/stalewatch/probe/internal/scrape"
-	"github.com/stalewatch/stalewatch/probe/internal/shadow"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/canary"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/crd"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/leader"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/scrape"
 )
 
 // subject is the running parts for one controller. A reload restarts only those whose settings changed.

@@ -7,12 +7,12 @@ import (
 
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
-	"github.com/stalewatch/stalewatch/probe/internal/ledger"
-	"github.com/stalewatch/stalewatch/probe/internal/mirror"
-	"github.com/stalewatch/stalewatch/probe/internal/scrape"
-	"github.com/stalewatch/stalewatch/probe/internal/shadow"
-	"github.com/stalewatch/stalewatch/probe/internal/status"
-	"github.com/stalewatch/stalewatch/probe/internal/trial"
+	"github.com/stalewatch/stalewatch/probe/internal/judge"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/scrape"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/status"
 )
 
 // target is an order being carried out: a shadow, and the out-of-path witnesses on it.
@@ -97,8 +97,8 @@ func (t *target) close() {
 
 // judge gives the findings of the target's own witnesses. With none, and no other witness to
 // cover the resource, the finding is that there is none.
-func (t *target) judge(subject string, round trial.Round, covered bool) []trial.Finding {
-	var findings []trial.Finding
+func (t *target) judge(subject string, round judge.Round, covered bool) []judge.Finding {
+	var findings []judge.Finding
 	if t.mark != nil {
 		// A profile lists what the subject may watch, so a missing gauge is no news there.
 		if f := t.mark.Judge(round); f.Cause != view.CauseNotWatched || t.origin == named {
@@ -118,7 +118,7 @@ func (t *target) judge(subject string, round trial.Round, covered bool) []trial.
 	t.shadow.Lock()
 	defer t.shadow.Unlock()
 	limit := t.resource.Limits.MaxStaleness
-	return []trial.Finding{{
+	return []judge.Finding{{
 		ID:    view.ID{Subject: subject, Resource: t.scope.GroupResource(), Stage: view.StageNone, Witness: view.WitnessNone},
 		Scope: t.scope, Limit: limit, Shadow: t.shadow.Shadow,
 		Ruling: ledger.Judge(ledger.Case{

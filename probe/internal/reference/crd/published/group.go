@@ -1,0 +1,124 @@
+package published
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/model"
+)
+
+// indexLag is how far the index of documents can trail the documents: the API server rebuilds it
+// once a second.
+const indexLag = 1500 * time.Millisecond
+
+var errNoSchema = errors.New("the resource is served, but OpenAPI does not show its schema")
+
+// group is what was last read of one API group.
+type group struct {
+	name     string
+	versions map[string]*version
+}
+
+type version struct {
+	resources resourceList // only those that are followed
+	address   string       // of the document, with its hash
+	document  document
+	asOf      time.Time
+}
+
+// read brings the group up to date for the given resources. Discovery says what is served, because
+// OpenAPI goes on showing a version that no longer is.
+func (g *group) read(ctx context.Context, client *kube.Client, addresses map[string]string, wanted []string, afresh bool, began time.Time) error {
+	names := slices.Collect(maps.Keys(addresses))
+	if afresh { // a version that has only just appeared is not in the index yet
+		served, err := discover[metav1.APIGroup](ctx, client, "/apis/"+g.name)
+		if err != nil {
+			return err
+		}
+		for _, v := range served.Versions {
+			names = append(names, v.Version)
+		}
+	}
+	for _, name := range names {
+		if g.versions[name] == nil {
+			g.versions[name] = &version{}
+		}
+	}
+	for name, v := range g.versions {
+		all, err := discoverVersion(ctx, client, g.name, name)
+		if err != nil {
+			return err
+		}
+		var kinds []string
+		v.resources = nil
+		for _, plural := range wanted {
+			if r := all.find(plural); r != nil {
+				kinds = append(kinds, r.Kind)
+			}
+			for _, suffix := range []string{"", "/status", "/scale"} {
+				if r := all.find(plural + suffix); r != nil {
+					v.resources = append(v.resources, *r)
+				}
+			}
+		}
+		address, listed := addresses[name]
+		lacking := slices.ContainsFunc(kinds, func(kind string) bool { return v.document.schemas[kind] == nil })
+		switch {
+		case len(kinds) == 0 && !listed:
+			delete(g.versions, name)
+		case len(kinds) == 0:
+			*v = version{}
+		case afresh || lacking || !listed || address != v.address:
+			if v.document, err = fetchDocument(ctx, client, g.name, name, kinds); err != nil {
+				return err
+			}
+			v.address, v.asOf = address, began
+		default:
+			maps.DeleteFunc(v.document.schemas, func(kind string, _ *model.Schema) bool { return !slices.Contains(kinds, kind) })
+			if trailing := began.Add(-indexLag); trailing.After(v.asOf) {
+				v.asOf = trailing
+			}
+		}
+	}
+	return nil
+}
+
+// reading pieces one resource's definition together.
+func (g *group) reading(plural string, began time.Time) Reading {
+	d := &model.Definition{Resource: view.Resource{Group: g.name, Name: plural}, Partial: true}
+	reading := Reading{AsOf: began}
+	for _, name := range slices.Sorted(maps.Keys(g.versions)) {
+		v := g.versions[name]
+		r := v.resources.find(plural)
+		if r == nil {
+			continue
+		}
+		schema := v.document.schemas[r.Kind]
+		if schema == nil {
+			return Reading{Err: errNoSchema}
+		}
+		d.Kind, d.Namespaced = r.Kind, r.Namespaced
+		if r.StorageVersionHash == storageHash(g.name, name, r.Kind) {
+			d.Storage = name
+		}
+		d.Versions = append(d.Versions, model.Version{
+			Name: name, Served: true, Schema: schema,
+			Status: v.resources.find(plural+"/status") != nil, Scale: v.resources.find(plural+"/scale") != nil,
+		})
+		reading.Definition = d
+		if v.asOf.Before(reading.AsOf) {
+			reading.AsOf = v.asOf
+		}
+		if v.document.modified.After(reading.Modified) {
+			reading.Modified = v.document.modified
+		}
+	}
+	return reading
+}

@@ -1,0 +1,95 @@
+package crd
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/spec"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/drift"
+)
+
+// precision is that of a container's start time, and of process_start_time_seconds. Both err early.
+const precision = time.Second
+
+// starts finds out when a subject started. It reads pods only while a change waits to be followed.
+type starts struct {
+	follower *Follower
+	pods     *podQuery // nil if no pod is known
+	// replicas says that the pods are all the subject's replicas, of which a witness sees only one.
+	replicas bool
+	interval time.Duration
+	ctx      context.Context
+	stop     context.CancelFunc
+
+	mu             sync.Mutex
+	started, noted time.Time // what a witness last said, and when it first did
+	read           drift.Start
+	readAt         time.Time // when the reading began
+	reading        bool
+}
+
+func newStarts(f *Follower, subject spec.Subject, interval time.Duration) *starts {
+	s := &starts{follower: f, interval: interval, read: drift.Start{Unknown: "its pods have not been read yet"}}
+	s.ctx, s.stop = context.WithCancel(f.ctx)
+	switch definitions := subject.Definitions; {
+	case definitions.PodSelector != "":
+		s.pods, s.replicas = &podQuery{namespace: definitions.PodNamespace, selector: definitions.PodSelector}, true
+	case subject.Pod != nil:
+		s.pods = &podQuery{namespace: subject.Pod.Namespace, name: subject.Pod.Name}
+	}
+	return s
+}
+
+// note takes a witness's word on the subject's start, and returns when that start became known.
+func (s *starts) note(started, now time.Time) time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !started.IsZero() && !started.Equal(s.started) {
+		s.started, s.noted = started, now
+	}
+	return s.noted
+}
+
+// find returns the best bounds on the subject's start. It never waits: a reading of the pods that it
+// starts serves a later call.
+func (s *starts) find(witnessed, lastChange time.Time, drifting bool, now time.Time) drift.Start {
+	start := drift.Start{Unknown: "no witness gives its start time, and no pod selector is set"}
+	if s.pods != nil {
+		start = s.fromPods(lastChange, drifting, now)
+	}
+	// The tap infers restarts from traffic and can miss one, which the pod then shows.
+	missed := start.Earliest.After(witnessed.Add(precision))
+	if witnessed.IsZero() || missed || (s.replicas && (!start.Earliest.IsZero() || s.unread())) {
+		return start
+	}
+	// It cannot have started after we heard that it had.
+	heard := s.note(witnessed, now)
+	return drift.Start{Earliest: witnessed, Latest: later(witnessed, earlier(witnessed.Add(precision), heard))}
+}
+
+func (s *starts) unread() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.readAt.IsZero()
+}
+
+func (s *starts) fromPods(lastChange time.Time, drifting bool, now time.Time) drift.Start {
+	s.mu.Lock()
+	start := s.read
+	// A restart is likeliest just after a change, so the readings thin out as the change ages. Even a
+	// revert needs one: the subject may have restarted in between.
+	pause := min(max(now.Sub(lastChange)/4, time.Second), s.interval)
+	due := !s.reading && now.Sub(s.readAt) >= pause && (drifting || s.readAt.Before(lastChange))
+	s.reading = s.reading || due
+	s.mu.Unlock()
+	if due {
+		s.follower.spawn(func() {
+			read := s.pods.start(s.ctx, s.follower.client)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.read, s.readAt, s.reading = read, now, false
+		})
+	}
+	return start
+}

@@ -1,0 +1,206 @@
+package crd
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/drift"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/model"
+)
+
+const unseenWithoutRights = "Without the right to read CRDs, these cannot be seen: conversion, deprecation, " +
+	"the writer, and a change or re-creation that is undone between two polls."
+
+// tracker holds what is known of one definition, and each subject's account with it.
+type tracker struct {
+	resource view.Resource
+	log      *slog.Logger
+	stop     context.CancelFunc
+
+	mu      sync.Mutex
+	history drift.History
+	entries map[string]*entry // by subject
+	source  view.DefinitionSource
+	// verified is the last time at which the definition was known to be as the history has it.
+	verified time.Time
+	failure  error // of the last attempt to read it
+	native   bool  // no CRD defines the resource
+}
+
+// entry is one subject's account with a tracker, whose lock guards it. During a reload, the old and
+// the new Subject both hold it.
+type entry struct {
+	tracker  *tracker
+	subject  string
+	holders  int
+	account  *drift.Account
+	observer view.Observer
+	interval time.Duration
+	noted    time.Time // when the subject's start, as last acted on, became known
+}
+
+func (t *tracker) hold(s *Subject) *entry {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	e := t.entries[s.name]
+	if e == nil {
+		e = &entry{
+			tracker: t, subject: s.name, account: drift.NewAccount(&t.history), observer: s.observer, interval: s.interval,
+		}
+		t.entries[s.name] = e
+	}
+	e.holders++
+	return e
+}
+
+// release reports whether the tracker has no subject left.
+func (t *tracker) release(e *entry) (unused bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if e.holders--; e.holders == 0 {
+		delete(t.entries, e.subject)
+	}
+	return len(t.entries) == 0
+}
+
+// interval is the shortest polling interval of any subject.
+func (t *tracker) interval() time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var shortest time.Duration
+	for _, e := range t.entries {
+		if shortest == 0 || e.interval < shortest {
+			shortest = e.interval
+		}
+	}
+	if shortest <= 0 {
+		return defaultInterval
+	}
+	return shortest
+}
+
+func (t *tracker) seen() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.history.Seen()
+}
+
+func (t *tracker) current() *model.Definition {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.history.Current()
+}
+
+// record takes a sighting that was current at asOf.
+func (t *tracker) record(source view.DefinitionSource, s drift.Sighting, asOf time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	// No change can be older than the last reading that lacked it, whatever a timestamp says.
+	s.After = later(s.After, t.verified)
+	s.By = later(s.By, s.After)
+	if source != t.source && source == view.SourceOpenAPI {
+		t.log.Info("Following the definition through discovery and OpenAPI. " + unseenWithoutRights)
+	}
+	t.source = source
+	t.verifyLocked(asOf)
+	change := t.history.Record(s)
+	if change != nil {
+		t.log.Info("The definition changed", "kinds", change.Kinds, "loosening", change.Loosening, "manager", change.Manager)
+	}
+	for _, e := range t.entries {
+		e.account.Advance(change)
+		if change != nil && e.observer != nil {
+			e.observer.Event(view.Event{
+				Kind: view.DefinitionChanged, Time: change.Time, Change: change,
+				ID: view.ID{Subject: e.subject, Resource: t.resource},
+			})
+		}
+	}
+}
+
+// verify notes that nothing had changed by asOf.
+func (t *tracker) verify(asOf time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.verifyLocked(asOf)
+}
+
+func (t *tracker) verifyLocked(asOf time.Time) {
+	if t.failure != nil {
+		t.log.Info("The definition can be read again")
+	}
+	t.verified, t.failure = later(t.verified, asOf), nil
+}
+
+func (t *tracker) fail(err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.failure == nil {
+		t.log.Warn("The definition cannot be read", "err", err)
+	}
+	t.failure = err
+}
+
+// pending returns what the account's Unfollowed does. restarted is true once for each value of noted.
+func (t *tracker) pending(e *entry, noted time.Time) (unfollowed []drift.Revision, last time.Time, drifting, restarted bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	restarted, e.noted = noted.After(e.noted), later(noted, e.noted)
+	unfollowed, last, drifting = e.account.Unfollowed()
+	return unfollowed, last, drifting, restarted
+}
+
+func (t *tracker) state(e *entry, s *Subject, evidence drift.Evidence, now time.Time) *view.Definition {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	e.observer, e.interval = s.observer, s.interval
+	if !t.history.Seen() && !t.expectedLocked(evidence.Pin != nil) {
+		return nil
+	}
+	if t.failure != nil && !t.history.Seen() {
+		evidence.Pin = nil // there is nothing to compare it with
+	}
+	state := e.account.State(evidence, now)
+	state.Source, state.Up = t.source, t.failure == nil
+	if t.failure != nil {
+		// Drift that was proven stays, but none that was not can be ruled out.
+		state.DriftKnown = state.DriftKnown && state.Drift > 0
+		state.Detail += " The definition cannot be read: " + t.failure.Error() + "."
+	}
+	if t.source == view.SourceOpenAPI {
+		state.Detail += " " + unseenWithoutRights
+	}
+	state.Detail = strings.TrimSpace(state.Detail)
+	return state
+}
+
+// expectedLocked reports whether a definition that was never seen is worth reporting on: it is pinned
+// and missing, or it cannot be read and the group is not one of Kubernetes' own.
+func (t *tracker) expectedLocked(pinned bool) bool {
+	switch {
+	case t.native:
+		return false
+	case t.failure != nil:
+		return pinned || !strings.HasSuffix(t.resource.Group, ".k8s.io")
+	default:
+		return pinned && !t.verified.IsZero()
+	}
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+func earlier(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return a
+	}
+	return b
+}

@@ -1,0 +1,79 @@
+package shadow
+
+import (
+	"sync"
+	"time"
+
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+)
+
+// check is a verification that has not succeeded yet.
+type check struct {
+	began    time.Time // zero if there is none
+	head     string    // storage's version, once known
+	answered time.Time
+}
+
+// mayBeBacklog reports whether an event on the open watch may have been held up on its way. Taking
+// such an event for new would restart its age, and keep a stalled subject fresh past the limit.
+func (s *Shadow) mayBeBacklog(version string, now time.Time) bool {
+	const transit = time.Second // what a healthy request or event may take
+	c := &s.check
+	switch {
+	case s.catchingUp, s.pool.pulse.wasPaused(now):
+		return true
+	case now.Sub(s.verified) > verifyInterval(s.limit())*11/10+replayTimeout:
+		return true
+	case c.head != "":
+		// Storage had it a while ago, or the replay is stuck and this watch may have been too.
+		since := now.Sub(c.answered)
+		return since > transit && ledger.Reached(c.head, version) || since > replayTimeout+transit
+	default:
+		return !c.began.IsZero() && now.Sub(c.began) > transit
+	}
+}
+
+// rush notices the one trace that a hold-up between two checks leaves: after a silence, several events
+// come closer together than separate writes do.
+type rush struct {
+	quietFrom, began, last time.Time
+	packed                 int
+}
+
+// note takes an event's arrival, and returns for how long it may have been held up.
+func (r *rush) note(now time.Time) time.Duration {
+	const silence, window, together = 1500 * time.Millisecond, 250 * time.Millisecond, 500 * time.Microsecond
+	if gap := now.Sub(r.last); gap > silence {
+		r.quietFrom, r.began, r.packed = r.last, now, 0
+	} else if gap < together {
+		r.packed++
+	}
+	if r.last = now; r.packed < 2 || now.Sub(r.began) > window {
+		return 0
+	}
+	return now.Sub(r.quietFrom)
+}
+
+// pulse notices that our own process has not been running, as under a freeze or a hard CPU limit.
+type pulse struct {
+	mu            sync.Mutex
+	last, resumed time.Time
+}
+
+const missedBeats = 2 * time.Second
+
+// Beat must be called at least once a second, or never.
+func (p *Pool) Beat(now time.Time) {
+	p.pulse.mu.Lock()
+	defer p.pulse.mu.Unlock()
+	if !p.pulse.last.IsZero() && now.Sub(p.pulse.last) > missedBeats {
+		p.pulse.resumed = now
+	}
+	p.pulse.last = now
+}
+
+func (p *pulse) wasPaused(now time.Time) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return !p.last.IsZero() && now.Sub(p.last) > missedBeats || now.Sub(p.resumed) < time.Second
+}

@@ -1,0 +1,131 @@
+// Package shadow keeps the reference: our own copy of the keys, UIDs and versions in one scope. It
+// never takes a quiet watch for a healthy one, and proves itself current by asking.
+package shadow
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/version"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
+)
+
+// Pool shares one shadow among all who need the same scope.
+type Pool struct {
+	client *kube.Client
+	log    *slog.Logger
+	listed pace.Bell
+	pulse  pulse
+	minor  atomic.Int64 // the server's minor version, once asked for
+
+	mu      sync.Mutex
+	shadows map[kube.Scope]*Shadow
+}
+
+// NewPool makes an empty pool. It rings listed whenever a shadow completes a list.
+func NewPool(client *kube.Client, log *slog.Logger, listed pace.Bell) *Pool {
+	return &Pool{client: client, log: log, listed: listed, shadows: map[kube.Scope]*Shadow{}}
+}
+
+// Need is what one user asks of a shadow. The strictest of its users' needs applies.
+type Need struct {
+	// Limit is the staleness limit, from which the pace of verification follows.
+	Limit time.Duration
+	// Audit is the time between two sampled GETs.
+	Audit time.Duration
+	// Follower and Inspector may be nil. They are called with the shadow locked.
+	Follower  ledger.Follower
+	Inspector Inspector
+}
+
+// Inspector reads whole objects as they pass. A shadow with none watches only metadata.
+type Inspector interface {
+	BeginList()
+	// Inspect gets an object's JSON, which it must not keep, or nil if the object is gone.
+	Inspect(key string, object []byte, stamp ledger.Stamp)
+	EndList()
+}
+
+// Handle is one user's hold on a shadow.
+type Handle struct {
+	*Shadow
+	need Need
+}
+
+// Acquire returns the scope's shadow, and starts it if need be.
+func (p *Pool) Acquire(scope kube.Scope, need Need) *Handle {
+	scope = scope.Canonical()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s, running := p.shadows[scope]
+	if !running {
+		s = newShadow(p, scope)
+		p.shadows[scope] = s
+	}
+	h := &Handle{Shadow: s, need: need}
+	s.Lock()
+	defer s.Unlock()
+	s.handles = append(s.handles, h)
+	if need.Follower != nil {
+		s.ref.Follow(need.Follower, time.Now())
+	}
+	if need.Inspector != nil {
+		s.relist() // we keep no content, so it has to be fetched again
+	}
+	if running {
+		s.verifyNow.Ring() // the limit may be tighter
+	} else {
+		s.stop = pace.Go(s.follow, s.keepVerified, s.audit)
+	}
+	return h
+}
+
+// SetLimit changes the user's staleness limit. The shadow must be locked.
+func (h *Handle) SetLimit(limit time.Duration) {
+	if limit != h.need.Limit {
+		h.need.Limit = limit
+		h.verifyNow.Ring()
+	}
+}
+
+// Release gives up the hold, and stops the shadow if it was the last. It does not wait.
+func (h *Handle) Release() {
+	p, s := h.pool, h.Shadow
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s.Lock()
+	defer s.Unlock()
+	if !slices.Contains(s.handles, h) {
+		return
+	}
+	s.ref.Unfollow(h.need.Follower)
+	isThis := func(other *Handle) bool { return other == h }
+	s.handles, s.inspecting = slices.DeleteFunc(s.handles, isThis), slices.DeleteFunc(s.inspecting, isThis)
+	if len(s.handles) == 0 {
+		delete(p.shadows, s.scope)
+		go s.stop()
+	}
+}
+
+// bookmarksFollowLists reports whether a consistent list brings the server's watch cache up to its
+// own version, as it does from Kubernetes 1.31.
+func (p *Pool) bookmarksFollowLists(ctx context.Context) bool {
+	if p.minor.Load() == 0 {
+		info, err := kube.JSON[version.Info](ctx, p.client, kube.Request{Path: "/version"})
+		if err != nil {
+			return true
+		}
+		minor, _ := strconv.ParseInt(strings.TrimSuffix(info.Minor, "+"), 10, 64)
+		p.minor.Store(max(minor, 1))
+	}
+	return p.minor.Load() >= 31
+}

@@ -1,0 +1,128 @@
+package shadow
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/wire"
+)
+
+// Reading is the truth about one object. An object outside the scope's selectors does not exist.
+type Reading struct {
+	State ledger.State
+	// Object is its JSON, if asked for.
+	Object []byte
+	// Agrees is true if the reference had this state just before or just after.
+	Agrees bool
+}
+
+// Read gets one object from storage, past the watch cache. If the reference proves wrong, it is
+// corrected a little later. The shadow must not be locked.
+func (s *Shadow) Read(ctx context.Context, key string, whole bool) (Reading, error) {
+	had := func() ledger.State {
+		s.Lock()
+		defer s.Unlock()
+		return s.ref.Objects().Get(key)
+	}
+	before := had()
+	reading, err := s.fetch(ctx, key, before, whole)
+	if err != nil {
+		return Reading{}, err
+	}
+	after := had()
+	reading.Agrees = reading.State == before || reading.State == after
+	if !reading.Agrees && before == after {
+		select {
+		case s.doubts <- doubt{key: key, had: before, found: reading.State, at: time.Now()}:
+		default: // whoever cares will read it again
+		}
+	}
+	return reading, nil
+}
+
+func (s *Shadow) fetch(ctx context.Context, key string, had ledger.State, whole bool) (Reading, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	scope, name := s.scope, ""
+	scope.Namespace, name = kube.SplitKey(key)
+	if since := s.getForbidden.Load(); since != nil && time.Since(*since) < 10*time.Minute {
+		return s.listOne(ctx, scope, name, whole)
+	}
+	reading, err := s.get(ctx, scope, name, whole)
+	switch {
+	case kube.Code(err) == http.StatusNotFound:
+		return Reading{}, nil
+	case kube.Code(err) == http.StatusForbidden:
+		if reading, err = s.listOne(ctx, scope, name, whole); err == nil && s.getForbidden.Swap(new(time.Now())) == nil {
+			s.log.Warn("No right to get: direct reads fall back to lists, which cannot see past the watch cache")
+		}
+		return reading, err
+	case err == nil && scope.FieldSelector != "" && reading.State.Exists() && reading.State != had:
+		return s.listOne(ctx, scope, name, whole) // only the server knows what each field selector means
+	default:
+		return reading, err
+	}
+}
+
+func (s *Shadow) get(ctx context.Context, scope kube.Scope, name string, whole bool) (Reading, error) {
+	selector, err := labels.Parse(scope.Selector)
+	if err != nil {
+		return Reading{}, err
+	}
+	if name == "" || name == "." || name == ".." || strings.Contains(name, "/") {
+		return Reading{}, errors.New("not the name of an object")
+	}
+	resp, err := s.pool.client.Do(ctx, kube.Request{Path: scope.Path() + "/" + name, Accept: accept(whole, acceptMetadataJSON)})
+	if err != nil {
+		return Reading{}, err
+	}
+	defer resp.Body.Close()
+	object, err := io.ReadAll(io.LimitReader(resp.Body, wire.MaxObject))
+	if err != nil {
+		return Reading{}, err
+	}
+	metadata := gjson.GetBytes(object, "metadata")
+	if !gjson.ValidBytes(object) || metadata.Get("name").Str != name {
+		return Reading{}, wire.ErrMalformed
+	}
+	set := labels.Set{}
+	for label, value := range metadata.Get("labels").Map() {
+		set[label] = value.Str
+	}
+	if !selector.Matches(set) {
+		return Reading{}, nil
+	}
+	// The version is cloned, or it would keep the whole of the metadata alive.
+	reading := Reading{State: ledger.State{
+		Version: strings.Clone(metadata.Get("resourceVersion").Str), UID: ledger.Fingerprint(metadata.Get("uid").Str),
+	}}
+	if whole {
+		reading.Object = object
+	}
+	return reading, nil
+}
+
+func (s *Shadow) listOne(ctx context.Context, scope kube.Scope, name string, whole bool) (Reading, error) {
+	scope.FieldSelector = strings.TrimPrefix(scope.FieldSelector+",metadata.name="+fields.EscapeValue(name), ",")
+	var reading Reading
+	_, err := s.page(ctx, scope, scope.Query(), whole, func(o *wire.Object) {
+		if o.Name == name {
+			reading.State = stateOf(o)
+			if whole {
+				reading.Object = bytes.Clone(o.Raw)
+			}
+		}
+	})
+	return reading, err
+}

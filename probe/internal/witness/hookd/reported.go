@@ -1,0 +1,147 @@
+package hookd
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+)
+
+// reported is one store or handler of a process.
+type reported struct {
+	sink     sink
+	scope    kube.Scope
+	stage    view.Stage
+	unscoped bool
+	capped   bool
+	cache    cache // nil if it is not judged
+
+	opened   bool // in this session
+	state    state
+	synced   bool
+	snapshot *ledger.Table // non-nil while one is arriving
+	// stripped says that an object came without its UID or version, and so cannot be compared.
+	stripped  bool
+	condition *mirror.Condition
+}
+
+func (v *reported) open() {
+	v.opened, v.state = true, state{}
+	if v.cache == nil && !v.unscoped && (v.stage == view.StageCached || v.stage == view.StageHandled) {
+		v.admit()
+	}
+}
+
+func (v *reported) admit() bool {
+	var err error
+	v.cache, err = v.sink.open(v.scope, v.stage)
+	// The one error is the scope cap, which the set reports itself.
+	v.capped, v.synced = err != nil, false
+	v.review(firstReport)
+	return !v.capped
+}
+
+func (v *reported) close() {
+	if v.cache != nil {
+		v.cache.Close()
+		v.cache, v.snapshot, v.condition = nil, nil, nil
+	}
+}
+
+func (v *reported) apply(m *message, local func(micros) time.Time) error {
+	if v.cache == nil {
+		return nil
+	}
+	switch m.Type {
+	case "state":
+		v.state = m.state
+		if m.Stopped && v.sink.StopsInformers() && !v.sink.Named(v.scope) {
+			v.close()
+		}
+	case "snapshot":
+		v.snapshot, v.stripped = ledger.NewTable(), false
+	case "objects":
+		return v.objects(m.Objects, local)
+	case "synced":
+		if v.snapshot == nil {
+			return fmt.Errorf("%w: synced with no snapshot", errProtocol)
+		}
+		v.cache.Replace(v.snapshot, m.Version, local(m.At))
+		v.snapshot, v.synced = nil, true
+	case "relists":
+		for range min(m.Count, maxCount) {
+			v.sink.Relist(v.scope)
+		}
+	case "failures":
+		for range min(m.Count, maxCount) {
+			v.sink.WatchError(v.scope, view.WatchErrorOf(m.Code))
+		}
+	}
+	return nil
+}
+
+func (v *reported) objects(objects []object, local func(micros) time.Time) error {
+	switch {
+	case v.snapshot == nil && !v.synced:
+		return fmt.Errorf("%w: objects before any snapshot", errProtocol)
+	case v.snapshot != nil && v.snapshot.Len()+len(objects) > maxSnapshot:
+		return fmt.Errorf("%w: a snapshot has more than %d objects", errProtocol, maxSnapshot)
+	}
+	for _, o := range objects {
+		held := ledger.State{Version: o.Version, UID: ledger.Fingerprint(o.UID)}
+		switch {
+		case o.Gone && v.snapshot != nil:
+			return fmt.Errorf("%w: a deletion within a snapshot", errProtocol)
+		case o.Gone:
+			v.cache.Delete(o.Key, o.Version, local(o.At))
+		case o.UID == "" || o.Version == "":
+			v.stripped = true
+		case v.snapshot != nil:
+			v.snapshot.Put(o.Key, held, int(o.Size))
+		default:
+			v.cache.Put(o.Key, held, int(o.Size), local(o.At))
+		}
+	}
+	return nil
+}
+
+func (v *reported) review(silence string) {
+	if v.cache == nil {
+		return
+	}
+	if c := v.explain(silence); v.condition == nil || c != *v.condition {
+		v.condition = &c
+		v.cache.SetCondition(c)
+	}
+}
+
+// explain gives the reason why the view cannot be judged, or else the likeliest cause should it be stale.
+func (v *reported) explain(silence string) mirror.Condition {
+	c := mirror.Condition{Stopped: v.state.Stopped}
+	failing := v.state.Failing
+	switch {
+	case silence != "":
+		c.Blind, c.Cause, c.Detail = true, view.CauseWitnessDown, silence
+	case v.state.Untracked == "handlers":
+		c.Blind, c.Cause, c.Detail = true, view.CauseUnreadable, "an informer has more handlers than the hook follows"
+	case v.state.Untracked != "":
+		c.Blind, c.Cause, c.Detail = true, view.CauseUnreadable, "an informer's requests are sharded, or are for several scopes"
+	case v.stripped:
+		c.Blind, c.Cause, c.Detail = true, view.CauseUnreadable, "cached objects lack their UID or resource version; a transform must keep both"
+	case v.state.Stopped:
+		c.Cause = view.CauseInformerStopped
+	case v.state.Blocked:
+		c.Cause = view.CauseHandlerBlocked
+	case failing != nil && *failing == http.StatusForbidden:
+		c.Cause = view.CauseForbidden
+	case failing != nil && !v.synced:
+		c.Cause = view.CauseNeverSynced
+	case failing != nil:
+		c.Cause = view.CauseWatchFailing
+	}
+	return c
+}

@@ -1,0 +1,40 @@
+package hookd
+
+import (
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+)
+
+// sink is the part of mirror.Set that the hook feeds, and cache that of mirror.Cache. A real set
+// starts shadows, so tests of the protocol record the calls instead.
+type sink interface {
+	SetUp(up bool, detail string)
+	SetStarted(time.Time)
+	Named(kube.Scope) bool
+	StopsInformers() bool
+	WatchError(kube.Scope, view.WatchError)
+	Relist(kube.Scope)
+	open(kube.Scope, view.Stage) (cache, error)
+}
+
+type cache interface {
+	Replace(contents *ledger.Table, version string, at time.Time)
+	Put(key string, state ledger.State, size int, at time.Time)
+	Delete(key, version string, at time.Time)
+	SetCondition(mirror.Condition)
+	Close()
+}
+
+type mirrorSink struct{ *mirror.Set }
+
+func (s mirrorSink) open(scope kube.Scope, stage view.Stage) (cache, error) {
+	c, err := s.Open(scope, stage)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}

@@ -1,0 +1,279 @@
+package tap
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/spec"
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+)
+
+const testLimit = 10 * time.Second
+
+var quiet = slog.New(slog.DiscardHandler)
+
+type fakeSink struct {
+	mu                         sync.Mutex
+	named, stops, unserved, up bool
+	caches                     []*fakeCache
+	errors                     []view.WatchError
+	starts, relists, heals     int
+	staleSince                 time.Time
+	// stuck, if set, blocks every Put until it is closed.
+	stuck chan struct{}
+}
+
+func (s *fakeSink) do(f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f()
+}
+
+func (s *fakeSink) SetUp(up bool, _ string)       { s.do(func() { s.up = up }) }
+func (s *fakeSink) SetStarted(time.Time)          { s.do(func() { s.starts++ }) }
+func (s *fakeSink) Named(kube.Scope) (named bool) { s.do(func() { named = s.named }); return named }
+func (s *fakeSink) Limits(kube.Scope) spec.Limits { return spec.Limits{MaxStaleness: testLimit} }
+func (s *fakeSink) StopsInformers() (stops bool)  { s.do(func() { stops = s.stops }); return stops }
+func (s *fakeSink) Relist(kube.Scope)             { s.do(func() { s.relists++ }) }
+func (s *fakeSink) Heal(kube.Scope)               { s.do(func() { s.heals++ }) }
+
+func (s *fakeSink) WatchError(_ kube.Scope, reason view.WatchError) {
+	s.do(func() { s.errors = append(s.errors, reason) })
+}
+
+func (s *fakeSink) open(kube.Scope) (cache, error) {
+	c := &fakeCache{sink: s}
+	s.do(func() { s.caches = append(s.caches, c) })
+	return c, nil
+}
+
+// String describes each open cache, as in "[a@1 b@2] watch_not_reopened stopped".
+func (s *fakeSink) String() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var all []string
+	for _, c := range s.caches {
+		text := "unsynced"
+		if c.contents != nil {
+			var objects []string
+			for key, state := range c.contents.All() {
+				objects = append(objects, key+"@"+state.Version)
+			}
+			slices.Sort(objects)
+			text = fmt.Sprint(objects)
+		}
+		text += when(c.resumed, "resumed") + when(c.condition.Cause != "", string(c.condition.Cause)) +
+			when(c.condition.Blind, "blind") + when(c.condition.Hidden, "hidden") + when(c.condition.Stopped, "stopped")
+		all = append(all, text)
+	}
+	return strings.Join(all, "; ")
+}
+
+func when(holds bool, word string) string {
+	if holds {
+		return " " + word
+	}
+	return ""
+}
+
+type fakeCache struct {
+	sink      *fakeSink
+	contents  *ledger.Table
+	resumed   bool
+	condition condition
+}
+
+func (c *fakeCache) Replace(t *ledger.Table, _ string, _ time.Time) {
+	c.sink.do(func() { c.contents, c.resumed = t, false })
+}
+
+func (c *fakeCache) Resume(string, time.Time) {
+	c.sink.do(func() { c.contents, c.resumed = ledger.NewTable(), true })
+}
+
+func (c *fakeCache) Put(key string, s ledger.State, size int, _ time.Time) {
+	if c.sink.stuck != nil {
+		<-c.sink.stuck
+	}
+	c.sink.do(func() { c.contents.Put(key, s, size) })
+}
+
+func (c *fakeCache) Delete(key, _ string, at time.Time) { c.Put(key, ledger.State{}, 0, at) }
+func (c *fakeCache) Progress(string, time.Time)         {}
+func (c *fakeCache) SetCondition(to condition)          { c.sink.do(func() { c.condition = to }) }
+
+func (c *fakeCache) StaleSince() (onset time.Time, confirmed bool) {
+	c.sink.do(func() { onset = c.sink.staleSince })
+	return onset, !onset.IsZero()
+}
+
+func (c *fakeCache) Unserved() (gone bool) {
+	c.sink.do(func() { gone = c.sink.unserved })
+	return gone
+}
+
+func (c *fakeCache) Close() {
+	c.sink.do(func() { c.sink.caches = slices.DeleteFunc(c.sink.caches, func(o *fakeCache) bool { return o == c }) })
+}
+
+// bench plays both the client and the API server around a tracker, on a fake clock.
+type bench struct {
+	t       *testing.T
+	sink    *fakeSink
+	tracker *tracker
+	running context.Context
+	header  http.Header
+	http2   bool
+}
+
+func onBench(t *testing.T, cfg spec.Tap, play func(*bench)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		ctx, stop := context.WithCancel(t.Context())
+		b := &bench{t: t, sink: &fakeSink{}, running: ctx, header: http.Header{"Content-Type": {"application/json"}}}
+		b.tracker = newTracker(cfg, b.sink, func() {}, quiet)
+		b.connection(http.StateNew, http.StateActive)
+		go every(ctx, reviewInterval, b.tracker.review)
+		defer b.tracker.close()
+		defer stop()
+		play(b)
+	})
+}
+
+func (b *bench) connection(states ...http.ConnState) {
+	for _, state := range states {
+		b.tracker.traffic.connectionChanged(nil, state)
+	}
+}
+
+// after lets time pass, and checks the caches.
+func (b *bench) after(d time.Duration, want string) {
+	b.t.Helper()
+	time.Sleep(d + reviewInterval)
+	synctest.Wait()
+	if got := b.sink.String(); got != want {
+		b.t.Fatalf("the caches are %q, want %q", got, want)
+	}
+}
+
+func (b *bench) count(what string, counter *int, want int) {
+	b.t.Helper()
+	b.sink.do(func() {
+		if *counter != want {
+			b.t.Errorf("%s: got %d, want %d", what, *counter, want)
+		}
+	})
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// exchange is one request, with the server's end of its reply.
+type exchange struct {
+	server   *io.PipeWriter
+	hangUp   context.CancelFunc
+	received chan string
+}
+
+func (b *bench) get(query string, code int) *exchange {
+	b.t.Helper()
+	from, to := io.Pipe()
+	ctx, cancel := context.WithCancel(b.running)
+	x := &exchange{server: to, hangUp: cancel, received: make(chan string, 1)}
+	transport := &observingTransport{b.running, roundTripper(func(r *http.Request) (*http.Response, error) {
+		context.AfterFunc(r.Context(), func() { to.CloseWithError(context.Canceled) })
+		return &http.Response{StatusCode: code, Header: b.header.Clone(), Body: from, ContentLength: -1}, nil
+	}), b.tracker}
+	r := httptest.NewRequestWithContext(ctx, http.MethodGet, "/api/v1/nodes?"+query, nil)
+	if b.http2 {
+		r.ProtoMajor = 2
+	}
+	resp, err := transport.RoundTrip(r) //nolint:bodyclose // the reader below does
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	go func() {
+		all, _ := io.ReadAll(resp.Body)
+		resp.Body.Close()
+		x.received <- string(all)
+	}()
+	synctest.Wait()
+	return x
+}
+
+func (x *exchange) send(frames ...string) *exchange {
+	for _, frame := range frames {
+		fmt.Fprint(x.server, frame)
+	}
+	synctest.Wait()
+	return x
+}
+
+// end is the server ending the reply. It returns what the client got.
+func (x *exchange) end() string {
+	_ = x.server.Close()
+	defer synctest.Wait()
+	return <-x.received
+}
+
+func (x *exchange) drop() {
+	x.hangUp()
+	<-x.received
+	synctest.Wait()
+}
+
+func (b *bench) list(query, version string, objects ...string) {
+	b.t.Helper()
+	b.page(query, version, "", objects...)
+}
+
+func (b *bench) page(query, version, next string, objects ...string) {
+	b.t.Helper()
+	items := make([]string, len(objects))
+	for i, o := range objects {
+		items[i] = object(o)
+	}
+	b.get(query, http.StatusOK).send(fmt.Sprintf(`{"metadata":{"resourceVersion":%q,"continue":%q},"items":[%s]}`,
+		version, next, strings.Join(items, ","))).end()
+}
+
+func (b *bench) watch(version string) *exchange {
+	b.t.Helper()
+	return b.get("watch=true&resourceVersion="+version, http.StatusOK)
+}
+
+// informer lists a@1 at version 5, and watches from there.
+func (b *bench) informer() *exchange {
+	b.t.Helper()
+	b.list(firstList, "5", "a@1")
+	return b.watch("5")
+}
+
+const (
+	firstList     = "limit=500&resourceVersion=0"
+	streamingList = "watch=true&sendInitialEvents=true&resourceVersionMatch=NotOlderThan"
+	expiry        = `{"type":"ERROR","object":{"code":410}}` + "\n"
+	initialEnd    = `{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"5","annotations":{"k8s.io/initial-events-end":"true"}}}}`
+)
+
+func object(nameAtVersion string) string {
+	name, version, _ := strings.Cut(nameAtVersion, "@")
+	return fmt.Sprintf(`{"metadata":{"name":%q,"uid":"u","resourceVersion":%q}}`, name, version)
+}
+
+func event(kind, nameAtVersion string) string {
+	return fmt.Sprintf(`{"type":%q,"object":%s}`+"\n", kind, object(nameAtVersion))
+}

@@ -1,0 +1,268 @@
+package tap
+
+import (
+	"compress/flate"
+	"compress/gzip"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/wire"
+)
+
+const (
+	// settle is how long a client must keep a watch for it to count as accepted. One that cannot
+	// decode a streaming list drops it sooner.
+	settle = 2 * time.Second
+	// resettle replaces it when an informer relists, whose old contents are judged meanwhile.
+	resettle = 500 * time.Millisecond
+	// An unmarked snapshot is taken to be complete after this pause, or this long in all.
+	snapshotPause, longestSnapshot = 500 * time.Millisecond, 4 * time.Second
+	// singleNameAge is how long a watch of one name must last to be more than a wait for that object.
+	singleNameAge = 5 * time.Second
+	// closeDelay is how much later than the client's next request we may learn that it closed a watch.
+	closeDelay = 500 * time.Millisecond
+)
+
+var errSharded = errors.New("the subject asks for one shard of the objects, which stalewatch cannot follow")
+
+// unreadable tells a reply that we cannot follow from one that broke off for the client too.
+func unreadable(err error) bool {
+	_, corrupt := errors.AsType[flate.CorruptInputError](err)
+	return corrupt || wire.Unreadable(err) || errors.Is(err, errOverflow) || errors.Is(err, errSharded) ||
+		errors.Is(err, gzip.ErrHeader) || errors.Is(err, gzip.ErrChecksum)
+}
+
+// follow starts to observe a call, and reports whether there was room for it.
+func (t *tracker) follow(c *call) bool {
+	return t.traffic.begin(c, func() {
+		t.observers.Go(func() {
+			t.tried(c)
+			<-c.answered
+			dropped := false
+			switch {
+			case !c.reply.accepted():
+				t.refused(c)
+			case c.watch:
+				dropped = t.observeWatch(c)
+			default:
+				t.observeList(c)
+			}
+			c.queue.abandon()
+			<-c.ended
+			t.untrack(c)
+			t.traffic.retire(c, dropped)
+			close(c.observed)
+		})
+	})
+}
+
+// catchUp waits for the observers of earlier calls whose replies the client may have acted on. It
+// reports whether any other is still open.
+func (t *tracker) catchUp(c *call) (othersOpen bool) {
+	for _, earlier := range t.traffic.before(c) {
+		// One whose last bytes the client does not take would hold us up for ever.
+		if earlier.received.Load() && earlier.endsWithin(maxBacklog) {
+			<-earlier.observed
+		} else {
+			othersOpen = true
+		}
+	}
+	return othersOpen
+}
+
+// content undoes the reply's transport encodings.
+func (c *call) content() (io.Reader, error) {
+	switch {
+	case c.sharded:
+		return nil, errSharded
+	case c.reply.websocket:
+		return newSocketReader(c.queue, c.reply.contentType), nil
+	case c.reply.gzip:
+		return gzip.NewReader(c.queue)
+	default:
+		return c.queue, nil
+	}
+}
+
+func stateOf(o *wire.Object) ledger.State {
+	return ledger.State{Version: o.Version, UID: ledger.Fingerprint(o.UID)}
+}
+
+func (t *tracker) observeList(c *call) {
+	l := &listing{contents: ledger.NewTable(), began: c.began, informerLike: c.informerLike()}
+	if c.page != "" {
+		t.catchUp(c)
+		l = t.takePage(c)
+	}
+	var meta wire.ListMeta
+	content, err := c.content()
+	if err == nil {
+		meta, err = wire.ReadList(content, c.reply.contentType, func(o *wire.Object) error {
+			if l.contents != nil {
+				l.contents.Put(kube.Key(o.Namespace, o.Name), stateOf(o), o.Size)
+			}
+			return nil
+		})
+	}
+	c.queue.abandon()
+	<-c.ended
+	switch {
+	case unreadable(err):
+		l.contents, l.unreadable = nil, err
+	case err != nil:
+		t.cutShort(c)
+		return
+	}
+	l.version, l.page, l.at = meta.Version, meta.Continue, c.endedAt
+	t.listed(c, l)
+}
+
+// watcher follows one watch. It first collects a snapshot, if the watch begins with one, and then
+// feeds an informer.
+type watcher struct {
+	*tracker
+	call     *call
+	snapshot *listing
+	complete bool // the snapshot is
+	informer *informer
+	version  string // where the client would resume
+}
+
+// observeWatch reports whether the client closed a watch that it had accepted.
+func (t *tracker) observeWatch(c *call) (dropped bool) {
+	othersOpen := t.catchUp(c)
+	if c.singleName && !t.expects(c) && !c.outlasts(singleNameAge) {
+		t.waited(c)
+		return false
+	}
+	w := &watcher{tracker: t, call: c, version: c.version}
+	if c.snapshot {
+		w.snapshot, w.version = &listing{contents: ledger.NewTable(), began: c.began, at: time.Now(), informerLike: c.streaming}, ""
+		if !c.streaming {
+			w.adoptAt(time.Now().Add(settle))
+		}
+	} else {
+		if othersOpen && !t.continues(c) && !c.endsWithin(closeDelay) {
+			t.catchUp(c)
+		}
+		w.informer = t.attach(c, nil)
+	}
+
+	code, err := w.read()
+	c.queue.abandon()
+	if unreadable(err) {
+		w.giveUp(err)
+	}
+	if code == 0 {
+		<-c.ended
+		dropped = c.endedBy == byClient
+	}
+	// A gzip stream cannot be continued by another writer.
+	c.whole = errors.Is(err, io.EOF) && !c.reply.gzip
+	if w.snapshot != nil && code == 0 && !dropped && (w.complete || (!c.streaming && errors.Is(err, io.EOF))) {
+		w.adopt()
+	}
+	if w.snapshot != nil && w.complete {
+		// The client may yet resume from it.
+		w.snapshot.version = w.version
+		t.listed(c, w.snapshot)
+	} else if w.snapshot != nil && dropped && c.streaming {
+		t.cutShort(c)
+	}
+	if c.expired.Load() && !c.whole {
+		t.traffic.doom(resumption{c.scope, w.version}, time.Now())
+	}
+	broken := code == 0 && c.endedBy == byNetwork
+	t.detach(c, w.informer, outcome{version: w.version, code: code, broken: broken, dropped: dropped})
+	return dropped && w.informer != nil
+}
+
+// read returns at the end of the stream, or with the code of an ERROR event.
+func (w *watcher) read() (code int, err error) {
+	content, err := w.call.content()
+	if err != nil {
+		return 0, err
+	}
+	events, err := wire.NewWatch(content, w.call.reply.contentType)
+	if err != nil {
+		return 0, err
+	}
+	for {
+		event, err := events.Next()
+		if err != nil {
+			return 0, err
+		}
+		if event.Type == wire.Error {
+			if event.Code <= 0 {
+				return http.StatusInternalServerError, nil
+			}
+			return event.Code, nil
+		}
+		if event.Object.Version != "" {
+			w.version = event.Object.Version
+		}
+		if w.snapshot != nil {
+			w.collect(event)
+		} else if w.informer != nil {
+			deliver(w.informer.cache, event, w.call.queue.at)
+		}
+	}
+}
+
+func deliver(to cache, event *wire.Event, at time.Time) {
+	switch o := &event.Object; event.Type {
+	case wire.Bookmark:
+		to.Progress(o.Version, at)
+	case wire.Deleted:
+		to.Delete(kube.Key(o.Namespace, o.Name), o.Version, at)
+	default:
+		to.Put(kube.Key(o.Namespace, o.Name), stateOf(o), o.Size, at)
+	}
+}
+
+func (w *watcher) collect(event *wire.Event) {
+	o, at := &event.Object, w.call.queue.at
+	w.snapshot.at = at
+	switch event.Type {
+	case wire.Bookmark:
+	case wire.Deleted:
+		w.snapshot.contents.Put(kube.Key(o.Namespace, o.Name), ledger.State{}, 0)
+	default:
+		w.snapshot.contents.Put(kube.Key(o.Namespace, o.Name), stateOf(o), o.Size)
+	}
+	switch {
+	case w.complete:
+	case o.InitialEventsEnd, !w.call.streaming && event.Type != wire.Added:
+		w.complete = true
+		w.adoptAt(at.Add(w.settleTime(w.call)))
+	case !w.call.streaming && at.Sub(w.call.began) < longestSnapshot:
+		w.adoptAt(at.Add(snapshotPause))
+	}
+}
+
+func (w *watcher) adoptAt(when time.Time) {
+	w.call.queue.alarm, w.call.queue.ring = when, w.adopt
+}
+
+func (w *watcher) adopt() {
+	if w.complete {
+		// Initial events come in name order, so until then no version speaks for the whole.
+		w.snapshot.version = w.version
+	}
+	w.catchUp(w.call)
+	w.informer, w.snapshot = w.attach(w.call, w.snapshot), nil
+}
+
+// giveUp blinds the informer, whose contents we no longer know.
+func (w *watcher) giveUp(err error) {
+	if w.snapshot != nil {
+		w.snapshot.contents, w.snapshot.unreadable = nil, err
+		w.adopt()
+	} else if w.informer != nil {
+		w.blind(w.informer, err)
+	}
+}
