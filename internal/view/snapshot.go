@@ -7,6 +7,8 @@ import "time"
 type Snapshot struct {
 	Taken    time.Time
 	Subjects []Subject // by name
+	// RoundTime is how long the judge took to make this snapshot.
+	RoundTime time.Duration
 }
 
 // Subject is what is known about one controller.
@@ -25,6 +27,8 @@ type Subject struct {
 	WatchesDefinitions *bool
 	// Problems are faults in the set-up, such as a resource name that cannot be resolved yet.
 	Problems []string
+	// Findings are those about the subject as a whole, or about resources that need not have a view.
+	Findings []Finding
 }
 
 // WitnessState says whether a witness works.
@@ -32,6 +36,8 @@ type WitnessState struct {
 	Witness Witness
 	Up      bool
 	Detail  string // why not
+	// QueuedBytes is what waits to be analysed. It is nil for a witness without a queue.
+	QueuedBytes *int64
 }
 
 // Leader is the state of the subject's leader election.
@@ -52,6 +58,8 @@ type ResourceState struct {
 	// Results has at least one entry: with no witness, its stage and witness are none.
 	Results []Result
 	Shadow  ShadowState
+	// Findings has at most one entry of each kind.
+	Findings []Finding
 	// Traffic is nil unless the tap or the hook sees the subject's requests for this resource.
 	Traffic *Traffic
 	// Definition is nil for a resource that no CRD defines.
@@ -77,4 +85,18 @@ type Traffic struct {
 	Heals              uint64
 	// Dangling counts informers that still list, watch or hold something no longer served.
 	Dangling int
+}
+
+func (t *Traffic) findings() []Finding {
+	if t == nil {
+		return nil
+	}
+	errors := Finding{Kind: FindingWatchErrors}
+	for reason, n := range t.WatchErrors {
+		errors.Add(n, string(reason))
+	}
+	return []Finding{
+		errors, NewFinding(FindingRelists, t.Relists), NewFinding(FindingRegressions, t.VersionRegressions),
+		NewFinding(FindingHeals, t.Heals), NewFinding(FindingDangling, uint64(t.Dangling)),
+	}
 }

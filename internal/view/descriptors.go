@@ -1,0 +1,99 @@
+package view
+
+// FindingKind names a kind of finding. It is also its metric's name after "stalewatch_": a counter if
+// it ends in "_total", and a gauge otherwise.
+type FindingKind string
+
+// The kinds of finding. Each has a row in descriptors.
+const (
+	FindingWatchErrors FindingKind = "watch_errors_total"
+	FindingRelists     FindingKind = "relists_total"
+	FindingRegressions FindingKind = "version_regressions_total"
+	FindingHeals       FindingKind = "heals_total"
+	FindingDangling    FindingKind = "dangling_informers"
+)
+
+// Descriptor says how the metrics, the report, the status page, check and the evidence log show one
+// kind of finding.
+type Descriptor struct {
+	Kind FindingKind
+	// Help is the metric's help text.
+	Help string
+	// Stable marks a metric that has been released, and whose name and labels stay.
+	Stable bool
+	// PerSubject leaves the labels "group" and "resource" off the metric.
+	PerSubject bool
+	// Labels are the finding's own labels, at most as many as the type Labels holds.
+	Labels []Label
+	// Noun is what one count is, as in "3 dangling informers". Its plural must end in a plain "s".
+	Noun string
+	// Advice says what the finding means and what to do, in a sentence or two.
+	Advice string
+	// Warning makes a count above zero a warning: someone should act on it.
+	Warning bool
+	// Logged puts the finding in the evidence log whenever its counts change.
+	Logged bool
+}
+
+// Label is one of a finding's own labels.
+type Label struct {
+	Name string
+	// Values are exported from the start, as 0, so that an alert sees the first rise. Without them, a
+	// series appears with its first count.
+	Values []string
+	// WarnOn, if set, narrows Descriptor.Warning to the counts with this value.
+	WarnOn string
+}
+
+var descriptors = []Descriptor{
+	{
+		Kind: FindingWatchErrors, Stable: true, Logged: true,
+		Help:   "The subject's failed lists and watches.",
+		Labels: []Label{{Name: "reason", Values: Strings(WatchErrors())}},
+		Noun:   "failed list or watch request",
+	},
+	{
+		Kind: FindingRelists, Stable: true,
+		Help: "Full lists that the subject made after its first.",
+		Noun: "relist",
+	},
+	{
+		Kind: FindingRegressions, Stable: true, Logged: true,
+		Help: "Times that the subject's view moved backwards.",
+		Noun: "version regression",
+	},
+	{
+		// Each heal has an evidence record of its own.
+		Kind: FindingHeals, Stable: true,
+		Help: "Relists that the tap forced on the subject.",
+		Noun: "forced relist",
+	},
+	{
+		Kind: FindingDangling, Stable: true, Warning: true, Logged: true,
+		Help:   "Informers that still watch, or hold objects of, something no longer served.",
+		Noun:   "dangling informer",
+		Advice: "The controller still watches or holds something no longer served. Restart it.",
+	},
+}
+
+// Descriptors lists every kind of finding. Callers must not change it.
+func Descriptors() []Descriptor { return descriptors }
+
+// Descriptor describes the kind. One from a newer release gets its own name as its noun.
+func (k FindingKind) Descriptor() Descriptor {
+	for _, d := range descriptors {
+		if d.Kind == k {
+			return d
+		}
+	}
+	return Descriptor{Kind: k, Noun: string(k)}
+}
+
+// Strings converts a list of named values, such as WatchErrors, for use as Label.Values.
+func Strings[T ~string](values []T) []string {
+	out := make([]string, len(values))
+	for i, v := range values {
+		out[i] = string(v)
+	}
+	return out
+}
