@@ -32,11 +32,15 @@ func (f *evidenceFlags) register(cmd *kingpin.CmdClause) {
 	cmd.Flag("events.enabled", "Post a Kubernetes Event on our pod when an episode starts and ends.").BoolVar(&f.events)
 }
 
-func (f *evidenceFlags) openLog(t *target) (*evidence.Log, error) {
+func (f *evidenceFlags) check() error {
 	if f.interval < evidence.MinInterval || f.interval > evidence.MaxInterval {
-		return nil, fmt.Errorf("--evidence.interval: %s is not between %s and %s", f.interval,
+		return fmt.Errorf("--evidence.interval: %s is not between %s and %s", f.interval,
 			model.Duration(evidence.MinInterval), model.Duration(evidence.MaxInterval))
 	}
+	return nil
+}
+
+func (f *evidenceFlags) openLog(t *target) *evidence.Log {
 	options := evidence.Options{Version: version.Version, Interval: f.interval, ObjectNames: f.objectNames}
 	host := t.client.Config().Host
 	if u, err := url.Parse(host); err == nil {
@@ -46,7 +50,7 @@ func (f *evidenceFlags) openLog(t *target) (*evidence.Log, error) {
 	if t.env.PodName != "" {
 		options.Instance = kube.Key(t.env.Namespace, t.env.PodName)
 	}
-	return evidence.NewLog(os.Stdout, options), nil
+	return evidence.NewLog(os.Stdout, options)
 }
 
 // openEvents returns nil unless they are turned on.

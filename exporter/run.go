@@ -29,6 +29,7 @@ type runCommand struct {
 	targetFlags
 	web                  *toolkit.FlagConfig
 	showNames, profiling bool
+	checkOnly            bool
 	evidence             evidenceFlags
 }
 
@@ -36,6 +37,7 @@ func registerRun(app *kingpin.Application) (string, func(context.Context) error)
 	var c runCommand
 	cmd := app.Command("run", "Watch controllers and serve metrics, as a sidecar or standalone.").Default()
 	c.register(cmd)
+	cmd.Flag("config.check", "Check the flags and the config file, and exit. Needs no cluster.").BoolVar(&c.checkOnly)
 	c.web = kingpinflag.AddFlags(cmd, ":9976")
 	cmd.Flag("web.show-object-names", "Show the names of objects to every caller, not only to loopback and authenticated ones.").
 		BoolVar(&c.showNames)
@@ -45,6 +47,23 @@ func registerRun(app *kingpin.Application) (string, func(context.Context) error)
 }
 
 func (c *runCommand) run(ctx context.Context) error {
+	if err := toolkit.Validate(*c.web.WebConfigFile); err != nil {
+		return fmt.Errorf("--web.config.file: %w", err)
+	}
+	if err := c.evidence.check(); err != nil {
+		return err
+	}
+	if !c.checkOnly {
+		return c.watch(ctx)
+	}
+	t, err := c.read("default")
+	if err == nil {
+		fmt.Printf("The configuration is valid. Subjects: %d.\n", len(t.subjects))
+	}
+	return err
+}
+
+func (c *runCommand) watch(ctx context.Context) error {
 	// An event leaves little garbage, so collecting twice as often costs little.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
@@ -62,13 +81,7 @@ func (c *runCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := toolkit.Validate(*c.web.WebConfigFile); err != nil {
-		return fmt.Errorf("--web.config.file: %w", err)
-	}
-	log, err := c.evidence.openLog(t)
-	if err != nil {
-		return err
-	}
+	log := c.evidence.openLog(t)
 	defer log.Close() // after the probe, whose last act is to end the open episodes
 	own.CountEvidence(log.Records, log.Dropped)
 	logger.Info("Starting stalewatch", "version", version.Version, "subjects", len(t.subjects))

@@ -1,6 +1,7 @@
 package exporter
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/alecthomas/kingpin/v2"
@@ -33,9 +34,9 @@ type target struct {
 	subjects []spec.Subject
 }
 
-// load contacts nothing. wrap, if not nil, wraps the transport to the API server.
-func (f *targetFlags) load(wrap func(http.RoundTripper) http.RoundTripper) (*target, error) {
-	var t target
+// read checks the settings, and needs no cluster. namespace is the default one.
+func (f *targetFlags) read(namespace string) (*target, error) {
+	t := &target{env: config.ReadEnvironment(namespace)}
 	var err error
 	if t.shard, err = f.Shard(); err != nil {
 		return nil, err
@@ -45,17 +46,20 @@ func (f *targetFlags) load(wrap func(http.RoundTripper) http.RoundTripper) (*tar
 			return nil, err
 		}
 	}
-	// A fault in the settings is told before a missing cluster, so that they can be checked without one.
+	t.subjects, err = f.Subjects(t.file, t.env)
+	return t, err
+}
+
+// load contacts nothing. wrap, if not nil, wraps the transport to the API server.
+func (f *targetFlags) load(wrap func(http.RoundTripper) http.RoundTripper) (*target, error) {
 	rest, namespace, noCluster := kube.Load(f.kubeconfig, f.context)
-	t.env = config.ReadEnvironment(namespace)
-	if t.subjects, err = f.Subjects(t.file, t.env); err != nil {
-		return nil, err
-	}
-	if noCluster != nil {
-		return nil, noCluster
+	t, err := f.read(namespace)
+	// A fault in the settings is told before a missing cluster.
+	if err != nil || noCluster != nil {
+		return nil, cmp.Or(err, noCluster)
 	}
 	rest.UserAgent = "stalewatch/" + version.Version
 	rest.Wrap(wrap)
 	t.client, err = kube.New(rest)
-	return &t, err
+	return t, err
 }

@@ -23,6 +23,7 @@ type Subject struct {
 	// StopsInformers says that the subject stops informers on purpose, so a stopped informer of a
 	// resource that was not named is no longer judged.
 	StopsInformers bool
+	Features       Features
 
 	Metrics     *Metrics // each of these five is nil when off
 	Tap         *Tap
@@ -31,6 +32,9 @@ type Subject struct {
 	Lease       *Lease
 	Definitions Definitions
 }
+
+// Features are the analyses that --feature-gates can turn off.
+type Features struct{ Writes, Fights, Rights, Reads bool }
 
 // Pod identifies our own pod.
 type Pod struct{ Namespace, Name string }

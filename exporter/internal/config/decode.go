@@ -55,6 +55,8 @@ func (d decoder) decode(n *yaml.Node, target reflect.Value, key string) error {
 			return d.at(n).errorf("%s: expected distinct keys with single values, like {app: web}", key)
 		}
 		return nil
+	case *featureGates:
+		return d.decodeGates(n, value, key)
 	case setter:
 		if n.Kind == yaml.ScalarNode {
 			return d.decodeScalar(n, value, key)
@@ -84,6 +86,23 @@ func (d decoder) decodeScalar(n *yaml.Node, value setter, key string) error {
 	}
 	if path, ok := value.(*filePath); ok && *path != "" && !filepath.IsAbs(n.Value) {
 		*path = filePath(filepath.Join(filepath.Dir(d.file), n.Value))
+	}
+	return nil
+}
+
+// decodeGates takes a mapping, as Kubernetes' config files do, or the flag's text.
+func (d decoder) decodeGates(n *yaml.Node, gates *featureGates, key string) error {
+	if n.Kind == yaml.ScalarNode {
+		return d.decodeScalar(n, gates, key)
+	}
+	var values map[string]bool
+	if n.Decode(&values) != nil {
+		return d.at(n).errorf("%s: expected distinct gates that are true or false, like {Writes: false}", key)
+	}
+	for gate, on := range values {
+		if err := gates.Set(fmt.Sprintf("%s=%t", gate, on)); err != nil {
+			return d.at(n).errorf("%s: %.200w", key, err)
+		}
 	}
 	return nil
 }

@@ -61,9 +61,10 @@ type exemption struct {
 
 type defaults struct {
 	rules
-	AuditInterval *interval `key:"auditInterval"`
-	MaxDiscovered *count    `key:"maxDiscovered"`
-	MaxScopes     *count    `key:"maxScopes"`
+	AuditInterval *interval    `key:"auditInterval"`
+	MaxDiscovered *count       `key:"maxDiscovered"`
+	MaxScopes     *count       `key:"maxScopes"`
+	FeatureGates  featureGates `key:"featureGates"`
 }
 
 type resource struct {

@@ -122,6 +122,8 @@ var badFiles = map[string]string{
 	head + "  lease: {identity: a}":                        ":3: the Lease has settings but no name",
 	head + "  canary: {template: [1]}":                     ":4: template: expected an object's fields",
 	head + "  canary: {labels: {a: b c}}":                  `:3: the canary's label "a"="b c"`,
+	head + "  featureGates: {Write: false}":                ":4: featureGates: unrecognized feature gate: Write",
+	head + "  featureGates: [Writes]":                      ":4: featureGates: expected distinct gates",
 	head + "  <<: 1":                                       ":4: << merges keys",
 	head + "  hook: &h {socket: s}\n- {name: b, hook: *h}": ":5: another subject already has the hook socket",
 	head + "  selector: " + strings.Repeat("a", 5000):      ":4: selector: the value is longer than 4096 bytes",

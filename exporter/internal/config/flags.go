@@ -60,6 +60,8 @@ func (f *Flags) Register(cmd FlagGroup) {
 	shared("audit-interval", show(defaultAuditInterval), optional(&s.AuditInterval), "Time between two sampled direct reads of one scope.")
 	shared("max-discovered", strconv.Itoa(defaultMaxDiscovered), optional(&s.MaxDiscovered), "Most resources to choose from our own rights.")
 	shared("max-scopes", strconv.Itoa(defaultMaxScopes), optional(&s.MaxScopes), "Most scopes that the tap, the hook and gauges may add.")
+	shared("feature-gates", "GATE=BOOL", flagValue{set: s.FeatureGates.Set, repeatable: true},
+		"Turn an analysis off, as in Writes=false. The gates are Writes, Fights, Rights and Reads, all on. Repeatable; commas too.")
 
 	own("lease", "NAMESPACE/NAME", flagValue{set: s.Lease.setFromFlag},
 		"The subject's leader election Lease. \"none\" turns off a profile's.")

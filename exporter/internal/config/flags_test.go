@@ -61,6 +61,7 @@ func TestFlagsAndFileSayTheSame(t *testing.T) {
 func TestDefaults(t *testing.T) {
 	expect(t, "subjects", subjectsOf(t, "", "", Environment{Namespace: "own"}), []spec.Subject{{
 		Name: "controller", MaxDiscovered: 20, MaxScopes: 100, AuditInterval: 30 * time.Second,
+		Features:    spec.Features{Writes: true, Fights: true, Rights: true, Reads: true},
 		Defaults:    spec.Resource{Limits: spec.Limits{Grace: 5 * time.Second, MaxStaleness: time.Minute, MaxReconcileLag: 5 * time.Minute}},
 		Definitions: spec.Definitions{PollInterval: time.Minute},
 	}})
@@ -113,6 +114,16 @@ func TestProfileResourcesAreOptionalUnlessNamed(t *testing.T) {
 	expect(t, "discovered", other.Defaults.Status, want)
 }
 
+func TestEachFeatureGateIsInheritedByItself(t *testing.T) {
+	const content = `{version: 1, defaults: {featureGates: {Fights: false}},
+		subjects: [{name: a}, {name: b, featureGates: "Writes=true, Rights=false"}, {name: c, featureGates: {Fights: true}}]}`
+	got := subjectsOf(t, "--config.file=f --feature-gates=Writes=false --feature-gates=Reads=false,Reads=true", content, sidecar)
+	expect(t, "inherited", got[0].Features, spec.Features{Rights: true, Reads: true})
+	expect(t, "as text", got[1].Features, spec.Features{Writes: true, Reads: true})
+	expect(t, "as a mapping", got[2].Features, spec.Features{Fights: true, Rights: true, Reads: true})
+	expect(t, "all off", subjectsOf(t, "--feature-gates=AllBeta=false", "", sidecar)[0].Features, spec.Features{})
+}
+
 func TestLease(t *testing.T) {
 	onNode := Environment{Namespace: "own", PodName: "pod", Hostname: "node"}
 	for _, c := range []struct {
@@ -153,6 +164,8 @@ func TestCheckFlags(t *testing.T) {
 		"--max-staleness=1s":                    "--max-staleness: 1s is too short",
 		"--profile=certmanager":                 `did you mean "cert-manager"?`,
 		"--tap.heal-after=1m":                   "add --tap.listen-address",
+		"--feature-gates=writes=false":          "unrecognized feature gate: writes: set Writes,",
+		"--feature-gates=Writes":                "missing bool value",
 		"--lease=a/b/c":                         "--lease: ",
 		"--canary.label=a":                      "is not a label",
 		"--controller.metrics-url=http://a:b@c": "holds credentials",

@@ -48,6 +48,7 @@ func (d defaults) over(base defaults) defaults {
 		AuditInterval: cmp.Or(d.AuditInterval, base.AuditInterval),
 		MaxDiscovered: cmp.Or(d.MaxDiscovered, base.MaxDiscovered),
 		MaxScopes:     cmp.Or(d.MaxScopes, base.MaxScopes),
+		FeatureGates:  d.FeatureGates.over(base.FeatureGates),
 	}
 }
 
@@ -95,6 +96,9 @@ func (s *subject) resolve(inherited defaults, p *profile, env Environment) (spec
 		StopsInformers: bool(valueOr(cmp.Or(s.StopsInformers, p.StopsInformers), false)),
 	}
 	var err error
+	if resolved.Features, err = all.FeatureGates.resolve(); err != nil {
+		return resolved, s.errorf("%w", err)
+	}
 	if resolved.Defaults, err = all.resolve(""); err != nil {
 		return resolved, s.errorf("%w", err)
 	}

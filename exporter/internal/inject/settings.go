@@ -56,6 +56,7 @@ func known() []setting {
 		{name: "max-staleness", flag: "max-staleness"},
 		{name: "max-reconcile-lag", flag: "max-reconcile-lag"},
 		{name: "field-manager", flag: "status.field-manager"},
+		{name: "feature-gates", flag: "feature-gates"},
 		{name: "metrics-url", flag: "controller.metrics-url", check: isLoopbackURL},
 		{name: "lease", flag: "lease"},
 		{name: "tap", isSwitch: true},
@@ -67,6 +68,7 @@ func known() []setting {
 		{name: "canary-resource", flag: "canary.resource", needs: "canary"},
 		{name: "canary-labels", flag: "canary.label", needs: "canary"},
 		{name: "events", flag: "events.enabled", isSwitch: true},
+		{name: "evidence-object-names", flag: "evidence.object-names", isSwitch: true},
 		{name: "cluster", flag: "evidence.cluster", check: isName},
 		{name: "log-level", flag: "log.level", check: oneOf("debug", "info", "warn", "error")},
 		{name: "log-format", flag: "log.format", check: oneOf("logfmt", "json")},
@@ -128,7 +130,7 @@ func (k setting) checkValue(value string) error {
 // checkFlags asks the code that the sidecar will start with, and words its answer in annotations.
 func (s settings) checkFlags() error {
 	own := maps.Clone(s)
-	for _, processWide := range []string{"events", "cluster", "log-level", "log-format"} {
+	for _, processWide := range []string{"events", "evidence-object-names", "cluster", "log-level", "log-format"} {
 		delete(own, processWide)
 	}
 	flags := own.flags()

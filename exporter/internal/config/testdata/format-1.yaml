@@ -7,6 +7,7 @@ x-strict: &strict
   maxStaleness: 15s
 
 defaults:
+  featureGates: {Fights: false}
   maxReconcileLag: 10m
   auditInterval: 1m
   maxDiscovered: 10

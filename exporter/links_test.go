@@ -1,0 +1,23 @@
+package exporter
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+// The sidecar stays light only while these stay out, and a new import can bring one in unnoticed.
+func TestHeavyPackagesAreNotLinked(t *testing.T) {
+	linked, err := exec.Command("go", "list", "-deps", "..").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, heavy := range []string{
+		"k8s.io/component-base/tracing", "go.opentelemetry.io/otel/sdk", "google.golang.org/grpc",
+		"k8s.io/component-base/logs", "go.uber.org/zap", "k8s.io/client-go/kubernetes",
+	} {
+		if strings.Contains(string(linked), "\n"+heavy) {
+			t.Errorf("%s is linked: `go mod why %[1]s` says through what", heavy)
+		}
+	}
+}
