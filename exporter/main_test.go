@@ -41,12 +41,15 @@ func TestScripts(t *testing.T) {
 			env.Setenv("SERVER", server.URL)
 			env.Setenv("TAKEN", server.Listener.Addr().String())
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
-			return os.WriteFile(env.WorkDir+"/kubeconfig", fmt.Appendf(nil,
-				`{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}`,
-				server.URL), 0o600)
+			return writeKubeconfig(env.WorkDir+"/kubeconfig", server.URL)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
 	})
+}
+
+func writeKubeconfig(path, server string) error {
+	return os.WriteFile(path, fmt.Appendf(nil,
+		`{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}`, server), 0o600)
 }
 
 // exits is "exits CODE ARGS...": it runs stalewatch, and wants exactly that exit code.

@@ -1,0 +1,252 @@
+package exporter
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"io"
+	"net/http"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	"sigs.k8s.io/yaml"
+
+	"github.com/stalewatch/stalewatch/exporter/internal/config"
+	"github.com/stalewatch/stalewatch/exporter/internal/evidence"
+	"github.com/stalewatch/stalewatch/exporter/internal/fixture"
+	"github.com/stalewatch/stalewatch/exporter/internal/report"
+)
+
+// offers is a set of names that users can depend on, each spelled as one line.
+type offers map[string]bool
+
+func (o offers) add(format string, args ...any) { o[fmt.Sprintf(format, args...)] = true }
+
+func TestNothingOfferedIsLost(t *testing.T) {
+	now := offeredNow(t)
+	for _, line := range frozenLines(t, "offered.txt") {
+		if !now[line] {
+			t.Errorf("no longer offered: %s", line)
+		}
+	}
+}
+
+func offeredNow(t *testing.T) offers {
+	o := offers{}
+	app := newApplication().Model()
+	o.addFlags("stalewatch", app.Flags)
+	for _, cmd := range app.FlattenedCommands() {
+		o.add("command %s default=%t", cmd.Name, cmd.Default)
+		o.addFlags(cmd.Name, cmd.Flags)
+	}
+	for _, name := range config.ProfileNames() {
+		for _, resource := range config.ProfileResources(name) {
+			o.add("profile %s %s", name, resource)
+		}
+	}
+	o.addFields("report ", reflect.TypeFor[report.Report]())
+	o.addFields("evidence ", reflect.TypeFor[evidence.Record]())
+	for _, dir := range []string{"exporter", "probe", "probe/hook"} {
+		o.addGoAPI(t, dir)
+	}
+	for line := range strings.Lines(fixture.Read(t, "../probe/hook/testdata/protocol-1.jsonl")) {
+		message := decodeTree(t, line)
+		walkTree("", message, func(path string, _ any) { o.add("hook %s %s", message["type"], path) })
+	}
+	o.addMonitoring(t)
+	o.addChart(t)
+	// The tests of these packages keep their pages equal to what the code serves.
+	o.addMetrics(t, strings.NewReader(fixture.Read(t, "internal/collector/testdata/metrics.txt")))
+	o.addMetrics(t, strings.NewReader(fixture.Read(t, "internal/webhook/testdata/metrics.golden")))
+	o.addServed(t)
+	return o
+}
+
+func (o offers) addFlags(command string, flags []*kingpin.FlagModel) {
+	for _, flag := range flags {
+		if flag.Hidden || flag.Name == "web.systemd-socket" { // which only Linux has
+			continue
+		}
+		o.add("flag %s --%s switch=%t", command, flag.Name, flag.IsBoolFlag())
+		if flag.Short != 0 {
+			o.add("flag %s --%s -%c", command, flag.Name, flag.Short)
+		}
+		if list, ok := flag.Value.(interface{ IsCumulative() bool }); ok && list.IsCumulative() {
+			o.add("flag %s --%s repeatable", command, flag.Name)
+		}
+	}
+}
+
+func (o offers) addFields(prefix string, of reflect.Type) {
+	for of.Kind() == reflect.Pointer || of.Kind() == reflect.Slice {
+		of = of.Elem()
+	}
+	if of.Kind() != reflect.Struct {
+		return
+	}
+	for _, field := range reflect.VisibleFields(of) {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+			o.add("%s%s", prefix, name)
+			o.addFields(prefix+name+".", field.Type)
+		}
+	}
+}
+
+func (o offers) addGoAPI(t *testing.T, dir string) {
+	for _, path := range glob(t, "../"+dir+"/*.go") {
+		if strings.HasSuffix(path, "_test.go") {
+			continue
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)
+		must(t, err)
+		ast.FileExports(file)
+		ast.Inspect(file, func(node ast.Node) bool {
+			switch n := node.(type) {
+			case *ast.FuncDecl:
+				receiver := strings.TrimPrefix(typesOf(n.Recv), "*")
+				if receiver == "" || ast.IsExported(receiver) {
+					o.add("go %s func (%s) %s(%s) (%s)", dir, receiver, n.Name, typesOf(n.Type.Params), typesOf(n.Type.Results))
+				}
+				return false
+			case *ast.ValueSpec:
+				for _, name := range n.Names {
+					o.add("go %s value %s", dir, name)
+				}
+			case *ast.TypeSpec:
+				o.add("go %s type %s", dir, n.Name)
+				o.addMembers("go "+dir+" member "+n.Name.Name, n.Type)
+			}
+			return true
+		})
+	}
+}
+
+func (o offers) addMembers(prefix string, of ast.Expr) {
+	members := new(ast.FieldList)
+	switch of := of.(type) {
+	case *ast.StructType:
+		members = of.Fields
+	case *ast.InterfaceType:
+		members = of.Methods
+	}
+	for _, member := range members.List {
+		for _, name := range member.Names {
+			o.add("%s.%s %s", prefix, name, types.ExprString(member.Type))
+		}
+	}
+}
+
+// typesOf leaves out the names of parameters, which callers do not depend on.
+func typesOf(fields *ast.FieldList) string {
+	if fields == nil {
+		return ""
+	}
+	var all []string
+	for _, field := range fields.List {
+		for range max(len(field.Names), 1) {
+			all = append(all, types.ExprString(field.Type))
+		}
+	}
+	return strings.Join(all, ", ")
+}
+
+func (o offers) addMonitoring(t *testing.T) {
+	rule := regexp.MustCompile(`(?m)^ *- (alert|record): (\S+)`)
+	for _, path := range glob(t, "../alerts/*.rules.yaml") {
+		for _, match := range rule.FindAllStringSubmatch(fixture.Read(t, path), -1) {
+			o.add("%s %s", match[1], match[2])
+		}
+	}
+	for _, path := range glob(t, "../dashboards/*.json") {
+		o.add("dashboard %s", decodeTree(t, fixture.Read(t, path))["uid"])
+	}
+}
+
+func (o offers) addChart(t *testing.T) {
+	values := decodeTree(t, fixture.Read(t, "../charts/stalewatch/values.yaml"))
+	walkTree("", values, func(path string, _ any) { o.add("value %s", path) })
+
+	schema := decodeTree(t, fixture.Read(t, "../charts/stalewatch/values.schema.json"))
+	var visit func(path string, node any)
+	visit = func(path string, node any) {
+		keywords, _ := node.(map[string]any)
+		if ref, ok := keywords["$ref"].(string); ok {
+			visit(path, schema["definitions"].(map[string]any)[filepath.Base(ref)])
+		}
+		if items := keywords["items"]; items != nil {
+			visit(path, items)
+		}
+		properties, _ := keywords["properties"].(map[string]any)
+		for name, property := range properties {
+			o.add("schema %s%s", path, name)
+			visit(path+name+".", property)
+		}
+	}
+	visit("", schema)
+}
+
+func (o offers) addMetrics(t *testing.T, page io.Reader) {
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(bufio.NewReader(page))
+	must(t, err)
+	for name, family := range families {
+		if !strings.HasPrefix(name, "stalewatch_") && !strings.HasPrefix(name, "rest_client_") {
+			continue
+		}
+		o.add("metric %s %s", name, family.GetType())
+		for _, metric := range family.Metric {
+			for _, label := range metric.Label {
+				o.add("metric %s label %s", name, label.GetName())
+			}
+		}
+	}
+}
+
+func (o offers) addServed(t *testing.T) {
+	address := startSidecar(t, "--web.pprof")
+	for _, route := range []string{"/", "/metrics", "/freshz", "/-/healthy", "/-/ready", "/api/v1/report", "/debug/pprof/heap"} {
+		response, err := http.Get(address + route)
+		must(t, err)
+		mediaType, _, _ := strings.Cut(response.Header.Get("Content-Type"), ";")
+		o.add("route %s %d %s", route, response.StatusCode, mediaType)
+		must(t, response.Body.Close())
+	}
+	o.addMetrics(t, strings.NewReader(awaitPage(t, address+"/metrics", "rest_client_requests_total{")))
+}
+
+// decodeTree reads YAML or JSON of any shape.
+func decodeTree(t *testing.T, text string) map[string]any {
+	t.Helper()
+	converted, err := yaml.YAMLToJSON([]byte(text))
+	must(t, err)
+	var tree map[string]any
+	must(t, json.Unmarshal(converted, &tree))
+	return tree
+}
+
+// walkTree visits every value under a key, and every item of a list. Items share their list's path.
+func walkTree(path string, node any, visit func(path string, value any)) {
+	switch node := node.(type) {
+	case map[string]any:
+		for key, value := range node {
+			child := strings.TrimPrefix(path+"."+key, ".")
+			visit(child, value)
+			walkTree(child, value, visit)
+		}
+	case []any:
+		for _, item := range node {
+			visit(path, item)
+			walkTree(path, item, visit)
+		}
+	}
+}
