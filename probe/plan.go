@@ -10,13 +10,14 @@ import (
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/witness"
 )
 
-// plan is the scopes to judge without being told of them by the tap or the hook.
+// plan is the scopes to judge without being told of them by a witness that sees informers.
 type plan struct {
-	orders []order
-	// waiting are named resources that could not be resolved.
-	waiting []waiting
+	targets []witness.Target
+	// unresolved are named resources that could not be resolved.
+	unresolved []unresolved
 	// quietUntil keeps them out of the results while the first answer is due. They go by the name as
 	// given, and a flash of "deploy" would stand in the evidence log as a resource never proven.
 	quietUntil time.Time
@@ -26,28 +27,17 @@ type plan struct {
 	incomplete bool
 }
 
-// origin says how a scope got into the plan.
-type origin int
-
-const (
-	named origin = iota
-	fromProfile
-	fromGauge
-	fromRights
-)
-
-// order is one scope to judge, and how.
-type order struct {
-	scope    kube.Scope
-	resource spec.Resource
-	origin   origin
-	status   bool
+// addProblem records something that another attempt may mend.
+func (p *plan) addProblem(problem string) {
+	p.problems = append(p.problems, problem)
+	p.incomplete = true
 }
 
-type waiting struct {
+type unresolved struct {
 	resource view.Resource
 	limit    time.Duration
-	ruling   ledger.Ruling
+	// reference says why there is none.
+	reference ledger.Trust
 }
 
 // owns reports whether the thing with these names falls to our shard.
@@ -64,13 +54,13 @@ func owns(shard spec.Shard, names ...string) bool {
 func (s *subject) firstPlan() plan {
 	p := plan{quietUntil: time.Now().Add(3 * time.Second)}
 	for _, resource := range s.spec.Resources {
-		s.await(&p, resource, ledger.Ruling{Verdict: view.Unknown, Cause: view.CauseStarting})
+		s.addUnresolved(&p, resource, ledger.Trust{Fault: view.CauseStarting})
 	}
 	return p
 }
 
-// await shows a named resource as unknown, under the name that it was given.
-func (s *subject) await(p *plan, resource spec.Resource, ruling ledger.Ruling) {
+// addUnresolved shows a named resource as unknown, under the name that it was given.
+func (s *subject) addUnresolved(p *plan, resource spec.Resource, reference ledger.Trust) {
 	readings, err := kube.ParseSpelling(resource.Name)
 	if err != nil || resource.Optional || len(s.ownedNamespaces(resource)) == 0 {
 		return
@@ -79,7 +69,8 @@ func (s *subject) await(p *plan, resource spec.Resource, ruling ledger.Ruling) {
 	if first := readings[0]; strings.HasPrefix(first.Version, "v1") || strings.HasPrefix(first.Version, "v2") {
 		reading = first
 	}
-	p.waiting = append(p.waiting, waiting{view.Resource{Group: reading.Group, Name: reading.Name}, resource.Limits.MaxStaleness, ruling})
+	name := view.Resource{Group: reading.Group, Name: reading.Name}
+	p.unresolved = append(p.unresolved, unresolved{name, resource.Limits.MaxStaleness, reference})
 }
 
 // ownedNamespaces picks our shard's part of a resource. It goes by the name as given, so that all

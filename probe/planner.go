@@ -16,6 +16,7 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/rights"
+	"github.com/stalewatch/stalewatch/probe/internal/witness"
 )
 
 // rediscoverInterval is how often a plan that lacks nothing is made again.
@@ -32,7 +33,9 @@ type planner struct {
 }
 
 func (p *planner) run(ctx context.Context) {
-	for attempts := 0; ; attempts++ {
+	limit := p.spec.Defaults.Limits.MaxStaleness
+	backoff := pace.NewBackoff(limit / 2)
+	for {
 		next := p.make(ctx)
 		if ctx.Err() != nil {
 			return
@@ -46,12 +49,11 @@ func (p *planner) run(ctx context.Context) {
 		p.adopt(next)
 		p.probe.judgeNow.Ring()
 
-		limit := p.spec.Defaults.Limits.MaxStaleness
 		pause := pace.Around(min(rediscoverInterval, 10*limit))
 		if next.incomplete {
-			pause = pace.Backoff(attempts, limit/2)
+			pause = backoff.Step()
 		} else {
-			attempts = 0
+			backoff = pace.NewBackoff(limit / 2)
 		}
 		// A flapping gauge must not turn into a flood of discovery requests.
 		if !pace.Sleep(ctx, min(pause, time.Second/2), nil) || !pace.Sleep(ctx, pause-time.Second/2, p.replan) {
@@ -63,23 +65,28 @@ func (p *planner) run(ctx context.Context) {
 func (p *planner) make(ctx context.Context) plan {
 	var next plan
 	learn := !slices.ContainsFunc(p.spec.Resources, func(r spec.Resource) bool { return !r.Optional })
-	perObject := p.spec.Tap != nil || p.spec.Hook != nil
-	if len(p.spec.Resources) == 0 && perObject && p.scraper == nil {
+	discoverers := witnessesThatCan[witness.Discoverer](p.subject)
+	if len(p.spec.Resources) == 0 && p.seesInformers() && len(discoverers) == 0 {
 		return next
 	}
 	catalog, err := p.probe.options.Client.Discover(ctx)
 	if err != nil {
-		next.problems, next.incomplete = []string{err.Error()}, true
+		next.addProblem(err.Error())
 	}
 	for _, resource := range p.spec.Resources {
 		p.addNamed(ctx, &next, catalog, err, resource)
 	}
-	gauges := learn && p.scraper != nil && p.addGauges(ctx, &next, catalog)
-	if len(p.spec.Resources) == 0 && !perObject && !gauges {
+	discovered := false
+	for _, d := range discoverers {
+		if learn && p.addDiscovered(ctx, &next, catalog, d) {
+			discovered = true
+		}
+	}
+	if len(p.spec.Resources) == 0 && !p.seesInformers() && !discovered {
 		p.addRights(ctx, &next, catalog)
 	}
 	if len(p.spec.Resources) > 0 && !slices.ContainsFunc(p.spec.Resources, p.isResolved) && learn && err == nil {
-		next.problems, next.incomplete = append(next.problems, "none of the profile's resources is installed"), true
+		next.addProblem("none of the profile's resources is installed")
 	}
 	return next
 }
@@ -92,7 +99,8 @@ func (p *planner) isResolved(resource spec.Resource) bool {
 // resolve falls back on the last answer. The catalog is nil if discovery failed.
 func (p *planner) resolve(ctx context.Context, catalog *kube.Catalog, name string) (served kube.APIResource, known bool, err error) {
 	if catalog != nil {
-		if served, err = catalog.Resolve(ctx, name); err == nil {
+		served, err = catalog.Resolve(ctx, name)
+		if err == nil {
 			p.resolved[name] = served
 		}
 	}
@@ -113,65 +121,70 @@ func (p *planner) addNamed(ctx context.Context, next *plan, catalog *kube.Catalo
 		return
 	}
 	if known && !served.Watchable {
-		known, err = false, fmt.Errorf("resource %q cannot be listed and watched", resource.Name)
+		known = false
+		err = fmt.Errorf("resource %q cannot be listed and watched", resource.Name)
 	}
 	if err != nil {
-		next.problems, next.incomplete = append(next.problems, err.Error()), true
+		next.addProblem(err.Error())
 	}
 	switch {
 	case known && resource.Optional:
-		p.add(next, served, resource, fromProfile, served.HasStatus)
+		p.add(next, served, resource, witness.FromProfile, served.HasStatus)
 	case known:
-		p.add(next, served, resource, named, served.HasStatus)
+		p.add(next, served, resource, witness.Named, served.HasStatus)
 	case absent:
-		p.await(next, resource, ledger.Ruling{Verdict: view.Unknown, Cause: view.CauseNotServed, Detail: err.Error()})
+		p.addUnresolved(next, resource, ledger.Trust{Fault: view.CauseNotServed, Detail: err.Error()})
 	default:
 		detail := errors.Join(catalogErr, err).Error()
-		p.await(next, resource, ledger.Ruling{Verdict: view.Unknown, Cause: view.CauseReferenceBlind, Detail: detail})
+		p.addUnresolved(next, resource, ledger.Trust{Fault: view.CauseReferenceBlind, Detail: detail})
 	}
 }
 
-func (p *planner) add(next *plan, served kube.APIResource, resource spec.Resource, from origin, status bool) {
+func (p *planner) add(next *plan, served kube.APIResource, resource spec.Resource, from witness.Origin, status bool) {
 	if !served.Namespaced && len(resource.Namespaces) > 0 {
 		resource.Namespaces = resource.Namespaces[:1]
 	}
 	for _, namespace := range p.ownedNamespaces(resource) {
 		scope := served.Scope()
-		scope.Selector, scope.FieldSelector = resource.Selector, resource.FieldSelector
+		scope.Selector = resource.Selector
+		scope.FieldSelector = resource.FieldSelector
 		if served.Namespaced {
 			scope.Namespace = namespace
 		}
 		scope = scope.Canonical()
 		// Two spellings of one resource are one scope.
-		if !slices.ContainsFunc(next.orders, func(o order) bool { return o.scope == scope }) {
-			next.orders = append(next.orders, order{scope, resource, from, status && !resource.Status.Disabled})
+		if !slices.ContainsFunc(next.targets, func(t witness.Target) bool { return t.Scope == scope }) {
+			next.targets = append(next.targets, witness.Target{
+				Scope: scope, Resource: resource, Origin: from, Status: status && !resource.Status.Disabled, Need: p.need(resource.Limits),
+			})
 		}
 	}
 }
 
-// addGauges adds the resources that the subject's gauges name. It returns false once it is clear that
-// the subject exports none.
-func (p *planner) addGauges(ctx context.Context, next *plan, catalog *kube.Catalog) bool {
-	page, read := p.scraper.Page()
+// addDiscovered adds the resources that a witness names. It returns false once it is clear that there
+// will be none.
+func (p *planner) addDiscovered(ctx context.Context, next *plan, catalog *kube.Catalog, source witness.Discoverer) bool {
+	versions, looked := source.Discover()
 	if p.spec.StopsInformers {
 		return false // the gauge of a stopped informer just freezes
 	}
 	added := 0
-	for _, resource := range slices.SortedFunc(maps.Keys(page.Stores), compareResources) {
-		if slices.ContainsFunc(next.orders, func(o order) bool { return o.scope.GroupResource() == resource }) {
+	for _, resource := range slices.SortedFunc(maps.Keys(versions), compareResources) {
+		if slices.ContainsFunc(next.targets, func(t witness.Target) bool { return t.Scope.GroupResource() == resource }) {
 			continue
 		}
-		if added++; added > p.spec.MaxScopes {
+		added++
+		if added > p.spec.MaxScopes {
 			next.dropped++
 			continue
 		}
 		settings := p.spec.Defaults
-		settings.Name = resource.Group + "/" + page.Stores[resource].Version + "/" + resource.Name
+		settings.Name = resource.Group + "/" + versions[resource] + "/" + resource.Name
 		if served, known, _ := p.resolve(ctx, catalog, settings.Name); known {
-			p.add(next, served, settings, fromGauge, false)
+			p.add(next, served, settings, witness.Discovered, false)
 		}
 	}
-	return len(page.Stores) > 0 || read.IsZero()
+	return len(versions) > 0 || !looked
 }
 
 func (p *planner) addRights(ctx context.Context, next *plan, catalog *kube.Catalog) {
@@ -182,7 +195,7 @@ func (p *planner) addRights(ctx context.Context, next *plan, catalog *kube.Catal
 	if catalog != nil {
 		result, err := rights.Discover(ctx, p.probe.options.Client, catalog, namespaces, p.spec.MaxDiscovered)
 		if err != nil {
-			next.problems, next.incomplete = append(next.problems, err.Error()+"; name the resources with --resource"), true
+			next.addProblem(err.Error() + "; name the resources with --resource")
 		} else if !reflect.DeepEqual(result, p.chosen) {
 			p.chosen = result
 			p.logChoices()
@@ -194,11 +207,10 @@ func (p *planner) addRights(ctx context.Context, next *plan, catalog *kube.Catal
 		if len(choice.Namespaces) > 0 {
 			settings.Namespaces = choice.Namespaces
 		}
-		p.add(next, choice.APIResource, settings, fromRights, choice.Status)
+		p.add(next, choice.APIResource, settings, witness.FromRights, choice.Status)
 	}
 	if len(p.chosen.Chosen) == 0 && !next.incomplete {
-		next.problems = append(next.problems, "our rights point to no resource; name them with --resource or --profile")
-		next.incomplete = true
+		next.addProblem("our rights point to no resource; name them with --resource or --profile")
 	}
 }
 

@@ -15,17 +15,14 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
 )
 
-const (
-	// tick is the time between two rounds of judging. Rounds that take long are spaced further apart.
-	tick = 250 * time.Millisecond
-	// shelfLife is how long a snapshot can be believed if no other follows it.
-	shelfLife = 5 * time.Second
-)
+// tick is the time between two rounds of judging. Rounds that take long are spaced further apart.
+const tick = 250 * time.Millisecond
 
 // Options are a probe's surroundings.
 type Options struct {
@@ -47,7 +44,7 @@ type Probe struct {
 	mu       sync.Mutex
 	applied  []spec.Subject
 	subjects map[string]*subject
-	history  history
+	history  *judge.History
 }
 
 // New starts a probe with no subjects.
@@ -58,7 +55,7 @@ func New(options Options) *Probe {
 	p := &Probe{
 		options: options, judgeNow: pace.NewBell(), subjects: map[string]*subject{},
 		definitions: crd.NewFollower(options.Client, options.Logger),
-		history:     history{observer: options.Observer, log: options.Logger, records: map[view.ID]*record{}},
+		history:     judge.NewHistory(options.Observer, options.Logger),
 	}
 	p.pool = shadow.NewPool(options.Client, options.Logger, p.judgeNow)
 	p.snapshot.Store(&view.Snapshot{Taken: time.Now()})
@@ -94,7 +91,7 @@ func (p *Probe) apply(subjects []spec.Subject) error {
 		closing.Wait()
 	}
 	// Only those that may hold an address that another needs go before we know that all is well.
-	retire(func(s *subject) bool { return s.tap != nil || s.hook != nil })
+	retire((*subject).seesInformers)
 	for _, next := range subjects {
 		if p.subjects[next.Name] == nil {
 			p.subjects[next.Name] = newSubject(p, next.Name)
@@ -110,7 +107,7 @@ func (p *Probe) apply(subjects []spec.Subject) error {
 // Snapshot returns the latest verdicts. Should judging ever stop, they turn unknown.
 func (p *Probe) Snapshot() *view.Snapshot {
 	snapshot := p.snapshot.Load()
-	if time.Since(snapshot.Taken) > shelfLife {
+	if time.Since(snapshot.Taken) > judge.ShelfLife {
 		return expired(snapshot)
 	}
 	return snapshot
@@ -121,7 +118,7 @@ func (p *Probe) Close() {
 	p.stop()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.history.forgetUnseen(time.Now())
+	p.history.Update(&view.Snapshot{Taken: time.Now()})
 	_ = p.apply(nil) // with nothing to start, nothing can fail
 	p.definitions.Close()
 }
@@ -145,7 +142,8 @@ func (p *Probe) judge() {
 	for _, name := range slices.Sorted(maps.Keys(p.subjects)) {
 		snapshot.Subjects = append(snapshot.Subjects, p.subjects[name].judge(snapshot.Taken))
 	}
-	p.history.update(snapshot)
+	p.history.Update(snapshot)
+	snapshot.RoundTime = time.Since(snapshot.Taken)
 	p.snapshot.Store(snapshot)
 	p.options.Observer.Judged(snapshot)
 }
@@ -161,7 +159,9 @@ func expired(old *view.Snapshot) *view.Snapshot {
 			resource.Results = slices.Clone(resource.Results)
 			for k := range resource.Results {
 				if r := &resource.Results[k]; r.Verdict != view.Stale {
-					r.Verdict, r.Cause, r.Detail = view.Unknown, view.CauseJudgeStalled, ""
+					r.Verdict = view.Unknown
+					r.Cause = view.CauseJudgeStalled
+					r.Detail = ""
 				}
 			}
 		}

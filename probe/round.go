@@ -10,172 +10,163 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
+	"github.com/stalewatch/stalewatch/probe/internal/witness"
 )
 
-// dossier collects one round's findings on one resource.
-type dossier struct {
-	findings []judge.Finding
-	shadows  []*shadow.Shadow
-	traffic  *view.Traffic
-}
-
-// hearing is one round over one subject.
-type hearing struct {
+// round collects what is known of one subject at one moment.
+type round struct {
 	judge.Round
 	result   view.Subject
-	dossiers map[view.Resource]*dossier
+	observed witness.Observations
+	findings []view.Finding
 	started  time.Time // of the subject's process; zero if unknown
-}
-
-func (h *hearing) dossier(resource view.Resource) *dossier {
-	if h.dossiers[resource] == nil {
-		h.dossiers[resource] = &dossier{}
-	}
-	return h.dossiers[resource]
-}
-
-func (h *hearing) file(findings ...judge.Finding) {
-	for _, f := range findings {
-		d := h.dossier(f.Resource)
-		d.findings = append(d.findings, f)
-		d.addShadow(f.Shadow)
-	}
-}
-
-// has reports whether there is a finding on the resource that passes the test.
-func (h *hearing) has(resource view.Resource, test func(judge.Finding) bool) bool {
-	d := h.dossiers[resource]
-	return d != nil && slices.ContainsFunc(d.findings, test)
-}
-
-func (d *dossier) addShadow(s *shadow.Shadow) {
-	if s != nil && !slices.Contains(d.shadows, s) {
-		d.shadows = append(d.shadows, s)
-	}
+	// seesInformers is true if a witness that would show every informer is up.
+	seesInformers bool
 }
 
 func (s *subject) judge(now time.Time) view.Subject {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	h := &hearing{
+	r := &round{
 		Round:    judge.Round{Now: now, Shared: s.shared},
 		result:   view.Subject{Name: s.name, Local: s.local(), Problems: slices.Clone(s.plan.problems), ScopesDropped: s.plan.dropped},
-		dossiers: map[view.Resource]*dossier{},
+		observed: witness.Observations{},
 	}
-	s.hearLeader(h)
-	for _, i := range s.intakes() {
-		s.hearIntake(h, i)
+	s.addLeader(r)
+	for _, w := range s.witnesses {
+		r.add(w.Report(r.Round, r.observed), w.seesInformers)
 	}
-	s.hearTargets(h)
+	s.addUnwitnessed(r)
 	if c := s.canary.Load(); c != nil {
-		if err := c.Err(); err != nil {
-			h.result.Problems = append(h.result.Problems, err.Error())
-		}
+		r.addProblem(c.Err())
 	}
 
 	s.shared = map[view.ID]bool{}
-	for _, resource := range slices.SortedFunc(maps.Keys(h.dossiers), compareResources) {
-		d := h.dossiers[resource]
-		state := view.ResourceState{
-			Resource: resource, Results: mergeFindings(d.findings, s.shared), Shadow: mergeShadows(d.shadows, now),
-			Traffic: d.traffic, Definition: s.definition(h, resource),
-		}
-		refineCauses(&state, d.findings, h.result.Leader)
-		h.result.Resources = append(h.result.Resources, state)
+	for _, resource := range slices.SortedFunc(maps.Keys(r.observed), compareResources) {
+		r.result.Resources = append(r.result.Resources, s.judgeResource(r, resource))
 	}
-	s.finishDefinitions(h)
-	return h.result
+	for _, f := range r.findings {
+		if r.observed[f.Resource] == nil {
+			r.result.Findings = append(r.result.Findings, f)
+		}
+	}
+	s.finishDefinitions(r)
+	return r.result
 }
 
-// hearLeader prefers the subject's own word on whether it leads to our reading of the holder's name.
-func (s *subject) hearLeader(h *hearing) {
+func (r *round) add(report witness.Report, seesInformers bool) {
+	if report.State != nil {
+		r.result.Witnesses = append(r.result.Witnesses, *report.State)
+		r.seesInformers = r.seesInformers || seesInformers && report.State.Up
+	}
+	r.observed.Add(report.Observations...)
+	r.findings = view.MergeFindings(r.findings, report.Findings...)
+	r.result.ScopesDropped = max(r.result.ScopesDropped, report.ScopesDropped)
+	if report.Started.After(r.started) {
+		r.started = report.Started
+	}
+}
+
+func (r *round) addProblem(err error) {
+	if err != nil {
+		r.result.Problems = append(r.result.Problems, err.Error())
+	}
+}
+
+// addLeader prefers the subject's own word on whether it leads to our reading of the holder's name.
+func (s *subject) addLeader(r *round) {
 	if s.lease != nil {
 		state, err := s.lease.State()
-		if h.result.Leader = &state; err != nil {
-			h.result.Problems = append(h.result.Problems, err.Error())
+		r.Leader = &state
+		r.addProblem(err)
+	}
+	for _, source := range witnessesThatCan[witness.LeaderSource](s) {
+		if leading, known := source.Leading(r.Now.Add(-s.spec.Defaults.Limits.MaxStaleness)); known {
+			r.Leader = cmp.Or(r.Leader, &view.Leader{Known: leading, Live: leading})
+			r.Leader.Standby = !leading && (r.Leader.Live || !r.Leader.Known)
 		}
 	}
-	if s.scraper != nil {
-		page, read := s.scraper.Page()
-		h.started = page.Started
-		h.result.Witnesses = append(h.result.Witnesses, s.scraper.State())
-		if page.Leading != nil && h.Now.Sub(read) <= s.spec.Defaults.Limits.MaxStaleness {
-			if h.result.Leader == nil {
-				h.result.Leader = &view.Leader{Known: *page.Leading, Live: *page.Leading}
-			}
-			leader := h.result.Leader
-			leader.Standby = !*page.Leading && (leader.Live || !leader.Known)
-		}
-	}
-	h.Standby = h.result.Leader != nil && h.result.Leader.Standby
+	r.result.Leader = r.Leader
 }
 
-func (s *subject) hearIntake(h *hearing, i *intake) {
-	testimony := i.Judge(h.Round)
-	h.result.Witnesses = append(h.result.Witnesses, testimony.Witness)
-	h.result.ScopesDropped = max(h.result.ScopesDropped, testimony.Dropped)
-	if testimony.Started.After(h.started) {
-		h.started = testimony.Started
+// addUnwitnessed gives a view to each resource of the plan that no witness has spoken of.
+func (s *subject) addUnwitnessed(r *round) {
+	unwitnessed := func(resource view.Resource, limit time.Duration, reference ledger.Trust) judge.Observation {
+		return judge.Observation{
+			ID:    view.ID{Subject: s.name, Resource: resource, Stage: view.StageNone, Witness: view.WitnessNone},
+			Limit: limit, Facts: judge.Facts{NoWitness: true}, Evidence: ledger.Evidence{AsOf: r.Now}, Reference: reference,
+		}
 	}
-	h.file(testimony.Findings...)
-
-	ours := func(f judge.Finding) bool { return f.Witness == i.witness }
-	ruling := ledger.Ruling{Verdict: view.Unknown, Cause: view.CauseNotWatched}
-	if h.Standby {
-		ruling = ledger.Ruling{Verdict: view.Standby}
-	} else if !testimony.Witness.Up {
-		ruling.Cause, ruling.Detail = view.CauseWitnessDown, testimony.Witness.Detail
-	}
+	var more []judge.Observation
 	for _, t := range s.targets {
-		if resource := t.scope.GroupResource(); t.origin == named && !h.has(resource, ours) {
-			id := view.ID{Subject: s.name, Resource: resource, Stage: i.stage, Witness: i.witness}
-			h.file(judge.Finding{ID: id, Ruling: ruling, Scope: t.scope, Limit: t.resource.Limits.MaxStaleness})
-		}
-	}
-	for resource, d := range h.dossiers {
-		if !h.has(resource, ours) {
-			continue
-		}
-		traffic := testimony.Traffic[resource]
-		for _, f := range d.findings {
-			if ours(f) && f.Dangling {
-				traffic.Dangling++
-			}
-		}
-		d.traffic = mergeTraffic(d.traffic, traffic)
-	}
-}
-
-func (s *subject) hearTargets(h *hearing) {
-	witnessed := func(f judge.Finding) bool { return f.Witness == view.WitnessTap || f.Witness == view.WitnessHook }
-	statusOn, statusUp := false, false
-	for _, t := range s.targets {
-		resource := t.scope.GroupResource()
-		covered := h.has(resource, witnessed)
-		// Where the tap or the hook shows what is watched, a profile's guess adds nothing.
-		findings := t.judge(s.name, h.Round, covered || t.origin == fromProfile && t.status == nil && len(s.intakes()) > 0)
-		h.file(findings...)
-		if covered || len(findings) > 0 {
-			h.dossier(resource).addShadow(t.shadow.Shadow)
-		}
-		state, served := t.shadow.State(h.Now)
-		if !served && !t.gone {
+		resource, trust := t.Target.Scope.GroupResource(), t.Value.shadow.Trust()
+		gone := trust.Fault == view.CauseNotServed
+		if gone && !t.Value.gone {
 			s.replan.Ring() // another version may be served
 		}
-		t.gone = !served
-		if slices.ContainsFunc(findings, func(f judge.Finding) bool { return f.Witness == view.WitnessStatus }) {
-			statusOn, statusUp = true, statusUp || state.Up
+		t.Value.gone = gone
+		// Where a witness shows what is watched, a profile's guess adds nothing.
+		if r.observed[resource] == nil && (t.Target.Origin != witness.FromProfile || !s.seesInformers()) {
+			o := unwitnessed(resource, t.Target.Resource.Limits.MaxStaleness, trust)
+			o.Scope = t.Target.Scope
+			more = append(more, o)
 		}
 	}
-	if statusOn {
-		h.result.Witnesses = append(h.result.Witnesses, view.WitnessState{Witness: view.WitnessStatus, Up: statusUp})
-	}
-	for _, w := range s.plan.waiting {
-		if h.dossiers[w.resource] == nil && h.Now.After(s.plan.quietUntil) {
-			id := view.ID{Subject: s.name, Resource: w.resource, Stage: view.StageNone, Witness: view.WitnessNone}
-			h.file(judge.Finding{ID: id, Ruling: w.ruling, Limit: w.limit})
+	r.observed.Add(more...)
+	for _, u := range s.plan.unresolved {
+		if r.observed[u.resource] == nil && r.Now.After(s.plan.quietUntil) {
+			r.observed.Add(unwitnessed(u.resource, u.limit, u.reference))
 		}
 	}
+}
+
+func (s *subject) judgeResource(r *round, resource view.Resource) view.ResourceState {
+	state := view.ResourceState{Resource: resource, Definition: s.definition(r, resource)}
+	state.Results = judge.Resource(r.Round, r.observed[resource], state.Definition)
+	var shadows []*shadow.Shadow
+	for _, o := range r.observed[resource] {
+		_, again := s.shared[o.ID]
+		s.shared[o.ID] = again
+		shadows = append(shadows, o.Shadow)
+	}
+	for _, t := range s.targets {
+		if t.Target.Scope.GroupResource() == resource {
+			shadows = append(shadows, t.Value.shadow.Shadow)
+		}
+	}
+	state.Shadow = sumShadows(shadows, r.Now)
+	for _, f := range r.findings {
+		if f.Resource == resource {
+			state.Findings = append(state.Findings, f)
+		}
+	}
+	return state
+}
+
+// sumShadows counts each shadow once, and passes over nil.
+func sumShadows(shadows []*shadow.Shadow, now time.Time) view.ShadowState {
+	var sum view.ShadowState
+	counted := map[*shadow.Shadow]bool{}
+	for _, s := range shadows {
+		if s == nil || counted[s] {
+			continue
+		}
+		counted[s] = true
+		state, _ := s.State(now)
+		if len(counted) == 1 {
+			sum = state
+			continue
+		}
+		sum.Up = sum.Up && state.Up
+		sum.Detail = cmp.Or(sum.Detail, state.Detail)
+		sum.Objects += state.Objects
+		sum.Relists += state.Relists
+		sum.Repairs += state.Repairs
+		if state.LastVerified.Before(sum.LastVerified) {
+			sum.LastVerified = state.LastVerified
+		}
+	}
+	return sum
 }
 
 func compareResources(a, b view.Resource) int {

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,7 +19,7 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/leader"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/scrape"
+	"github.com/stalewatch/stalewatch/probe/internal/witness"
 )
 
 // subject is the running parts for one controller. A reload restarts only those whose settings changed.
@@ -31,8 +32,8 @@ type subject struct {
 
 	// These change only under the probe's lock, and while the planner is stopped.
 	spec        spec.Subject
-	tap, hook   *intake
-	scraper     *scrape.Scraper
+	witnesses   []runningWitness
+	witnessErr  error // why some did not start
 	lease       *leader.Follower
 	definitions *crd.Subject
 	planner     *planner // it outlives reloads, so that one during an outage forgets nothing
@@ -44,7 +45,13 @@ type subject struct {
 
 	mu      sync.Mutex
 	plan    plan
-	targets []*target
+	targets []witness.Running[*targetShadow]
+}
+
+// targetShadow keeps a reference for a target of the plan, whether or not a witness needs one.
+type targetShadow struct {
+	shadow *shadow.Handle
+	gone   bool // it was not served in the last round
 }
 
 func newSubject(p *Probe, name string) *subject {
@@ -66,30 +73,46 @@ func (s *subject) configure(next spec.Subject) error {
 		s.definitions.Close()
 	}
 	s.definitions = definitions
-	if reflect.DeepEqual(next, s.spec) {
+	if reflect.DeepEqual(next, s.spec) && s.witnessErr == nil {
 		return nil
 	}
 
 	s.stopPlanner()
 	old := s.spec
 	s.spec = next
-	err = s.configureIntakes(old)
-	if !reflect.DeepEqual(old.Metrics, next.Metrics) {
-		s.configureScraper()
-	}
+	s.witnessErr = s.configureWitnesses(old)
 	if !reflect.DeepEqual(old.Lease, next.Lease) || old.Defaults.Limits != next.Defaults.Limits {
 		s.configureLease()
 	}
 	if !reflect.DeepEqual(old.Canary, next.Canary) {
 		s.configureCanary()
 	}
-	s.mu.Lock()
 	if old.Name == "" {
-		s.plan = s.firstPlan()
+		s.adopt(s.firstPlan())
+	} else {
+		s.adopt(s.plan)
 	}
-	s.mu.Unlock()
 	s.stopPlanner = pace.Go(s.planner.run)
-	return err
+	return s.witnessErr
+}
+
+// adopt hands a plan to the witnesses.
+func (s *subject) adopt(next plan) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.plan = next
+	shared := witness.Plan{Subject: s.spec, Targets: next.targets}
+	for _, u := range next.unresolved {
+		shared.Unresolved = append(shared.Unresolved, u.resource)
+	}
+	// The last witness needs whole objects. By asking first it spares a new shadow a second list.
+	for _, w := range slices.Backward(s.witnesses) {
+		w.SetPlan(shared)
+	}
+	acquire := func(t witness.Target) *targetShadow {
+		return &targetShadow{shadow: s.probe.pool.Acquire(t.Scope, t.Need)}
+	}
+	s.targets = witness.Retarget(s.targets, next.targets, acquire, func(t *targetShadow) { t.shadow.Release() })
 }
 
 func (s *subject) arrived(id view.ID, key, version string, at time.Time) {
@@ -98,20 +121,12 @@ func (s *subject) arrived(id view.ID, key, version string, at time.Time) {
 	}
 }
 
-func (s *subject) configureScraper() {
-	if s.scraper != nil {
-		s.scraper.Close()
-	}
-	if s.scraper = nil; s.spec.Metrics != nil {
-		s.scraper = scrape.Start(*s.spec.Metrics, s.log, s.replan)
-	}
-}
-
 func (s *subject) configureLease() {
 	if s.lease != nil {
 		s.lease.Close()
 	}
-	if s.lease = nil; s.spec.Lease == nil {
+	s.lease = nil
+	if s.spec.Lease == nil {
 		return
 	}
 	var identities []string
@@ -143,7 +158,7 @@ func (s *subject) need(limits spec.Limits) shadow.Need {
 
 // local reports whether the subject runs beside us.
 func (s *subject) local() bool {
-	if s.spec.Pod != nil || s.spec.Tap != nil || s.spec.Hook != nil {
+	if s.spec.Pod != nil || s.seesInformers() {
 		return true
 	}
 	if s.spec.Metrics == nil {
@@ -159,9 +174,9 @@ func (s *subject) close() {
 	s.spec = spec.Subject{}
 	s.configureCanary()
 	s.configureLease()
-	s.configureScraper()
-	s.tap.close()
-	s.hook.close()
+	for _, w := range s.witnesses {
+		w.Close()
+	}
 	if s.definitions != nil {
 		s.definitions.Close()
 	}

@@ -3,9 +3,11 @@ package pace
 
 import (
 	"context"
+	"math"
 	"math/rand/v2"
-	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // Between picks a duration at random, so that many sidecars do not act in step.
@@ -23,6 +25,12 @@ func Around(d time.Duration) time.Duration { return Between(d-d/10, d+d/10) }
 func Backoff(failures int, ceiling time.Duration) time.Duration {
 	d := min(time.Second/4<<min(failures, 16), ceiling)
 	return Between(d/2, d)
+}
+
+// NewBackoff gives the waits after failures in a row. They double from a quarter of a second up to
+// ceiling, and each is shortened at random by up to half.
+func NewBackoff(ceiling time.Duration) wait.Backoff {
+	return wait.Backoff{Duration: min(time.Second/4, ceiling) / 2, Factor: 2, Jitter: 1, Steps: math.MaxInt, Cap: ceiling / 2}
 }
 
 // Bell wakes a loop early. Rings that come while it is busy count as one.
@@ -54,9 +62,9 @@ func Sleep(ctx context.Context, d time.Duration, bell Bell) bool {
 // Go starts the loops, and returns a function that ends them and waits for them.
 func Go(loops ...func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
+	var running wait.Group
 	for _, loop := range loops {
-		running.Go(func() { loop(ctx) })
+		running.StartWithContext(ctx, loop)
 	}
 	return func() {
 		cancel()

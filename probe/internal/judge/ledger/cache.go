@@ -13,7 +13,7 @@ const maxFleeting = 4096
 // Cache is the ledger of a witness that sees single objects. It holds what the subject holds, and a
 // record for each object in which that differs from the reference.
 type Cache struct {
-	book
+	queues
 	ref  *Reference // nil until it has listed
 	held *Table     // nil until the subject has listed or resumed
 	// resumed is true if the subject's list went unseen. It is then presumed to have every change up
@@ -54,7 +54,7 @@ func (d *diff) oldest(held State) step {
 
 // NewCache makes the ledger of a cache that has not listed yet. lag receives every measured lag.
 func NewCache(lag func(view.Lag)) *Cache {
-	return &Cache{book: book{lag: lag}, diffs: map[string]*diff{}}
+	return &Cache{queues: queues{lag: lag}, diffs: map[string]*diff{}}
 }
 
 // Position is the latest version that the subject has been given.
@@ -73,7 +73,8 @@ func (c *Cache) Listed(ref *Reference, at time.Time) {
 	if c.ref != nil {
 		return // a relist arrives as changes
 	}
-	c.ref, c.emptySince = ref, at
+	c.ref = ref
+	c.emptySince = at
 	if c.held != nil {
 		c.compare(nil, at)
 	}
@@ -81,19 +82,30 @@ func (c *Cache) Listed(ref *Reference, at time.Time) {
 
 // Replace takes the subject's whole contents, and reports whether that moved it backwards.
 func (c *Cache) Replace(contents *Table, version string, at time.Time) (regressed bool) {
-	if regressed = Newer(c.position, version); regressed {
+	regressed = Newer(c.position, version)
+	if regressed {
 		c.regressedAt = at
 	}
 	before := c.held
-	c.held, c.resumed, c.position, c.lastNews, c.horizon = contents, false, version, at, horizon{}
+	c.held = contents
+	c.resumed = false
+	c.position = version
+	c.lastNews = at
+	c.horizon = horizon{}
 	c.compare(before, at)
 	return regressed
 }
 
 // Resume takes a watch that continues from version, with contents that we never saw.
 func (c *Cache) Resume(version string, at time.Time) {
-	c.held, c.resumed, c.position, c.lastNews, c.horizon = NewTable(), true, version, at, horizon{}
-	c.diffs, c.spare, c.fleeting = map[string]*diff{}, 0, 0
+	c.held = NewTable()
+	c.resumed = true
+	c.position = version
+	c.lastNews = at
+	c.horizon = horizon{}
+	c.diffs = map[string]*diff{}
+	c.spare = 0
+	c.fleeting = 0
 	c.compare(nil, at)
 }
 
@@ -104,7 +116,8 @@ func (c *Cache) compare(before *Table, at time.Time) {
 		return
 	}
 	if c.resumed {
-		c.held, c.floor = NewTable(), c.position
+		c.held = NewTable()
+		c.floor = c.position
 		for key, want := range c.ref.objects.All() {
 			if !Newer(want.Version, c.floor) {
 				c.held.Put(key, want, 0)
@@ -159,7 +172,8 @@ func (c *Cache) Put(key string, held State, version string, size int, at time.Ti
 // Progress takes a bookmark.
 func (c *Cache) Progress(version string, at time.Time) {
 	if next := advance(c.position, version); next != c.position {
-		c.position, c.lastNews = next, at
+		c.position = next
+		c.lastNews = at
 	}
 }
 
@@ -179,10 +193,12 @@ func (c *Cache) witnessed(key string, held State, version string, at time.Time) 
 	}
 	switch {
 	case held == want && (held.Exists() || !Ordered(version)):
-		d.pending, d.lead = c.settle(d.pending, len(d.pending), at), nil
+		d.pending = c.measure(d.pending, len(d.pending), at)
+		d.lead = nil
 	case held == want:
-		d.pending = c.settle(d.pending, reached, at)
-		if d.lead = nil; early {
+		d.pending = c.measure(d.pending, reached, at)
+		d.lead = nil
+		if early {
 			d.lead = &lead{since: at, version: version} // the reference has yet to see it come and go
 		}
 	case c.leads(held, want, version, reached):
@@ -192,12 +208,13 @@ func (c *Cache) witnessed(key string, held State, version string, at time.Time) 
 			reached-- // lacking an object is no way to have its updates
 		}
 		// The last step is the one that makes the difference, and stays whatever its version.
-		d.pending, d.lead = c.settle(d.pending, min(reached, max(len(d.pending)-1, 0)), at), nil
+		d.pending = c.measure(d.pending, min(reached, max(len(d.pending)-1, 0)), at)
+		d.lead = nil
 		if len(d.pending) == 0 {
 			d.pending = c.push(nil, unexplained(want.Version, at), maxQueue)
 		}
 	}
-	c.file(key, d, held == want)
+	c.prune(key, d, held == want)
 }
 
 // Changed implements Follower.
@@ -237,17 +254,18 @@ func (c *Cache) Changed(change Change) {
 		if d.lead != nil && !held.Exists() && change.From.UID == change.To.UID {
 			c.disprove(d, change.From.Version) // the object has outlived its supposed deletion
 		}
-		d.pending, d.lead = c.push(d.pending, stepOf(change), maxQueue), nil
+		d.pending = c.push(d.pending, stepOf(change), maxQueue)
+		d.lead = nil
 		if change.To.Exists() && change.From.UID != change.To.UID && len(d.pending) > 1 {
 			born := change.Stamp
 			d.born = &born
 		}
 	}
-	c.file(change.Key, d, equal)
+	c.prune(change.Key, d, equal)
 }
 
-// file drops a record that has nothing left to say.
-func (c *Cache) file(key string, d *diff, equal bool) {
+// prune drops a record that has nothing left to say.
+func (c *Cache) prune(key string, d *diff, equal bool) {
 	if d.fleeting {
 		c.fleeting--
 	}

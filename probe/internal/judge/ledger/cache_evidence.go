@@ -8,28 +8,26 @@ import (
 
 // Evidence sums up the cache. Its cost grows with the objects that differ, not with those that agree.
 func (c *Cache) Evidence(q Query) Evidence {
-	t := newTally(q)
+	t := newCollector(q)
 	if c.held != nil && !c.resumed {
 		t.Cost = &view.Cost{Objects: c.held.Len(), Bytes: c.held.Bytes()}
 	}
 	switch {
 	case c.ref == nil:
-		t.Partial = view.CauseStarting
+		t.Starting = true
 	case c.held == nil:
-		c.tallyUnsynced(t)
+		c.collectUnlisted(t)
 	default:
-		c.tallyDiffs(t)
-		if c.resumed {
-			t.Partial = view.CauseResumed
-		}
+		c.collectDiffs(t)
+		t.Resumed = c.resumed
 		// Where the contents are known, they show what a restore cost once storage has caught up.
 		t.beyondStorage(c.horizon.check(c.position, q, c.resumed))
 	}
 	return t.Evidence
 }
 
-func (c *Cache) tallyUnsynced(t *tally) {
-	t.Partial, t.Cause = view.CauseStarting, view.CauseNeverSynced
+func (c *Cache) collectUnlisted(t *collector) {
+	t.Unlisted = true
 	stamp := Stamp{Seen: c.emptySince, Slack: AgeUnknown}
 	for key, want := range c.ref.objects.All() {
 		t.add(key, want, State{}, stamp)
@@ -43,23 +41,25 @@ func (c *Cache) tallyUnsynced(t *tally) {
 	}
 }
 
-func (c *Cache) tallyDiffs(t *tally) {
+func (c *Cache) collectDiffs(t *collector) {
 	var oldestVersion string
 	for key, d := range c.diffs {
 		if d.fleeting {
 			if c.passed(d, t.AsOf) {
-				d.pending, d.lead = c.drop(d.pending, len(d.pending)), nil
-				c.file(key, d, true)
+				d.pending = c.drop(d.pending, len(d.pending))
+				d.lead = nil
+				c.prune(key, d, true)
 			}
 			continue
 		}
 		held := c.held.Get(key)
 		if d.lead != nil {
 			if t.Lead.IsZero() || d.lead.since.Before(t.Lead) {
-				t.Lead, t.Leader = d.lead.since, Suspect{Key: key, Held: held}
+				t.Lead = d.lead.since
+				t.Leader = Suspect{Key: key, Held: held}
 			}
 			if d.lead.owed != nil {
-				t.suspected(d.lead.owed.Stamp)
+				t.mayBePending(d.lead.owed.Stamp)
 			}
 			continue
 		}
@@ -68,19 +68,12 @@ func (c *Cache) tallyDiffs(t *tally) {
 		}
 		if held.Exists() {
 			t.deletions(d.pending)
-			t.pending(d.pending[min(len(d.pending)-1, 2)].Stamp) // a rush is noticed only at its third event
+			t.pending(d.pending[min(len(d.pending)-1, 2)].Stamp) // a burst is noticed only at its third event
 		}
 	}
-	switch {
-	case !t.Oldest.IsZero() && t.Oldest.Equal(c.regressedAt):
-		t.Cause = view.CauseVersionRegression
-	case Reached(c.position, oldestVersion):
-		t.Cause = view.CauseEventLost
-	case c.lastNews.Sub(t.Oldest) > t.AsOf.Sub(t.Oldest)/2:
-		t.Cause = view.CauseLagging
-	default:
-		t.Cause = view.CauseWatchSilent
-	}
+	t.Regressed = !t.Oldest.IsZero() && t.Oldest.Equal(c.regressedAt)
+	t.Overtaken = Reached(c.position, oldestVersion)
+	t.Receiving = c.lastNews.Sub(t.Oldest) > t.AsOf.Sub(t.Oldest)/2
 }
 
 // passed reports whether the side that had yet to see a fleeting object never will.

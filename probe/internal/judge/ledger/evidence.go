@@ -32,13 +32,21 @@ type Trust struct {
 	Recovered time.Time
 }
 
-// Evidence is what a witness has to say of one cache. It has this shape for every witness.
+// Evidence is how one cache differs from the reference. It has this shape for every ledger.
 type Evidence struct {
 	AsOf time.Time
-	// Blind, if set, says why the witness cannot see. Partial says why it can prove staleness but not
-	// freshness. Cause is the explanation to give if the verdict is stale.
-	Blind, Partial, Cause view.Cause
-	Detail                string
+
+	Unread         bool // the ledger has had no reading of the cache, or no reference
+	Opaque         bool // versions cannot be ordered, and this ledger needs them to be
+	Starting       bool // the reference has not listed
+	Unlisted       bool // the subject has not listed
+	NoVersion      bool // the subject's store reports no version
+	Resumed        bool // the subject's list went unseen
+	MayHaveSkipped bool // the subject has moved on from a version that a restore undid
+	// These describe the oldest pending change.
+	Regressed bool // it is pending because the subject went back in time, or is beyond storage
+	Overtaken bool // later changes have arrived
+	Receiving bool // other changes are still arriving
 
 	// Oldest is when the oldest pending change was seen, and Earliest the earliest that any pending
 	// change may have happened. OldestDeletion counts only deletions. Each is zero if there is none.
@@ -74,14 +82,14 @@ func (e *Evidence) Since(moment time.Time) time.Duration {
 	return max(e.AsOf.Sub(moment), 0)
 }
 
-// tally builds Evidence.
-type tally struct {
+// collector builds Evidence.
+type collector struct {
 	Evidence
 	query Query
 }
 
-func newTally(q Query) *tally {
-	t := &tally{query: q, Evidence: Evidence{AsOf: q.Now, Divergent: map[view.Reason]int{}}}
+func newCollector(q Query) *collector {
+	t := &collector{query: q, Evidence: Evidence{AsOf: q.Now, Divergent: map[view.Reason]int{}}}
 	for _, reason := range view.Reasons() {
 		t.Divergent[reason] = 0
 	}
@@ -91,16 +99,16 @@ func newTally(q Query) *tally {
 	return t
 }
 
-// suspected counts a change that may be pending. It limits freshness, and is not blamed.
-func (e *Evidence) suspected(s Stamp) {
-	if e.Earliest.IsZero() || s.earliestSuspected().Before(e.Earliest) {
-		e.Earliest = s.earliestSuspected()
+// mayBePending counts a change that may be pending. It limits freshness, and is not blamed.
+func (e *Evidence) mayBePending(s Stamp) {
+	if e.Earliest.IsZero() || s.earliestPossible().Before(e.Earliest) {
+		e.Earliest = s.earliestPossible()
 	}
 }
 
 // pending counts a pending change, and reports whether it is the oldest so far.
 func (e *Evidence) pending(s Stamp) (oldest bool) {
-	e.suspected(s)
+	e.mayBePending(s)
 	if e.Oldest.IsZero() || s.Seen.Before(e.Oldest) {
 		e.Oldest = s.Seen
 		return true
@@ -121,12 +129,12 @@ func (e *Evidence) deletions(q queue) {
 func (e *Evidence) beyondStorage(since time.Time) {
 	if !since.IsZero() {
 		e.Proven = e.pending(Stamp{Seen: since, Slack: AgeUnknown})
-		e.Cause = view.CauseVersionRegression
+		e.Regressed = true
 	}
 }
 
 // add counts an object that differs, and reports whether it is the oldest so far.
-func (t *tally) add(key string, want, held State, s Stamp) (oldest bool) {
+func (t *collector) add(key string, want, held State, s Stamp) (oldest bool) {
 	oldest = t.pending(s)
 	age := t.Since(s.Seen)
 	if age < t.query.Grace {
@@ -189,6 +197,7 @@ func (h *horizon) check(position string, q Query, sticky bool) time.Time {
 	} else if !beyond && !sticky {
 		h.since = time.Time{}
 	}
-	h.version, h.noted = position, time.Time{}
+	h.version = position
+	h.noted = time.Time{}
 	return h.since
 }

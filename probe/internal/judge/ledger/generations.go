@@ -19,12 +19,12 @@ func (p Progress) Behind() bool { return !p.Exempt && p.Observed < p.Generation 
 
 // Generations is the ledger of the reconciled stage. It keeps only objects that are behind or exempt.
 type Generations struct {
-	book
-	owed  map[string]*debt
+	queues
+	owed  map[string]*behind
 	round uint32
 }
 
-type debt struct {
+type behind struct {
 	Progress
 	pending queue
 	round   uint32
@@ -32,7 +32,7 @@ type debt struct {
 
 // NewGenerations makes an empty ledger. lag receives every measured lag.
 func NewGenerations(lag func(view.Lag)) *Generations {
-	return &Generations{book: book{lag: lag}, owed: map[string]*debt{}}
+	return &Generations{queues: queues{lag: lag}, owed: map[string]*behind{}}
 }
 
 // Put takes an object's progress.
@@ -46,11 +46,11 @@ func (g *Generations) Put(key string, p Progress, stamp Stamp) {
 		if !p.Behind() && !p.Exempt {
 			return
 		}
-		d = &debt{}
+		d = &behind{}
 		g.owed[key] = d
 	}
 	if reached := d.pending.through(generation(p.Observed)); stamp.Slack == 0 {
-		d.pending = g.settle(d.pending, reached, stamp.Seen)
+		d.pending = g.measure(d.pending, reached, stamp.Seen)
 	} else {
 		d.pending = g.drop(d.pending, reached)
 	}
@@ -63,7 +63,8 @@ func (g *Generations) Put(key string, p Progress, stamp Stamp) {
 		change := Change{Stamp: stamp, To: State{UID: 1}, Version: generation(p.Generation)}
 		d.pending = g.push(d.pending, stepOf(change), maxQueue)
 	}
-	d.Progress, d.round = p, g.round
+	d.Progress = p
+	d.round = g.round
 }
 
 // Delete forgets an object.
@@ -88,7 +89,7 @@ func (g *Generations) EndList() {
 
 // Evidence sums up the ledger.
 func (g *Generations) Evidence(q Query) Evidence {
-	t := newTally(q)
+	t := newCollector(q)
 	for key, d := range g.owed {
 		if d.Exempt {
 			t.Exempt++

@@ -25,7 +25,7 @@ func (c *Cache) leads(held, want State, version string, reached int) bool {
 	}
 }
 
-// takeLead settles what was pending, on the witness's word.
+// takeLead ends what was pending, on the witness's word.
 func (c *Cache) takeLead(d *diff, held State, version string, at time.Time) {
 	if d.lead == nil {
 		d.lead = &lead{since: at}
@@ -38,7 +38,8 @@ func (c *Cache) takeLead(d *diff, held State, version string, at time.Time) {
 		owed.count = 0 // its lag is measured now
 		d.lead.owed = &owed
 	}
-	d.pending, d.born = c.settle(d.pending, len(d.pending), at), nil
+	d.pending = c.measure(d.pending, len(d.pending), at)
+	d.born = nil
 }
 
 // disprove turns a lead into a lag behind the given version, with the age that it had before.
@@ -46,12 +47,13 @@ func (c *Cache) disprove(d *diff, version string) {
 	if d.lead.owed != nil {
 		d.pending = c.push(d.pending, *d.lead.owed, maxQueue)
 	}
-	d.pending, d.lead = c.push(d.pending, unexplained(version, d.lead.since), maxQueue), nil
+	d.pending = c.push(d.pending, unexplained(version, d.lead.since), maxQueue)
+	d.lead = nil
 }
 
-// Overrule turns into lags the leads that began before the given time, after a direct read has
+// RejectLeads turns into lags the leads that began before the given time, after a direct read has
 // sided with the reference.
-func (c *Cache) Overrule(before time.Time) {
+func (c *Cache) RejectLeads(before time.Time) {
 	for key, d := range c.diffs {
 		if d.lead != nil && !d.fleeting && d.lead.since.Before(before) {
 			c.disprove(d, c.ref.objects.Get(key).Version)

@@ -213,7 +213,7 @@ func TestCacheSurvivesFaults(t *testing.T) {
 					t.Fatalf("%s, seed %d, step %d: found %v of %v", style, seed, step, e.Keys, want)
 				}
 			}
-			w.cache.Overrule(w.now.Add(time.Second))
+			w.cache.RejectLeads(w.now.Add(time.Second))
 			if diff := cmp.Diff(w.differences(), w.evidence().Keys); diff != "" {
 				t.Fatalf("%s, seed %d, with no lead left:\n%s", style, seed, diff)
 			}
@@ -276,43 +276,5 @@ func TestWatermarkMatchesModel(t *testing.T) {
 				t.Fatalf("seed %d, step %d: oldest %v, want %v", seed, step, got, want)
 			}
 		}
-	}
-}
-
-// Whatever the evidence, fresh needs a verified reference and a seeing witness, and a new accusation
-// needs a confirmed difference older than the limit.
-func TestJudgeKeepsItsPromises(t *testing.T) {
-	r := rand.New(rand.NewPCG(1, 2))
-	ago := func() time.Time {
-		if r.IntN(4) == 0 {
-			return time.Time{}
-		}
-		return epoch().Add(-time.Duration(r.IntN(90)) * time.Second)
-	}
-	cause := func(c view.Cause) view.Cause { return []view.Cause{c, "", "", ""}[r.IntN(4)] }
-	seen := map[view.Verdict]bool{}
-	for range 50_000 {
-		c := Case{
-			Query: Query{Now: epoch(), Grace: 5 * time.Second, Reference: Trust{
-				Fault: cause(view.CauseReferenceBlind), Verified: ago(), Recovered: ago(), Limit: time.Minute,
-			}},
-			Evidence: Evidence{AsOf: ago(), Blind: cause(view.CauseWitnessDown), Partial: cause(view.CauseResumed), Oldest: ago()},
-			Limit:    time.Minute, Confirmed: ago(), WasStale: r.IntN(4) == 0, Standby: r.IntN(10) == 0,
-		}
-		c.Evidence.Earliest = c.Evidence.Oldest
-		e, verdict := c.Evidence, Judge(c).Verdict
-		seen[verdict] = true
-		seeing := c.Reference.Fault == "" && e.Blind == "" && c.Now.Sub(c.Reference.Verified) <= c.Limit && c.Now.Sub(e.AsOf) <= c.Limit
-		overdue := !e.Oldest.IsZero() && e.AsOf.Sub(e.Oldest) > c.Limit
-		switch {
-		case c.Standby != (verdict == view.Standby),
-			verdict == view.Fresh && (!seeing || overdue || e.Partial != ""),
-			verdict == view.Stale && (!overdue || !c.WasStale && (!seeing || c.Confirmed.Sub(e.Oldest) < c.Limit-ConfirmWindow)),
-			verdict != view.Stale && c.WasStale && overdue && !c.Standby:
-			t.Fatalf("%s for %+v", verdict, c)
-		}
-	}
-	if len(seen) != len(view.Verdicts()) {
-		t.Fatalf("only these verdicts came up: %v", seen)
 	}
 }

@@ -14,8 +14,8 @@ const (
 	maxSpare = 1 << 14
 )
 
-// step is a pending change, or a run of them that was merged. A merged step is as young as its last
-// change and has slack back to its first, so merging leads neither to blame nor to a false green.
+// step is a pending change, or a run of them that was merged. If changes from 10 s and 4 s ago are merged,
+// the subject is blamed for 4 s and is fresh only if 10 s is within the limit.
 type step struct {
 	Stamp
 	version  string
@@ -39,13 +39,13 @@ func unexplained(version string, at time.Time) step {
 // queue is pending steps, oldest first.
 type queue []step
 
-// book does the accounting that the queues of one ledger share.
-type book struct {
+// queues keeps what the queues of one ledger share: where lags go, and a budget of steps.
+type queues struct {
 	lag   func(view.Lag)
 	spare int
 }
 
-func (b *book) push(q queue, s step, limit int) queue {
+func (b *queues) push(q queue, s step, limit int) queue {
 	if len(q) == 0 {
 		// Room for two from the start, so that a stall does not grow with further changes.
 		return append(make(queue, 0, 2), s)
@@ -61,7 +61,8 @@ func (b *book) push(q queue, s step, limit int) queue {
 	closest, span := len(q)-1, s.Seen.Sub(q[len(q)-1].earliest())
 	for i := 1; i < len(q)-1; i++ {
 		if d := q[i+1].Seen.Sub(q[i].earliest()); d < span {
-			closest, span = i, d
+			closest = i
+			span = d
 		}
 	}
 	if closest == len(q)-1 {
@@ -76,14 +77,14 @@ func merge(first, second step) step {
 	if first.Slack > 0 && first.count == 0 || second.Slack > 0 && second.count == 0 {
 		first.count, second.count = 0, 0 // the span no longer says when they were seen
 	}
-	second.Doubt = min(max(second.Doubt, second.Seen.Sub(first.earliestSuspected())), AgeUnknown)
+	second.MaybeLateBy = min(max(second.MaybeLateBy, second.Seen.Sub(first.earliestPossible())), AgeUnknown)
 	second.Slack = min(max(second.Slack, second.Seen.Sub(first.earliest())), AgeUnknown)
 	second.count = min(first.count+second.count, 1<<20)
 	second.deletion = second.deletion || first.deletion
 	return second
 }
 
-// through counts the steps that reaching version settles.
+// through counts the steps that reaching version ends.
 func (q queue) through(version string) int {
 	for i, s := range slices.Backward(q) {
 		if Reached(version, s.version) {
@@ -93,8 +94,8 @@ func (q queue) through(version string) int {
 	return 0
 }
 
-// settle removes the first n steps, which reached the stage at the given time.
-func (b *book) settle(q queue, n int, at time.Time) queue {
+// measure removes the first n steps, which reached the stage at the given time.
+func (b *queues) measure(q queue, n int, at time.Time) queue {
 	for _, s := range q[:n] {
 		if s.count > 0 {
 			lag := max(at.Sub(s.Seen)+s.Slack/2, 0)
@@ -105,7 +106,7 @@ func (b *book) settle(q queue, n int, at time.Time) queue {
 }
 
 // drop removes the first n steps without measuring them.
-func (b *book) drop(q queue, n int) queue {
+func (b *queues) drop(q queue, n int) queue {
 	b.spare -= max(len(q)-2, 0) - max(len(q)-n-2, 0)
 	if n == len(q) {
 		return nil
@@ -117,7 +118,7 @@ func (b *book) drop(q queue, n int) queue {
 }
 
 // early records a change that the witness had before the reference did.
-func (b *book) early(c Change) {
+func (b *queues) early(c Change) {
 	if c.Slack == 0 {
 		b.lag(view.Lag{Count: 1, Deletion: !c.To.Exists()})
 	}

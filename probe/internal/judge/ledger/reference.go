@@ -15,11 +15,12 @@ type Stamp struct {
 	// Slack is how much earlier it may have happened: 0 for an event on a live watch, more for what a
 	// relist or a replay turns up. Freshness is counted from there.
 	Slack time.Duration
-	// Doubt is a Slack that is only suspected. It too limits freshness, but the lag is still measured.
-	Doubt time.Duration
+	// MaybeLateBy is how late the event may have reached us. It limits freshness as Slack does, but the
+	// lag is still measured.
+	MaybeLateBy time.Duration
 }
 
-func (s Stamp) earliestSuspected() time.Time { return s.Seen.Add(-max(s.Slack, s.Doubt)) }
+func (s Stamp) earliestPossible() time.Time { return s.Seen.Add(-max(s.Slack, s.MaybeLateBy)) }
 
 func (s Stamp) earliest() time.Time { return s.Seen.Add(-s.Slack) }
 
@@ -108,7 +109,8 @@ func (r *Reference) EndList(version string, stamp Stamp) {
 	for key := range r.objects.unwritten() {
 		r.set(key, State{}, deletedAt, stamp)
 	}
-	r.position, r.listed = version, true
+	r.position = version
+	r.listed = true
 	for _, f := range r.followers {
 		f.Listed(r, stamp.Seen)
 	}

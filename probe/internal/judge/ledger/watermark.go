@@ -13,7 +13,7 @@ const maxWatermarkQueue = 256
 // is set against the last change in scope, never against the versions of lists and bookmarks, which
 // run ahead of it.
 type Watermark struct {
-	book
+	queues
 	listed, opaque bool
 	newest         string // the last change in scope
 	pending        queue
@@ -26,7 +26,7 @@ type Watermark struct {
 }
 
 // NewWatermark makes a ledger that has had no reading yet. lag receives every measured lag.
-func NewWatermark(lag func(view.Lag)) *Watermark { return &Watermark{book: book{lag: lag}} }
+func NewWatermark(lag func(view.Lag)) *Watermark { return &Watermark{queues: queues{lag: lag}} }
 
 // Listed implements Follower.
 func (w *Watermark) Listed(ref *Reference, at time.Time) {
@@ -35,15 +35,17 @@ func (w *Watermark) Listed(ref *Reference, at time.Time) {
 		return
 	}
 	// This is the first list, or a restore has undone the changes that were pending.
-	w.listed, w.newest, w.pending = true, "", w.drop(w.pending, len(w.pending))
+	w.listed = true
+	w.newest = ""
+	w.pending = w.drop(w.pending, len(w.pending))
 	for _, state := range ref.objects.All() {
 		w.newest = advance(w.newest, state.Version)
 	}
-	w.owe(at)
+	w.addPending(at)
 }
 
-// owe makes the last change in scope pending, if the subject lacks it and nothing else is.
-func (w *Watermark) owe(at time.Time) {
+// addPending makes the last change in scope pending, if the subject lacks it and nothing else is.
+func (w *Watermark) addPending(at time.Time) {
 	if len(w.pending) == 0 && w.newest != "" && !Reached(w.level, w.newest) {
 		w.pending = w.push(nil, unexplained(w.newest, at), maxWatermarkQueue)
 	}
@@ -69,7 +71,8 @@ func (w *Watermark) Read(level string, at time.Time) {
 	case Newer(w.level, level) || level == "" && w.level != "":
 		w.Restarted()
 	case level != w.level && !w.horizon.since.IsZero():
-		w.horizon, w.skipped = horizon{}, true
+		w.horizon = horizon{}
+		w.skipped = true
 	}
 	if level != w.level {
 		w.moved = at
@@ -80,15 +83,19 @@ func (w *Watermark) Read(level string, at time.Time) {
 		if w.pending[0].Seen.After(from) {
 			from = w.pending[0].Seen
 		}
-		w.pending = w.settle(w.pending, 1, at.Add(-max(at.Sub(from), 0)/2))
+		w.pending = w.measure(w.pending, 1, at.Add(-max(at.Sub(from), 0)/2))
 	}
-	w.level, w.asOf = level, at
-	w.owe(at)
+	w.level = level
+	w.asOf = at
+	w.addPending(at)
 }
 
 // Restarted forgets what the subject owed: its cache is a new one.
 func (w *Watermark) Restarted() {
-	w.pending, w.horizon, w.skipped, w.level = w.drop(w.pending, len(w.pending)), horizon{}, false, ""
+	w.pending = w.drop(w.pending, len(w.pending))
+	w.horizon = horizon{}
+	w.skipped = false
+	w.level = ""
 }
 
 // Waiting returns when the oldest pending change was seen, if there is one.
@@ -102,27 +109,17 @@ func (w *Watermark) Waiting() (time.Time, bool) {
 // Evidence sums up the ledger, as of the last reading.
 func (w *Watermark) Evidence(q Query) Evidence {
 	// The changes are events that we received, so a direct read has nothing to add.
-	e := Evidence{AsOf: w.asOf, Cause: view.CauseWatchSilent}
+	e := Evidence{
+		AsOf: w.asOf, Opaque: w.opaque, Unread: !w.listed || w.asOf.IsZero(), NoVersion: w.level == "", MayHaveSkipped: w.skipped,
+	}
 	if len(w.pending) > 0 {
 		for _, s := range w.pending {
 			e.pending(s.Stamp)
 		}
 		e.deletions(w.pending)
-		if w.moved.Sub(e.Oldest) > e.Age()/2 {
-			e.Cause = view.CauseLagging
-		}
+		e.Receiving = w.moved.Sub(e.Oldest) > e.Age()/2
 	}
 	e.beyondStorage(w.horizon.check(w.level, q, true))
 	e.Proven = true
-	switch {
-	case w.opaque:
-		e.Blind = view.CauseOpaqueVersions
-	case !w.listed || w.asOf.IsZero():
-		e.Blind = view.CauseStarting
-	case w.level == "":
-		e.Partial, e.Cause = view.CauseNeverSynced, view.CauseNeverSynced
-	case w.skipped:
-		e.Partial = view.CauseVersionRegression
-	}
 	return e
 }

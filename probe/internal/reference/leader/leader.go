@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
@@ -39,15 +41,19 @@ type term struct {
 
 func (t *term) observe(r record, at time.Time) {
 	if t.unchanged.IsZero() || r != t.last {
-		t.renewed, t.unchanged = !t.unchanged.IsZero(), at
+		t.renewed = !t.unchanged.IsZero()
+		t.unchanged = at
 	}
-	t.last, t.read = r, at
+	t.last = r
+	t.read = at
 }
 
 // lose takes a failed reading. Nobody can renew during an outage, so the count starts again after
 // it. The holder is believed for a while, but must not keep a replica on standby for ever.
 func (t *term) lose(at time.Time, believe time.Duration) {
-	if t.unchanged, t.renewed = (time.Time{}), false; at.Sub(t.read) > believe {
+	t.unchanged = time.Time{}
+	t.renewed = false
+	if at.Sub(t.read) > believe {
 		t.last = record{}
 	}
 }
@@ -76,18 +82,19 @@ func Start(client *kube.Client, settings spec.Lease, identities []string, limit 
 	f := &Follower{lease: settings, identities: identities}
 	scope := kube.Scope{Group: "coordination.k8s.io", Version: "v1", Resource: "leases", Namespace: settings.Namespace}
 	f.stop = pace.Go(func(ctx context.Context) {
-		for pause := time.Duration(0); pace.Sleep(ctx, pause, nil); pause = pace.Around(min(limit/6, 10*time.Second)) {
+		wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
 			call, cancel := context.WithTimeout(ctx, 5*time.Second)
 			reply, err := kube.JSON[lease](call, client, kube.Request{Path: scope.Path() + "/" + settings.Name})
 			cancel()
 			f.mu.Lock()
-			if f.err = err; err == nil {
+			f.err = err
+			if err == nil {
 				f.term.observe(reply.Spec, time.Now())
 			} else {
 				f.term.lose(time.Now(), limit)
 			}
 			f.mu.Unlock()
-		}
+		}, min(limit/6, 10*time.Second)*9/10, 0.2, true)
 	})
 	return f
 }
@@ -101,7 +108,8 @@ func (f *Follower) State() (view.Leader, error) {
 	defer f.mu.Unlock()
 	t := &f.term
 	state := view.Leader{Lease: kube.Key(f.lease.Namespace, f.lease.Name), Holder: t.last.Holder}
-	state.Known, state.Live = t.renewed || t.expired(), t.renewed && !t.expired()
+	state.Known = t.renewed || t.expired()
+	state.Live = t.renewed && !t.expired()
 	state.Standby = state.Holder != "" && !t.expired() && len(f.identities) > 0 && !f.isOurs(state.Holder)
 	if f.err != nil {
 		return state, fmt.Errorf("read the Lease %s: %w", state.Lease, f.err)

@@ -25,8 +25,8 @@ type doubt struct {
 // watch cache, so only this finds what that cache has got wrong for everyone.
 func (s *Shadow) audit(ctx context.Context) {
 	interval := func() time.Duration {
-		s.Lock()
-		defer s.Unlock()
+		s.mu.Lock()
+		defer s.mu.Unlock()
 		return pace.Around(s.strictest(30*time.Second, func(n Need) time.Duration { return n.Audit }))
 	}
 	timer := time.NewTimer(interval())
@@ -50,9 +50,9 @@ func (s *Shadow) audit(ctx context.Context) {
 }
 
 func (s *Shadow) refill(batch []string) []string {
-	s.Lock()
-	defer s.Unlock()
-	if s.Trust().Fault != "" {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.trust().Fault != "" {
 		return nil
 	}
 	objects := s.ref.Objects()
@@ -76,12 +76,12 @@ func (s *Shadow) resolve(ctx context.Context, d doubt) {
 		if !pace.Sleep(ctx, pause, nil) {
 			return
 		}
-		s.Lock()
+		s.mu.Lock()
 		changed, verified := s.ref.Objects().Get(d.key) != d.had, s.verified.After(d.at)
 		if !changed {
 			s.doubted = d.at
 		}
-		s.Unlock()
+		s.mu.Unlock()
 		if changed {
 			return
 		}
@@ -93,8 +93,8 @@ func (s *Shadow) resolve(ctx context.Context, d doubt) {
 		}
 	}
 	again, err := s.fetch(ctx, d.key, d.had, false)
-	s.Lock()
-	defer s.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if err != nil || again.State != d.found || s.ref.Objects().Get(d.key) != d.had || s.listing {
 		return
 	}

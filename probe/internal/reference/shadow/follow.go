@@ -38,10 +38,10 @@ func (s *Shadow) follow(ctx context.Context) {
 
 // attempt lists if need be, and watches until the stream ends.
 func (f *follower) attempt(ctx context.Context, cancel context.CancelFunc) error {
-	f.Lock()
+	f.mu.Lock()
 	f.interrupt, f.listing, f.needList = cancel, f.needList, false
 	listing := f.listing
-	f.Unlock()
+	f.mu.Unlock()
 
 	var watch *stream
 	var err error
@@ -51,17 +51,17 @@ func (f *follower) attempt(ctx context.Context, cancel context.CancelFunc) error
 		}
 	}
 	if watch == nil {
-		f.Lock()
+		f.mu.Lock()
 		from := f.ref.Position()
-		f.Unlock()
+		f.mu.Unlock()
 		if watch, err = f.open(ctx, from, watchTimeout(), f.whole); err != nil {
 			return err
 		}
 	}
 	defer watch.Close()
-	f.Lock()
+	f.mu.Lock()
 	f.setFailure(&f.streamErr, nil)
-	f.Unlock()
+	f.mu.Unlock()
 	return f.watch(watch)
 }
 
@@ -79,9 +79,9 @@ func (f *follower) watch(watch *stream) error {
 		}
 		// A broken stream is no failure yet: reopening it will tell.
 		if !errors.Is(err, io.EOF) {
-			f.Lock()
+			f.mu.Lock()
 			f.catchingUp = true
-			f.Unlock()
+			f.mu.Unlock()
 		}
 		return nil
 	}
@@ -90,8 +90,8 @@ func (f *follower) watch(watch *stream) error {
 func (f *follower) apply(event *wire.Event) {
 	stamp := ledger.Stamp{Seen: time.Now()}
 	o := &event.Object
-	f.Lock()
-	defer f.Unlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	if event.Type == wire.Bookmark {
 		f.ref.Advance(o.Version)
 		return
@@ -99,7 +99,7 @@ func (f *follower) apply(event *wire.Event) {
 	if f.mayBeBacklog(o.Version, stamp.Seen) {
 		stamp = f.lateStamp()
 	}
-	stamp.Doubt = min(f.rush.note(stamp.Seen), stamp.Seen.Sub(f.verified))
+	stamp.MaybeLateBy = min(f.rush.note(stamp.Seen), stamp.Seen.Sub(f.verified))
 	key, state, raw := kube.Key(o.Namespace, o.Name), stateOf(o), o.Raw
 	if event.Type == wire.Deleted {
 		state, raw = ledger.State{}, nil
@@ -117,8 +117,8 @@ func (s *Shadow) inspect(key string, raw []byte, stamp ledger.Stamp) {
 
 // conclude records how an attempt ended, and returns the pause before the next.
 func (f *follower) conclude(err error, lasted time.Duration) time.Duration {
-	f.Lock()
-	defer f.Unlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	f.needList, f.listing = f.needList || f.listing, false
 	limit, code := f.limit(), kube.Code(err)
 	if lasted > 5*time.Second && f.streamErr == nil {

@@ -46,8 +46,8 @@ type pass struct {
 
 // begin returns a context that also ends when the server has been silent for too long.
 func (f *follower) begin(ctx context.Context) (*pass, context.Context) {
-	f.Lock()
-	defer f.Unlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	f.inspecting = nil
 	for _, h := range f.handles {
 		if h.need.Inspector != nil {
@@ -69,8 +69,8 @@ func (f *follower) begin(ctx context.Context) (*pass, context.Context) {
 func (p *pass) item(o *wire.Object) {
 	p.silence.Reset(p.patience)
 	key, state, raw := kube.Key(o.Namespace, o.Name), stateOf(o), o.Raw
-	p.Lock()
-	defer p.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if known, ok := p.pins[key]; ok && known.wrong == state {
 		p.pinned[key], state, raw = known, known.right, nil
 	}
@@ -83,8 +83,8 @@ func (p *pass) end(version string) error {
 	if version == "" {
 		return errNoVersion
 	}
-	p.Lock()
-	defer p.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if p.ref.HasListed() {
 		p.relists++
 	}

@@ -42,7 +42,7 @@ type Need struct {
 	Limit time.Duration
 	// Audit is the time between two sampled GETs.
 	Audit time.Duration
-	// Follower and Inspector may be nil. They are called with the shadow locked.
+	// Follower and Inspector may be nil. They are called as if by Shadow.Do.
 	Follower  ledger.Follower
 	Inspector Inspector
 }
@@ -72,8 +72,8 @@ func (p *Pool) Acquire(scope kube.Scope, need Need) *Handle {
 		p.shadows[scope] = s
 	}
 	h := &Handle{Shadow: s, need: need}
-	s.Lock()
-	defer s.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.handles = append(s.handles, h)
 	if need.Follower != nil {
 		s.ref.Follow(need.Follower, time.Now())
@@ -89,8 +89,10 @@ func (p *Pool) Acquire(scope kube.Scope, need Need) *Handle {
 	return h
 }
 
-// SetLimit changes the user's staleness limit. The shadow must be locked.
+// SetLimit changes the user's staleness limit.
 func (h *Handle) SetLimit(limit time.Duration) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	if limit != h.need.Limit {
 		h.need.Limit = limit
 		h.verifyNow.Ring()
@@ -102,8 +104,8 @@ func (h *Handle) Release() {
 	p, s := h.pool, h.Shadow
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s.Lock()
-	defer s.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if !slices.Contains(s.handles, h) {
 		return
 	}

@@ -28,11 +28,11 @@ type Reading struct {
 }
 
 // Read gets one object from storage, past the watch cache. If the reference proves wrong, it is
-// corrected a little later. The shadow must not be locked.
+// corrected a little later.
 func (s *Shadow) Read(ctx context.Context, key string, whole bool) (Reading, error) {
 	had := func() ledger.State {
-		s.Lock()
-		defer s.Unlock()
+		s.mu.Lock()
+		defer s.mu.Unlock()
 		return s.ref.Objects().Get(key)
 	}
 	before := had()

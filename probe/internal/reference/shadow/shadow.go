@@ -14,9 +14,8 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
 )
 
-// Shadow is the reference of one scope. Its lock also guards the ledgers that follow it.
+// Shadow is the reference of one scope.
 type Shadow struct {
-	sync.Mutex
 	pool      *Pool
 	scope     kube.Scope
 	log       *slog.Logger
@@ -26,6 +25,8 @@ type Shadow struct {
 	// getForbidden is when we last learnt that we may list but not get.
 	getForbidden atomic.Pointer[time.Time]
 
+	// mu guards the rest, and the ledgers that follow the reference.
+	mu         sync.Mutex
 	handles    []*Handle
 	inspecting []*Handle // those whose inspector has seen the start of the current list
 	ref        *ledger.Reference
@@ -63,8 +64,27 @@ func newShadow(p *Pool, scope kube.Scope) *Shadow {
 // Scope is what the shadow covers.
 func (s *Shadow) Scope() kube.Scope { return s.scope }
 
-// Trust says how far the reference can be relied on. The shadow must be locked.
+// Do runs use while the reference stands still. A ledger that follows the reference may be used only
+// in this way. use must be quick, and must not call the shadow.
+func (s *Shadow) Do(use func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	use()
+}
+
+// DoWithTrust is Do, for a caller that must know how far the reference can be relied on.
+func (s *Shadow) DoWithTrust(use func(ledger.Trust)) {
+	s.Do(func() { use(s.trust()) })
+}
+
+// Trust says how far the reference can be relied on.
 func (s *Shadow) Trust() ledger.Trust {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.trust()
+}
+
+func (s *Shadow) trust() ledger.Trust {
 	trust := ledger.Trust{Verified: s.verified, Head: s.head, Limit: s.limit(), Recovered: s.recovered}
 	err := s.failure()
 	switch code := kube.Code(err); {
@@ -86,9 +106,9 @@ func (s *Shadow) Trust() ledger.Trust {
 
 // State describes the shadow, and says whether the resource is served at all.
 func (s *Shadow) State(now time.Time) (state view.ShadowState, served bool) {
-	s.Lock()
-	defer s.Unlock()
-	trust := s.Trust()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	trust := s.trust()
 	state = view.ShadowState{
 		Up: trust.Fault == "" && now.Sub(s.verified) <= trust.Limit, LastVerified: s.verified,
 		Detail: trust.Detail, Relists: s.relists, Repairs: s.repairs,

@@ -44,13 +44,13 @@ func (s *Shadow) keepVerified(ctx context.Context) {
 	relistAfter := pace.Between(30*time.Minute, 90*time.Minute)
 	failures := 0
 	for pause := time.Second; pace.Sleep(ctx, pause, s.verifyNow); {
-		s.Lock()
+		s.mu.Lock()
 		limit, verified, listedAt := s.limit(), s.verified, s.listedAt
 		if !s.needList && !s.listing && time.Since(listedAt) > relistAfter {
 			s.relist()
 		}
 		busy, urgent := s.needList || s.listing, s.doubted.After(verified) || s.catchingUp
-		s.Unlock()
+		s.mu.Unlock()
 		interval := verifyInterval(limit)
 		if busy {
 			pause = time.Second
@@ -67,13 +67,13 @@ func (s *Shadow) keepVerified(ctx context.Context) {
 		}
 		failures++
 		pause = pace.Backoff(failures, interval)
-		s.Lock()
+		s.mu.Lock()
 		if code := kube.Code(err); code == http.StatusGone || code == http.StatusNotFound {
 			s.relist()
 		} else if failures > 1 && s.listedAt.Equal(listedAt) {
 			s.setFailure(&s.verifyErr, fmt.Errorf("verify: %w", err))
 		}
-		s.Unlock()
+		s.mu.Unlock()
 	}
 }
 
@@ -82,12 +82,12 @@ func (v *verifier) verify(ctx context.Context, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	began := time.Now()
-	v.Lock()
+	v.mu.Lock()
 	before, listedAt := v.ref.Position(), v.listedAt
 	if v.check.began.IsZero() {
 		v.check.began = began
 	}
-	v.Unlock()
+	v.mu.Unlock()
 
 	// The version is the same without the label selector, and finding it takes no scan.
 	query := kube.Scope{FieldSelector: v.scope.FieldSelector}.Query()
@@ -99,19 +99,19 @@ func (v *verifier) verify(ctx context.Context, timeout time.Duration) error {
 	if ledger.Newer(before, meta.Version) {
 		return &kube.StatusError{Code: http.StatusGone}
 	}
-	v.Lock()
+	v.mu.Lock()
 	from, bookmark := v.ref.Position(), ""
 	if v.check.began.Equal(began) {
 		v.check.head, v.check.answered = meta.Version, time.Now()
 	}
-	v.Unlock()
+	v.mu.Unlock()
 	if !ledger.Reached(from, meta.Version) {
 		if bookmark, err = v.replay(ctx, from, meta.Version); err != nil {
 			return err
 		}
 	}
-	v.Lock()
-	defer v.Unlock()
+	v.mu.Lock()
+	defer v.mu.Unlock()
 	if v.listedAt.Equal(listedAt) && !v.needList && !v.listing {
 		if ledger.Ordered(bookmark) {
 			v.ref.Advance(bookmark) // or a quiet scope would fall out of the server's window
@@ -170,8 +170,8 @@ func (v *verifier) awaitMain(ctx context.Context, from, version string) error {
 			break
 		}
 	}
-	v.Lock()
-	defer v.Unlock()
+	v.mu.Lock()
+	defer v.mu.Unlock()
 	if !v.listing {
 		v.log.Warn("Our watch has missed changes; reopening it")
 		v.catchingUp = true
@@ -181,7 +181,7 @@ func (v *verifier) awaitMain(ctx context.Context, from, version string) error {
 }
 
 func (s *Shadow) position() string {
-	s.Lock()
-	defer s.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	return s.ref.Position()
 }

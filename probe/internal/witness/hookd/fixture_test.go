@@ -81,10 +81,10 @@ func (c recorded) Delete(key, version string, at time.Time) {
 
 func (c recorded) SetCondition(condition mirror.Condition) {
 	state := "sees"
-	if condition.Blind {
+	if condition.Blind() {
 		state = "blind"
 	}
-	c.note("%d %s %s", c.id, state, condition.Cause)
+	c.note("%d %s %s", c.id, state, condition.Cause())
 }
 
 func (c recorded) Close() { c.note("%d close", c.id) }

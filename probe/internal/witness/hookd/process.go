@@ -47,9 +47,11 @@ func newProcess(id string, start time.Time, to sink) *process {
 // begin starts a session, or with 0 ends one. The caches stay, so that a reconnection does not
 // restart the clock of a difference.
 func (p *process) begin(session int) {
-	p.session, p.reported = session, false
+	p.session = session
+	p.reported = false
 	for _, v := range p.views {
-		v.opened, v.snapshot = false, nil
+		v.opened = false
+		v.snapshot = nil
 	}
 }
 
@@ -73,7 +75,9 @@ func (p *process) tick(m *message, now time.Time) error {
 	if !p.asOf.IsZero() && now.Sub(p.asOf) > silenceLimit {
 		p.wakeEnd = now.Add(wakeTime)
 	}
-	p.reported, p.asOf, p.unscoped = true, p.local(m.At, now), m.Unscoped
+	p.reported = true
+	p.asOf = p.local(m.At, now)
+	p.unscoped = m.Unscoped
 	if now.Before(p.readmitAt) {
 		return nil
 	}

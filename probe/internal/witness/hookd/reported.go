@@ -7,6 +7,7 @@ import (
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
 )
@@ -30,7 +31,8 @@ type reported struct {
 }
 
 func (v *reported) open() {
-	v.opened, v.state = true, state{}
+	v.opened = true
+	v.state = state{}
 	if v.cache == nil && !v.unscoped && (v.stage == view.StageCached || v.stage == view.StageHandled) {
 		v.admit()
 	}
@@ -40,7 +42,8 @@ func (v *reported) admit() bool {
 	var err error
 	v.cache, err = v.sink.open(v.scope, v.stage)
 	// The one error is the scope cap, which the set reports itself.
-	v.capped, v.synced = err != nil, false
+	v.capped = err != nil
+	v.synced = false
 	v.review(firstReport)
 	return !v.capped
 }
@@ -48,7 +51,9 @@ func (v *reported) admit() bool {
 func (v *reported) close() {
 	if v.cache != nil {
 		v.cache.Close()
-		v.cache, v.snapshot, v.condition = nil, nil, nil
+		v.cache = nil
+		v.snapshot = nil
+		v.condition = nil
 	}
 }
 
@@ -63,7 +68,8 @@ func (v *reported) apply(m *message, local func(micros) time.Time) error {
 			v.close()
 		}
 	case "snapshot":
-		v.snapshot, v.stripped = ledger.NewTable(), false
+		v.snapshot = ledger.NewTable()
+		v.stripped = false
 	case "objects":
 		return v.objects(m.Objects, local)
 	case "synced":
@@ -71,7 +77,8 @@ func (v *reported) apply(m *message, local func(micros) time.Time) error {
 			return fmt.Errorf("%w: synced with no snapshot", errProtocol)
 		}
 		v.cache.Replace(v.snapshot, m.Version, local(m.At))
-		v.snapshot, v.synced = nil, true
+		v.snapshot = nil
+		v.synced = true
 	case "relists":
 		for range min(m.Count, maxCount) {
 			v.sink.Relist(v.scope)
@@ -113,35 +120,40 @@ func (v *reported) review(silence string) {
 	if v.cache == nil {
 		return
 	}
-	if c := v.explain(silence); v.condition == nil || c != *v.condition {
+	c := mirror.Condition{Facts: v.facts(silence)}
+	if v.condition == nil || c != *v.condition {
 		v.condition = &c
 		v.cache.SetCondition(c)
 	}
 }
 
-// explain gives the reason why the view cannot be judged, or else the likeliest cause should it be stale.
-func (v *reported) explain(silence string) mirror.Condition {
-	c := mirror.Condition{Stopped: v.state.Stopped}
-	failing := v.state.Failing
+func (v *reported) facts(silence string) judge.Facts {
+	f := judge.Facts{Stopped: v.state.Stopped, Blocked: v.state.Blocked}
 	switch {
 	case silence != "":
-		c.Blind, c.Cause, c.Detail = true, view.CauseWitnessDown, silence
-	case v.state.Untracked == "handlers":
-		c.Blind, c.Cause, c.Detail = true, view.CauseUnreadable, "an informer has more handlers than the hook follows"
-	case v.state.Untracked != "":
-		c.Blind, c.Cause, c.Detail = true, view.CauseUnreadable, "an informer's requests are sharded, or are for several scopes"
-	case v.stripped:
-		c.Blind, c.Cause, c.Detail = true, view.CauseUnreadable, "cached objects lack their UID or resource version; a transform must keep both"
-	case v.state.Stopped:
-		c.Cause = view.CauseInformerStopped
-	case v.state.Blocked:
-		c.Cause = view.CauseHandlerBlocked
-	case failing != nil && *failing == http.StatusForbidden:
-		c.Cause = view.CauseForbidden
-	case failing != nil && !v.synced:
-		c.Cause = view.CauseNeverSynced
-	case failing != nil:
-		c.Cause = view.CauseWatchFailing
+		f.WitnessDown = true
+		f.Detail = silence
+	case v.unreadable() != "":
+		f.Unreadable = true
+		f.Detail = v.unreadable()
+	case v.state.Failing != nil && !f.Stopped && !f.Blocked:
+		f.Failing = true
+		f.Denied = *v.state.Failing == http.StatusForbidden
+		f.Unsynced = !v.synced
 	}
-	return c
+	return f
+}
+
+// unreadable says why the reported objects cannot be set against a reference, if they cannot.
+func (v *reported) unreadable() string {
+	switch {
+	case v.state.Untracked == "handlers":
+		return "an informer has more handlers than the hook follows"
+	case v.state.Untracked != "":
+		return "an informer's requests are sharded, or are for several scopes"
+	case v.stripped:
+		return "cached objects lack their UID or resource version; a transform must keep both"
+	default:
+		return ""
+	}
 }

@@ -17,7 +17,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/stalewatch/stalewatch/internal/spec"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
 )
 
 const (
@@ -34,11 +33,6 @@ type Server struct {
 	subject *subject
 	stop    context.CancelFunc
 	running sync.WaitGroup
-}
-
-// Start returns once the socket listens.
-func Start(cfg spec.Hook, set *mirror.Set, log *slog.Logger) (*Server, error) {
-	return start(cfg, mirrorSink{set}, log)
 }
 
 func start(cfg spec.Hook, to sink, log *slog.Logger) (*Server, error) {

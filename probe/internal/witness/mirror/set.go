@@ -4,7 +4,6 @@ package mirror
 
 import (
 	"errors"
-	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -16,6 +15,7 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
+	"github.com/stalewatch/stalewatch/probe/internal/witness"
 )
 
 // ErrScopeCap is Open's error once the subject has as many scopes as it may.
@@ -30,69 +30,61 @@ const (
 	counterLife = 10 * time.Minute
 )
 
-// Options are a set's fixed surroundings.
-type Options struct {
-	Subject  string
-	Witness  view.Witness
-	Pool     *shadow.Pool
-	Observer view.Observer
-	Logger   *slog.Logger
-	// Arrived is told of every object that reaches a stage, so that the canary can be timed.
-	Arrived func(id view.ID, key, version string, at time.Time)
-}
-
-// Rules are the settings that can change while a set lives.
-type Rules struct {
-	Defaults spec.Limits
-	// Limits has the resources with limits of their own; Named, those that are judged always.
-	Limits         map[view.Resource]spec.Limits
-	Named          map[view.Resource]bool
-	MaxScopes      int
-	Audit          time.Duration
-	StopsInformers bool
-}
-
 // Set is all the caches that one witness sees in one subject. It is safe for concurrent use.
 type Set struct {
-	options Options
+	env        witness.Env
+	firstStage view.Stage
 
-	mu       sync.Mutex
-	rules    Rules
-	state    view.WitnessState
-	started  time.Time
-	caches   map[*Cache]struct{}
-	dropped  map[kube.Scope]view.Stage
-	counters map[view.Resource]*counters
+	mu   sync.Mutex
+	plan witness.Plan
+	// named has the resources that are judged always, and ownLimits those with limits of their own.
+	named     map[view.Resource]bool
+	ownLimits map[view.Resource]spec.Limits
+	state     view.WitnessState
+	started   time.Time
+	caches    map[*Cache]struct{}
+	dropped   map[kube.Scope]view.Stage
+	counters  map[view.Resource]*counters
 }
 
 type counters struct {
-	view.Traffic
-	touched time.Time
+	findings []view.Finding
+	touched  time.Time
 }
 
-// NewSet makes a set whose witness is down until told otherwise.
-func NewSet(options Options, rules Rules) *Set {
-	if options.Arrived == nil {
-		options.Arrived = func(view.ID, string, string, time.Time) {}
-	}
+// NewSet makes a set whose witness is down until told otherwise. firstStage is the earliest stage that
+// the witness reports.
+func NewSet(env witness.Env, subject spec.Subject, name view.Witness, firstStage view.Stage) *Set {
 	return &Set{
-		options: options, rules: rules, state: view.WitnessState{Witness: options.Witness},
+		env: env, firstStage: firstStage, plan: witness.Plan{Subject: subject}, state: view.WitnessState{Witness: name},
 		caches: map[*Cache]struct{}{}, dropped: map[kube.Scope]view.Stage{}, counters: map[view.Resource]*counters{},
 	}
 }
 
-// SetRules changes the rules. The set keeps their maps.
-func (s *Set) SetRules(rules Rules) {
+// SetPlan implements witness.Witness.
+func (s *Set) SetPlan(plan witness.Plan) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.rules = rules
+	s.plan = plan
+	s.named = map[view.Resource]bool{}
+	s.ownLimits = map[view.Resource]spec.Limits{}
+	for _, resource := range plan.Unresolved {
+		s.named[resource] = true
+	}
+	for _, t := range plan.Targets {
+		s.ownLimits[t.Scope.GroupResource()] = t.Resource.Limits
+		if t.Origin == witness.Named {
+			s.named[t.Scope.GroupResource()] = true
+		}
+	}
 }
 
 // SetUp says whether the witness works.
 func (s *Set) SetUp(up bool, detail string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.state.Up, s.state.Detail = up, detail
+	s.state.Up = up
+	s.state.Detail = detail
 }
 
 // SetStarted says when the subject's process started.
@@ -109,14 +101,14 @@ func (s *Set) SetStarted(at time.Time) {
 func (s *Set) Named(scope kube.Scope) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.rules.Named[scope.GroupResource()]
+	return s.named[scope.GroupResource()]
 }
 
 // StopsInformers reports whether the subject stops informers on purpose.
 func (s *Set) StopsInformers() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.rules.StopsInformers
+	return s.plan.Subject.StopsInformers
 }
 
 // Limits returns the limits that apply to a scope.
@@ -127,31 +119,33 @@ func (s *Set) Limits(scope kube.Scope) spec.Limits {
 }
 
 func (s *Set) limits(scope kube.Scope) spec.Limits {
-	if limits, ok := s.rules.Limits[scope.GroupResource()]; ok {
+	if limits, ok := s.ownLimits[scope.GroupResource()]; ok {
 		return limits
 	}
-	return s.rules.Defaults
+	return s.plan.Subject.Defaults.Limits
 }
 
 // WatchError counts a failed list or watch.
 func (s *Set) WatchError(scope kube.Scope, reason view.WatchError) {
-	s.count(scope, func(t *view.Traffic) { t.WatchErrors[reason]++ })
+	s.count(scope, view.FindingWatchErrors, string(reason))
 }
 
 // Relist counts a full list after the first.
-func (s *Set) Relist(scope kube.Scope) { s.count(scope, func(t *view.Traffic) { t.Relists++ }) }
+func (s *Set) Relist(scope kube.Scope) { s.count(scope, view.FindingRelists) }
 
 // Heal counts and records a relist that we forced.
 func (s *Set) Heal(scope kube.Scope) {
-	s.count(scope, func(t *view.Traffic) { t.Heals++ })
-	s.options.Observer.Event(view.Event{Kind: view.Healed, Time: time.Now(), ID: s.id(scope, view.StageDelivered)})
+	s.count(scope, view.FindingHeals)
+	s.env.Observer.Event(view.Event{Kind: view.Healed, Time: time.Now(), ID: s.id(scope, s.firstStage)})
 }
 
-func (s *Set) count(scope kube.Scope, add func(*view.Traffic)) {
+func (s *Set) count(scope kube.Scope, kind view.FindingKind, labels ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if c := s.countersOf(scope.GroupResource(), time.Now()); c != nil {
-		add(&c.Traffic)
+		f := &c.findings[slices.IndexFunc(c.findings, func(f view.Finding) bool { return f.Kind == kind })]
+		f.Add(1, labels...)
+		f.Last = c.touched
 	}
 }
 
@@ -161,7 +155,10 @@ func (s *Set) countersOf(resource view.Resource, now time.Time) *counters {
 		if len(s.counters) >= maxRemembered {
 			return nil
 		}
-		c = &counters{Traffic: view.Traffic{WatchErrors: map[view.WatchError]uint64{}}}
+		c = &counters{}
+		for _, kind := range []view.FindingKind{view.FindingWatchErrors, view.FindingRelists, view.FindingRegressions, view.FindingHeals} {
+			c.findings = append(c.findings, view.Finding{Kind: kind, Resource: resource})
+		}
 		s.counters[resource] = c
 	}
 	c.touched = now
@@ -169,7 +166,7 @@ func (s *Set) countersOf(resource view.Resource, now time.Time) *counters {
 }
 
 func (s *Set) id(scope kube.Scope, stage view.Stage) view.ID {
-	return view.ID{Subject: s.options.Subject, Resource: scope.GroupResource(), Stage: stage, Witness: s.options.Witness}
+	return view.ID{Subject: s.env.Subject, Resource: scope.GroupResource(), Stage: stage, Witness: s.state.Witness}
 }
 
 // Open adds a cache. Until it is given Replace or Resume, it lacks every object and is never fresh.
@@ -179,8 +176,8 @@ func (s *Set) Open(scope kube.Scope, stage view.Stage) (*Cache, error) {
 	defer s.mu.Unlock()
 	if !s.admits(scope) {
 		if len(s.dropped) == 0 {
-			s.options.Logger.Warn("The subject has more scopes than the cap; raise --max-scopes to judge them all",
-				"cap", s.rules.MaxScopes, "resource", scope.GroupResource().String())
+			s.env.Logger.Warn("The subject has more scopes than the cap; raise --max-scopes to judge them all",
+				"cap", s.plan.Subject.MaxScopes, "resource", scope.GroupResource().String())
 		}
 		if _, known := s.dropped[scope]; !known && len(s.dropped) < maxRemembered {
 			s.dropped[scope] = stage
@@ -189,12 +186,12 @@ func (s *Set) Open(scope kube.Scope, stage view.Stage) (*Cache, error) {
 	}
 	delete(s.dropped, scope)
 	id := s.id(scope, stage)
-	c := &Cache{set: s, ledger: ledger.NewCache(func(lag view.Lag) { s.options.Observer.Lag(id, lag) })}
-	c.shadow = s.options.Pool.Acquire(scope, shadow.Need{
-		Limit: s.limits(scope).MaxStaleness, Audit: s.rules.Audit, Follower: c.ledger,
+	c := &Cache{set: s, ledger: ledger.NewCache(func(lag view.Lag) { s.env.Observer.Lag(id, lag) })}
+	c.shadow = s.env.Pool.Acquire(scope, shadow.Need{
+		Limit: s.limits(scope).MaxStaleness, Audit: s.plan.Subject.AuditInterval, Follower: c.ledger,
 	})
-	c.trial = judge.Trial{
-		ID: id, Shadow: c.shadow, Overrule: c.ledger.Overrule,
+	c.checker = &judge.Checker{
+		ID: id, Shadow: c.shadow, RejectLeads: c.ledger.RejectLeads,
 		Lacks: func(suspect ledger.Suspect, truth shadow.Reading) bool { return truth.State != suspect.Held },
 	}
 	s.caches[c] = struct{}{}
@@ -210,7 +207,7 @@ func (s *Set) admits(scope kube.Scope) bool {
 		return open[scope] < maxCachesPerScope
 	}
 	// A named resource is judged always, though not in scopes without number.
-	return len(open) < s.rules.MaxScopes || s.rules.Named[scope.GroupResource()] && len(open) < 2*s.rules.MaxScopes
+	return len(open) < s.plan.Subject.MaxScopes || s.named[scope.GroupResource()] && len(open) < 2*s.plan.Subject.MaxScopes
 }
 
 func (s *Set) all() []*Cache {

@@ -65,8 +65,10 @@ func parse(r io.Reader) (Page, error) {
 			return Page{}, fmt.Errorf("a series of %s has no resource label, or a value that is no version", storeGauge)
 		}
 		store := page.Stores[resource]
-		if store.Informers++; store.Informers == 1 || uint64(value) < store.Level {
-			store.Version, store.Level = label(m, "version"), uint64(value)
+		store.Informers++
+		if store.Informers == 1 || uint64(value) < store.Level {
+			store.Version = label(m, "version")
+			store.Level = uint64(value)
 		}
 		page.Stores[resource] = store
 	}
@@ -91,7 +93,8 @@ func keep(r io.Reader) (*bytes.Buffer, error) {
 			kept.Write(bytes.TrimRight(line, "\r\n"))
 			kept.WriteByte('\n')
 		}
-		if total += len(line); total > maxPage || kept.Len() > maxKept {
+		total += len(line)
+		if total > maxPage || kept.Len() > maxKept {
 			return nil, errTooLarge
 		}
 		switch atStart = err == nil; {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"net/http"
 	"net/url"
@@ -18,13 +17,16 @@ import (
 
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
+	"github.com/stalewatch/stalewatch/probe/internal/witness"
 )
 
 const (
 	// While a change is pending the page is read at an interval between these two, which sets how
 	// finely lag is measured.
-	fastest, slowest = 200 * time.Millisecond, time.Second
+	fastest = 200 * time.Millisecond
+	slowest = time.Second
 	// idleInterval applies otherwise.
 	idleInterval = 4 * time.Second
 	// rest is the least pause after a scrape, in multiples of the time that it took.
@@ -34,8 +36,7 @@ const (
 // Scraper reads one subject's metrics page.
 type Scraper struct {
 	settings spec.Metrics
-	log      *slog.Logger
-	changed  pace.Bell // rung for the owner when the set of informers changes
+	env      witness.Env
 	pending  pace.Bell
 	stop     func()
 	client   *http.Client
@@ -44,35 +45,77 @@ type Scraper struct {
 	page  Page
 	read  time.Time
 	err   error
-	marks map[*Mark]struct{}
+	marks []witness.Running[*mark]
 }
 
-// Start begins to scrape. It rings changed after the first scrape, and whenever informers come or go.
-func Start(settings spec.Metrics, log *slog.Logger, changed pace.Bell) *Scraper {
-	s := &Scraper{settings: settings, log: log, changed: changed, pending: pace.NewBell(), marks: map[*Mark]struct{}{}}
+// Start begins to scrape. It asks for a new plan after the first scrape, and whenever informers come or go.
+func Start(env witness.Env, subject spec.Subject) (witness.Witness, error) {
+	s := &Scraper{settings: *subject.Metrics, env: env, pending: pace.NewBell()}
 	s.stop = pace.Go(s.run)
-	return s
+	return s, nil
+}
+
+// SetPlan implements witness.Witness.
+func (s *Scraper) SetPlan(plan witness.Plan) {
+	targets := slices.DeleteFunc(slices.Clone(plan.Targets), func(t witness.Target) bool { return t.Origin == witness.FromRights })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.marks = witness.Retarget(s.marks, targets, s.newMark, func(m *mark) { m.checker.Shadow.Release() })
 }
 
 // Close stops scraping.
 func (s *Scraper) Close() {
+	s.SetPlan(witness.Plan{})
 	s.stop()
 	if s.client != nil {
 		s.client.CloseIdleConnections()
 	}
 }
 
-// Page returns the last page that was read, and when; the time is zero if none was.
-func (s *Scraper) Page() (Page, time.Time) {
+// Discover implements witness.Discoverer.
+func (s *Scraper) Discover() (versions map[view.Resource]string, known bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.page, s.read
+	versions = map[view.Resource]string{}
+	for resource, store := range s.page.Stores {
+		versions[resource] = store.Version
+	}
+	return versions, !s.read.IsZero()
 }
 
-// State says whether the witness works.
-func (s *Scraper) State() view.WitnessState {
+// Leading implements witness.LeaderSource.
+func (s *Scraper) Leading(since time.Time) (leading, known bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	known = s.page.Leading != nil && !s.read.Before(since)
+	return known && *s.page.Leading, known
+}
+
+// Holds implements witness.Holder. A gauge speaks for every key.
+func (s *Scraper) Holds(resource view.Resource, _, version string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.marks, func(m witness.Running[*mark]) bool {
+		return m.Target.Scope.GroupResource() == resource && m.Value.holds(version)
+	})
+}
+
+// Report implements witness.Witness.
+func (s *Scraper) Report(round judge.Round, _ witness.Observations) witness.Report {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	report := witness.Report{State: new(s.state()), Started: s.page.Started}
+	for _, m := range s.marks {
+		o := m.Value.observe(round, m.Target)
+		// A profile lists what the subject may watch, so a missing gauge is no news there.
+		if !o.Facts.NotWatched || m.Target.Origin == witness.Named || round.Standby() || o.Reference.Fault != "" {
+			report.Observations = append(report.Observations, o)
+		}
+	}
+	return report
+}
+
+func (s *Scraper) state() view.WitnessState {
 	state := view.WitnessState{Witness: view.WitnessMetrics}
 	switch {
 	case s.err != nil:
@@ -113,10 +156,11 @@ func (s *Scraper) run(ctx context.Context) {
 func (s *Scraper) publish(page Page, err error, at time.Time) (waiting time.Time) {
 	s.mu.Lock()
 	if err != nil && s.err == nil {
-		s.log.Warn("The metrics witness is down", "err", err)
+		s.env.Logger.Warn("The metrics witness is down", "err", err)
 	}
 	restarted := false
-	if s.err = err; err == nil {
+	s.err = err
+	if err == nil {
 		// The start time is derived from the boot time, which wobbles.
 		restarted = page.Started.Sub(s.page.Started).Abs() > 1500*time.Millisecond
 		if !restarted {
@@ -124,15 +168,16 @@ func (s *Scraper) publish(page Page, err error, at time.Time) (waiting time.Time
 		}
 		sameInformers := func(a, b Store) bool { return a.Version == b.Version }
 		if s.read.IsZero() || !maps.EqualFunc(page.Stores, s.page.Stores, sameInformers) {
-			s.changed.Ring()
+			s.env.Replan.Ring()
 		}
-		s.page, s.read = page, at
+		s.page = page
+		s.read = at
 	}
-	marks := slices.Collect(maps.Keys(s.marks))
+	marks := s.marks
 	s.mu.Unlock()
 
 	for _, m := range marks {
-		if since, ok := m.take(page, err, restarted, at); ok && (waiting.IsZero() || since.Before(waiting)) {
+		if since, ok := m.Value.take(page, err, restarted, at); ok && (waiting.IsZero() || since.Before(waiting)) {
 			waiting = since
 		}
 	}

@@ -91,7 +91,8 @@ func (r rule) read(object []byte) reading {
 				text, _, _ = strings.Cut(text, field.Separator)
 			}
 			if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-				out.reports, out.Observed = true, max(out.Observed, n)
+				out.reports = true
+				out.Observed = max(out.Observed, n)
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 )
 
@@ -63,12 +64,14 @@ func TestWhatStatusCanProve(t *testing.T) {
 		"our manager":              {resource: widgets, manager: "ours", object: writtenBy("ours"), cause: view.CauseReconcilerBehind},
 		"another manager":          {resource: widgets, manager: "ours", object: writtenBy("theirs"), blind: view.CauseOtherManager},
 	} {
-		w := newWitness(view.ID{Resource: c.resource}, spec.Resource{Status: spec.Status{FieldManager: c.manager}}, view.Observers{})
+		w := newScope(view.ID{Resource: c.resource}, spec.Resource{Status: spec.Status{FieldManager: c.manager}}, view.Observers{})
 		now := time.Unix(1000, 0)
 		w.BeginList()
 		w.Inspect("a", c.object, ledger.Stamp{Seen: now})
 		w.EndList()
-		if e := w.evidence(ledger.Query{Now: now}); e.Blind != c.blind || e.Cause != c.cause || e.Oldest.IsZero() != (c.blind != "") {
+		e, facts := w.read(ledger.Query{Now: now})
+		causes := judge.Explain(&judge.Case{Observation: judge.Observation{ID: view.ID{Stage: view.StageReconciled}, Evidence: e, Facts: facts}})
+		if causes.Blind != c.blind || c.blind == "" && causes.Stale != c.cause || e.Oldest.IsZero() != (c.blind != "") {
 			t.Errorf("%s: %+v", name, e)
 		}
 	}

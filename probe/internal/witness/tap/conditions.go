@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
 )
 
@@ -55,17 +56,19 @@ func (r *tries) ongoing(now time.Time) bool {
 	return now.Sub(r.last) < min(shortestPatience+4*r.last.Sub(r.first), longestBackoff)
 }
 
-func (r *tries) cause(otherwise view.Cause) condition {
+// facts describes the last try, if it failed.
+func (r *tries) facts() judge.Facts {
 	switch {
 	case !r.failing:
-		return condition{Cause: otherwise}
+		return judge.Facts{}
 	case r.code == 0:
-		return condition{Cause: otherwise, Detail: "the subject's lists or watches get no answer"}
-	case r.code == http.StatusUnauthorized || r.code == http.StatusForbidden:
-		otherwise = view.CauseForbidden
+		return judge.Facts{Failing: true, Detail: "the subject's lists or watches get no answer"}
+	default:
+		return judge.Facts{
+			Failing: true, Denied: r.code == http.StatusUnauthorized || r.code == http.StatusForbidden,
+			Detail: fmt.Sprintf("the subject's lists or watches are answered with %d %s", r.code, http.StatusText(r.code)),
+		}
 	}
-	return condition{Cause: otherwise, Detail: fmt.Sprintf("the subject's lists or watches are answered with %d %s",
-		r.code, http.StatusText(r.code))}
 }
 
 func (i *informer) report(c condition) {
@@ -136,12 +139,13 @@ func (t *tracker) conditionOf(s *scope, i *informer, now time.Time) condition {
 	case i.watch == nil:
 		c = t.idleCondition(s, i, now)
 	case i.watch.queue.backlog(now) > maxBacklog && now.Sub(i.attached) > maxBacklog:
-		c = condition{Blind: true, Cause: view.CauseUnreadable, Detail: errOverflow.Error()}
+		c.Facts = judge.Facts{Unreadable: true, Detail: errOverflow.Error()}
 	case s.tries.failing && s.tries.informerLike >= persistent && now.Sub(i.attached) < settle:
-		c = s.tries.cause(view.CauseWatchFailing) // each of the last ones was accepted too, and then failed
+		c.Facts = s.tries.facts() // each of the last ones was accepted too, and then failed
 	}
 	if i.unreadable != nil {
-		c.Blind, c.Cause, c.Detail = true, view.CauseUnreadable, i.unreadable.Error()
+		c.Unreadable = true
+		c.Detail = i.unreadable.Error()
 	}
 	return c
 }
@@ -153,14 +157,15 @@ func (t *tracker) idleCondition(s *scope, i *informer, now time.Time) condition 
 	tried := !s.tries.last.Before(i.ended) && (s.tries.informerLike > 1 || s.tries.failing)
 	trying := tried && s.tries.ongoing(now) || slices.ContainsFunc(s.syncing, func(c *call) bool { return c.informerLike() })
 
-	c := condition{Cause: view.CauseNotReopened}
+	var c condition
+	c.WatchClosed = !trying
 	switch {
 	case trying && s.tries.failing && (tried || s.tries.informerLike >= persistent):
-		c = s.tries.cause(view.CauseWatchFailing)
+		c.Facts = s.tries.facts()
 	case trying && s.tries.informerLike >= persistent:
-		c = condition{Cause: view.CauseNeverSynced, Detail: detailRepeating}
+		c.Facts = judge.Facts{Unsynced: true, Detail: detailRepeating}
 	case trying:
-		c = condition{Cause: view.CauseWatchSilent}
+		c.Reopening = true
 	case i.code != 0:
 		c.Detail = fmt.Sprintf("the last watch ended with %d %s", i.code, http.StatusText(i.code))
 	case i.dropped:
@@ -173,7 +178,8 @@ func (t *tracker) idleCondition(s *scope, i *informer, now time.Time) condition 
 		(!t.sink.Named(s.Scope) && (i.dropped || t.sink.StopsInformers()))
 	c.Hidden = deliberate && c.Stopped
 	if t.subjectGone(now) {
-		c.Blind, c.Cause, c.Detail = true, view.CauseWitnessDown, detailGone
+		c.WitnessDown = true
+		c.Detail = detailGone
 	}
 	return c
 }
@@ -207,11 +213,13 @@ func (t *tracker) reviewUnsynced(s *scope, resourceWatched bool, now time.Time) 
 		return
 	}
 	if s.unsynced == nil {
-		if s.unsynced = t.open(s); s.unsynced == nil {
-			return
-		}
+		s.unsynced = t.open(s)
 	}
-	c := s.tries.cause(view.CauseNeverSynced)
+	if s.unsynced == nil {
+		return
+	}
+	c := condition{Facts: s.tries.facts()}
+	c.Unsynced = true
 	switch {
 	case c.Detail != "":
 	case t.persists(s, resourceWatched):

@@ -74,8 +74,8 @@ func (s *fakeSink) String() string {
 			slices.Sort(objects)
 			text = fmt.Sprint(objects)
 		}
-		text += when(c.resumed, "resumed") + when(c.condition.Cause != "", string(c.condition.Cause)) +
-			when(c.condition.Blind, "blind") + when(c.condition.Hidden, "hidden") + when(c.condition.Stopped, "stopped")
+		text += when(c.resumed, "resumed") + when(c.condition.Cause() != "", string(c.condition.Cause())) +
+			when(c.condition.Blind(), "blind") + when(c.condition.Hidden, "hidden") + when(c.condition.Stopped, "stopped")
 		all = append(all, text)
 	}
 	return strings.Join(all, "; ")

@@ -16,7 +16,8 @@ import (
 const (
 	// The wait between two heals of one informer doubles from the first bound to the second, and
 	// starts over once it has needed none for twice as long.
-	shortestHealWait, longestHealWait = 30 * time.Second, 30 * time.Minute
+	shortestHealWait = 30 * time.Second
+	longestHealWait  = 30 * time.Minute
 	// resumeWindow is how long after our start a watch with no list can be one that we interrupted.
 	resumeWindow = 5 * time.Minute
 )
@@ -32,7 +33,8 @@ func (h *healing) record(now time.Time, healAfter time.Duration) {
 	if now.Sub(h.last) > 2*(h.wait+healAfter) {
 		h.wait = 0
 	}
-	h.last, h.wait = now, max(min(2*h.wait, longestHealWait), shortestHealWait, healAfter)
+	h.last = now
+	h.wait = max(min(2*h.wait, longestHealWait), shortestHealWait, healAfter)
 }
 
 // healOne heals at most one informer, so that a subject whose every watch is stalled does not
@@ -43,7 +45,7 @@ func (t *tracker) healOne(now time.Time) {
 	}
 	for _, s := range t.scopes {
 		for _, i := range s.informers {
-			if i.watch == nil || i.watch.expired.Load() || i.condition.Blind || !i.healing.due(now) {
+			if i.watch == nil || i.watch.expired.Load() || i.condition.Blind() || !i.healing.due(now) {
 				continue
 			}
 			onset, confirmed := i.cache.StaleSince()
@@ -101,7 +103,8 @@ func expiredEvent(r reply) ([]byte, error) {
 		frame, envelopeErr = envelope.Marshal()
 		event.Object.Raw = append([]byte("k8s\x00"), frame...)
 		frame, err = event.Marshal()
-		if opcode = opBinary; !r.websocket {
+		opcode = opBinary
+		if !r.websocket {
 			frame = append(binary.BigEndian.AppendUint32(nil, uint32(len(frame))), frame...)
 		}
 	} else {

@@ -12,9 +12,11 @@ import (
 
 const (
 	// A list that no watch follows keeps its contents for listingTTL, and its version for listingMemory.
-	listingTTL, listingMemory = time.Minute, 15 * time.Minute
+	listingTTL    = time.Minute
+	listingMemory = 15 * time.Minute
 	// Of one scope, maxListings are remembered, and the last maxFullListings with their contents.
-	maxListings, maxFullListings = 16, 4
+	maxListings     = 16
+	maxFullListings = 4
 	// maxStaged caps the objects of all waiting lists. The latest list is kept whatever its size.
 	maxStaged = 250_000
 	// maxIdleScopes caps the scopes that are remembered though they have no informer.
@@ -58,7 +60,8 @@ func (t *tracker) trimListings(keep *listing) {
 	for _, s := range t.scopes {
 		for _, l := range s.listings {
 			if l.contents != nil && l != keep {
-				full, total = append(full, l), total+l.contents.Len()
+				full = append(full, l)
+				total = total + l.contents.Len()
 			}
 		}
 	}
@@ -196,7 +199,8 @@ func (t *tracker) evictScope() {
 	idle := 0
 	for _, s := range t.scopes {
 		if s.idle() {
-			if idle++; oldest == nil || s.used.Before(oldest.used) {
+			idle++
+			if oldest == nil || s.used.Before(oldest.used) {
 				oldest = s
 			}
 		}

@@ -20,7 +20,8 @@ const (
 	// resettle replaces it when an informer relists, whose old contents are judged meanwhile.
 	resettle = 500 * time.Millisecond
 	// An unmarked snapshot is taken to be complete after this pause, or this long in all.
-	snapshotPause, longestSnapshot = 500 * time.Millisecond, 4 * time.Second
+	snapshotPause   = 500 * time.Millisecond
+	longestSnapshot = 4 * time.Second
 	// singleNameAge is how long a watch of one name must last to be more than a wait for that object.
 	singleNameAge = 5 * time.Second
 	// closeDelay is how much later than the client's next request we may learn that it closed a watch.
@@ -112,12 +113,15 @@ func (t *tracker) observeList(c *call) {
 	<-c.ended
 	switch {
 	case unreadable(err):
-		l.contents, l.unreadable = nil, err
+		l.contents = nil
+		l.unreadable = err
 	case err != nil:
 		t.cutShort(c)
 		return
 	}
-	l.version, l.page, l.at = meta.Version, meta.Continue, c.endedAt
+	l.version = meta.Version
+	l.page = meta.Continue
+	l.at = c.endedAt
 	t.listed(c, l)
 }
 
@@ -141,7 +145,8 @@ func (t *tracker) observeWatch(c *call) (dropped bool) {
 	}
 	w := &watcher{tracker: t, call: c, version: c.version}
 	if c.snapshot {
-		w.snapshot, w.version = &listing{contents: ledger.NewTable(), began: c.began, at: time.Now(), informerLike: c.streaming}, ""
+		w.snapshot = &listing{contents: ledger.NewTable(), began: c.began, at: time.Now(), informerLike: c.streaming}
+		w.version = ""
 		if !c.streaming {
 			w.adoptAt(time.Now().Add(settle))
 		}
@@ -245,7 +250,8 @@ func (w *watcher) collect(event *wire.Event) {
 }
 
 func (w *watcher) adoptAt(when time.Time) {
-	w.call.queue.alarm, w.call.queue.ring = when, w.adopt
+	w.call.queue.alarm = when
+	w.call.queue.ring = w.adopt
 }
 
 func (w *watcher) adopt() {
@@ -254,13 +260,15 @@ func (w *watcher) adopt() {
 		w.snapshot.version = w.version
 	}
 	w.catchUp(w.call)
-	w.informer, w.snapshot = w.attach(w.call, w.snapshot), nil
+	w.informer = w.attach(w.call, w.snapshot)
+	w.snapshot = nil
 }
 
 // giveUp blinds the informer, whose contents we no longer know.
 func (w *watcher) giveUp(err error) {
 	if w.snapshot != nil {
-		w.snapshot.contents, w.snapshot.unreadable = nil, err
+		w.snapshot.contents = nil
+		w.snapshot.unreadable = err
 		w.adopt()
 	} else if w.informer != nil {
 		w.blind(w.informer, err)

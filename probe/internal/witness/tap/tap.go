@@ -42,12 +42,6 @@ type Tap struct {
 	workers  sync.WaitGroup
 }
 
-// Start listens, and writes ca.crt. Of cluster it uses the address and the means to verify the
-// server, never the credentials.
-func Start(cfg spec.Tap, cluster *rest.Config, set *mirror.Set, log *slog.Logger) (*Tap, error) {
-	return start(cfg, cluster, mirrorSink{set}, log)
-}
-
 func start(cfg spec.Tap, cluster *rest.Config, to sink, log *slog.Logger) (*Tap, error) {
 	address, err := loopback(cfg.ListenAddress)
 	if err != nil {

@@ -115,7 +115,9 @@ func (s *scope) forget() {
 		i.cache.Close()
 	}
 	s.dropUnsynced()
-	s.informers, s.listings, s.tries = nil, nil, tries{}
+	s.informers = nil
+	s.listings = nil
+	s.tries = tries{}
 }
 
 func (s *scope) dropUnsynced() {
@@ -168,7 +170,8 @@ func (t *tracker) refused(c *call) {
 func (t *tracker) waited(c *call) {
 	s := t.enter(c)
 	defer t.mu.Unlock()
-	s.tries, s.listings = tries{}, nil
+	s.tries = tries{}
+	s.listings = nil
 }
 
 // cutShort takes a list that did not reach its end.
@@ -185,7 +188,9 @@ func (t *tracker) cutShort(c *call) {
 func (t *tracker) failed(s *scope, c *call, code int) {
 	t.sink.WatchError(s.Scope, view.WatchErrorOf(code))
 	s.tries.add(c.informerLike())
-	s.tries.failing, s.tries.watchFailed, s.tries.code = code != http.StatusGone, c.watch && !c.snapshot, code
+	s.tries.failing = code != http.StatusGone
+	s.tries.watchFailed = c.watch && !c.snapshot
+	s.tries.code = code
 }
 
 // attach finds or makes the informer that a watch feeds. It returns nil beyond the scope cap.
@@ -198,14 +203,20 @@ func (t *tracker) attach(c *call, snapshot *listing) *informer {
 		i, l = s.origin(c)
 	}
 	if i == nil {
-		if i, s.unsynced = s.unsynced, nil; i == nil {
-			if i = t.open(s); i == nil {
+		i = s.unsynced
+		s.unsynced = nil
+		if i == nil {
+			i = t.open(s)
+			if i == nil {
 				return nil
 			}
 		}
 		s.informers = append(s.informers, i)
 	}
-	i.watch, i.attached, i.accept, i.singleName = c, time.Now(), c.accept, c.singleName
+	i.watch = c
+	i.attached = time.Now()
+	i.accept = c.accept
+	i.singleName = c.singleName
 	if l == nil && !i.filled {
 		l = &listing{version: c.version, at: c.began}
 	}
@@ -251,7 +262,9 @@ func (t *tracker) fill(s *scope, i *informer, l *listing) {
 			t.relistResumed(i)
 		}
 	}
-	i.filled, i.version, i.unreadable = true, l.version, l.unreadable
+	i.filled = true
+	i.version = l.version
+	i.unreadable = l.unreadable
 }
 
 func (t *tracker) blind(i *informer, why error) {
@@ -278,6 +291,8 @@ func (t *tracker) detach(c *call, i *informer, o outcome) {
 		s.tries.rejected = true
 	}
 	if i != nil {
-		i.watch, i.ended, i.outcome = nil, now, o
+		i.watch = nil
+		i.ended = now
+		i.outcome = o
 	}
 }

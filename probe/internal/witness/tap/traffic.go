@@ -68,11 +68,13 @@ func (t *traffic) connectionChanged(conn net.Conn, state http.ConnState) {
 	defer t.mu.Unlock()
 	switch state {
 	case http.StateActive:
-		t.seen, t.inUse[conn] = true, true
+		t.seen = true
+		t.inUse[conn] = true
 	case http.StateHijacked, http.StateClosed: // a WebSocket watch shows as an open call instead
 		delete(t.inUse, conn)
 	}
-	if t.connections = len(t.inUse); state == http.StateClosed {
+	t.connections = len(t.inUse)
+	if state == http.StateClosed {
 		t.left = t.left || (t.connections == 0 && time.Since(t.lastShared) < idleHold)
 		t.noteExit(time.Now())
 	}
@@ -103,17 +105,21 @@ func (t *traffic) begin(c *call, observe func()) bool {
 	afresh := !c.watch || c.snapshot
 	exited := (t.left && c.multiplexed) || (!t.gone.IsZero() && (c.multiplexed || c.began.Sub(t.gone) >= restartGap))
 	if t.process == 0 || (afresh && exited) {
-		t.process, t.started = t.process+1, c.began
+		t.process = t.process + 1
+		t.started = c.began
 	}
 	if !t.gone.IsZero() {
-		t.gone, t.dropped = time.Time{}, time.Time{}
+		t.gone = time.Time{}
+		t.dropped = time.Time{}
 	}
-	if t.left = false; c.multiplexed {
+	t.left = false
+	if c.multiplexed {
 		t.lastShared = c.began
 	}
 	t.open++
 	t.sequence++
-	c.sequence, c.process = t.sequence, t.process
+	c.sequence = t.sequence
+	c.process = t.process
 	t.calls[c.scope] = append(t.calls[c.scope], c)
 	observe()
 	return true
@@ -124,7 +130,8 @@ func (t *traffic) retire(c *call, dropped bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.open--
-	if t.calls[c.scope] = slices.DeleteFunc(t.calls[c.scope], func(o *call) bool { return o == c }); len(t.calls[c.scope]) == 0 {
+	t.calls[c.scope] = slices.DeleteFunc(t.calls[c.scope], func(o *call) bool { return o == c })
+	if len(t.calls[c.scope]) == 0 {
 		delete(t.calls, c.scope)
 	}
 	if c.multiplexed {

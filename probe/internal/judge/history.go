@@ -1,4 +1,4 @@
-package probe
+package judge
 
 import (
 	"log/slog"
@@ -12,8 +12,11 @@ import (
 // and that must not erase the episode that caused the restart.
 const recordLife = 10 * time.Minute
 
-// history adds to each result what only time can tell: since when, for how long, and how often.
-type history struct {
+// ShelfLife is how long a snapshot can be believed if no other follows it.
+const ShelfLife = 5 * time.Second
+
+// History adds to each result what only time can tell: since when, for how long, and how often.
+type History struct {
 	observer view.Observer
 	log      *slog.Logger
 	records  map[view.ID]*record
@@ -27,7 +30,13 @@ type record struct {
 	episode     *view.Episode
 }
 
-func (h *history) update(snapshot *view.Snapshot) {
+// NewHistory makes a history that tells the observer and the log of each episode.
+func NewHistory(observer view.Observer, log *slog.Logger) *History {
+	return &History{observer: observer, log: log, records: map[view.ID]*record{}}
+}
+
+// Update completes the results of a snapshot that is not published yet.
+func (h *History) Update(snapshot *view.Snapshot) {
 	for _, subject := range snapshot.Subjects {
 		for _, resource := range subject.Resources {
 			for i := range resource.Results {
@@ -38,19 +47,21 @@ func (h *history) update(snapshot *view.Snapshot) {
 	h.forgetUnseen(snapshot.Taken)
 }
 
-func (h *history) note(result *view.Result, now time.Time) {
+func (h *History) note(result *view.Result, now time.Time) {
 	r := h.records[result.ID]
 	if r == nil {
 		r = &record{verdict: result.Verdict, since: now, seen: now, spent: map[view.Verdict]time.Duration{}}
 		h.records[result.ID] = r
 	}
-	if elapsed := now.Sub(r.seen); elapsed > shelfLife {
+	if elapsed := now.Sub(r.seen); elapsed > ShelfLife {
 		r.spent[view.Unknown] += elapsed // we were not running
 	} else {
 		r.spent[r.verdict] += elapsed
 	}
-	if r.seen = now; result.Verdict != r.verdict {
-		r.verdict, r.since = result.Verdict, now
+	r.seen = now
+	if result.Verdict != r.verdict {
+		r.verdict = result.Verdict
+		r.since = now
 	}
 	switch {
 	case result.Verdict != view.Stale:
@@ -66,33 +77,37 @@ func (h *history) note(result *view.Result, now time.Time) {
 	default:
 		r.episode.Peak = max(r.episode.Peak, result.Staleness)
 	}
-	result.Since, result.Episodes, result.Spent = r.since, r.episodes, maps.Clone(r.spent)
+	result.Since = r.since
+	result.Episodes = r.episodes
+	result.Spent = maps.Clone(r.spent)
 }
 
 // forgetUnseen makes unknown the views that were not in the round judged at now, and in time drops them.
-func (h *history) forgetUnseen(now time.Time) {
+func (h *History) forgetUnseen(now time.Time) {
 	for id, r := range h.records {
 		if r.seen.Equal(now) {
 			continue
 		}
 		h.end(id, r, view.Unknown, now)
-		r.verdict, r.since = view.Unknown, r.seen
+		r.verdict = view.Unknown
+		r.since = r.seen
 		if now.Sub(r.seen) > recordLife {
 			delete(h.records, id)
 		}
 	}
 }
 
-func (h *history) end(id view.ID, r *record, outcome view.Verdict, now time.Time) {
+func (h *History) end(id view.ID, r *record, outcome view.Verdict, now time.Time) {
 	if r.episode == nil {
 		return
 	}
-	r.episode.End, r.episode.Outcome = now, outcome
+	r.episode.End = now
+	r.episode.Outcome = outcome
 	h.logOf(id).Info("The episode has ended", "verdict", outcome, "peak", r.episode.Peak.Round(time.Millisecond))
 	h.observer.Event(view.Event{Kind: view.EpisodeEnded, Time: now, ID: id, Episode: r.episode})
 	r.episode = nil
 }
 
-func (h *history) logOf(id view.ID) *slog.Logger {
+func (h *History) logOf(id view.ID) *slog.Logger {
 	return h.log.With("subject", id.Subject, "resource", id.Resource.String(), "stage", id.Stage, "witness", id.Witness)
 }

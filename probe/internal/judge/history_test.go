@@ -1,4 +1,4 @@
-package probe
+package judge
 
 import (
 	"log/slog"
@@ -9,9 +9,9 @@ import (
 )
 
 func TestCountersOutlastARestart(t *testing.T) {
-	h := history{observer: view.Observers{}, log: slog.New(slog.DiscardHandler), records: map[view.ID]*record{}}
+	h := NewHistory(view.Observers{}, slog.New(slog.DiscardHandler))
 	round := func(second int64, results ...view.Result) []view.Result {
-		h.update(&view.Snapshot{
+		h.Update(&view.Snapshot{
 			Taken: time.Unix(second, 0), Subjects: []view.Subject{{Resources: []view.ResourceState{{Results: results}}}},
 		})
 		return results

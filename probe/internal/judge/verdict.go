@@ -1,4 +1,4 @@
-package ledger
+package judge
 
 import (
 	"time"
@@ -10,15 +10,16 @@ import (
 // that the verdict can go from fresh to stale with nothing in between.
 const ConfirmWindow = 2 * time.Second
 
-// Case is everything that a verdict depends on.
+// Case is everything that the verdict on one cache, and its cause, depend on.
 type Case struct {
-	Query
-	Evidence Evidence
-	Limit    time.Duration
+	Observation
+	Round
 	// Confirmed is when a direct read last bore out the oldest differences.
 	Confirmed time.Time
 	WasStale  bool
-	Standby   bool
+	// Others are the round's observations of the same resource, and Definition is its CRD, if any.
+	Others     []Observation
+	Definition *view.Definition
 }
 
 // Ruling is a verdict with its reason.
@@ -28,38 +29,41 @@ type Ruling struct {
 	Detail  string
 }
 
-// Judge gives the verdict on one cache, whichever witness the evidence is from.
-func Judge(c Case) Ruling {
+// Decide gives the verdict on one cache, whichever witness observed it.
+func Decide(c *Case) Ruling {
 	e, ref := &c.Evidence, c.Reference
+	causes := Explain(c)
 	unknown := func(cause view.Cause, detail string) Ruling { return Ruling{view.Unknown, cause, detail} }
-	stale := Ruling{view.Stale, e.Cause, e.Detail}
+	stale := Ruling{view.Stale, causes.Stale, c.Facts.Detail}
 	overdue := e.Age() > c.Limit
 
 	switch {
-	case c.Standby:
+	case c.Standby() && c.Stage.IsCache():
 		return Ruling{Verdict: view.Standby}
 	case ref.Fault == view.CauseNotServed:
 		return unknown(ref.Fault, ref.Detail)
 	case overdue && c.WasStale:
 		return stale // losing sight of a proven fault does not cure it
-	case ref.Fault == view.CauseReferenceForbidden && e.Partial == view.CauseForbidden:
-		return unknown(e.Partial, e.Detail) // a sidecar shares the subject's rights
+	case ref.Fault == view.CauseReferenceForbidden && causes.NotFresh == view.CauseForbidden:
+		return unknown(causes.NotFresh, c.Facts.Detail) // a sidecar shares the subject's rights
 	case ref.Fault != "":
 		return unknown(ref.Fault, ref.Detail)
+	case ref.Verified.IsZero() && causes.Blind != "":
+		return unknown(causes.Blind, c.Facts.Detail) // there is no reference, since nothing could be set against it
 	case c.Now.Sub(ref.Verified) > ref.Limit:
 		return unknown(view.CauseReferenceBlind, "the reference was not verified within the limit")
-	case e.Blind != "":
-		return unknown(e.Blind, e.Detail)
+	case causes.Blind != "":
+		return unknown(causes.Blind, c.Facts.Detail)
 	case c.Now.Sub(e.AsOf) > c.Limit:
 		return unknown(view.CauseWitnessDown, "the last evidence is older than the limit")
 	case overdue && !ref.Recovered.IsZero() && e.Since(ref.Recovered) <= c.Limit:
 		return unknown(view.CauseRecovering, "")
-	case overdue && (e.Proven || c.IsConfirmed()):
+	case overdue && (e.Proven || c.isConfirmed()):
 		return stale
 	case overdue:
 		return unknown(view.CauseUnconfirmed, "")
-	case e.Partial != "":
-		return unknown(e.Partial, e.Detail)
+	case causes.NotFresh != "":
+		return unknown(causes.NotFresh, c.Facts.Detail)
 	case e.Since(e.Lead) > min(c.Grace+ConfirmWindow, c.Limit):
 		return unknown(view.CauseReferenceBehind, "")
 	case e.Since(e.Earliest) > c.Limit:
@@ -69,13 +73,13 @@ func Judge(c Case) Ruling {
 	}
 }
 
-// Due is when the oldest difference can first count as stale.
-func (c *Case) Due() time.Time {
+// due is when the oldest difference can first count as stale.
+func (c *Case) due() time.Time {
 	if c.Reference.Recovered.After(c.Evidence.Oldest) {
 		return c.Reference.Recovered.Add(c.Limit)
 	}
 	return c.Evidence.Oldest.Add(c.Limit)
 }
 
-// IsConfirmed reports whether the last direct read is recent enough to accuse on.
-func (c *Case) IsConfirmed() bool { return !c.Confirmed.Before(c.Due().Add(-ConfirmWindow)) }
+// isConfirmed reports whether the last direct read is recent enough to blame the subject on.
+func (c *Case) isConfirmed() bool { return !c.Confirmed.Before(c.due().Add(-ConfirmWindow)) }

@@ -1,0 +1,167 @@
+package judge
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+// definitionWindow is how long before the first missed change an edit of the definition still counts
+// as its likely cause.
+const definitionWindow = 2 * time.Minute
+
+// Causes are what the facts of a case mean. Decide picks the one that fits its verdict.
+type Causes struct {
+	// Blind, if set, says why nothing can be proven. NotFresh says why only staleness can.
+	Blind, NotFresh view.Cause
+	// Stale is the likeliest explanation, should the verdict be stale.
+	Stale view.Cause
+}
+
+// Explain is the one place where a witness's facts become causes.
+func Explain(c *Case) Causes {
+	causes := Causes{Blind: c.Facts.blindCause(), Stale: c.staleCause()}
+	e := &c.Evidence
+	switch {
+	case causes.Blind != "":
+	case e.Opaque:
+		causes.Blind = view.CauseOpaqueVersions
+	case e.Unread:
+		causes.Blind = view.CauseStarting
+	}
+	switch failure := c.Facts.failureCause(); {
+	case failure != "":
+		causes.NotFresh = failure
+	case e.NoVersion:
+		causes.NotFresh = view.CauseNeverSynced
+	case e.Starting || e.Unlisted:
+		causes.NotFresh = view.CauseStarting
+	case e.Resumed:
+		causes.NotFresh = view.CauseResumed
+	case e.MayHaveSkipped:
+		causes.NotFresh = view.CauseVersionRegression
+	}
+	return causes
+}
+
+func (f Facts) blindCause() view.Cause {
+	switch {
+	case f.Unreadable:
+		return view.CauseUnreadable
+	case f.WitnessDown:
+		return view.CauseWitnessDown
+	case f.Starting:
+		return view.CauseStarting
+	case f.NoWitness:
+		return view.CauseNoWitness
+	case f.NotWatched:
+		return view.CauseNotWatched
+	case f.OverCap:
+		return view.CauseScopeCap
+	case f.NoObservedGeneration:
+		return view.CauseNoObservedGeneration
+	case f.OtherManager:
+		return view.CauseOtherManager
+	default:
+		return ""
+	}
+}
+
+// failureCause names a failure that keeps a cache from being fresh even while it lacks nothing.
+func (f Facts) failureCause() view.Cause {
+	switch {
+	case f.Blind():
+		return ""
+	case f.Denied:
+		return view.CauseForbidden
+	case f.Unsynced:
+		return view.CauseNeverSynced
+	case f.Failing:
+		return view.CauseWatchFailing
+	default:
+		return ""
+	}
+}
+
+// informerCause names what the witness saw go wrong with the informer, if anything.
+func (f Facts) informerCause() view.Cause {
+	switch {
+	case f.Blind() || f.failureCause() != "":
+		return f.failureCause()
+	case f.Reopening:
+		return view.CauseWatchSilent
+	case f.WatchClosed:
+		return view.CauseNotReopened
+	case f.Stopped:
+		return view.CauseInformerStopped
+	case f.Blocked:
+		return view.CauseHandlerBlocked
+	default:
+		return ""
+	}
+}
+
+// Cause names what the facts alone say, if anything.
+func (f Facts) Cause() view.Cause { return cmp.Or(f.blindCause(), f.informerCause()) }
+
+func (c *Case) staleCause() view.Cause {
+	if c.Stage == view.StageReconciled {
+		return c.reconcileCause()
+	}
+	cause := c.cacheCause()
+	if cause == view.CauseHandlerBlocked {
+		// A handler is not to blame for what its store has lacked just as long.
+		store := slices.IndexFunc(c.Others, func(o Observation) bool {
+			return o.Stage == view.StageCached && o.Witness == c.Witness && o.Evidence.Age() > c.Evidence.Age()-time.Second
+		})
+		if store >= 0 {
+			cause = c.Others[store].cacheCause()
+		}
+	}
+	if cause == view.CauseWatchSilent && editedBefore(c.Definition, c.Evidence.Oldest) {
+		return view.CauseDefinitionChanged
+	}
+	return cause
+}
+
+func (c *Case) reconcileCause() view.Cause {
+	switch {
+	case c.Leader != nil && c.Leader.Known && !c.Leader.Live:
+		return view.CauseNoLeader
+	case c.Facts.Attributed:
+		return view.CauseReconcilerBehind
+	default:
+		return view.CauseNobodyReconciled
+	}
+}
+
+// cacheCause explains a cache by what is known of it alone.
+func (o *Observation) cacheCause() view.Cause {
+	e := &o.Evidence
+	switch seen := o.Facts.informerCause(); {
+	case seen != "":
+		return seen
+	case e.Unlisted || e.NoVersion:
+		return view.CauseNeverSynced
+	case e.Regressed:
+		return view.CauseVersionRegression
+	case o.Stage == view.StageHandled && !o.Facts.Blind():
+		return view.CauseHandlerBlocked
+	case e.Overtaken:
+		return view.CauseEventLost
+	case e.Receiving:
+		return view.CauseLagging
+	default:
+		return view.CauseWatchSilent
+	}
+}
+
+func editedBefore(definition *view.Definition, onset time.Time) bool {
+	return definition != nil && slices.ContainsFunc(definition.Recent, func(c view.DefinitionChange) bool {
+		// Without the right to read CRDs, an edit is dated at the poll that found it.
+		lead := onset.Sub(c.Time)
+		return lead < definitionWindow && (lead > -2*time.Second || definition.Source == view.SourceOpenAPI && lead > -definitionWindow)
+	})
+}

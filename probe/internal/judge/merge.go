@@ -1,0 +1,107 @@
+package judge
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+)
+
+const maxScopesShown = 16
+
+// decided is an observation with its verdict.
+type decided struct {
+	Observation
+	Ruling
+}
+
+// Resource judges every cache of one resource, and makes one result for each stage and witness.
+func Resource(round Round, observations []Observation, definition *view.Definition) []view.Result {
+	var caches []decided
+	for _, o := range observations {
+		c := &Case{Observation: o, Round: round, Others: observations, Definition: definition}
+		if o.Checker == nil {
+			caches = append(caches, decided{o, Decide(c)})
+		} else {
+			caches = append(caches, decided{o, o.Checker.decide(c)})
+		}
+	}
+	return merge(caches)
+}
+
+func merge(caches []decided) []view.Result {
+	stages := []view.Stage{view.StageNone, view.StageDelivered, view.StageCached, view.StageHandled, view.StageReconciled}
+	verdicts := view.Verdicts()
+	slices.SortFunc(caches, func(a, b decided) int {
+		return cmp.Or(
+			cmp.Compare(slices.Index(stages, a.Stage), slices.Index(stages, b.Stage)), cmp.Compare(a.Witness, b.Witness),
+			cmp.Compare(slices.Index(verdicts, a.Verdict), slices.Index(verdicts, b.Verdict)),
+			cmp.Compare(b.Evidence.Age(), a.Evidence.Age()), cmp.Compare(a.Limit, b.Limit), cmp.Compare(a.Cause, b.Cause),
+		)
+	})
+	var results []view.Result
+	for len(caches) > 0 {
+		n := 1
+		for n < len(caches) && caches[n].ID == caches[0].ID {
+			n++
+		}
+		results = append(results, mergeView(caches[:n]))
+		caches = caches[n:]
+	}
+	return results
+}
+
+// mergeView takes the caches of one view, worst first.
+func mergeView(caches []decided) view.Result {
+	worst := &caches[0]
+	r := view.Result{
+		ID: worst.ID, Verdict: worst.Verdict, Cause: worst.Cause, Detail: worst.Detail, AsOf: worst.Evidence.AsOf, Limit: worst.Limit,
+	}
+	counted := map[string]bool{}
+	for i := range caches {
+		c, e := &caches[i], &caches[i].Evidence
+		if c.Scope.Resource != "" {
+			r.Scopes = append(r.Scopes, c.Scope.String())
+		}
+		if e.Cost != nil {
+			sum := cmp.Or(r.Cost, &view.Cost{})
+			r.Cost = &view.Cost{Objects: sum.Objects + e.Cost.Objects, Bytes: sum.Bytes + e.Cost.Bytes}
+		}
+		if r.Measured() && (c.Verdict == view.Stale || c.Verdict == view.Fresh) {
+			addMeasurements(&r, e, counted)
+		}
+	}
+	slices.Sort(r.Scopes)
+	r.Scopes = slices.Compact(r.Scopes)
+	r.Scopes = r.Scopes[:min(len(r.Scopes), maxScopesShown)]
+
+	slices.SortFunc(r.Objects, ledger.OldestFirst)
+	clear(counted)
+	r.Objects = slices.DeleteFunc(r.Objects, func(o view.Object) bool {
+		again := counted[o.Key]
+		counted[o.Key] = true
+		return again
+	})
+	r.Objects = r.Objects[:min(len(r.Objects), view.MaxObjects)]
+	return r
+}
+
+func addMeasurements(r *view.Result, e *ledger.Evidence, counted map[string]bool) {
+	r.Staleness = max(r.Staleness, e.Age())
+	r.DeletionStaleness = max(r.DeletionStaleness, e.Since(e.OldestDeletion))
+	r.Exempt += e.Exempt
+	r.Objects = append(r.Objects, e.Objects...)
+	if e.Divergent != nil && r.Divergent == nil {
+		r.Divergent = map[view.Reason]int{}
+	}
+	for reason, n := range e.Divergent {
+		r.Divergent[reason] += n
+	}
+	for key, reason := range e.Keys {
+		if counted[key] {
+			r.Divergent[reason]--
+		}
+		counted[key] = true
+	}
+}

@@ -1,0 +1,33 @@
+package judge
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+)
+
+func lacking(verdict view.Verdict, age time.Duration, keys ...string) decided {
+	now := time.Unix(1000, 0)
+	e := ledger.Evidence{
+		AsOf: now, Oldest: now.Add(-age), Divergent: map[view.Reason]int{view.Ghost: len(keys)}, Keys: map[string]view.Reason{},
+	}
+	for _, key := range keys {
+		e.Keys[key], e.Objects = view.Ghost, append(e.Objects, view.Object{Key: key, Age: age})
+	}
+	return decided{Observation{Evidence: e}, Ruling{Verdict: verdict}}
+}
+
+func TestSeveralCachesGiveWorstAgeAndDistinctObjects(t *testing.T) {
+	results := merge([]decided{
+		lacking(view.Fresh, 6*time.Second, "a", "b"), lacking(view.Unknown, time.Hour, "unproven"), lacking(view.Stale, time.Minute, "b", "c"),
+	})
+	r := results[0]
+	if len(results) != 1 || r.Verdict != view.Stale || r.Staleness != time.Minute || r.Divergent[view.Ghost] != 3 || len(r.Objects) != 3 {
+		t.Fatalf("%+v", results)
+	}
+	if r := merge([]decided{lacking(view.Fresh, 0), lacking(view.Unknown, 0)})[0]; r.Measured() {
+		t.Fatalf("one cache that is unknown must make the view so: %+v", r)
+	}
+}

@@ -1,0 +1,94 @@
+package mirror
+
+import (
+	"slices"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge"
+	"github.com/stalewatch/stalewatch/probe/internal/witness"
+)
+
+// Report implements witness.Witness.
+func (s *Set) Report(round judge.Round, _ witness.Observations) witness.Report {
+	var report witness.Report
+	observed := map[view.Resource]bool{}
+	dangling := map[view.Resource]uint64{}
+	for _, c := range s.all() {
+		o, shown, dangles := c.observe(round, s.Limits(c.shadow.Scope()))
+		if !shown {
+			continue
+		}
+		report.Observations = append(report.Observations, o)
+		observed[o.Resource] = true
+		if dangles {
+			dangling[o.Resource]++
+		}
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	report.State = new(s.state)
+	report.ScopesDropped = len(s.dropped)
+	report.Started = s.started
+	unobserved := func(scope kube.Scope, stage view.Stage, facts judge.Facts) {
+		report.Observations = append(report.Observations, judge.Observation{
+			ID: s.id(scope, stage), Scope: scope, Limit: s.limits(scope).MaxStaleness, Facts: facts,
+		})
+	}
+	// A resource is not fresh while one of its scopes goes unjudged.
+	capped := map[view.Resource]bool{}
+	for scope, stage := range s.dropped {
+		if observed[scope.GroupResource()] && !capped[scope.GroupResource()] {
+			capped[scope.GroupResource()] = true
+			unobserved(scope, stage, judge.Facts{OverCap: true})
+		}
+	}
+	for _, t := range s.plan.Targets {
+		if observed[t.Scope.GroupResource()] || t.Origin != witness.Named {
+			continue
+		}
+		observed[t.Scope.GroupResource()] = true
+		if s.state.Up {
+			unobserved(t.Scope, s.firstStage, judge.Facts{NotWatched: true})
+		} else {
+			unobserved(t.Scope, s.firstStage, judge.Facts{WitnessDown: true, Detail: s.state.Detail})
+		}
+	}
+	for resource := range observed {
+		report.Findings = append(report.Findings, s.findings(resource, dangling[resource], round)...)
+	}
+	for resource, c := range s.counters {
+		if round.Now.Sub(c.touched) > counterLife && !s.named[resource] {
+			delete(s.counters, resource)
+		}
+	}
+	return report
+}
+
+func (s *Set) findings(resource view.Resource, dangling uint64, round judge.Round) []view.Finding {
+	gauge := view.NewFinding(view.FindingDangling, dangling)
+	gauge.Resource = resource
+	findings := []view.Finding{gauge}
+	if c := s.countersOf(resource, round.Now); c != nil {
+		findings = view.MergeFindings(findings, c.findings...)
+	}
+	return findings
+}
+
+// Holds implements witness.Holder.
+func (s *Set) Holds(resource view.Resource, key, version string) bool {
+	return slices.ContainsFunc(s.all(), func(c *Cache) bool { return c.checker.ID.Resource == resource && c.holds(key, version) })
+}
+
+func (c *Cache) holds(key, version string) (holds bool) {
+	scope := c.shadow.Scope()
+	c.shadow.Do(func() {
+		// That a filtered cache lacks an object says nothing of its having seen a deletion.
+		if version == "" && scope.Selector+scope.FieldSelector != "" && !c.ledger.Holds(key, "1") {
+			return
+		}
+		holds = !c.condition.Blind() && !c.condition.Hidden && c.ledger.Holds(key, version)
+	})
+	return holds
+}

@@ -1,0 +1,66 @@
+package witness
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/spec"
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
+)
+
+// Plan is what to judge, apart from the scopes that a witness finds by itself.
+type Plan struct {
+	Subject spec.Subject
+	Targets []Target
+	// Unresolved are named resources that the API server has not confirmed.
+	Unresolved []view.Resource
+}
+
+// Origin says how a scope got into the plan.
+type Origin int
+
+// The origins.
+const (
+	Named Origin = iota
+	FromProfile
+	Discovered // by a witness
+	FromRights
+)
+
+// Target is one scope to judge, and how.
+type Target struct {
+	Scope    kube.Scope
+	Resource spec.Resource
+	Origin   Origin
+	// Status is true if the objects' status is to be judged.
+	Status bool
+	Need   shadow.Need
+}
+
+// Running is something that was started for a target.
+type Running[T any] struct {
+	Target Target
+	Value  T
+}
+
+// Retarget returns one running value for each target. It keeps those whose target is unchanged, and
+// starts new ones before it stops old ones, so that a shadow that both need lives on.
+func Retarget[T any](old []Running[T], targets []Target, start func(Target) T, stop func(T)) []Running[T] {
+	old = slices.Clone(old)
+	var next []Running[T]
+	for _, target := range targets {
+		i := slices.IndexFunc(old, func(r Running[T]) bool { return reflect.DeepEqual(r.Target, target) })
+		if i < 0 {
+			next = append(next, Running[T]{target, start(target)})
+			continue
+		}
+		next = append(next, old[i])
+		old = slices.Delete(old, i, i+1)
+	}
+	for _, r := range old {
+		stop(r.Value)
+	}
+	return next
+}

@@ -1,0 +1,80 @@
+// Package witness says what a source of evidence on the subject must do. Each package below it is one
+// such source, or a part that several share.
+package witness
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
+)
+
+// Witness tells what one subject knows. Its methods are never called at the same time.
+type Witness interface {
+	// SetPlan gives the scopes and settings that apply from now on. It comes before the first Report.
+	SetPlan(Plan)
+	// Report must be quick, and must not use the network. earlier has what the witnesses before this
+	// one have observed in the same round.
+	Report(round judge.Round, earlier Observations) Report
+	Close()
+}
+
+// Env is what a witness gets to work with.
+type Env struct {
+	Subject  string
+	Client   *kube.Client
+	Pool     *shadow.Pool
+	Observer view.Observer
+	Logger   *slog.Logger
+	// Replan asks for a new plan.
+	Replan pace.Bell
+	// Arrived is told of every object that reaches a stage, so that the canary can be timed. An empty
+	// key stands for every object up to the version.
+	Arrived func(id view.ID, key, version string, at time.Time)
+}
+
+// Report is what a witness has to say in one round.
+type Report struct {
+	// State is nil if the witness has no part in this subject.
+	State        *view.WitnessState
+	Observations []judge.Observation
+	// Findings each name their resource, unless they are about the subject as a whole.
+	Findings []view.Finding
+	// ScopesDropped counts the scopes that are not judged because of the cap.
+	ScopesDropped int
+	// Started is when the subject's process started, or zero.
+	Started time.Time
+}
+
+// Observations are those of one round, by resource.
+type Observations map[view.Resource][]judge.Observation
+
+// Add files observations under their resources.
+func (all Observations) Add(observations ...judge.Observation) {
+	for _, o := range observations {
+		all[o.Resource] = append(all[o.Resource], o)
+	}
+}
+
+// Holder is a witness that can tell whether the subject has received one object.
+type Holder interface {
+	// Holds reports whether the subject has the object at a version or later. With no version it asks
+	// for the object's current state.
+	Holds(resource view.Resource, key, version string) bool
+}
+
+// Discoverer is a witness that names the subject's resources, but not their scopes.
+type Discoverer interface {
+	// Discover gives the API version of each resource. known is false until the witness has looked.
+	Discover() (versions map[view.Resource]string, known bool)
+}
+
+// LeaderSource is a witness that has the replica's own word on whether it leads.
+type LeaderSource interface {
+	// Leading answers from a reading no older than since.
+	Leading(since time.Time) (leading, known bool)
+}
