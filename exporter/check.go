@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"sync/atomic"
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
+	"github.com/prometheus/common/promslog"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/check"
 	"github.com/stalewatch/stalewatch/exporter/internal/report"
@@ -32,16 +32,16 @@ type exitError struct {
 }
 
 func (e exitError) Error() string { return e.message }
-func (e exitError) ExitCode() int { return e.code }
 
 type checkCommand struct {
 	targetFlags
 	url, output string
 	timeout     time.Duration
+	logLevel    *promslog.Level
 }
 
-func registerCheck(app *kingpin.Application) (string, func(context.Context) error) {
-	var c checkCommand
+func registerCheck(app *kingpin.Application, logLevel *promslog.Level) (string, func(context.Context) error) {
+	c := checkCommand{logLevel: logLevel}
 	cmd := app.Command(checkName, "Judge once and print the result. Exits 0 if fresh, 1 if stale, 2 if unknown and 3 on an error.")
 	cmd.Flag("url", "Print the report of the stalewatch at this address, instead of asking the cluster.").
 		PlaceHolder("URL").StringVar(&c.url)
@@ -85,21 +85,18 @@ func (c *checkCommand) report(ctx context.Context) (*report.Report, error) {
 		// With a sidecar's own config file, these would take over the sidecar's socket and CA.
 		if s := &t.subjects[i]; s.Tap != nil || s.Hook != nil {
 			fmt.Fprintf(os.Stderr, "Leaving out the tap and hook of %q: ask the instance that runs them, with --url.\n", s.Name)
-			s.Tap, s.Hook = nil, nil
+			s.Tap = nil
+			s.Hook = nil
 		}
 	}
 	started := time.Now()
 	if err := check.Reach(ctx, t.client, c.timeout, os.Stderr); err != nil {
 		return nil, err
 	}
-	history, canaries := report.NewHistory(started), check.NewCanaries(t.subjects)
-	closing := new(atomic.Bool)
-	p := probe.New(probe.Options{
-		Client: t.client, Shard: t.shard, Observer: view.Observers{history, canaries},
-		Logger: slog.New(hushed{slog.Default().Handler(), closing}),
-	})
-	defer p.Close()
-	defer closing.Store(true)
+	history := report.NewHistory(started)
+	canaries := check.NewCanaries(t.subjects)
+	p := probe.New(probe.Options{Client: t.client, Shard: t.shard, Observer: view.Observers{history, canaries}, Logger: slog.Default()})
+	defer c.closeQuietly(p)
 	if err := p.Apply(t.subjects); err != nil {
 		return nil, err
 	}
@@ -109,17 +106,10 @@ func (c *checkCommand) report(ctx context.Context) (*report.Report, error) {
 	return report.Build(snapshot, history, true), nil
 }
 
-// hushed passes only warnings and errors once it is on. A closing probe logs that its episodes have
-// ended, which just above a stale verdict would read as a recovery.
-type hushed struct {
-	slog.Handler
-	on *atomic.Bool
-}
-
-func (h hushed) Enabled(ctx context.Context, level slog.Level) bool {
-	return (level >= slog.LevelWarn || !h.on.Load()) && h.Handler.Enabled(ctx, level)
-}
-
-func (h hushed) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return hushed{h.Handler.WithAttrs(attrs), h.on}
+// closeQuietly hides that the episodes have ended, which just above a stale verdict would read as a recovery.
+func (c *checkCommand) closeQuietly(p *probe.Probe) {
+	if c.logLevel.Level() < slog.LevelWarn {
+		_ = c.logLevel.Set("warn") // a valid level
+	}
+	p.Close()
 }

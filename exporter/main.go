@@ -51,14 +51,15 @@ func newApplication() *application {
 	}
 	app.Version(version.Print("stalewatch")).UsageWriter(os.Stdout).UsageTemplate(usage).HelpFlag.Short('h')
 	promslogflag.AddFlags(app.Application, &app.log)
-	for _, register := range []func(*kingpin.Application) (string, func(context.Context) error){
-		registerRun, registerCheck, evidencereport.Register, inject.Register, webhook.Register,
-	} {
-		name, run := register(app.Application)
-		app.commands[name] = run
-	}
+	app.add(registerRun(app.Application))
+	app.add(registerCheck(app.Application, app.log.Level))
+	app.add(evidencereport.Register(app.Application))
+	app.add(inject.Register(app.Application))
+	app.add(webhook.Register(app.Application))
 	return app
 }
+
+func (app *application) add(name string, run func(context.Context) error) { app.commands[name] = run }
 
 // Main runs the command that args name, and returns the process's exit code.
 func Main(args []string) int {
@@ -67,7 +68,7 @@ func Main(args []string) int {
 	app := newApplication()
 	name, err := app.Parse(config.SpellBooleans(app.Application, args))
 	if err != nil {
-		complain(err.Error() + app.hint(err))
+		printError(err.Error() + app.hint(err))
 		// To a pipeline, check's 2 would mean "unknown".
 		if slices.Contains(args, checkName) {
 			return exitCheckError
@@ -81,20 +82,20 @@ func Main(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err = app.commands[name](ctx); err == nil {
+	err = app.commands[name](ctx)
+	if err == nil {
 		return 0
 	}
 	if err.Error() != "" {
-		complain(err.Error())
+		printError(err.Error())
 	}
-	var coded interface{ ExitCode() int }
-	if errors.As(err, &coded) {
-		return coded.ExitCode()
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit.code
 	}
 	return exitFailure
 }
 
-func complain(message string) { fmt.Fprintln(os.Stderr, "stalewatch:", report.Printable(message)) }
+func printError(message string) { fmt.Fprintln(os.Stderr, "stalewatch:", report.Printable(message)) }
 
 var unknownWord = regexp.MustCompile(`^(?:unknown long flag '(--.*)'|unexpected (\S+))$`)
 
@@ -105,7 +106,8 @@ func (app *application) hint(err error) string {
 		model := app.Model()
 		flags := model.Flags
 		for _, cmd := range model.FlattenedCommands() {
-			known, flags = append(known, cmd.Name), append(flags, cmd.Flags...)
+			known = append(known, cmd.Name)
+			flags = append(flags, cmd.Flags...)
 		}
 		for _, flag := range flags {
 			known = append(known, "--"+flag.Name)

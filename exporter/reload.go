@@ -44,8 +44,8 @@ func fitThreads(subjects []spec.Subject) {
 	}
 }
 
-// follow reloads the config file when it changes and on a hangup, until stop is called.
-func (l loader) follow(flags *config.Flags, t *target, hangups <-chan os.Signal) (stop func()) {
+// follow reloads the config file when it changes and on a hangup, until ctx ends.
+func (l loader) follow(ctx context.Context, flags *config.Flags, t *target, hangups <-chan os.Signal) {
 	reload := func(content []byte, err error) {
 		var subjects []spec.Subject
 		if err == nil {
@@ -62,14 +62,5 @@ func (l loader) follow(flags *config.Flags, t *target, hangups <-chan os.Signal)
 		}
 		l.logger.Info("Reloaded the config file", "file", flags.File, "subjects", len(subjects))
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		config.Watch(ctx, flags.File, t.file, hangups, reload)
-	}()
-	return func() {
-		cancel()
-		<-done
-	}
+	config.Watch(ctx, flags.File, t.file, hangups, reload)
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"sync"
 	"syscall"
 	"time"
 
@@ -86,7 +87,8 @@ func (c *runCommand) watch(ctx context.Context) error {
 	own.CountEvidence(log.Records, log.Dropped)
 	logger.Info("Starting stalewatch", "version", version.Version, "subjects", len(t.subjects))
 
-	lags, history := collector.NewLags(), report.NewHistory(time.Now())
+	lags := collector.NewLags()
+	history := report.NewHistory(time.Now())
 	observers := view.Observers{lags, history, log}
 	if events := c.evidence.openEvents(t, logger); events != nil {
 		defer events.Close()
@@ -99,8 +101,11 @@ func (c *runCommand) watch(ctx context.Context) error {
 		return err
 	}
 	if c.File != "" {
-		stop := l.follow(&c.Flags, t, hangups)
+		var reloads sync.WaitGroup
+		defer reloads.Wait()
+		ctx, stop := context.WithCancel(ctx)
 		defer stop()
+		reloads.Go(func() { l.follow(ctx, &c.Flags, t, hangups) })
 	}
 
 	registry.MustRegister(collector.New(p.Snapshot, lags),

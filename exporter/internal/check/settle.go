@@ -39,9 +39,11 @@ func Settle(ctx context.Context, wait Wait) *view.Snapshot {
 	defer ticker.Stop()
 	w := waiter{started: wait.Started, canaries: wait.Canaries, firstJudged: map[view.ID]time.Time{}}
 	var told pending
-	lastPending, lastTold := time.Now(), time.Time{}
+	var lastTold time.Time
+	lastPending := time.Now()
 	for {
-		s, now := wait.Snapshot(), time.Now()
+		s := wait.Snapshot()
+		now := time.Now()
 		p := w.pendingIn(s, now)
 		deadline := cmp.Or(wait.Timeout, w.longestLimit+slack)
 		switch elapsed := now.Sub(wait.Started); {
@@ -56,7 +58,8 @@ func Settle(ctx context.Context, wait Wait) *view.Snapshot {
 			lastPending = now
 			if since := now.Sub(lastTold); (p != told && since >= time.Second) || since >= progressInterval {
 				fmt.Fprintf(wait.Progress, "%s: waiting for %s\n", elapsed.Round(time.Second), p)
-				told, lastTold = p, now
+				told = p
+				lastTold = now
 			}
 		}
 		select {
@@ -104,7 +107,8 @@ func (w *waiter) pendingIn(s *view.Snapshot, now time.Time) pending {
 				if r.Cause == view.CauseStarting {
 					p.listing++
 				} else if w.undecided(r, now) {
-					p.deciding, p.limit = p.deciding+1, max(p.limit, r.Limit)
+					p.deciding++
+					p.limit = max(p.limit, r.Limit)
 				}
 			}
 		}

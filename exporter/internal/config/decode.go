@@ -132,7 +132,8 @@ func (d decoder) decodeMapping(n *yaml.Node, target reflect.Value, parent string
 	var merged []*yaml.Node
 	lines := map[string]int{}
 	for i := 0; i+1 < len(n.Content); i += 2 {
-		keyNode, value := followAlias(n.Content[i]), followAlias(n.Content[i+1])
+		keyNode := followAlias(n.Content[i])
+		value := followAlias(n.Content[i+1])
 		key := keyNode.Value
 		if first, twice := lines[key]; twice {
 			return d.at(keyNode).errorf("the key %.60q is already on line %d: keep one of them", key, first)
@@ -156,7 +157,8 @@ func (d decoder) decodeMapping(n *yaml.Node, target reflect.Value, parent string
 		}
 	}
 	for _, m := range merged {
-		if m = followAlias(m); m.Kind != yaml.MappingNode {
+		m = followAlias(m)
+		if m.Kind != yaml.MappingNode {
 			return d.at(m).errorf("<< merges keys, not %s", describe(m))
 		}
 		if err := d.decodeMapping(m, target, parent, done); err != nil {

@@ -199,9 +199,8 @@ func list[T any, P setterOf[T]](target *[]T) flagValue {
 // SpellBooleans rewrites --flag=true and --flag=false, which people bring from Kubernetes and
 // kingpin refuses, as --flag and --no-flag.
 func SpellBooleans(app *kingpin.Application, args []string) []string {
-	model := app.Model()
-	flags := model.Flags
-	for _, cmd := range model.FlattenedCommands() {
+	flags := app.Model().Flags
+	for _, cmd := range app.Model().FlattenedCommands() {
 		flags = append(flags, cmd.Flags...)
 	}
 	args = slices.Clone(args)
@@ -214,7 +213,8 @@ func SpellBooleans(app *kingpin.Application, args []string) []string {
 		if err != nil || !slices.ContainsFunc(flags, func(f *kingpin.FlagModel) bool { return "--"+f.Name == flag && f.IsBoolFlag() }) {
 			continue
 		}
-		if args[i] = flag; !on {
+		args[i] = flag
+		if !on {
 			args[i] = "--no-" + flag[2:]
 		}
 	}

@@ -10,6 +10,8 @@ import (
 
 	gocmp "github.com/google/go-cmp/cmp"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/stalewatch/stalewatch/exporter/internal/fixture"
 )
 
@@ -50,7 +52,7 @@ func TestManualListsTheProfiles(t *testing.T) {
 		}
 		lease := strings.TrimPrefix(string(p.Lease.Namespace)+"/"+string(p.Lease.Name), "/")
 		table += fmt.Sprintf("| `%s` | %s | %s | %s |\n",
-			profileName, strings.Join(resources, ", "), valueOr(p.Status.FieldManager, "any"), cmp.Or(lease, "none"))
+			profileName, strings.Join(resources, ", "), ptr.Deref(p.Status.FieldManager, "any"), cmp.Or(lease, "none"))
 	}
 	fixture.Generated(t, manual, table)
 }

@@ -5,30 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"reflect"
 	"regexp"
 	"strconv"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/stalewatch/stalewatch/internal/manifest"
 )
 
 const topLevel = "the file"
 
 // ReadFile reads a config file, refusing one beyond MaxFileSize.
 func ReadFile(path string) ([]byte, error) {
-	f, err := os.Open(path)
+	content, err := manifest.ReadFile(path, MaxFileSize)
 	if err != nil {
-		return nil, fmt.Errorf("read the config file: %w", err)
-	}
-	defer func() { _ = f.Close() }()
-	content, err := io.ReadAll(io.LimitReader(f, MaxFileSize+1))
-	if err != nil {
-		return nil, fmt.Errorf("read the config file: %w", err)
-	}
-	if len(content) > MaxFileSize {
-		return nil, fmt.Errorf("%s: the config file is larger than %d MiB: split its subjects among several instances",
-			path, MaxFileSize>>20)
+		return nil, fmt.Errorf("read the config file %s: %w", path, err)
 	}
 	return content, nil
 }
@@ -42,7 +34,8 @@ func parse(path string, content []byte) (*file, error) {
 	if err := checkExpansion(path, root, 0, &budget); err != nil {
 		return nil, err
 	}
-	d, f := decoder{path}, new(file)
+	d := decoder{path}
+	f := new(file)
 	// A later format's keys are unknown to us, and its version is then the error that helps.
 	for i := 0; root.Kind == yaml.MappingNode && i+1 < len(root.Content); i += 2 {
 		if root.Content[i].Value == "version" {
@@ -112,7 +105,8 @@ func syntaxError(path string, content []byte, err error) error {
 // need fear a cycle, or a few lines that stand for billions of values.
 func checkExpansion(path string, n *yaml.Node, depth int, budget *int) error {
 	// Long values are charged by size, or else aliases could multiply one.
-	if *budget -= 1 + len(followAlias(n).Value)/64; *budget < 0 {
+	*budget -= 1 + len(followAlias(n).Value)/64
+	if *budget < 0 {
 		return position{path, n.Line}.errorf("the file has more than %d values once its aliases are expanded", maxValues)
 	}
 	if depth > maxDepth {

@@ -18,22 +18,14 @@ var profileFiles embed.FS
 // builtIn parses the embedded files, which are config files like any other, when first needed.
 var builtIn = sync.OnceValue(func() []profile {
 	var all []profile
-	err := fs.WalkDir(profileFiles, "profiles", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		content, err := profileFiles.ReadFile(path)
-		if err != nil {
-			return err
-		}
+	paths, _ := fs.Glob(profileFiles, "profiles/*.yaml") // the pattern is valid
+	for _, path := range paths {
+		content, _ := profileFiles.ReadFile(path) // it was just listed
 		f, err := parse(path, content)
-		if err == nil {
-			all = append(all, f.Profiles...)
+		if err != nil {
+			panic(err) // the files are part of the binary, and the tests parse them
 		}
-		return err
-	})
-	if err != nil {
-		panic(err) // the files are part of the binary, and the tests parse them
+		all = append(all, f.Profiles...)
 	}
 	return all
 })

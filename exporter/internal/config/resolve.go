@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/stalewatch/stalewatch/internal/spec"
 )
 
@@ -56,16 +58,16 @@ func (r rules) resolve(name resourceName) (spec.Resource, error) {
 	resolved := spec.Resource{
 		Name:          string(name),
 		Namespaces:    slices.Compact(slices.Sorted(slices.Values(stringsOf(r.Namespaces)))),
-		Selector:      string(valueOr(r.Selector, "")),
-		FieldSelector: string(valueOr(r.FieldSelector, "")),
+		Selector:      string(ptr.Deref(r.Selector, "")),
+		FieldSelector: string(ptr.Deref(r.FieldSelector, "")),
 		Limits: spec.Limits{
 			Grace:           durationOr(r.GracePeriod, defaultGrace),
 			MaxStaleness:    durationOr(r.MaxStaleness, defaultMaxStaleness),
 			MaxReconcileLag: durationOr(r.MaxReconcileLag, defaultMaxReconcileLag),
 		},
 		Status: spec.Status{
-			Disabled:     !bool(valueOr(r.Status.Enabled, true)),
-			FieldManager: string(valueOr(r.Status.FieldManager, "")),
+			Disabled:     !bool(ptr.Deref(r.Status.Enabled, true)),
+			FieldManager: string(ptr.Deref(r.Status.FieldManager, "")),
 		},
 	}
 	for _, g := range r.Status.ObservedGeneration {
@@ -90,10 +92,10 @@ func (s *subject) resolve(inherited defaults, p *profile, env Environment) (spec
 	all := own.over(p.defaults)
 	resolved := spec.Subject{
 		Name:           string(s.Name),
-		MaxDiscovered:  int(valueOr(all.MaxDiscovered, defaultMaxDiscovered)),
-		MaxScopes:      int(valueOr(all.MaxScopes, defaultMaxScopes)),
+		MaxDiscovered:  int(ptr.Deref(all.MaxDiscovered, defaultMaxDiscovered)),
+		MaxScopes:      int(ptr.Deref(all.MaxScopes, defaultMaxScopes)),
 		AuditInterval:  durationOr(all.AuditInterval, defaultAuditInterval),
-		StopsInformers: bool(valueOr(cmp.Or(s.StopsInformers, p.StopsInformers), false)),
+		StopsInformers: bool(ptr.Deref(cmp.Or(s.StopsInformers, p.StopsInformers), false)),
 	}
 	var err error
 	if resolved.Features, err = all.FeatureGates.resolve(); err != nil {
@@ -102,7 +104,8 @@ func (s *subject) resolve(inherited defaults, p *profile, env Environment) (spec
 	if resolved.Defaults, err = all.resolve(""); err != nil {
 		return resolved, s.errorf("%w", err)
 	}
-	resources, optional := s.Resources, len(s.Resources) == 0
+	resources := s.Resources
+	optional := len(resources) == 0
 	if optional {
 		for _, r := range p.Resources {
 			resources = append(resources, resource{position: s.position, Name: r.Name})
@@ -182,11 +185,12 @@ func canaryNamespace(watched []string, own string) string {
 }
 
 func (l lease) resolve(fromProfile lease, sidecar bool, env Environment) (*spec.Lease, error) {
-	if !valueOr(cmp.Or(l.Enabled, fromProfile.Enabled), true) {
+	if !ptr.Deref(cmp.Or(l.Enabled, fromProfile.Enabled), true) {
 		return nil, nil
 	}
 	if l.Name == "" {
-		l.Name, l.Namespace = fromProfile.Name, cmp.Or(l.Namespace, fromProfile.Namespace)
+		l.Name = fromProfile.Name
+		l.Namespace = cmp.Or(l.Namespace, fromProfile.Namespace)
 	}
 	if l.Name == "" {
 		if l.Namespace != "" || l.Identity != "" {
@@ -211,15 +215,8 @@ func orSlice[T any](s, fallback []T) []T {
 	return s
 }
 
-func valueOr[T any](p *T, fallback T) T {
-	if p == nil {
-		return fallback
-	}
-	return *p
-}
-
 func durationOr[T ~int64](p *T, fallback time.Duration) time.Duration {
-	return time.Duration(valueOr(p, T(fallback)))
+	return time.Duration(ptr.Deref(p, T(fallback)))
 }
 
 func stringsOf[T ~string](values []T) []string {

@@ -36,7 +36,8 @@ func (f *Flags) Subjects(content []byte, env Environment) ([]spec.Subject, error
 	}
 
 	var resolved []spec.Subject
-	taken, scopes := map[string]bool{}, 0
+	taken := map[string]bool{}
+	scopes := 0
 	for _, s := range subjects {
 		p, err := findProfile(string(s.Profile), parsed.Profiles)
 		if err != nil {
@@ -46,7 +47,7 @@ func (f *Flags) Subjects(content []byte, env Environment) ([]spec.Subject, error
 		if err != nil {
 			return nil, err
 		}
-		if err := claim(taken, one); err != nil {
+		if err := reserve(taken, one); err != nil {
 			return nil, s.errorf("%w", err)
 		}
 		for _, r := range one.Resources {
@@ -60,8 +61,8 @@ func (f *Flags) Subjects(content []byte, env Environment) ([]spec.Subject, error
 	return resolved, nil
 }
 
-// claim refuses a subject that needs something of which another already has the use.
-func claim(taken map[string]bool, s spec.Subject) error {
+// reserve refuses a subject that needs something of which another already has the use.
+func reserve(taken map[string]bool, s spec.Subject) error {
 	wanted := []string{fmt.Sprintf("the name %q", s.Name)}
 	if s.Tap != nil {
 		wanted = append(wanted,

@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/hbollon/go-edlib"
 )
 
 // suggestKey tells what to write for a key that the struct t does not have.
@@ -28,34 +30,13 @@ func Closest(word string, candidates []string) string {
 		return strings.ToLower(strings.NewReplacer("-", "", "_", "", ".", "").Replace(s))
 	}
 	word = fold(word[:min(len(word), 100)])
-	best, least := "", min(len(word)/3, 3)+1
+	best := ""
+	least := min(len(word)/3, 3) + 1
 	for _, candidate := range candidates {
-		if d := editDistance(word, fold(candidate)); d < least {
-			best, least = candidate, d
+		if d := edlib.OSADamerauLevenshteinDistance(word, fold(candidate)); d < least {
+			best = candidate
+			least = d
 		}
 	}
 	return best
-}
-
-// editDistance counts insertions, deletions, replacements and swaps of neighbours.
-func editDistance(a, b string) int {
-	d := make([][]int, len(a)+1)
-	for i := range d {
-		d[i] = make([]int, len(b)+1)
-		for j := range d[i] {
-			if i == 0 || j == 0 {
-				d[i][j] = i + j
-				continue
-			}
-			replace := d[i-1][j-1]
-			if a[i-1] != b[j-1] {
-				replace++
-			}
-			d[i][j] = min(d[i-1][j]+1, d[i][j-1]+1, replace)
-			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
-				d[i][j] = min(d[i][j], d[i-2][j-2]+1)
-			}
-		}
-	}
-	return d[len(a)][len(b)]
 }

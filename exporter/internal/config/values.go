@@ -58,28 +58,23 @@ func (v *name) Set(s string) error {
 }
 
 func (v *namespace) Set(s string) error {
-	s = strings.TrimSpace(s)
-	if len(validation.IsDNS1123Label(s)) > 0 {
-		return fmt.Errorf("%q is not a namespace: use up to 63 lower-case letters, digits and dashes, "+
-			"or leave the setting out", s)
-	}
-	*v = namespace(s)
-	return nil
+	return setValid(v, strings.TrimSpace(s), validation.IsDNS1123Label,
+		"a namespace: use up to 63 lower-case letters, digits and dashes, or leave the setting out")
 }
 
 func (v *leaseName) Set(s string) error {
-	if len(validation.IsDNS1123Subdomain(s)) > 0 {
-		return fmt.Errorf("%q is not a Lease's name: see kubectl get leases --all-namespaces", s)
-	}
-	*v = leaseName(s)
-	return nil
+	return setValid(v, s, validation.IsDNS1123Subdomain, "a Lease's name: see kubectl get leases --all-namespaces")
 }
 
 func (v *labelKey) Set(s string) error {
-	if len(validation.IsQualifiedName(s)) > 0 {
-		return fmt.Errorf("%q is not a key: write it like example.com/paused", s)
+	return setValid(v, s, validation.IsQualifiedName, "a key: write it like example.com/paused")
+}
+
+func setValid[T ~string](v *T, s string, problems func(string) []string, expected string) error {
+	if len(problems(s)) > 0 {
+		return fmt.Errorf("%q is not %s", s, expected)
 	}
-	*v = labelKey(s)
+	*v = T(s)
 	return nil
 }
 

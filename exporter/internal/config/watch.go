@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"context"
 	"os"
 	"time"
@@ -18,7 +17,11 @@ const pollInterval = time.Second
 func Watch(ctx context.Context, path string, loaded []byte, forced <-chan os.Signal, reload func([]byte, error)) {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
-	applied := reading{content: loaded}
+	type reading struct {
+		content string
+		failed  bool
+	}
+	applied := reading{content: string(loaded)}
 	previous := applied
 	for {
 		force := false
@@ -29,21 +32,12 @@ func Watch(ctx context.Context, path string, loaded []byte, forced <-chan os.Sig
 			force = true
 		case <-ticker.C:
 		}
-		var current reading
-		current.content, current.err = ReadFile(path)
-		if force || (current.equal(previous) && !current.equal(applied)) {
-			reload(current.content, current.err)
+		content, err := ReadFile(path)
+		current := reading{string(content), err != nil}
+		if force || (current == previous && current != applied) {
+			reload(content, err)
 			applied = current
 		}
 		previous = current
 	}
-}
-
-type reading struct {
-	content []byte
-	err     error
-}
-
-func (r reading) equal(other reading) bool {
-	return (r.err == nil) == (other.err == nil) && bytes.Equal(r.content, other.content)
 }

@@ -160,7 +160,7 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		"standard input:1: the record has format 2":   {stdin: `{"stalewatch_evidence":2,"time":false}` + "\n" + log},
 		"stalewatch_evidence of type int":             {stdin: strings.ReplaceAll(log, `":1,`, `":"1",`)},
 		`"Fresh" is not a verdict`:                    {stdin: strings.ReplaceAll(strings.Split(log, "\n")[2], "fresh", "Fresh")},
-		"zstd file":                                   {stdin: "\x28\xb5\x2f\xfd...."},
+		"is not text: unpack it first":                {stdin: "\x28\xb5\x2f\xfd...."},
 		"no such file":                                {command: command{files: []string{"testdata/absent"}}},
 		"matches --cluster and --subject":             {command{query: query{subject: "other"}}, log},
 		`--from="01/02/2026" is not a time`:           {command{from: "01/02/2026"}, log},

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -82,13 +83,19 @@ func (t *tally) read(ctx context.Context, name string, r io.Reader) error {
 	scanner.Buffer(make([]byte, 64<<10), maxLine+1)
 	scanner.Split(splitter.split)
 	var parts joiner
+	recordsBefore := t.input.Records + t.input.Duplicates
+	isText := true
 	for number := 1; scanner.Scan(); number++ {
 		if number%1024 == 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
+		isText = isText && utf8.Valid(scanner.Bytes())
 		if err := t.readLine(parts.join(scanner.Bytes()), name, number); err != nil {
 			return err
 		}
+	}
+	if !isText && t.input.Records+t.input.Duplicates == recordsBefore {
+		t.input.warn("%s is not text: unpack it first, or pipe it in; only gzip is read as it is", name)
 	}
 	if parts.holdsRecord() {
 		t.input.Damaged++
@@ -135,26 +142,14 @@ func (t *tally) readLine(line []byte, name string, number int) error {
 // unpack undoes gzip, and the UTF-16 that PowerShell's ">" writes.
 func unpack(r io.Reader) (io.Reader, error) {
 	buffered := bufio.NewReader(r)
-	if head, _ := buffered.Peek(2); string(head) == "\x1f\x8b" {
-		inflated, err := gzip.NewReader(buffered)
-		if err != nil {
+	r = buffered
+	if head, _ := buffered.Peek(2); string(head) == "\x1f\x8b" { // a read error comes back with the next read
+		var err error
+		if r, err = gzip.NewReader(buffered); err != nil {
 			return nil, fmt.Errorf("read gzip: %w", err)
 		}
-		buffered = bufio.NewReader(inflated)
 	}
-	// A read error comes back with the next read.
-	head, _ := buffered.Peek(6)
-	for magic, kind := range map[string]string{
-		"\x28\xb5\x2f\xfd": "zstd", "\xfd7zXZ": "xz", "BZh9": "bzip2", "PK\x03\x04": "zip", "\x1f\x8b": "doubly gzipped",
-	} {
-		if bytes.HasPrefix(head, []byte(magic)) {
-			return nil, fmt.Errorf("this is a %s file: unpack it first, or pipe it in; only gzip is read as it is", kind)
-		}
-	}
-	if bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff")) {
-		return transform.NewReader(buffered, unicode.BOMOverride(transform.Nop)), nil
-	}
-	return buffered, nil
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop)), nil
 }
 
 // lineSplitter ends lines at LF, CRLF or CR, and passes over those that are too long.
@@ -187,7 +182,8 @@ func (s *lineSplitter) split(data []byte, atEOF bool) (advance int, line []byte,
 		return 0, nil, nil
 	}
 	if s.skipping {
-		s.skipping, line = false, line[:0]
+		s.skipping = false
+		line = line[:0]
 	}
 	return advance, bytes.TrimSuffix(line, []byte("\r")), nil
 }

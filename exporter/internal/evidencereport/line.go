@@ -48,7 +48,8 @@ func (j *joiner) join(line []byte) []byte {
 	if more {
 		return nil
 	}
-	line, j.pending = j.pending, j.pending[:0]
+	line = j.pending
+	j.pending = j.pending[:0]
 	return line
 }
 
@@ -189,7 +190,8 @@ func validateSummary(r *evidence.Record) error {
 	if r.Summary == nil || r.Summary.From.After(r.Time) || r.Time.Sub(r.Summary.From) > maxSummary {
 		return errors.New("its summary covers no plausible time")
 	}
-	length, verdicts := r.Time.UnixMilli()-r.Summary.From.UnixMilli(), view.Verdicts()
+	length := r.Time.UnixMilli() - r.Summary.From.UnixMilli()
+	verdicts := view.Verdicts()
 	for _, c := range r.Summary.Views {
 		if c.Resource == "" || longestName(c.View) > maxName || !sane(c.LimitMS, c.WorstLagMS, c.WorstDeletionLagMS) {
 			return errors.New("a view has no proper name, limit or lag")

@@ -7,14 +7,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/inject/splice"
+	"github.com/stalewatch/stalewatch/internal/manifest"
 )
-
-// maxFile bounds one input file.
-const maxFile = 32 << 20
 
 // Register adds the `inject` command.
 func Register(app *kingpin.Application) (name string, run func(ctx context.Context) error) {
@@ -24,16 +23,9 @@ func Register(app *kingpin.Application) (name string, run func(ctx context.Conte
 	command.Flag("undo", "Remove the sidecar instead.").BoolVar(&r.undo)
 	command.Flag("kustomize", "Print a strategic merge patch for Kustomize instead of the manifests.").BoolVar(&r.kustomize)
 	files := command.Arg("file", "YAML or JSON manifests, or - for standard input.").Required().Strings()
-	return command.FullCommand(), func(ctx context.Context) error {
-		// Reading a terminal cannot be interrupted, so it is left behind.
-		done := make(chan error, 1)
-		go func() { done <- r.run(*files, os.Stdin, os.Stdout, os.Stderr) }()
-		select {
-		case err := <-done:
-			return err
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
+	return command.FullCommand(), func(context.Context) error {
+		signal.Reset() // there is nothing to clean up, and a read from a terminal cannot be cancelled
+		return r.run(*files, os.Stdin, os.Stdout, os.Stderr)
 	}
 }
 
@@ -45,17 +37,14 @@ func (r *rewriter) run(files []string, stdin io.Reader, stdout, stderr io.Writer
 	if err := r.options.Check(); err != nil {
 		return err
 	}
-	var texts [][]byte
+	var rewritten [][]manifest.Document
+	var mark []byte
 	for _, name := range files {
-		file, err := readFile(name, stdin)
-		if isStdin(name) {
-			name = "standard input"
-		}
+		name, file, err := readFile(name, stdin)
 		if err != nil {
 			return fmt.Errorf("read %s: %w", name, err)
 		}
-		file, marked := bytes.CutPrefix(file, []byte(byteOrderMark))
-		text, err := r.rewrite(file)
+		documents, err := r.rewrite(file)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
@@ -63,10 +52,10 @@ func (r *rewriter) run(files []string, stdin io.Reader, stdout, stderr io.Writer
 			fmt.Fprintf(stderr, "%s: %s\n", name, note)
 		}
 		r.notes = nil
-		if marked && len(files) == 1 && !r.kustomize {
-			text = append([]byte(byteOrderMark), text...)
+		if len(files) == 1 && !r.kustomize && bytes.HasPrefix(file, []byte(byteOrderMark)) {
+			mark = []byte(byteOrderMark)
 		}
-		texts = append(texts, text)
+		rewritten = append(rewritten, documents)
 	}
 	switch {
 	case r.workloads == 0:
@@ -74,31 +63,19 @@ func (r *rewriter) run(files []string, stdin io.Reader, stdout, stderr io.Writer
 	case !r.undo && r.options.Image == DefaultImage():
 		fmt.Fprintf(stderr, "the sidecar's image is %s: pass --image if your nodes know it by another name\n", r.options.Image)
 	}
-	out, err := splice.Join(texts)
+	out, err := splice.Join(rewritten)
 	if err == nil {
-		_, err = stdout.Write(out)
+		_, err = stdout.Write(append(mark, out...))
 	}
 	return err
 }
 
-// isStdin allows for kingpin, which reads a lone dash as an empty argument.
-func isStdin(name string) bool { return name == "" || name == "-" }
-
-func readFile(name string, stdin io.Reader) ([]byte, error) {
-	if !isStdin(name) {
-		file, err := os.Open(name)
-		if err != nil {
-			return nil, errors.Unwrap(err)
-		}
-		defer io.Closer(file).Close()
-		stdin = file
+// readFile also returns what to call the file in messages.
+func readFile(path string, stdin io.Reader) (name string, content []byte, err error) {
+	if path == "" || path == "-" { // kingpin reads a lone dash as an empty argument
+		content, err = manifest.Read(stdin, manifest.MaxSize)
+		return "standard input", content, err
 	}
-	text, err := io.ReadAll(io.LimitReader(stdin, maxFile+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(text) > maxFile {
-		return nil, fmt.Errorf("it is larger than %d MiB: split it", maxFile>>20)
-	}
-	return toUTF8(text)
+	content, err = manifest.ReadFile(path, manifest.MaxSize)
+	return path, content, err
 }

@@ -1,16 +1,13 @@
 package inject
 
 import (
-	"bytes"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"unicode/utf16"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/inject/splice"
+	"github.com/stalewatch/stalewatch/internal/manifest"
 )
 
 const byteOrderMark = "\ufeff"
@@ -29,26 +26,24 @@ func (r *rewriter) note(format string, args ...any) {
 	r.notes = append(r.notes, fmt.Sprintf(format, args...))
 }
 
-// rewrite takes the text of one file, in UTF-8 and without a byte order mark.
-func (r *rewriter) rewrite(file []byte) ([]byte, error) {
-	documents, err := splice.Split(file)
+// rewrite takes the content of one file.
+func (r *rewriter) rewrite(file []byte) ([]manifest.Document, error) {
+	text, err := manifest.Text(file)
 	if err != nil {
 		return nil, err
 	}
-	var out []byte
-	for _, document := range documents {
-		text, err := r.rewriteDocument(document)
-		if err != nil {
+	documents, err := manifest.Split(text)
+	for i, document := range documents {
+		if documents[i].Text, err = r.rewriteDocument(document); err != nil {
 			return nil, fmt.Errorf("the document at line %d: %w", document.Line, err)
 		}
-		out = append(out, text...)
 	}
-	return out, nil
+	return documents, err
 }
 
-func (r *rewriter) rewriteDocument(original splice.Document) ([]byte, error) {
-	var f finder
-	if err := f.visit(original.JSON, nil, typeMeta{}); err != nil {
+func (r *rewriter) rewriteDocument(original manifest.Document) ([]byte, error) {
+	f, err := findWorkloads(original.JSON)
+	if err != nil {
 		return nil, err
 	}
 	r.workloads += len(f.found)
@@ -68,8 +63,7 @@ func (r *rewriter) rewriteDocument(original splice.Document) ([]byte, error) {
 		return document.Text, err
 	}
 	if len(edits) > 0 {
-		f = finder{}
-		if err := f.visit(document.JSON, nil, typeMeta{}); err != nil {
+		if f, err = findWorkloads(document.JSON); err != nil {
 			return nil, err
 		}
 	}
@@ -92,8 +86,8 @@ func (r *rewriter) rewriteDocument(original splice.Document) ([]byte, error) {
 	return document.Text, nil
 }
 
-func (r *rewriter) apply(document splice.Document, edits []splice.Edit) (splice.Document, error) {
-	edited, reformatted, err := document.Apply(edits)
+func (r *rewriter) apply(document manifest.Document, edits []splice.Edit) (manifest.Document, error) {
+	edited, reformatted, err := splice.Apply(document, edits)
 	if reformatted {
 		r.note("the document at line %d is laid out anew, with aliases expanded, because it cannot be edited in place", document.Line)
 	}
@@ -133,25 +127,4 @@ func (r *rewriter) patches(workloads []workload) ([]byte, error) {
 		out = append(append(out, "---\n"...), patch...)
 	}
 	return out, nil
-}
-
-// toUTF8 converts UTF-16, which Windows PowerShell writes and kubectl reads.
-func toUTF8(file []byte) ([]byte, error) {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(file, []byte{0xff, 0xfe}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(file, []byte{0xfe, 0xff}):
-		order = binary.BigEndian
-	default:
-		return file, nil
-	}
-	if len(file)%2 != 0 {
-		return nil, errors.New("the file is UTF-16 that ends in half a character")
-	}
-	var units []uint16
-	for pair := range slices.Chunk(file[2:], 2) {
-		units = append(units, order.Uint16(pair))
-	}
-	return []byte(string(utf16.Decode(units))), nil
 }

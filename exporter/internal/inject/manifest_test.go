@@ -9,8 +9,10 @@ import (
 	"unicode/utf16"
 
 	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/inject/splice"
+	"github.com/stalewatch/stalewatch/internal/manifest"
 )
 
 var samples = []string{"testdata/controller.yaml", "testdata/kinds.yaml", "testdata/stream.json"}
@@ -38,13 +40,13 @@ func mustPipe(t *testing.T, r rewriter, input string) string {
 
 func workloadsOf(t *testing.T, file string) []workload {
 	t.Helper()
-	documents, err := splice.Split([]byte(strings.TrimPrefix(file, byteOrderMark)))
+	documents, err := manifest.Split([]byte(strings.TrimPrefix(file, byteOrderMark)))
 	if err != nil {
 		t.Fatalf("%v in\n%s", err, file)
 	}
 	var f finder
 	for _, d := range documents {
-		if err := f.visit(d.JSON, nil, typeMeta{}); err != nil {
+		if err := f.visit(d.JSON, nil, metav1.TypeMeta{}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -102,7 +104,7 @@ func TestSecondRunFollowsNewFlags(t *testing.T) {
 // Other tools sort keys, which puts ours first, on the line of a dash or right after a brace.
 func TestUndoAfterKeysWereSorted(t *testing.T) {
 	const original = "apiVersion: v1\nkind: Pod\nspec:\n  containers:\n  - name: a\n"
-	documents, err := splice.Split([]byte(mustPipe(t, withTap(), original)))
+	documents, err := manifest.Split([]byte(mustPipe(t, withTap(), original)))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -193,9 +195,9 @@ func TestBadInputPrintsNothing(t *testing.T) {
 		"{apiVersion: v1, kind: Pod, metadata: {annotations: {a: yes}}}":     "put the value in quotes",
 		strings.Repeat("{kind: List, items: [", 9) + strings.Repeat("]}", 9): "more than 8 Lists",
 		strings.Repeat("[", 20000):                                           "depth",
-		strings.Repeat(" ", maxFile+1):                                       "larger than 32 MiB",
-		laughs:                                                               "excessive aliasing",
-		"\xff\xfek":                                                          "half a character",
+		strings.Repeat(" ", manifest.MaxSize+1):                              "larger than 32 MiB",
+		laughs:                                                               "aliases expand",
+		"\xff\xfek":                                                          "cannot be of type string",
 	} {
 		stdout, _, err := pipe(withTap(), input, samples[0])
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "standard input") || stdout != "" {

@@ -1,7 +1,6 @@
 package inject
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -21,7 +20,14 @@ type Options struct {
 }
 
 // DefaultImage is the name that the image gets when it is built with no other.
-func DefaultImage() string { return "stalewatch:" + cmp.Or(version.Version, "dev") }
+func DefaultImage() string {
+	// Go calls a version that it does not know "(devel)", and marks a changed checkout with "+dirty".
+	tag := strings.ReplaceAll(version.Version, "+", "_")
+	if !tagPattern.MatchString(tag) {
+		tag = "dev"
+	}
+	return "stalewatch:" + tag
+}
 
 // AddFlags declares the flags that `inject` and `webhook` share.
 func (o *Options) AddFlags(command *kingpin.CmdClause) {
@@ -33,7 +39,10 @@ func (o *Options) AddFlags(command *kingpin.CmdClause) {
 		PlaceHolder("NAME=VALUE").StringMapVar(&o.Defaults)
 }
 
-var imagePattern = regexp.MustCompile(`^[!-~]+$`)
+var (
+	imagePattern = regexp.MustCompile(`^[!-~]+$`)
+	tagPattern   = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
+)
 
 // Check refuses options that would fail for every pod.
 func (o *Options) Check() error {

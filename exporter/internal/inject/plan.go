@@ -51,7 +51,7 @@ func Plan(pod *Pod, options Options) (*Injection, error) {
 	if in.controller, err = findController(pod, s); err != nil {
 		return nil, err
 	}
-	subject := cmp.Or(s["subject"], pod.Metadata.workload(), in.subject().Name)
+	subject := cmp.Or(s["subject"], workloadName(pod.Metadata), in.subject().Name)
 	port, tapPort, err := choosePorts(pod, s, subject)
 	if err != nil {
 		return nil, err
@@ -131,7 +131,8 @@ func findController(pod *Pod, s settings) (int, error) {
 
 // Edits spells the injection for the pod that lies at base in its document.
 func (in *Injection) Edits(base splice.Path) []splice.Edit {
-	spec, subject := base.Key("spec"), in.subject()
+	spec := base.Key("spec")
+	subject := in.subject()
 	at := spec.Key("containers").Index(in.controller)
 	var edits []splice.Edit
 	for i, v := range subject.Env {
@@ -149,11 +150,11 @@ func (in *Injection) Edits(base splice.Path) []splice.Edit {
 	edits = appendItems(edits, at.Key("env"), len(subject.Env), in.env)
 	edits = appendItems(edits, at.Key("volumeMounts"), len(subject.VolumeMounts), in.mounts)
 	// Last of the init containers, so that those of a service mesh have set up the network.
-	list, length := "initContainers", len(in.pod.Spec.InitContainers)
-	if !in.native {
-		list, length = "containers", len(in.pod.Spec.Containers)
+	if in.native {
+		edits = appendItems(edits, spec.Key("initContainers"), len(in.pod.Spec.InitContainers), []container{in.sidecar})
+	} else {
+		edits = appendItems(edits, spec.Key("containers"), len(in.pod.Spec.Containers), []container{in.sidecar})
 	}
-	edits = appendItems(edits, spec.Key(list), length, []container{in.sidecar})
 	return appendItems(edits, spec.Key("volumes"), len(in.pod.Spec.Volumes), in.volumes)
 }
 

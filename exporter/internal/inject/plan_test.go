@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/inject/splice"
@@ -191,8 +192,8 @@ func TestSubjectIsTheWorkload(t *testing.T) {
 		fmt.Sprintf(owner, "StatefulSet", "db"):       "db",
 		`{"generateName": "task-"}`:                   "task",
 	} {
-		metadata, err := Decode[Metadata]([]byte(text))
-		if got := metadata.workload(); err != nil || got != want {
+		metadata, err := Decode[metav1.ObjectMeta]([]byte(text))
+		if got := workloadName(metadata); err != nil || got != want {
 			t.Errorf("%s: got %q and the error %v, want %q", text, got, err, want)
 		}
 	}

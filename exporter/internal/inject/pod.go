@@ -10,29 +10,15 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 )
 
 // Pod is the part of a pod, or of a pod template, that injection reads. It is never written back:
 // changes are patches, so fields that are not listed here survive.
 type Pod struct {
-	Metadata Metadata `json:"metadata"`
-	Spec     podSpec  `json:"spec"`
-}
-
-// Metadata is the part of an object's metadata that injection reads.
-type Metadata struct {
-	Name              string            `json:"name"`
-	GenerateName      string            `json:"generateName"`
-	Namespace         string            `json:"namespace"`
-	DeletionTimestamp string            `json:"deletionTimestamp"`
-	Labels            map[string]string `json:"labels"`
-	Annotations       map[string]string `json:"annotations"`
-	OwnerReferences   []struct {
-		Kind       string `json:"kind"`
-		Name       string `json:"name"`
-		Controller bool   `json:"controller"`
-	} `json:"ownerReferences"`
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Spec     podSpec           `json:"spec"`
 }
 
 type podSpec struct {
@@ -139,24 +125,19 @@ func (p *Pod) HasSidecar() bool { return slices.ContainsFunc(p.Spec.allContainer
 // A CronJob names its Jobs after the scheduled time in minutes.
 var scheduleSuffix = regexp.MustCompile(`-[0-9]{8}$`)
 
-// workload is the name that stays the same from one of a workload's pods to the next.
-func (m Metadata) workload() string {
-	for _, owner := range m.OwnerReferences {
-		switch {
-		case !owner.Controller:
-		case owner.Kind == "ReplicaSet":
-			name := strings.TrimSuffix(owner.Name, "-"+m.Labels["pod-template-hash"])
-			return strings.TrimSuffix(name, "-"+m.Labels["rollouts-pod-template-hash"])
-		case owner.Kind == "Job":
-			return scheduleSuffix.ReplaceAllString(owner.Name, "")
-		default:
-			return owner.Name
-		}
+// workloadName stays the same from one of a workload's pods to the next.
+func workloadName(m metav1.ObjectMeta) string {
+	switch owner := metav1.GetControllerOfNoCopy(&m); {
+	case owner == nil:
+		return cmp.Or(m.Name, strings.TrimRight(m.GenerateName, "-."))
+	case owner.Kind == "ReplicaSet":
+		name := strings.TrimSuffix(owner.Name, "-"+m.Labels["pod-template-hash"])
+		return strings.TrimSuffix(name, "-"+m.Labels["rollouts-pod-template-hash"])
+	case owner.Kind == "Job":
+		return scheduleSuffix.ReplaceAllString(owner.Name, "")
+	default:
+		return owner.Name
 	}
-	if m.Name != "" {
-		return m.Name
-	}
-	return strings.TrimRight(m.GenerateName, "-.")
 }
 
 // Decode reads JSON as the API server does, where keys that differ in case are different keys.

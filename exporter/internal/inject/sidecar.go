@@ -86,11 +86,13 @@ func serverVariables(env []envVar) []envVar {
 // chooseSize also returns the memory limit in bytes. It keeps the pod's QoS class, and keeps the pod
 // within a quota that demands CPU limits.
 func chooseSize(spec podSpec, s settings) (resources, int64, error) {
-	limited, guaranteed := true, true
+	limited := true
+	guaranteed := true
 	for _, c := range spec.allContainers() {
 		limited = limited && c.Resources.Limits["cpu"] != nil
 		for _, name := range []string{"cpu", "memory"} {
-			limit, request := c.Resources.Limits[name], c.Resources.Requests[name]
+			limit := c.Resources.Limits[name]
+			request := c.Resources.Requests[name]
 			guaranteed = guaranteed && limit != nil && (request == nil || sameQuantity(request, limit))
 		}
 	}
@@ -133,7 +135,8 @@ var listenPort = regexp.MustCompile(`^(?:[^/]*[=:])?([0-9]{4,5})$`)
 // choosePorts finds two that the pod does not use. Pods need not declare their ports, so addresses in
 // arguments and variables are avoided too.
 func choosePorts(pod *Pod, s settings, subject string) (port, tapPort int, err error) {
-	declared, mentioned := map[int]bool{}, map[int]bool{}
+	declared := map[int]bool{}
+	mentioned := map[int]bool{}
 	probed := "" // on any other port than this one, the probe would restart the controller for ever
 	for _, c := range pod.Spec.allContainers() {
 		for _, p := range c.Ports {
@@ -167,11 +170,13 @@ func choosePorts(pod *Pod, s settings, subject string) (port, tapPort int, err e
 	}
 	port = free(first)
 	if chosen := cmp.Or(s["port"], probed); chosen != "" {
-		if port, _ = strconv.Atoi(chosen); declared[port] {
+		port, _ = strconv.Atoi(chosen) // checked before
+		if declared[port] {
 			return 0, 0, fmt.Errorf("annotation %sport: the pod already uses port %d", prefix, port)
 		}
 	}
-	if tapPort = free(port + 1); port > 65535 || s.on("tap") && tapPort > 65535 {
+	tapPort = free(port + 1)
+	if port > 65535 || s.on("tap") && tapPort > 65535 {
 		return 0, 0, fmt.Errorf("the pod has no free port left: set a lower one in the annotation %sport", prefix)
 	}
 	return port, tapPort, nil

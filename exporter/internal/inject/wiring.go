@@ -63,7 +63,8 @@ func (in *Injection) mountToken() {
 		mount = volumeMount{Name: tokenVolume}
 		in.volumes = append(in.volumes, volume{Name: tokenVolume, Projected: json.RawMessage(tokenSources)})
 	}
-	mount.MountPath, mount.ReadOnly = accountDir, true
+	mount.MountPath = accountDir
+	mount.ReadOnly = true
 	in.sidecar.VolumeMounts = append(in.sidecar.VolumeMounts, mount)
 }
 

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
+
+	"github.com/tidwall/gjson"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/inject/splice"
 )
@@ -13,17 +15,10 @@ import (
 // maxListDepth bounds Lists within Lists.
 const maxListDepth = 8
 
-var objectList = regexp.MustCompile(`^\[\s*\{`)
-
-type typeMeta struct {
-	APIVersion string `json:"apiVersion"`
-	Kind       string `json:"kind"`
-}
-
 // workload is an object that holds a pod.
 type workload struct {
-	typeMeta
-	metadata Metadata
+	metav1.TypeMeta
+	metadata metav1.ObjectMeta
 	// base leads from the top of the document to the pod, and template from the object.
 	base, template splice.Path
 	pod            *Pod
@@ -34,12 +29,8 @@ func (w workload) String() string {
 }
 
 // templatePath says where a kind keeps its pod.
-func templatePath(t typeMeta) (splice.Path, bool) {
-	group, _, named := strings.Cut(t.APIVersion, "/")
-	if !named {
-		group = ""
-	}
-	switch group + "/" + t.Kind {
+func templatePath(t metav1.TypeMeta) (splice.Path, bool) {
+	switch t.GroupVersionKind().Group + "/" + t.Kind {
 	case "/Pod":
 		return nil, true
 	case "/PodTemplate":
@@ -59,8 +50,13 @@ type finder struct {
 	foreign []workload
 }
 
-func (f *finder) visit(text json.RawMessage, at splice.Path, implied typeMeta) error {
-	t, err := Decode[typeMeta](text)
+func findWorkloads(document json.RawMessage) (*finder, error) {
+	f := new(finder)
+	return f, f.visit(document, nil, metav1.TypeMeta{})
+}
+
+func (f *finder) visit(text json.RawMessage, at splice.Path, implied metav1.TypeMeta) error {
+	t, err := Decode[metav1.TypeMeta](text)
 	if err != nil {
 		return err
 	}
@@ -68,16 +64,16 @@ func (f *finder) visit(text json.RawMessage, at splice.Path, implied typeMeta) e
 		t = implied
 	}
 	// As for kubectl, items make a list whatever its kind is called.
-	if items := lookUp(text, splice.Path{"items"}); objectList.Match(items) || items != nil && t.Kind == "List" {
-		return f.visitItems(text, at, typeMeta{t.APIVersion, strings.TrimSuffix(t.Kind, "List")})
+	if items := gjson.GetBytes(text, "items"); items.IsArray() && items.Get("0").IsObject() || items.Exists() && t.Kind == "List" {
+		t.Kind = strings.TrimSuffix(t.Kind, "List")
+		return f.visitItems(text, at, t)
 	}
-	object, err := Decode[struct {
-		Metadata Metadata `json:"metadata"`
-	}](text)
-	w := workload{typeMeta: t, metadata: object.Metadata}
+	object, err := Decode[metav1.PartialObjectMetadata](text)
+	w := workload{TypeMeta: t, metadata: object.ObjectMeta}
 	var known bool
-	if w.template, known = templatePath(t); !known {
-		if lookUp(text, splice.Path{"spec", "template", "spec", "containers"}) != nil {
+	w.template, known = templatePath(t)
+	if !known {
+		if gjson.GetBytes(text, "spec.template.spec.containers").Exists() {
 			f.foreign = append(f.foreign, w)
 		}
 		return nil
@@ -85,24 +81,25 @@ func (f *finder) visit(text json.RawMessage, at splice.Path, implied typeMeta) e
 	if err != nil {
 		return fmt.Errorf("%s: %w", w, err)
 	}
-	template := lookUp(text, w.template)
-	if template == nil {
+	template := gjson.GetBytes(text, cmp.Or(strings.Join(w.template, "."), "@this"))
+	if !template.Exists() {
 		return fmt.Errorf("%s has no %s", w, strings.Join(w.template, "."))
 	}
-	pod, err := Decode[Pod](template)
+	pod, err := Decode[Pod]([]byte(template.Raw))
 	if err != nil {
 		return fmt.Errorf("%s: in the pod, %w", w, err)
 	}
 	if t.Kind != "Pod" {
-		pod.Metadata.Name = w.metadata.workload()
+		pod.Metadata.Name = workloadName(w.metadata)
 		pod.Metadata.Namespace = w.metadata.Namespace
 	}
-	w.base, w.pod = at.Key(w.template...), &pod
+	w.base = at.Key(w.template...)
+	w.pod = &pod
 	f.found = append(f.found, w)
 	return nil
 }
 
-func (f *finder) visitItems(text json.RawMessage, at splice.Path, implied typeMeta) error {
+func (f *finder) visitItems(text json.RawMessage, at splice.Path, implied metav1.TypeMeta) error {
 	if len(at)/2 >= maxListDepth {
 		return fmt.Errorf("more than %d Lists are nested", maxListDepth)
 	}
@@ -118,16 +115,4 @@ func (f *finder) visitItems(text json.RawMessage, at splice.Path, implied typeMe
 		}
 	}
 	return nil
-}
-
-// lookUp returns nil if the path leads nowhere.
-func lookUp(text json.RawMessage, path splice.Path) json.RawMessage {
-	for _, key := range path {
-		var object map[string]json.RawMessage
-		if json.Unmarshal(text, &object) != nil {
-			return nil
-		}
-		text = object[key]
-	}
-	return text
 }

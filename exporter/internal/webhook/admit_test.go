@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	admission "k8s.io/api/admission/v1"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/inject"
 )
@@ -36,16 +37,16 @@ func post(a *admitter, body string) *httptest.ResponseRecorder {
 	return recorder
 }
 
-func answerOf(t *testing.T, recorder *httptest.ResponseRecorder) *response {
+func answerOf(t *testing.T, recorder *httptest.ResponseRecorder) *admission.AdmissionResponse {
 	t.Helper()
-	var answer review
+	var answer admission.AdmissionReview
 	if err := json.Unmarshal(recorder.Body.Bytes(), &answer); err != nil || answer.Response == nil || !answer.Response.Allowed {
 		t.Fatalf("want the pod allowed, got %d %s", recorder.Code, recorder.Body)
 	}
 	return answer.Response
 }
 
-func patched(t *testing.T, pod []byte, answer *response) string {
+func patched(t *testing.T, pod []byte, answer *admission.AdmissionResponse) string {
 	t.Helper()
 	patch, err := jsonpatch.DecodePatch(answer.Patch)
 	if err == nil {
@@ -113,11 +114,11 @@ func FuzzReview(f *testing.F) {
 		if recorder.Code != http.StatusOK {
 			return
 		}
-		var asked review
+		var asked admission.AdmissionReview
 		if answer := answerOf(t, recorder); answer.Patch != nil && json.Unmarshal([]byte(body), &asked) == nil {
 			// The API server sends no key twice, and JSON leaves open what that would mean.
 			var once map[string]any
-			if json.Unmarshal(asked.Request.Object, &once) != nil {
+			if json.Unmarshal(asked.Request.Object.Raw, &once) != nil {
 				return
 			}
 			object, _ := json.Marshal(once)

@@ -9,6 +9,8 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"time"
+
+	"k8s.io/client-go/util/keyutil"
 )
 
 // clockSkew is how far an API server's clock may be behind ours.
@@ -34,11 +36,8 @@ func newKeyPair(host string, now time.Time, lifetime time.Duration) ([]byte, err
 	if err != nil {
 		return nil, err
 	}
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	if err != nil {
-		return nil, err
-	}
-	return append(certificatePEM(certificate), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...), nil
+	private, err := keyutil.MarshalPrivateKeyToPEM(key)
+	return append(certificatePEM(certificate), private...), err
 }
 
 func certificatePEM(der []byte) []byte {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/inject"
 	"github.com/stalewatch/stalewatch/internal/kube"
@@ -45,10 +46,8 @@ func (m *missedPods) scan(ctx context.Context) error {
 }
 
 type podPage struct {
-	Metadata struct {
-		Continue string `json:"continue"`
-	} `json:"metadata"`
-	Items []inject.Pod `json:"items"`
+	Metadata metav1.ListMeta `json:"metadata"`
+	Items    []inject.Pod    `json:"items"`
 }
 
 func (m *missedPods) count(ctx context.Context) (map[string]int, error) {
@@ -64,7 +63,7 @@ func (m *missedPods) count(ctx context.Context) (map[string]int, error) {
 			return nil, err
 		}
 		for _, pod := range page.Items {
-			if !asksForSidecar(&pod) || pod.Metadata.DeletionTimestamp != "" {
+			if !asksForSidecar(&pod) || pod.Metadata.DeletionTimestamp != nil {
 				continue
 			}
 			counts[pod.Metadata.Namespace] += 0 // a namespace in good order shows 0

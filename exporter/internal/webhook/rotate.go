@@ -54,7 +54,8 @@ func roundInterval(lifetime time.Duration) time.Duration { return min(10*time.Se
 // sync runs one round, and returns the certificate to serve until the next.
 func (r *rotator) sync(ctx context.Context) (pair *tls.Certificate, err error) {
 	for range 4 {
-		if pair, err = r.round(ctx); kube.Code(err) != http.StatusConflict {
+		pair, err = r.round(ctx)
+		if kube.Code(err) != http.StatusConflict {
 			break
 		}
 	}
@@ -92,9 +93,9 @@ func (r *rotator) round(ctx context.Context) (*tls.Certificate, error) {
 	}
 	// A new certificate waits a round, in which every API server learns to trust it, unless the
 	// old one would expire meanwhile.
-	settled := bytes.HasPrefix(r.trusted, certificatePEM(current.Certificate[0]))
+	alreadyTrusted := bytes.HasPrefix(r.trusted, certificatePEM(current.Certificate[0]))
 	r.trusted = slices.Clone(bundle)
-	if previous != nil && !settled && previous.Leaf.NotAfter.Sub(r.now()) > 2*roundInterval(r.lifetime) {
+	if previous != nil && !alreadyTrusted && previous.Leaf.NotAfter.Sub(r.now()) > 2*roundInterval(r.lifetime) {
 		return previous, nil
 	}
 	return current, nil
@@ -108,7 +109,8 @@ func (r *rotator) keyPairs(ctx context.Context) (current, previous *tls.Certific
 		return nil, nil, fmt.Errorf("read the certificate's Secret, which must exist but may be empty: %w", err)
 	}
 	now := r.now()
-	if current = usableKeyPair(secret.Data.Current, r.host, now); current == nil || isDue(current, now) {
+	current = usableKeyPair(secret.Data.Current, r.host, now)
+	if current == nil || isDue(current, now) {
 		secret.Data.Previous = secret.Data.Current
 		if secret.Data.Current, err = newKeyPair(r.host, now, r.lifetime); err != nil {
 			return nil, nil, fmt.Errorf("make a certificate: %w", err)
@@ -118,7 +120,8 @@ func (r *rotator) keyPairs(ctx context.Context) (current, previous *tls.Certific
 		}); err != nil {
 			return nil, nil, fmt.Errorf("store the new certificate: %w", err)
 		}
-		if current = usableKeyPair(secret.Data.Current, r.host, now); current == nil {
+		current = usableKeyPair(secret.Data.Current, r.host, now)
+		if current == nil {
 			return nil, nil, fmt.Errorf("no certificate can be made for the host %q", r.host)
 		}
 	}

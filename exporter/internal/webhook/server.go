@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"path/filepath"
@@ -18,6 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/exporter-toolkit/web"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 type server struct {
@@ -43,7 +45,8 @@ func (s *server) run(ctx context.Context) error {
 
 	routes := http.NewServeMux()
 	routes.Handle("POST /inject", s.admitter)
-	admission, status := s.httpServer(routes), s.httpServer(s.statusRoutes())
+	admission := s.httpServer(routes)
+	status := s.httpServer(s.statusRoutes())
 	admission.TLSConfig = &tls.Config{
 		MinVersion:     tls.VersionTLS12,
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.serving() },
@@ -80,20 +83,22 @@ func (s *server) httpServer(handler http.Handler) *http.Server {
 
 // repeat tries again sooner after a failure: at install time our rights may come after us.
 func (s *server) repeat(ctx context.Context, interval time.Duration, task func(context.Context) error) error {
-	for retry := time.Second; ; {
-		wait := interval
+	backoff := wait.Backoff{Duration: min(time.Second, interval), Factor: 2, Steps: math.MaxInt, Cap: interval}
+	retries := backoff
+	for ctx.Err() == nil {
+		delay := interval
 		if err := task(ctx); err == nil {
-			retry = time.Second
+			retries = backoff
 		} else if ctx.Err() == nil {
 			s.logger.Warn("will try again", "err", err)
-			wait, retry = min(retry, interval), min(2*retry, interval)
+			delay = retries.Step()
 		}
 		select {
 		case <-ctx.Done():
-			return nil
-		case <-time.After(wait):
+		case <-time.After(delay):
 		}
 	}
+	return nil
 }
 
 // refreshCertificate keeps the old certificate on failure, as the API server still trusts it.

@@ -41,7 +41,7 @@ func TestMetrics(t *testing.T) {
 		case r.URL.Query().Get("continue") == "":
 			fmt.Fprintf(w, `{"metadata":{"continue":"more"},"items":[`+pod+`,`+pod+`]}`, "shop", "", "other", "fine", "", "stalewatch")
 		default:
-			fmt.Fprintf(w, `{"items":[`+pod+`,`+pod+`]}`, "shop", "", "other", "shop", `,"deletionTimestamp":"now"`, "other")
+			fmt.Fprintf(w, `{"items":[`+pod+`,`+pod+`]}`, "shop", "", "other", "shop", `,"deletionTimestamp":"2026-01-01T00:00:00Z"`, "other")
 		}
 	})))}
 	if err := s.missed.scan(t.Context()); err != nil {

@@ -117,7 +117,8 @@ func (s *source) removeBlock(collection *yaml.Node, positions []int) error {
 		positions = positions[kept:]
 	}
 	for _, i := range positions {
-		first, indent := collection.Content[i], 0
+		first := collection.Content[i]
+		var indent int
 		if isMapping {
 			first = collection.Content[2*i]
 			indent = first.Column - 1

@@ -13,10 +13,12 @@ import (
 func (s *source) elements(collection *yaml.Node) (found []span, inside int, err error) {
 	inside = s.offset(collection)
 	inside += bytes.IndexAny(s.scan[inside:], "[{") + 1
-	depth, open := 0, false
+	depth := 0
+	open := false
 	previous := byte(',')
 	for at := inside; at < len(s.scan); at++ {
-		start, c := at, s.scan[at]
+		start := at
+		c := s.scan[at]
 		switch {
 		case c <= ' ':
 			continue
@@ -24,7 +26,8 @@ func (s *source) elements(collection *yaml.Node) (found []span, inside int, err 
 			at += max(bytes.IndexByte(s.scan[at:], '\n'), 0)
 			continue
 		case c == ',' && depth == 0:
-			open, previous = false, c
+			open = false
+			previous = c
 			continue
 		case (c == ']' || c == '}') && depth == 0:
 			return found, inside, nil
@@ -40,9 +43,11 @@ func (s *source) elements(collection *yaml.Node) (found []span, inside int, err 
 			}
 		}
 		if !open {
-			found, open = append(found, span{start: start}), true
+			found = append(found, span{start: start})
+			open = true
 		}
-		found[len(found)-1].end, previous = at+1, c
+		found[len(found)-1].end = at + 1
+		previous = c
 	}
 	return nil, 0, errLayout
 }
@@ -53,7 +58,7 @@ func (s *source) appendFlow(collection *yaml.Node, key string, values []json.Raw
 	if err != nil {
 		return err
 	}
-	gap, indent := "", ""
+	var gap, indent string
 	if len(elements) > 0 {
 		last := elements[len(elements)-1]
 		at = last.end

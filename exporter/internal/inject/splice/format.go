@@ -82,7 +82,8 @@ func expand(n *yaml.Node) *yaml.Node {
 		return expand(n.Alias)
 	}
 	plain := *n
-	plain.Anchor, plain.Content = "", nil
+	plain.Anchor = ""
+	plain.Content = nil
 	if n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 && !plainBlock.MatchString(n.Value) {
 		plain.Style = yaml.DoubleQuotedStyle
 	}

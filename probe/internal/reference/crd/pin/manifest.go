@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/stalewatch/stalewatch/internal/manifest"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/model"
 )
 
@@ -23,36 +24,39 @@ type pinned struct {
 
 // parse finds the definitions in the contents of one file.
 func parse(data []byte) ([]pinned, error) {
-	data, err := toUTF8(data)
+	text, err := manifest.Text(data)
 	if err != nil {
 		return nil, err
 	}
+	if !bytes.Contains(text, []byte("\n")) {
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
+	documents, err := manifest.Split(text)
+	if err != nil && bytes.Contains(text, []byte("{{")) {
+		err = fmt.Errorf("%w (if this is a Helm template, pin the output of helm template)", err)
+	}
 	var found []pinned
-	for doc := range documents(data) {
-		values, err := doc.values()
-		if err != nil {
-			if bytes.Contains(doc.text, []byte("{{")) {
-				err = fmt.Errorf("%w (if this is a Helm template, pin the output of helm template)", err)
-			}
-			return nil, err
+	for _, document := range documents {
+		line := document.Line
+		if bytes.HasPrefix(document.Text, []byte("---")) {
+			line++
 		}
-		for _, value := range values {
-			definitions, err := definitionsIn(value.text)
-			if err != nil {
-				return nil, fmt.Errorf("line %d: %w", value.line, err)
-			}
-			for _, d := range definitions {
-				found = append(found, pinned{d, value.line})
-			}
+		definitions, err := definitionsIn(document.JSON)
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", line, err)
+		}
+		for _, d := range definitions {
+			found = append(found, pinned{d, line})
 		}
 	}
-	return found, nil
+	return found, err
 }
 
 // definitionsIn reads one JSON value: an object, or a list as kubectl or the API server writes it.
 func definitionsIn(value json.RawMessage) ([]*model.Definition, error) {
 	root := gjson.ParseBytes(value)
-	objects, impliedKind := []gjson.Result{root}, ""
+	objects := []gjson.Result{root}
+	impliedKind := ""
 	switch root.Get("kind").Str {
 	case crdKind + "List":
 		impliedKind = crdKind

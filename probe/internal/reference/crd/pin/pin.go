@@ -4,22 +4,20 @@ package pin
 import (
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/stalewatch/stalewatch/internal/manifest"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/model"
 )
 
 // The limits on what is read.
 const (
-	MaxFileSize = 32 << 20
-	MaxEntries  = 10_000 // files and folders below one path
-	maxFolders  = 16     // levels, which also ends a loop of symbolic links
+	MaxEntries = 10_000 // files and folders below one path
+	maxFolders = 16     // levels, which also ends a loop of symbolic links
 )
 
 // Set holds the pinned definitions by the resource that each defines.
@@ -28,7 +26,8 @@ type Set map[view.Resource]*model.Definition
 // Load reads files, and the .yaml, .yml and .json files below folders. Documents of other kinds are
 // passed over, but each path must yield a definition: a pin that pins nothing is a mistake.
 func Load(paths []string) (Set, error) {
-	set, origins := Set{}, map[view.Resource]string{}
+	set := Set{}
+	origins := map[view.Resource]string{}
 	for _, path := range paths {
 		files, err := manifests(path)
 		if err != nil {
@@ -46,7 +45,8 @@ func Load(paths []string) (Set, error) {
 					return nil, fmt.Errorf("pin %s: line %d: %q differs from its definition in %s: pin only the one that is installed",
 						file, f.line, resource, origins[resource])
 				}
-				set[resource], origins[resource] = f.Definition, fmt.Sprintf("%s, line %d", file, f.line)
+				set[resource] = f.Definition
+				origins[resource] = fmt.Sprintf("%s, line %d", file, f.line)
 			}
 			count += len(found)
 		}
@@ -60,7 +60,7 @@ func Load(paths []string) (Set, error) {
 func manifests(path string) ([]string, error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return nil, withoutPath(err)
+		return nil, errors.Unwrap(err) // without the path
 	}
 	if !info.IsDir() {
 		if !info.Mode().IsRegular() {
@@ -88,7 +88,8 @@ func (w *walk) folder(dir string, depth int) error {
 	if err != nil {
 		return err
 	}
-	if w.entries += len(entries); w.entries > MaxEntries {
+	w.entries += len(entries)
+	if w.entries > MaxEntries {
 		return fmt.Errorf("it holds more than %d files and folders", MaxEntries)
 	}
 	for _, entry := range entries {
@@ -96,16 +97,16 @@ func (w *walk) folder(dir string, depth int) error {
 			continue
 		}
 		path := filepath.Join(dir, entry.Name())
-		manifest := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
+		isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
 		switch info, err := os.Stat(path); {
-		case err != nil && manifest:
+		case err != nil && isManifest:
 			return err
 		case err != nil:
 		case info.IsDir():
 			if err := w.folder(path, depth+1); err != nil {
 				return err
 			}
-		case manifest && info.Mode().IsRegular():
+		case isManifest && info.Mode().IsRegular():
 			w.files = append(w.files, path)
 		}
 	}
@@ -113,24 +114,9 @@ func (w *walk) folder(dir string, depth int) error {
 }
 
 func readFile(path string) ([]pinned, error) {
-	file, err := os.Open(path)
+	data, err := manifest.ReadFile(path, manifest.MaxSize)
 	if err != nil {
-		return nil, withoutPath(err)
-	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, MaxFileSize+1))
-	if err != nil {
-		return nil, withoutPath(err)
-	}
-	if len(data) > MaxFileSize {
-		return nil, fmt.Errorf("it is larger than %d MiB", MaxFileSize>>20)
+		return nil, err
 	}
 	return parse(data)
-}
-
-func withoutPath(err error) error {
-	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathError.Err
-	}
-	return err
 }

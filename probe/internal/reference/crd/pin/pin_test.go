@@ -8,6 +8,7 @@ import (
 	"testing"
 	"unicode/utf16"
 
+	"github.com/stalewatch/stalewatch/internal/manifest"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/model"
 )
@@ -123,10 +124,10 @@ func TestBadPinsNameFileLineAndCause(t *testing.T) {
 		{strings.Split(yaml, "      schema:")[0], `version "v1" has no schema`},
 		{yaml + edit("maximum: 10", "maximum: 11"), `line 37: "widgets.example.com" differs from its definition in`},
 		{widgetsJSON + "\n" + widgetsJSON[:50], "line 4: not valid JSON"},
-		{"\xff\xfea", "UTF-16"},
+		{"\xff\xfea", "holds no CustomResourceDefinition"},
 		{"a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 40) + "]", "aliases expand"},
 		{"a: &a [*a]", "not valid YAML"},
-		{strings.Repeat(" ", MaxFileSize+1), "larger than 32 MiB"},
+		{strings.Repeat(" ", manifest.MaxSize+1), "larger than 32 MiB"},
 	} {
 		path := write(t, t.TempDir(), "crds.yaml", c.content)
 		if _, err := Load([]string{path}); err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), path) {
