@@ -22,7 +22,7 @@ import (
 	"github.com/stalewatch/stalewatch/exporter/internal/config"
 	"github.com/stalewatch/stalewatch/exporter/internal/evidencereport"
 	"github.com/stalewatch/stalewatch/exporter/internal/inject"
-	"github.com/stalewatch/stalewatch/exporter/internal/report"
+	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/exporter/internal/webhook"
 )
 
@@ -95,7 +95,7 @@ func Main(args []string) int {
 	return exitFailure
 }
 
-func printError(message string) { fmt.Fprintln(os.Stderr, "stalewatch:", report.Printable(message)) }
+func printError(message string) { fmt.Fprintln(os.Stderr, "stalewatch:", printable.Text(message)) }
 
 var unknownWord = regexp.MustCompile(`^(?:unknown long flag '(--.*)'|unexpected (\S+))$`)
 

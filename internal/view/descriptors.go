@@ -1,5 +1,7 @@
 package view
 
+import "strings"
+
 // FindingKind names a kind of finding. It is also its metric's name after "stalewatch_": a counter if
 // it ends in "_total", and a gauge otherwise.
 type FindingKind string
@@ -87,6 +89,35 @@ func (k FindingKind) Descriptor() Descriptor {
 		}
 	}
 	return Descriptor{Kind: k, Noun: string(k)}
+}
+
+// IsCounter tells a counter from a gauge.
+func (k FindingKind) IsCounter() bool { return strings.HasSuffix(string(k), "_total") }
+
+// WarnsOf reports whether a count under these labels is a warning.
+func (d Descriptor) WarnsOf(labels Labels) bool {
+	for i, label := range d.Labels {
+		if label.WarnOn != "" && labels[i] != label.WarnOn {
+			return false
+		}
+	}
+	return d.Warning
+}
+
+// ZeroCounts has a 0 for every combination of the labels' Values.
+func (d Descriptor) ZeroCounts() map[Labels]uint64 {
+	counts := map[Labels]uint64{{}: 0}
+	for i, label := range d.Labels {
+		next := map[Labels]uint64{}
+		for labels := range counts {
+			for _, value := range label.Values {
+				labels[i] = value
+				next[labels] = 0
+			}
+		}
+		counts = next
+	}
+	return counts
 }
 
 // Strings converts a list of named values, such as WatchErrors, for use as Label.Values.

@@ -1,13 +1,18 @@
 package view
 
 import (
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 )
 
 // MaxExamples caps Finding.Examples.
 const MaxExamples = 20
+
+// warningLife is how long a counter stays a warning after it last rose.
+const warningLife = time.Hour
 
 // Labels are the values of a finding's own labels, in the order of Descriptor.Labels. A finding
 // without labels uses the zero value.
@@ -42,6 +47,18 @@ type Example struct {
 	PerMinute float64
 }
 
+// String describes the example in one phrase, names included.
+func (e Example) String() string {
+	parts := []string{strings.TrimSpace(e.Verb + " " + e.Key), e.Kind, strings.Join(e.Fields, ", "), strings.Join(e.Managers, " against "), e.Note}
+	if e.Behind > 0 {
+		parts = append(parts, e.Behind.Round(100*time.Millisecond).String()+" behind")
+	}
+	if e.PerMinute > 0 {
+		parts = append(parts, fmt.Sprintf("%.1f changes a minute", e.PerMinute))
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
+}
+
 // NewFinding returns a finding without labels.
 func NewFinding(kind FindingKind, count uint64) Finding {
 	return Finding{Kind: kind, Counts: map[Labels]uint64{{}: count}}
@@ -62,6 +79,32 @@ func (f Finding) Total() uint64 {
 	var total uint64
 	for _, n := range f.Counts {
 		total += n
+	}
+	return total
+}
+
+// ByLabels returns the counts above zero, keyed by their label values joined with slashes. It is empty
+// for a finding without labels.
+func (f Finding) ByLabels() map[string]uint64 {
+	counts := map[string]uint64{}
+	for labels, n := range f.Counts {
+		if n > 0 && labels != (Labels{}) {
+			counts[strings.TrimSuffix(strings.Join(labels[:], "/"), "/")] = n
+		}
+	}
+	return counts
+}
+
+// Warnings sums the counts that someone should act on.
+func (f Finding) Warnings(now time.Time) uint64 {
+	if f.Kind.IsCounter() && !f.Last.IsZero() && now.Sub(f.Last) > warningLife {
+		return 0
+	}
+	var total uint64
+	for labels, n := range f.Counts {
+		if f.Kind.Descriptor().WarnsOf(labels) {
+			total += n
+		}
 	}
 	return total
 }
@@ -102,7 +145,7 @@ func MergeFindings(list []Finding, more ...Finding) []Finding {
 func (s *Subject) AllFindings() []Finding {
 	var all []Finding
 	for _, r := range s.Resources {
-		for _, f := range slices.Concat(r.Findings, r.Traffic.findings()) {
+		for _, f := range r.Findings {
 			f.Resource = r.Resource
 			all = MergeFindings(all, f)
 		}

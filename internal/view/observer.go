@@ -44,23 +44,37 @@ type Event struct {
 	Change *DefinitionChange
 }
 
-// Episode is one stretch of time during which a view was stale.
+// Episode is one stretch of time during which a view was stale. The report and the evidence log embed
+// it, and add in their own spelling the fields that are left out here.
 type Episode struct {
 	// Onset is when the shadow saw the oldest change that the subject lacked. Start, about one limit
 	// later, is when the verdict turned stale. End is zero while the episode lasts.
-	Onset, Start, End time.Time
-	Cause             Cause
-	Limit             time.Duration
+	Onset time.Time     `json:"onset"`
+	Start time.Time     `json:"start"`
+	End   time.Time     `json:"end,omitzero"`
+	Cause Cause         `json:"cause"`
+	Limit time.Duration `json:"-"`
 	// Peak is the worst staleness so far.
-	Peak time.Duration
+	Peak time.Duration `json:"-"`
 	// Divergent and Objects are as at the start.
-	Divergent map[Reason]int
-	Objects   []Object
+	Divergent map[Reason]int `json:"divergent,omitempty"`
+	Objects   []Object       `json:"-"`
 	// Outcome is the verdict that followed; unknown if the view went away or stalewatch stopped.
-	Outcome Verdict
+	Outcome Verdict `json:"outcome,omitempty"`
 }
 
-// Observers passes everything on to each of its members.
+// Stamped returns the episode with its times as they are stored.
+func (e Episode) Stamped() Episode {
+	e.Onset = Stamp(e.Onset)
+	e.Start = Stamp(e.Start)
+	e.End = Stamp(e.End)
+	return e
+}
+
+// Stamp is a time as it is stored: in UTC, to the millisecond.
+func Stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }
+
+// Observers passes everything on to each of its members. Embed an empty one to ignore some methods.
 type Observers []Observer
 
 // Lag implements Observer.

@@ -60,8 +60,6 @@ type ResourceState struct {
 	Shadow  ShadowState
 	// Findings has at most one entry of each kind.
 	Findings []Finding
-	// Traffic is nil unless the tap or the hook sees the subject's requests for this resource.
-	Traffic *Traffic
 	// Definition is nil for a resource that no CRD defines.
 	Definition *Definition
 }
@@ -75,28 +73,4 @@ type ShadowState struct {
 	// Relists counts our own full lists after the first; Repairs, the objects that a direct read
 	// showed the shadow to have wrong.
 	Relists, Repairs uint64
-}
-
-// Traffic counts the subject's own lists and watches of a resource.
-type Traffic struct {
-	WatchErrors        map[WatchError]uint64 // a reason that never occurred has no entry
-	Relists            uint64
-	VersionRegressions uint64
-	Heals              uint64
-	// Dangling counts informers that still list, watch or hold something no longer served.
-	Dangling int
-}
-
-func (t *Traffic) findings() []Finding {
-	if t == nil {
-		return nil
-	}
-	errors := Finding{Kind: FindingWatchErrors}
-	for reason, n := range t.WatchErrors {
-		errors.Add(n, string(reason))
-	}
-	return []Finding{
-		errors, NewFinding(FindingRelists, t.Relists), NewFinding(FindingRegressions, t.VersionRegressions),
-		NewFinding(FindingHeals, t.Heals), NewFinding(FindingDangling, uint64(t.Dangling)),
-	}
 }

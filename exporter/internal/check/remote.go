@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/exporter/internal/report"
 	"github.com/stalewatch/stalewatch/exporter/internal/web"
 	"github.com/stalewatch/stalewatch/internal/kube"
@@ -27,7 +28,7 @@ const (
 func Reach(ctx context.Context, client *kube.Client, timeout time.Duration, progress io.Writer) error {
 	ctx, cancel := context.WithTimeout(ctx, min(cmp.Or(timeout, requestTimeout), requestTimeout))
 	defer cancel()
-	fmt.Fprintf(progress, "Checking %s\n", report.Printable(client.Config().Host))
+	fmt.Fprintf(progress, "Checking %s\n", printable.Text(client.Config().Host))
 	if _, err := client.Discover(ctx); err != nil {
 		return fmt.Errorf("cannot use the cluster: %w: check --kubeconfig and --context", err)
 	}

@@ -3,10 +3,12 @@
 package collector
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/component-base/metrics"
 
 	"github.com/stalewatch/stalewatch/internal/view"
 )
@@ -15,167 +17,138 @@ const prefix = "stalewatch_"
 
 // Collector is a prometheus.Collector of the probe's state.
 type Collector struct {
+	metrics.BaseStableCollector
 	snapshot func() *view.Snapshot
 	lags     *Lags
-	families
+	descs    map[string]*metrics.Desc // by name, without the prefix
 }
 
 // New returns a collector of what snapshot returns, and of the histograms in lags.
 func New(snapshot func() *view.Snapshot, lags *Lags) *Collector {
-	return &Collector{snapshot: snapshot, lags: lags, families: newFamilies()}
+	c := &Collector{snapshot: snapshot, lags: lags, descs: map[string]*metrics.Desc{}}
+	declare(c, nil, snapshotFamilies)
+	declare(c, subjectLabels, subjectFamilies)
+	declare(c, resourceLabels, shadowFamilies)
+	declare(c, resourceLabels, definitionFamilies)
+	declare(c, viewLabels, viewFamilies)
+	for _, d := range view.Descriptors() {
+		c.declareFinding(d)
+	}
+	c.Create(nil, c) // no version, since no metric is deprecated
+	return c
 }
 
 // Describe implements prometheus.Collector.
 func (c *Collector) Describe(ch chan<- *prometheus.Desc) {
-	for _, desc := range c.all {
-		ch <- desc
-	}
-	c.lags.describe(ch)
+	c.BaseStableCollector.Describe(ch)
+	c.lags.freshness.vec.Describe(ch)
+	c.lags.canary.vec.Describe(ch)
 }
 
-// Collect implements prometheus.Collector.
-func (c *Collector) Collect(ch chan<- prometheus.Metric) {
+// DescribeWithStability implements metrics.StableCollector.
+func (c *Collector) DescribeWithStability(ch chan<- *metrics.Desc) {
+	for _, desc := range c.descs {
+		ch <- desc
+	}
+}
+
+// CollectWithStability implements metrics.StableCollector.
+func (c *Collector) CollectWithStability(ch chan<- metrics.Metric) {
 	snapshot := c.snapshot()
+	out := scrape{ch, c.descs}
+	collect(out, snapshotFamilies, snapshot, nil)
 	for i := range snapshot.Subjects {
-		subject := &snapshot.Subjects[i]
-		c.collectSubject(series{ch, validLabels(subject.Name)}, subject)
-		for j := range subject.Resources {
-			resource := &subject.Resources[j]
-			out := series{ch, validLabels(subject.Name, resource.Resource.Group, resource.Resource.Name)}
-			c.collectShadow(out, resource.Shadow)
-			c.collectTraffic(out, resource.Traffic)
-			c.collectDefinition(out, resource.Definition)
-			for k := range resource.Results {
-				result := &resource.Results[k]
-				c.collectResult(series{ch, labelsOf(result.ID)}, result)
-			}
-		}
+		out.subject(&snapshot.Subjects[i])
+	}
+	for r := range snapshot.Results() {
+		collect(out, viewFamilies, r, labelsOf(r.ID))
 	}
 	for _, histogram := range c.lags.of(snapshot) {
 		ch <- histogram
 	}
 }
 
-func (c *Collector) collectSubject(out series, s *view.Subject) {
-	for _, w := range s.Witnesses {
-		out.add(c.witnessUp, bit(w.Up), string(w.Witness))
+// scrape is where the series of one scrape go.
+type scrape struct {
+	ch    chan<- metrics.Metric
+	descs map[string]*metrics.Desc
+}
+
+func (out scrape) subject(s *view.Subject) {
+	collect(out, subjectFamilies, s, []string{s.Name})
+	for _, r := range s.Resources {
+		labels := []string{s.Name, r.Resource.Group, r.Resource.Name}
+		collect(out, shadowFamilies, r.Shadow, labels)
+		if r.Definition != nil {
+			collect(out, definitionFamilies, r.Definition, labels)
+		}
 	}
-	if s.Leader != nil && s.Leader.Known {
-		out.add(c.leaderLive, bit(s.Leader.Live))
+	for _, f := range s.AllFindings() {
+		out.finding(s.Name, f)
 	}
-	if s.WatchesDefinitions != nil {
-		out.add(c.watchesDefinitions, bit(*s.WatchesDefinitions))
-	}
-	out.add(c.scopesDropped, float64(s.ScopesDropped))
 	// A profile's resources are not known until the API server answers, and the subject must not
 	// drop out of the verdicts meanwhile.
 	if len(s.Resources) == 0 && len(s.Problems) > 0 {
-		for _, verdict := range view.Verdicts() {
-			out.add(c.verdict, bit(verdict == view.Unknown), "", "", string(view.StageNone), string(view.WitnessNone), string(verdict))
+		id := view.ID{Subject: s.Name, Stage: view.StageNone, Witness: view.WitnessNone}
+		out.samples("verdict", verdictSamples(view.Unknown), labelsOf(id))
+	}
+}
+
+func (out scrape) samples(name string, values samples, labels []string) {
+	for label, value := range values {
+		if label == noLabel {
+			out.series(name, value, labels)
+		} else {
+			out.series(name, value, slices.Concat(labels, []string{label}))
 		}
 	}
 }
 
-func (c *Collector) collectShadow(out series, s view.ShadowState) {
-	out.add(c.shadowUp, bit(s.Up))
-	out.add(c.shadowRelists, float64(s.Relists))
-	out.add(c.shadowRepairs, float64(s.Repairs))
-	if s.Up || !s.LastVerified.IsZero() {
-		out.add(c.shadowObjects, float64(s.Objects))
+func (out scrape) series(name string, value float64, labels []string) {
+	kind := metrics.GaugeValue
+	if strings.HasSuffix(name, "_total") {
+		kind = metrics.CounterValue
 	}
-	if !s.LastVerified.IsZero() {
-		out.add(c.shadowVerified, float64(s.LastVerified.UnixMilli())/1000)
-	}
+	out.ch <- metrics.NewLazyConstMetric(out.descs[name], kind, value, validLabels(labels)...)
 }
 
-func (c *Collector) collectTraffic(out series, t *view.Traffic) {
-	if t == nil {
-		return
+func (c *Collector) declareFinding(d view.Descriptor) {
+	labels := slices.Clone(resourceLabels)
+	if d.PerSubject {
+		labels = slices.Clone(subjectLabels)
 	}
-	for _, reason := range view.WatchErrors() {
-		out.add(c.watchErrors, float64(t.WatchErrors[reason]), string(reason))
+	for _, label := range d.Labels {
+		labels = append(labels, label.Name)
 	}
-	out.add(c.relists, float64(t.Relists))
-	out.add(c.regressions, float64(t.VersionRegressions))
-	out.add(c.heals, float64(t.Heals))
-	out.add(c.dangling, float64(t.Dangling))
+	stability := metrics.ALPHA
+	if d.Stable {
+		stability = metrics.STABLE
+	}
+	c.descs[string(d.Kind)] = metrics.NewDesc(prefix+string(d.Kind), d.Help, labels, nil, stability, "")
 }
 
-func (c *Collector) collectDefinition(out series, d *view.Definition) {
-	if d == nil {
-		return
+func (out scrape) finding(subject string, f view.Finding) {
+	d := f.Kind.Descriptor()
+	labels := []string{subject, f.Resource.Group, f.Resource.Name}
+	if d.PerSubject {
+		labels = labels[:1]
 	}
-	out.add(c.crdUp, bit(d.Up), string(d.Source))
-	for _, kind := range view.ChangeKinds() {
-		out.add(c.crdChanges, float64(d.Changes[kind]), string(kind))
+	counts := d.ZeroCounts()
+	maps.Copy(counts, f.Counts)
+	for own, n := range counts {
+		out.series(string(f.Kind), float64(n), slices.Concat(labels, own[:len(d.Labels)]))
 	}
-	out.add(c.crdLoosenings, float64(d.Loosenings))
-	out.add(c.crdLoosened, bit(d.Loosened))
-	out.add(c.crdDriftKnown, bit(d.DriftKnown))
-	if d.DriftKnown {
-		out.add(c.crdDrift, d.Drift.Seconds())
-	}
-	if d.Pinned {
-		out.add(c.crdPinDrift, float64(len(d.PinDrift)+d.MorePinDrift))
-	}
-}
-
-func (c *Collector) collectResult(out series, r *view.Result) {
-	for _, verdict := range view.Verdicts() {
-		out.add(c.verdict, bit(r.Verdict == verdict), string(verdict))
-		out.add(c.verdictSeconds, r.Spent[verdict].Seconds(), string(verdict))
-	}
-	out.add(c.episodes, float64(r.Episodes))
-	if r.Limit > 0 {
-		out.add(c.maxStaleness, r.Limit.Seconds())
-	}
-	if r.Cause != "" && (r.Verdict == view.Stale || r.Verdict == view.Unknown) {
-		out.add(c.cause, 1, string(r.Cause))
-	}
-	if r.Cost != nil {
-		out.add(c.cacheObjects, float64(r.Cost.Objects))
-		out.add(c.cacheBytes, float64(r.Cost.Bytes))
-	}
-	if !r.Measured() {
-		return
-	}
-	out.add(c.staleness, r.Staleness.Seconds())
-	if r.Divergent != nil {
-		for _, reason := range view.Reasons() {
-			out.add(c.divergent, float64(r.Divergent[reason]), string(reason))
-		}
-	}
-	if r.Stage == view.StageReconciled {
-		out.add(c.exempt, float64(r.Exempt))
-	}
-}
-
-// series emits metrics that share their first labels.
-type series struct {
-	ch     chan<- prometheus.Metric
-	labels []string
-}
-
-func (s series) add(f family, value float64, more ...string) {
-	s.ch <- prometheus.MustNewConstMetric(f.desc, f.kind, value, slices.Concat(s.labels, validLabels(more...))...)
 }
 
 func labelsOf(id view.ID) []string {
-	return validLabels(id.Subject, id.Resource.Group, id.Resource.Name, string(id.Stage), string(id.Witness))
+	return validLabels([]string{id.Subject, id.Resource.Group, id.Resource.Name, string(id.Stage), string(id.Witness)})
 }
 
 // validLabels mends text that is not UTF-8, on which the client library panics. A resource's name
 // can come from a URL that the subject asked for.
-func validLabels(values ...string) []string {
+func validLabels(values []string) []string {
 	for i, v := range values {
 		values[i] = strings.ToValidUTF8(v, "\uFFFD")
 	}
 	return values
-}
-
-func bit(b bool) float64 {
-	if b {
-		return 1
-	}
-	return 0
 }

@@ -150,7 +150,13 @@ func TestOwnRequestsAreCountedEvenUnanswered(t *testing.T) {
 }
 
 func TestMetricsReference(t *testing.T) {
-	registry := registryOf(fixture.Snapshot("x"), observed())
+	snapshot := fixture.Snapshot("x")
+	for _, d := range view.Descriptors() {
+		finding := view.Finding{Kind: d.Kind}
+		finding.Add(1, []string{"a", "b"}[:len(d.Labels)]...)
+		snapshot.Subjects[0].Findings = append(snapshot.Subjects[0].Findings, finding)
+	}
+	registry := registryOf(snapshot, observed())
 	own := NewOwn(registry)
 	own.CountEvidence(func() uint64 { return 0 }, func() uint64 { return 0 })
 	request(own, http.StatusOK, nil)
@@ -173,8 +179,8 @@ func TestMetricsReference(t *testing.T) {
 			family.GetName(), strings.ToLower(family.GetType().String()), abbreviate(labels), family.GetHelp())
 	}
 	fixture.Generated(t, "../../../docs/metrics.md", table)
-	for _, desc := range newFamilies().all {
-		if name := strings.Split(desc.String(), `"`)[1]; !strings.Contains(table, "`"+name+"`") {
+	for name := range New(nil, nil).descs {
+		if !strings.Contains(table, "`"+prefix+name+"`") {
 			t.Errorf("the fixture does not produce %s, so the reference lacks it", name)
 		}
 	}

@@ -15,6 +15,8 @@ const sweepInterval = 5 * time.Second
 
 // Lags is the view.Observer that keeps the histograms, the only state that a snapshot lacks.
 type Lags struct {
+	view.Observers // none: it ignores events
+
 	mu                sync.Mutex
 	freshness, canary histograms
 	swept             time.Time
@@ -46,9 +48,6 @@ func (l *Lags) CanaryLag(id view.ID, lag time.Duration) {
 	l.canary.get(id).Observe(max(lag, 0).Seconds())
 }
 
-// Event implements view.Observer.
-func (*Lags) Event(view.Event) {}
-
 // Judged implements view.Observer.
 func (l *Lags) Judged(s *view.Snapshot) {
 	l.mu.Lock()
@@ -60,11 +59,6 @@ func (l *Lags) Judged(s *view.Snapshot) {
 	l.current(s)
 	l.freshness.sweep()
 	l.canary.sweep()
-}
-
-func (l *Lags) describe(ch chan<- *prometheus.Desc) {
-	l.freshness.vec.Describe(ch)
-	l.canary.vec.Describe(ch)
 }
 
 // of returns the histograms of the snapshot's views.
@@ -80,19 +74,14 @@ func (l *Lags) current(s *view.Snapshot) []prometheus.Metric {
 	subjects := map[string]bool{}
 	for _, subject := range s.Subjects {
 		subjects[subject.Name] = true
-		for _, resource := range subject.Resources {
-			_, hasCanary := l.canary.byView[view.ID{
-				Subject: subject.Name, Resource: resource.Resource, Stage: view.StageShadow, Witness: view.WitnessNone,
-			}]
-			for i := range resource.Results {
-				id := resource.Results[i].ID
-				if id.Stage != view.StageNone {
-					all = append(all, l.freshness.get(id))
-				}
-				if _, timed := l.canary.byView[id]; timed || (hasCanary && id.Stage.IsCache()) {
-					all = append(all, l.canary.get(id))
-				}
-			}
+	}
+	for r := range s.Results() {
+		if r.Stage != view.StageNone {
+			all = append(all, l.freshness.get(r.ID))
+		}
+		shadow := view.ID{Subject: r.Subject, Resource: r.Resource, Stage: view.StageShadow, Witness: view.WitnessNone}
+		if l.canary.byView[r.ID] != nil || (l.canary.byView[shadow] != nil && r.Stage.IsCache()) {
+			all = append(all, l.canary.get(r.ID))
 		}
 	}
 	// The shadow is timed but not judged, so no snapshot has a view of it.
@@ -118,7 +107,7 @@ func newHistograms(name, help string) histograms {
 	return histograms{
 		byView: map[view.ID]*histogram{},
 		vec: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: prefix + name, Help: help,
+			Name: prefix + name, Help: stableHelp(help),
 			Buckets:                        []float64{0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300},
 			NativeHistogramBucketFactor:    1.1,
 			NativeHistogramZeroThreshold:   0.001,

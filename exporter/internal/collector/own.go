@@ -21,16 +21,16 @@ func NewOwn(registry prometheus.Registerer) *Own {
 		registry: registry,
 		reloadOK: prometheus.NewGauge(prometheus.GaugeOpts{
 			Name: prefix + "config_last_reload_successful",
-			Help: "Whether the last load of the configuration succeeded. After a failure the previous one stays in force.",
+			Help: stableHelp("Whether the last load of the configuration succeeded. After a failure the previous one stays in force."),
 		}),
 		reloadTime: prometheus.NewGauge(prometheus.GaugeOpts{
 			Name: prefix + "config_last_reload_success_timestamp_seconds",
-			Help: "When the configuration in force was loaded.",
+			Help: stableHelp("When the configuration in force was loaded."),
 		}),
 		// The name and labels are those of every Kubernetes component, so that existing panels show it.
 		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "rest_client_requests_total",
-			Help: "Requests that stalewatch itself made to the API server.",
+			Help: stableHelp("Requests that stalewatch itself made to the API server."),
 		}, []string{"code", "method", "host"}),
 	}
 	registry.MustRegister(o.reloadOK, o.reloadTime, o.requests, versioncollector.NewCollector("stalewatch"))
@@ -48,7 +48,7 @@ func (o *Own) Loaded(ok bool) {
 // CountEvidence exports the evidence log's counters.
 func (o *Own) CountEvidence(records, dropped func() uint64) {
 	counter := func(name, help string, value func() uint64) prometheus.Collector {
-		return prometheus.NewCounterFunc(prometheus.CounterOpts{Name: prefix + name, Help: help},
+		return prometheus.NewCounterFunc(prometheus.CounterOpts{Name: prefix + name, Help: stableHelp(help)},
 			func() float64 { return float64(value()) })
 	}
 	o.registry.MustRegister(

@@ -27,6 +27,8 @@ type Pod struct{ Namespace, Name, UID string }
 // Events is a view.Observer that posts the start and end of each episode as a Kubernetes Event. It
 // is a courtesy, not evidence: it names no object, and retries nothing.
 type Events struct {
+	view.Observers // none: it ignores all but Event
+
 	client  *kube.Client
 	pod     Pod
 	logger  *slog.Logger
@@ -72,15 +74,6 @@ func NewEvents(client *kube.Client, pod Pod, logger *slog.Logger) *Events {
 	go e.run(ctx)
 	return e
 }
-
-// Lag implements view.Observer.
-func (*Events) Lag(view.ID, view.Lag) {}
-
-// CanaryLag implements view.Observer.
-func (*Events) CanaryLag(view.ID, time.Duration) {}
-
-// Judged implements view.Observer.
-func (*Events) Judged(*view.Snapshot) {}
 
 // Event implements view.Observer.
 func (e *Events) Event(event view.Event) {

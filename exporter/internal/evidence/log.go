@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
@@ -55,21 +57,25 @@ type Options struct {
 // Log is a view.Observer that writes evidence records. None of its methods but Close waits for the
 // writer: what does not fit in the queue is dropped and counted.
 type Log struct {
+	view.Observers // none: it ignores CanaryLag, since Lag counts the canary like any other change
+
 	options Options
 	run     string
-	queue   chan []byte
+	queue   chan string
 	done    chan struct{}
 
 	queued           atomic.Int64
 	records, dropped atomic.Uint64
 
-	mu      sync.Mutex
-	seq     uint64
-	closed  bool
-	limiter *rate.Limiter
-	summary summariser
-	urgent  time.Time // when an episode first began or ended since the last summary
-	digest  string
+	mu       sync.Mutex
+	seq      uint64
+	closed   bool
+	limiter  *rate.Limiter
+	summary  summariser
+	urgent   time.Time // when an episode first began or ended since the last summary
+	digest   string
+	latest   *view.Snapshot
+	findings findingLog
 }
 
 // NewLog starts a log on w.
@@ -77,12 +83,14 @@ func NewLog(w io.Writer, options Options) *Log {
 	options.Instance = orHostname(options.Instance)
 	options.Interval = cmp.Or(options.Interval, DefaultInterval)
 	l := &Log{
-		options: options,
-		run:     strings.ToLower(rand.Text()[:12]),
-		queue:   make(chan []byte, queueLines),
-		done:    make(chan struct{}),
-		limiter: rate.NewLimiter(eventsPerSecond, eventBurst),
-		summary: summariser{tracks: map[view.ID]*track{}},
+		options:  options,
+		run:      strings.ToLower(rand.Text()[:12]),
+		queue:    make(chan string, queueLines),
+		done:     make(chan struct{}),
+		limiter:  rate.NewLimiter(eventsPerSecond, eventBurst),
+		summary:  summariser{tracks: map[view.ID]*track{}},
+		latest:   &view.Snapshot{},
+		findings: findingLog{},
 	}
 	go l.write(w)
 	l.enqueue(Record{Type: TypeStart, Time: time.Now(), Version: options.Version})
@@ -102,9 +110,6 @@ func (l *Log) Lag(id view.ID, lag view.Lag) {
 	l.summary.lag(id, lag)
 }
 
-// CanaryLag implements view.Observer. The canary's changes are counted by Lag like any other.
-func (*Log) CanaryLag(view.ID, time.Duration) {}
-
 // Judged implements view.Observer.
 func (l *Log) Judged(snapshot *view.Snapshot) {
 	l.mu.Lock()
@@ -113,6 +118,7 @@ func (l *Log) Judged(snapshot *view.Snapshot) {
 		l.flush()
 	}
 	l.summary.observe(snapshot)
+	l.latest = snapshot
 	age := time.Duration(l.summary.nowMS-l.summary.fromMS) * time.Millisecond
 	if age >= l.options.Interval || !l.urgent.IsZero() && age >= earlySummary && time.Since(l.urgent) >= aftermath {
 		l.flush()
@@ -126,7 +132,7 @@ func (l *Log) Event(e view.Event) {
 		record.Episode = episodeOf(e.Episode, l.options.ObjectNames)
 	}
 	if e.Change != nil {
-		record.Definition = definitionOf(e.Change)
+		record.Definition = definitionOf(*e.Change)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -174,7 +180,7 @@ func (l *Log) Close() {
 
 func (l *Log) flush() {
 	l.urgent = time.Time{}
-	for _, record := range l.summary.flush() {
+	for _, record := range append(l.summary.flush(), l.findings.changes(l.latest, l.options.ObjectNames)...) {
 		l.enqueue(record)
 	}
 }
@@ -193,11 +199,15 @@ func (l *Log) enqueue(record Record) {
 		return
 	}
 	l.seq++
-	record.Format, record.Time = Format, stamp(record.Time)
-	record.Cluster, record.Instance, record.Run = l.options.Cluster, l.options.Instance, l.run
-	record.Seq, record.Dropped = l.seq, l.dropped.Load()
-	line, err := json.Marshal(record)
-	line = append(ASCII(line), '\n')
+	record.Format = Format
+	record.Time = view.Stamp(record.Time)
+	record.Cluster = l.options.Cluster
+	record.Instance = l.options.Instance
+	record.Run = l.run
+	record.Seq = l.seq
+	record.Dropped = l.dropped.Load()
+	encoded, err := json.Marshal(record)
+	line := printable.ASCII(encoded) + "\n"
 	// Only this method sends, under the lock, so a queue with room cannot block.
 	if err != nil || len(l.queue) == cap(l.queue) || l.queued.Load()+int64(len(line)) > queueBytes {
 		l.dropped.Add(1)
@@ -213,9 +223,9 @@ func (l *Log) write(w io.Writer) {
 	for line := range l.queue {
 		l.queued.Add(-int64(len(line)))
 		if cut {
-			line = append([]byte{'\n'}, line...) // or half a record would spoil the next
+			line = "\n" + line // or half a record would spoil the next
 		}
-		n, err := w.Write(line)
+		n, err := w.Write([]byte(line))
 		cut = err != nil && (cut || n > 0)
 		if err != nil {
 			l.dropped.Add(1)
@@ -226,10 +236,7 @@ func (l *Log) write(w io.Writer) {
 }
 
 func episodeOf(e *view.Episode, objectNames bool) *Episode {
-	episode := &Episode{
-		Onset: stamp(e.Onset), Start: stamp(e.Start), End: stamp(e.End), Cause: e.Cause, Outcome: e.Outcome,
-		LimitMS: e.Limit.Milliseconds(), PeakMS: e.Peak.Milliseconds(), Divergent: e.Divergent,
-	}
+	episode := &Episode{Episode: e.Stamped(), LimitMS: e.Limit.Milliseconds(), PeakMS: e.Peak.Milliseconds()}
 	if objectNames {
 		for _, o := range e.Objects[:min(len(e.Objects), maxListed)] {
 			episode.Objects = append(episode.Objects, Object{Key: clip(o.Key), Reason: o.Reason})
@@ -238,16 +245,14 @@ func episodeOf(e *view.Episode, objectNames bool) *Episode {
 	return episode
 }
 
-func definitionOf(c *view.DefinitionChange) *Definition {
-	listed := c.Fields[:min(len(c.Fields), maxListed)]
-	definition := &Definition{
-		Kinds: c.Kinds, Manager: clip(c.Manager), Loosening: c.Loosening, WindowMS: c.Window.Milliseconds(),
-		MoreFields: c.MoreFields + len(c.Fields) - len(listed),
+func definitionOf(c view.DefinitionChange) *Definition {
+	more := c.MoreFields + max(len(c.Fields)-maxListed, 0)
+	c.Manager = clip(c.Manager)
+	c.Fields = slices.Clone(c.Fields[:min(len(c.Fields), maxListed)])
+	for i, f := range c.Fields {
+		c.Fields[i] = view.FieldChange{Version: clip(f.Version), Path: clip(f.Path), What: clip(f.What), Loosening: f.Loosening}
 	}
-	for _, f := range listed {
-		definition.Fields = append(definition.Fields, Field{Version: clip(f.Version), Path: clip(f.Path), What: clip(f.What), Loosening: f.Loosening})
-	}
-	return definition
+	return &Definition{DefinitionChange: c, WindowMS: c.Window.Milliseconds(), MoreFields: more}
 }
 
 func clip(text string) string {

@@ -3,10 +3,7 @@
 package evidence
 
 import (
-	"bytes"
-	"fmt"
 	"time"
-	"unicode/utf16"
 
 	"github.com/stalewatch/stalewatch/internal/view"
 )
@@ -27,6 +24,7 @@ const (
 	TypeStop         Type = "stop"
 	TypeConfig       Type = "config_change"
 	TypeSummary      Type = "summary"
+	TypeFinding      Type = "finding"
 	TypeEpisodeStart Type = Type(view.EpisodeStarted)
 	TypeEpisodeEnd   Type = Type(view.EpisodeEnded)
 	TypeDefinition   Type = Type(view.DefinitionChanged)
@@ -51,6 +49,7 @@ type Record struct {
 	Summary    *Summary    `json:"summary,omitempty"`
 	Episode    *Episode    `json:"episode,omitempty"`
 	Definition *Definition `json:"definition,omitempty"`
+	Finding    *Finding    `json:"finding,omitempty"`
 	Config     *Config     `json:"config,omitempty"`
 }
 
@@ -94,15 +93,10 @@ type Lags struct {
 
 // Episode is a view.Episode on record.
 type Episode struct {
-	Onset     time.Time           `json:"onset"`
-	Start     time.Time           `json:"start"`
-	End       time.Time           `json:"end,omitzero"`
-	Cause     view.Cause          `json:"cause"`
-	LimitMS   int64               `json:"limit_ms"`
-	PeakMS    int64               `json:"peak_ms"`
-	Divergent map[view.Reason]int `json:"divergent,omitempty"`
-	Objects   []Object            `json:"objects,omitempty"`
-	Outcome   view.Verdict        `json:"outcome,omitempty"`
+	view.Episode
+	LimitMS int64    `json:"limit_ms"`
+	PeakMS  int64    `json:"peak_ms"`
+	Objects []Object `json:"objects,omitempty"`
 }
 
 // Object is a divergent object. It is logged only on request.
@@ -111,22 +105,11 @@ type Object struct {
 	Reason view.Reason `json:"reason"`
 }
 
-// Definition is a material change to a CustomResourceDefinition.
+// Definition is a view.DefinitionChange on record.
 type Definition struct {
-	Kinds      []view.ChangeKind `json:"kinds"`
-	Manager    string            `json:"manager,omitempty"`
-	Loosening  bool              `json:"loosening,omitempty"`
-	WindowMS   int64             `json:"window_ms,omitempty"`
-	Fields     []Field           `json:"fields,omitempty"`
-	MoreFields int               `json:"more_fields,omitempty"`
-}
-
-// Field is one difference between two definitions.
-type Field struct {
-	Version   string `json:"version,omitempty"`
-	Path      string `json:"path"`
-	What      string `json:"what"`
-	Loosening bool   `json:"loosening,omitempty"`
+	view.DefinitionChange
+	WindowMS   int64 `json:"window_ms,omitempty"`
+	MoreFields int   `json:"more_fields,omitempty"`
 }
 
 // Config is an attempt to load settings. A refused one has no digest.
@@ -135,25 +118,3 @@ type Config struct {
 	Digest   string `json:"digest,omitempty"`
 	Subjects int    `json:"subjects,omitempty"`
 }
-
-// ASCII escapes all of encoded JSON that is not ASCII. encoding/json lets DEL, C1 controls and
-// direction overrides through, and terminals act on them.
-func ASCII(encoded []byte) []byte {
-	if !bytes.ContainsFunc(encoded, func(r rune) bool { return r > '~' }) {
-		return encoded
-	}
-	var out []byte
-	for _, r := range string(encoded) {
-		if r <= '~' {
-			out = append(out, byte(r))
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			out = fmt.Appendf(out, `\u%04x`, unit)
-		}
-	}
-	return out
-}
-
-// stamp is a time as the log holds it.
-func stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }

@@ -2,7 +2,6 @@ package evidence
 
 import (
 	"cmp"
-	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -45,7 +44,8 @@ func (s *summariser) track(id view.ID) *track {
 }
 
 func (s *summariser) lag(id view.ID, lag view.Lag) {
-	lags, ms := &s.track(id).lags, lag.Duration.Milliseconds()
+	lags := &s.track(id).lags
+	ms := lag.Duration.Milliseconds()
 	if lag.Deletion {
 		lags.Deletions += uint64(lag.Count)
 		lags.WorstDeletionLagMS = max(lags.WorstDeletionLagMS, ms)
@@ -61,7 +61,7 @@ func (s *summariser) continues(snapshot *view.Snapshot) bool {
 	if step := snapshot.Taken.UnixMilli() - s.nowMS; step < 0 || step > MaxInterval.Milliseconds() {
 		return false
 	}
-	for r := range results(snapshot) {
+	for r := range snapshot.Results() {
 		if t := s.tracks[r.ID]; t != nil && len(t.spans) > 0 && t.limitMS != r.Limit.Milliseconds() {
 			return false
 		}
@@ -76,7 +76,7 @@ func (s *summariser) observe(snapshot *view.Snapshot) {
 	if !watched && s.fromMS == before {
 		s.fromMS = s.nowMS
 	}
-	for r := range results(snapshot) {
+	for r := range snapshot.Results() {
 		t := s.track(r.ID)
 		now := sample{verdict: r.Verdict, cause: r.Cause}
 		if r.Measured() {
@@ -94,7 +94,8 @@ func (s *summariser) observe(snapshot *view.Snapshot) {
 		if watched && t.seenMS == before {
 			t.spans = t.spans.add(between(t.last, now, before-s.fromMS, s.nowMS-s.fromMS, t.limitMS), t.limitMS)
 		}
-		t.last, t.seenMS = now, s.nowMS
+		t.last = now
+		t.seenMS = s.nowMS
 	}
 }
 
@@ -118,29 +119,16 @@ func (s *summariser) flush() []Record {
 		if len(records) == 0 || records[len(records)-1].Subject != id.Subject || used+size > lineBudget {
 			records = append(records, Record{
 				Type: TypeSummary, Time: time.UnixMilli(s.nowMS), Subject: id.Subject,
-				Summary: &Summary{From: stamp(time.UnixMilli(s.fromMS))},
+				Summary: &Summary{From: view.Stamp(time.UnixMilli(s.fromMS))},
 			})
 			used = 0
 		}
 		used += size
 		summary := records[len(records)-1].Summary
 		summary.Views = append(summary.Views, Coverage{View: viewOf(id), LimitMS: t.limitMS, Spans: t.spans, Lags: t.lags})
-		t.spans, t.lags = nil, Lags{}
+		t.spans = nil
+		t.lags = Lags{}
 	}
 	s.fromMS = s.nowMS
 	return records
-}
-
-func results(snapshot *view.Snapshot) iter.Seq[*view.Result] {
-	return func(yield func(*view.Result) bool) {
-		for _, subject := range snapshot.Subjects {
-			for _, resource := range subject.Resources {
-				for i := range resource.Results {
-					if !yield(&resource.Results[i]) {
-						return
-					}
-				}
-			}
-		}
-	}
 }

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/alecthomas/kingpin/v2"
+
+	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 )
 
 // minLimit is the resolution of the log.
@@ -40,7 +42,7 @@ func Register(app *kingpin.Application) (name string, run func(ctx context.Conte
 			return errors.New("no logs to read: name files, or pipe them in, as in `kubectl logs POD -c stalewatch | stalewatch evidence`")
 		}
 		if err := c.run(ctx, os.Stdin, os.Stdout); err != nil {
-			return errors.New(printable(err.Error())) // it may quote a file's name or content
+			return errors.New(printable.Line(err.Error())) // it may quote a file's name or content
 		}
 		return nil
 	}

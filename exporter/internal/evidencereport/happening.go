@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/evidence"
+	"github.com/stalewatch/stalewatch/internal/view"
 )
 
 // Happening is a definition change, a heal or a change of settings, as one instance saw it.
@@ -38,16 +39,13 @@ func happeningOf(r *evidence.Record) Happening {
 }
 
 func describeDefinition(d *evidence.Definition) string {
-	var kinds []string
-	for _, kind := range d.Kinds {
-		kinds = append(kinds, string(kind))
-	}
+	kinds := view.Strings(d.Kinds)
 	if d.Loosening {
 		kinds = append(kinds, "LOOSENED")
 	}
 	parts := []string{strings.Join(kinds, ", ") + " by " + cmp.Or(d.Manager, "an unknown writer")}
 	for _, f := range d.Fields {
-		parts = append(parts, strings.TrimLeft(f.Version+" "+f.Path+": "+f.What, " :"))
+		parts = append(parts, f.String())
 	}
 	if d.MoreFields > 0 {
 		parts = append(parts, fmt.Sprintf("%d more fields", d.MoreFields))

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
+	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
@@ -40,14 +40,14 @@ type share struct {
 
 func (s *section) add(cells ...string) *row {
 	for i := range cells {
-		cells[i] = printable(cells[i])
+		cells[i] = printable.Line(cells[i])
 	}
 	s.Rows = append(s.Rows, row{Cells: cells})
 	return &s.Rows[len(s.Rows)-1]
 }
 
 func (s *section) say(format string, args ...any) {
-	s.Lines = append(s.Lines, printable(fmt.Sprintf(format, args...)))
+	s.Lines = append(s.Lines, printable.Line(fmt.Sprintf(format, args...)))
 }
 
 func layOut(r *Report) page {
@@ -109,7 +109,7 @@ func layOut(r *Report) page {
 		changes.add(clock(h.Time), subject(h.Cluster, h.Instance), h.Subject, h.GroupResource(), h.Detail)
 	}
 	p.Breached = len(breaches.Rows) > 0
-	p.Headline = printable(fmt.Sprintf("Breaches: %d. Least time proven fresh in any view: %s. Cluster: %s.",
+	p.Headline = printable.Line(fmt.Sprintf("Breaches: %d. Least time proven fresh in any view: %s. Cluster: %s.",
 		len(breaches.Rows), portion(least, r.Length), strings.Join(slices.Sorted(maps.Keys(clusters)), ", ")))
 	if r.Input.Damaged > 0 {
 		p.Headline += fmt.Sprintf(" Damaged lines: %d; see Sources.", r.Input.Damaged)
@@ -200,16 +200,3 @@ func (s Seconds) String() string {
 func clock(t time.Time) string { return t.UTC().Format(time.DateTime) }
 
 func count(n uint64) string { return strconv.FormatUint(n, 10) }
-
-// printable spells out whatever could move a cursor, start a line or turn the text around.
-func printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
-}

@@ -3,14 +3,12 @@ package evidencereport
 import (
 	"bufio"
 	_ "embed"
-	"encoding/json"
 	"fmt"
 	"html/template"
 	"io"
 	"strings"
-	"text/tabwriter"
 
-	"github.com/stalewatch/stalewatch/exporter/internal/evidence"
+	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 )
 
 //go:embed report.html
@@ -21,11 +19,11 @@ func render(w io.Writer, r *Report, output string) error {
 	var err error
 	switch output {
 	case "json":
-		err = renderJSON(buffered, r)
+		err = printable.WriteJSON(buffered, r)
 	case "html":
 		err = template.Must(template.New("report").Parse(htmlTemplate)).Execute(buffered, layOut(r))
 	default:
-		err = renderText(buffered, layOut(r))
+		renderText(buffered, layOut(r))
 	}
 	if err != nil {
 		return err
@@ -33,16 +31,7 @@ func render(w io.Writer, r *Report, output string) error {
 	return buffered.Flush()
 }
 
-func renderJSON(w io.Writer, r *Report) error {
-	encoded, err := json.MarshalIndent(r, "", "  ")
-	if err != nil {
-		return err
-	}
-	_, err = w.Write(append(evidence.ASCII(encoded), '\n'))
-	return err
-}
-
-func renderText(w io.Writer, p page) error {
+func renderText(w io.Writer, p page) {
 	fmt.Fprintf(w, "Freshness evidence, %s\n%s\n", p.Period, p.Headline)
 	for _, s := range p.Sections {
 		fmt.Fprintf(w, "\n%s\n%s\n", s.Title, strings.Repeat("-", len(s.Title)))
@@ -50,14 +39,11 @@ func renderText(w io.Writer, p page) error {
 			if s.Intro != "" {
 				fmt.Fprintln(w, s.Intro)
 			}
-			table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, strings.ToUpper(strings.Join(s.Head, "\t")))
+			rows := [][]string{strings.Split(strings.ToUpper(strings.Join(s.Head, "\t")), "\t")}
 			for _, r := range s.Rows {
-				fmt.Fprintln(table, strings.Join(r.Cells, "\t"))
+				rows = append(rows, r.Cells)
 			}
-			if err := table.Flush(); err != nil {
-				return err
-			}
+			fmt.Fprint(w, printable.Table("", rows))
 		} else if len(s.Lines) == 0 {
 			fmt.Fprintln(w, "None on record.")
 		}
@@ -65,5 +51,4 @@ func renderText(w io.Writer, p page) error {
 			fmt.Fprintln(w, "*", line)
 		}
 	}
-	return nil
 }

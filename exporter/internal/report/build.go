@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
@@ -11,7 +12,7 @@ import (
 // Build makes the report of a snapshot. Without names it leaves out the names of objects, and with
 // them the scopes, details and problems: a selector can name an object, and so can a server's refusal.
 func Build(s *view.Snapshot, history *History, names bool) *Report {
-	b := builder{names}
+	b := builder{names, s.Taken}
 	r := &Report{
 		FormatVersion: FormatVersion,
 		GeneratedAt:   s.Taken.UTC(),
@@ -24,7 +25,10 @@ func Build(s *view.Snapshot, history *History, names bool) *Report {
 	return r
 }
 
-type builder struct{ names bool }
+type builder struct {
+	names bool
+	now   time.Time
+}
 
 func (b builder) private(text string) string {
 	if !b.names {
@@ -34,12 +38,14 @@ func (b builder) private(text string) string {
 }
 
 func (b builder) subject(s view.Subject) Subject {
+	findings := s.AllFindings()
 	out := Subject{
 		Name: s.Name, Local: s.Local, Problems: s.Problems, ScopesDropped: s.ScopesDropped,
 		Witnesses: convert(s.Witnesses, func(w view.WitnessState) Witness {
 			return Witness{Witness: w.Witness, Up: w.Up, Detail: b.private(w.Detail)}
 		}),
-		Resources: convert(s.Resources, b.resource),
+		Resources: convert(s.Resources, func(r view.ResourceState) Resource { return b.resource(r, findings) }),
+		Findings:  b.findings(findings),
 	}
 	if !b.names && len(s.Problems) > 0 {
 		out.Problems = []string{plural(len(s.Problems), "problem") + " in the set-up, hidden from this caller."}
@@ -74,20 +80,15 @@ func coverageOf(resources []Resource) Coverage {
 	return c
 }
 
-func (b builder) resource(r view.ResourceState) Resource {
+func (b builder) resource(r view.ResourceState, findings []view.Finding) Resource {
 	out := Resource{
 		Group: r.Resource.Group, Resource: r.Resource.Name,
 		Shadow: Shadow{
 			Up: r.Shadow.Up, Objects: r.Shadow.Objects, LastVerified: r.Shadow.LastVerified.UTC(),
 			Detail: b.private(r.Shadow.Detail),
 		},
-		Views: convert(r.Results, b.view),
-	}
-	if t := r.Traffic; t != nil {
-		out.Traffic = &Traffic{
-			WatchErrors: t.WatchErrors, Relists: t.Relists, VersionRegressions: t.VersionRegressions,
-			Heals: t.Heals, DanglingInformers: t.Dangling,
-		}
+		Views:   convert(r.Results, b.view),
+		Traffic: trafficOf(findings, r.Resource),
 	}
 	if r.Definition != nil {
 		out.Definition = b.definition(r.Definition)
@@ -111,7 +112,9 @@ func (b builder) view(r view.Result) View {
 		out.Explanation, out.NextStep = advice.explanation, advice.action
 	}
 	if r.Measured() {
-		out.StalenessSeconds, out.Divergent, out.Exempt = new(secondsOf(r.Staleness)), r.Divergent, r.Exempt
+		out.StalenessSeconds = new(secondsOf(r.Staleness))
+		out.Divergent = r.Divergent
+		out.Exempt = r.Exempt
 		out.Objects = convert(r.Objects, b.object)
 	}
 	return out
@@ -126,17 +129,11 @@ func (b builder) object(o view.Object) Object {
 }
 
 func (b builder) definition(d *view.Definition) *Definition {
-	field := func(f view.FieldChange) Field { return Field(f) }
-	out := &Definition{
-		Source: d.Source, Up: d.Up, Loosened: d.Loosened, Detail: b.private(d.Detail),
-		Pinned: d.Pinned, PinDrift: convert(d.PinDrift, field), MorePinDrift: d.MorePinDrift,
-		Changes: convert(d.Recent, func(c view.DefinitionChange) Change {
-			return Change{
-				Time: c.Time.UTC(), Kinds: c.Kinds, Manager: c.Manager, Loosening: c.Loosening,
-				WindowSeconds: secondsOf(c.Window), Fields: convert(c.Fields, field), MoreFields: c.MoreFields,
-			}
-		}),
-	}
+	out := &Definition{Definition: *d}
+	out.Detail = b.private(d.Detail)
+	out.Changes = convert(d.Recent, func(c view.DefinitionChange) Change {
+		return Change{DefinitionChange: c, Time: c.Time.UTC(), WindowSeconds: secondsOf(c.Window), MoreFields: c.MoreFields}
+	})
 	slices.Reverse(out.Changes)
 	if d.DriftKnown {
 		out.DriftSeconds = new(secondsOf(d.Drift))

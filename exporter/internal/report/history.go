@@ -13,6 +13,8 @@ const MaxEpisodes = 100
 
 // History is the view.Observer that remembers recent episodes.
 type History struct {
+	view.Observers // none: it ignores all but Event
+
 	since time.Time
 
 	mu    sync.Mutex
@@ -32,8 +34,7 @@ func (h *History) Event(e view.Event) {
 	}
 	episode := Episode{
 		Subject: e.Subject, Group: e.Resource.Group, Resource: e.Resource.Name, Stage: e.Stage, Witness: e.Witness,
-		Cause: e.Episode.Cause, Onset: e.Episode.Onset.UTC(), Start: e.Episode.Start.UTC(),
-		PeakSeconds: secondsOf(e.Episode.Peak),
+		Episode: e.Episode.Stamped(), PeakSeconds: secondsOf(e.Episode.Peak),
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -42,40 +43,25 @@ func (h *History) Event(e view.Event) {
 		return
 	}
 	delete(h.open, e.ID)
-	episode.End, episode.Outcome = e.Episode.End.UTC(), e.Episode.Outcome
 	h.ended = append(h.ended, episode)
 	h.ended = slices.Delete(h.ended, 0, max(len(h.ended)-MaxEpisodes, 0))
 }
-
-// Lag implements view.Observer.
-func (*History) Lag(view.ID, view.Lag) {}
-
-// CanaryLag implements view.Observer.
-func (*History) CanaryLag(view.ID, time.Duration) {}
-
-// Judged implements view.Observer.
-func (*History) Judged(*view.Snapshot) {}
 
 // episodes lists them newest first, with the open ones brought up to the snapshot.
 func (h *History) episodes(s *view.Snapshot) []Episode {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	all := append([]Episode{}, h.ended...)
-	for _, subject := range s.Subjects {
-		for _, resource := range subject.Resources {
-			for i := range resource.Results {
-				result := &resource.Results[i]
-				episode, open := h.open[result.ID]
-				if !open {
-					continue
-				}
-				if result.Verdict == view.Stale {
-					episode.Cause = result.Cause
-					episode.PeakSeconds = max(episode.PeakSeconds, secondsOf(result.Staleness))
-				}
-				all = append(all, episode)
-			}
+	for result := range s.Results() {
+		episode, open := h.open[result.ID]
+		if !open {
+			continue
 		}
+		if result.Verdict == view.Stale {
+			episode.Cause = result.Cause
+			episode.PeakSeconds = max(episode.PeakSeconds, secondsOf(result.Staleness))
+		}
+		all = append(all, episode)
 	}
 	slices.SortStableFunc(all, func(a, b Episode) int { return b.Start.Compare(a.Start) })
 	return all

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
@@ -32,7 +33,7 @@ func (r *Report) WriteHTML(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.WriteString(w, Printable(page.String()))
+	_, err = io.WriteString(w, printable.Text(page.String()))
 	return err
 }
 

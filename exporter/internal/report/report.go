@@ -3,8 +3,10 @@
 package report
 
 import (
+	"io"
 	"time"
 
+	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
@@ -24,6 +26,9 @@ type Report struct {
 	Episodes    []Episode `json:"episodes"` // newest first
 }
 
+// WriteJSON writes the report as JSON that is also safe to print.
+func (r *Report) WriteJSON(w io.Writer) error { return printable.WriteJSON(w, r) }
+
 // Subject is one controller.
 type Subject struct {
 	Name          string       `json:"name"`
@@ -37,6 +42,7 @@ type Subject struct {
 	// NextStep is set for a subject that is unknown because it has no resources.
 	NextStep  string     `json:"nextStep,omitempty"`
 	Resources []Resource `json:"resources"`
+	Findings  []Finding  `json:"findings,omitempty"`
 }
 
 // Coverage counts a subject's resources, and those of them with a verdict other than unknown at a
@@ -84,43 +90,26 @@ type Shadow struct {
 
 // Traffic counts the subject's own lists and watches.
 type Traffic struct {
-	WatchErrors        map[view.WatchError]uint64 `json:"watchErrors,omitempty"`
-	Relists            uint64                     `json:"relists"`
-	VersionRegressions uint64                     `json:"versionRegressions"`
-	Heals              uint64                     `json:"heals"`
-	DanglingInformers  int                        `json:"danglingInformers"`
+	WatchErrors        map[string]uint64 `json:"watchErrors,omitempty"`
+	Relists            uint64            `json:"relists"`
+	VersionRegressions uint64            `json:"versionRegressions"`
+	Heals              uint64            `json:"heals"`
+	DanglingInformers  uint64            `json:"danglingInformers"`
 }
 
 // Definition is the state of a custom resource's definition.
 type Definition struct {
-	Source       view.DefinitionSource `json:"source"`
-	Up           bool                  `json:"up"`
-	DriftSeconds *Seconds              `json:"driftSeconds,omitempty"`
-	Loosened     bool                  `json:"loosened"`
-	Detail       string                `json:"detail,omitempty"`
-	Pinned       bool                  `json:"pinned"`
-	PinDrift     []Field               `json:"pinDrift,omitempty"`
-	MorePinDrift int                   `json:"morePinDrift,omitempty"`
-	Changes      []Change              `json:"changes,omitempty"` // newest first
+	view.Definition
+	DriftSeconds *Seconds `json:"driftSeconds,omitempty"`
+	Changes      []Change `json:"changes,omitempty"` // newest first
 }
 
 // Change is one material change to a definition.
 type Change struct {
-	Time          time.Time         `json:"time"`
-	Kinds         []view.ChangeKind `json:"kinds"`
-	Manager       string            `json:"manager,omitempty"`
-	Loosening     bool              `json:"loosening"`
-	WindowSeconds Seconds           `json:"windowSeconds,omitempty"`
-	Fields        []Field           `json:"fields,omitempty"`
-	MoreFields    int               `json:"moreFields,omitempty"`
-}
-
-// Field is one difference between two definitions.
-type Field struct {
-	Version   string `json:"version,omitempty"`
-	Path      string `json:"path,omitempty"`
-	What      string `json:"what"`
-	Loosening bool   `json:"loosening"`
+	Time time.Time `json:"time"`
+	view.DefinitionChange
+	WindowSeconds Seconds `json:"windowSeconds,omitempty"`
+	MoreFields    int     `json:"moreFields,omitempty"`
 }
 
 // View is the verdict on one stage by one witness. What was not measured is absent.
@@ -155,15 +144,11 @@ type Object struct {
 
 // Episode is one stretch of time during which a view was stale.
 type Episode struct {
-	Subject     string       `json:"subject"`
-	Group       string       `json:"group"`
-	Resource    string       `json:"resource"`
-	Stage       view.Stage   `json:"stage"`
-	Witness     view.Witness `json:"witness"`
-	Cause       view.Cause   `json:"cause"`
-	Onset       time.Time    `json:"onset"`
-	Start       time.Time    `json:"start"`
-	End         time.Time    `json:"end,omitzero"`
-	PeakSeconds Seconds      `json:"peakSeconds"`
-	Outcome     view.Verdict `json:"outcome,omitempty"`
+	Subject  string       `json:"subject"`
+	Group    string       `json:"group"`
+	Resource string       `json:"resource"`
+	Stage    view.Stage   `json:"stage"`
+	Witness  view.Witness `json:"witness"`
+	view.Episode
+	PeakSeconds Seconds `json:"peakSeconds"`
 }

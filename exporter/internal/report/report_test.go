@@ -173,7 +173,11 @@ func TestEveryFieldIsInTheManual(t *testing.T) {
 			return
 		}
 		for field := range typ.Fields() {
-			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !strings.Contains(text, "`"+name+"`") {
+			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			if name == "-" {
+				continue
+			}
+			if !field.Anonymous && !strings.Contains(text, "`"+name+"`") {
 				t.Errorf("%s lacks the field %s of %s", manual, name, typ.Name())
 			}
 			walk(field.Type)

@@ -7,9 +7,9 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
+	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
@@ -32,16 +32,11 @@ func (r *Report) WriteText(w io.Writer) error {
 type terminal struct{ w io.Writer }
 
 func (t terminal) line(format string, args ...any) {
-	fmt.Fprintln(t.w, oneLine(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(t.w, printable.Line(fmt.Sprintf(format, args...)))
 }
 
 func (t terminal) table(indent string, rows [][]string) {
-	aligned := tabwriter.NewWriter(t.w, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		cells := convert(row, func(cell string) string { return oneLine(cmp.Or(cell, "-")) })
-		fmt.Fprintln(aligned, indent+strings.Join(cells, "\t"))
-	}
-	_ = aligned.Flush() // the buffer below keeps the error
+	fmt.Fprint(t.w, printable.Table(indent, rows))
 }
 
 func (t terminal) subject(s Subject) {
@@ -77,6 +72,13 @@ func (t terminal) subject(s Subject) {
 	t.line("")
 	for _, r := range s.Resources {
 		t.findings(r)
+	}
+	for _, f := range s.Findings {
+		if f.Warning {
+			t.line("%s: %s. %s", cmp.Or(f.Name(), s.Name), f.Summary, f.Advice)
+			t.table("  ", convert(f.Examples, func(example string) []string { return []string{example} }))
+			t.line("")
+		}
 	}
 }
 

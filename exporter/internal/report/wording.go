@@ -76,13 +76,9 @@ func (l Leader) Sentence() string {
 // Name spells the resource as kubectl does.
 func (r Resource) Name() string { return view.Resource{Group: r.Group, Name: r.Resource}.String() }
 
-// Warnings lists what is amiss with the resource apart from its verdicts.
+// Warnings lists what is amiss with the resource's definition.
 func (r Resource) Warnings() []string {
 	var warnings []string
-	if t := r.Traffic; t != nil && t.DanglingInformers > 0 {
-		warnings = append(warnings, plural(t.DanglingInformers, "dangling informer")+
-			": the controller still watches or holds something no longer served. Restart it.")
-	}
 	d := r.Definition
 	if d == nil {
 		return warnings
@@ -111,16 +107,9 @@ func (r Resource) Changes() []Change {
 	return r.Definition.Changes
 }
 
-func (f Field) String() string {
-	if place := strings.TrimSpace(f.Version + " " + f.Path); place != "" {
-		return place + ": " + f.What
-	}
-	return f.What
-}
-
 // Sentence says what changed and who changed it.
 func (c Change) Sentence() string {
-	text := "Definition changed (" + strings.Join(convert(c.Kinds, func(k view.ChangeKind) string { return string(k) }), ", ") + ")"
+	text := "Definition changed (" + strings.Join(view.Strings(c.Kinds), ", ") + ")"
 	if c.Manager != "" {
 		text += " by " + c.Manager
 	}
@@ -130,7 +119,7 @@ func (c Change) Sentence() string {
 	if c.WindowSeconds > 0 {
 		text += ", reverting a change that stood for " + c.WindowSeconds.String()
 	}
-	fields := convert(c.Fields, Field.String)
+	fields := convert(c.Fields, view.FieldChange.String)
 	if c.MoreFields > 0 {
 		fields = append(fields, fmt.Sprintf("and %d more", c.MoreFields))
 	}
@@ -198,7 +187,7 @@ func (v View) VersionKind() string {
 // Key is the object's namespace and name.
 func (o Object) Key() string { return cmp.Or(kube.Key(o.Namespace, o.Name), "(name hidden)") }
 
-func plural(n int, noun string) string {
+func plural[N int | uint64](n N, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}
