@@ -4,6 +4,7 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -117,9 +118,9 @@ func (c *Client) Do(ctx context.Context, r Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	req.Header.Set("Accept", orJSON(r.Accept))
+	req.Header.Set("Accept", cmp.Or(r.Accept, "application/json"))
 	if r.Body != nil {
-		req.Header.Set("Content-Type", orJSON(r.ContentType))
+		req.Header.Set("Content-Type", cmp.Or(r.ContentType, "application/json"))
 	}
 	resp, err := c.http.Do(req)
 	if err != nil {
@@ -153,11 +154,4 @@ func JSON[T any](ctx context.Context, c *Client, r Request) (T, error) {
 func Finish(body io.ReadCloser) {
 	_, _ = io.CopyN(io.Discard, body, 4096)
 	body.Close()
-}
-
-func orJSON(mediaType string) string {
-	if mediaType == "" {
-		return "application/json"
-	}
-	return mediaType
 }

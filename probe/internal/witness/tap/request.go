@@ -2,8 +2,6 @@ package tap
 
 import (
 	"net/http"
-	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
@@ -38,72 +36,29 @@ func parseRequest(r *http.Request) (request, bool) {
 	if r.Method != http.MethodGet || len(r.URL.Path)+len(r.URL.RawQuery) > maxURL {
 		return request{}, false
 	}
-	scope, name, watchPath, ok := parsePath(r.URL.Path)
-	if !ok {
+	info := kube.ParseRequest(r.Method, r.URL)
+	if !info.WellFormed || info.Subresource != "" || (info.Verb != "list" && info.Verb != "watch") {
 		return request{}, false
 	}
-	query := r.URL.Query()
-	scope.Selector, scope.FieldSelector = query.Get("labelSelector"), query.Get("fieldSelector")
-	if name != "" {
-		scope.FieldSelector = "metadata.name=" + name
+	if info.Resource == "namespaces" && info.Namespace == info.Name {
+		info.Namespace = "" // only authorization puts a Namespace in itself
 	}
+	query := r.URL.Query()
 	req := request{
-		scope:   scope.Canonical(),
-		watch:   watchPath || isTrue(query, "watch"),
+		scope:   info.Canonical(),
+		watch:   info.Verb == "watch",
 		version: query.Get("resourceVersion"),
 		page:    query.Get("continue"),
 		limited: query.Get("limit") != "" && query.Get("limit") != "0",
 		sharded: query.Get("shardSelector") != "",
 		accept:  r.Header.Get("Accept"),
 
+		singleName:  strings.Contains(","+info.FieldSelector, ",metadata.name="),
 		multiplexed: r.ProtoMajor == 2,
 	}
-	req.streaming = req.watch && isTrue(query, "sendInitialEvents")
+	req.streaming = req.watch && kube.IsTrue(query, "sendInitialEvents")
 	req.snapshot = req.streaming || (req.watch && !req.versioned() && !query.Has("sendInitialEvents"))
-	req.singleName = slices.ContainsFunc(strings.Split(req.scope.FieldSelector, ","), func(term string) bool {
-		return strings.HasPrefix(term, "metadata.name=")
-	})
 	return req, true
-}
-
-func parsePath(path string) (scope kube.Scope, name string, watch, ok bool) {
-	parts := strings.Split(strings.Trim(path, "/"), "/")
-	if slices.ContainsFunc(parts, func(part string) bool { return part == "" || part == "." || part == ".." }) {
-		return scope, "", false, false
-	}
-	switch {
-	case len(parts) > 2 && parts[0] == "api":
-		scope.Version, parts = parts[1], parts[2:]
-	case len(parts) > 3 && parts[0] == "apis":
-		scope.Group, scope.Version, parts = parts[1], parts[2], parts[3:]
-	default:
-		return scope, "", false, false
-	}
-	if watch = len(parts) > 1 && parts[0] == "watch"; watch {
-		parts = parts[1:]
-	}
-	if len(parts) > 2 && parts[0] == "namespaces" {
-		scope.Namespace, parts = parts[1], parts[2:]
-	}
-	if watch && len(parts) == 2 {
-		name, parts = parts[1], parts[:1]
-	}
-	scope.Resource = parts[0]
-	subresourceOfNamespace := scope.Group == "" && (scope.Resource == "status" || scope.Resource == "finalize")
-	return scope, name, watch, len(parts) == 1 && !subresourceOfNamespace && isLabel(scope.Resource) &&
-		isLabel(scope.Version) && (scope.Group == "" || isLabel(scope.Group))
-}
-
-// isLabel keeps text that no API server would serve out of metric labels and logs.
-func isLabel(text string) bool {
-	return len(text) <= 253 && !strings.ContainsFunc(text, func(c rune) bool {
-		return (c < 'a' || c > 'z') && (c < '0' || c > '9') && c != '-' && c != '.'
-	})
-}
-
-func isTrue(query url.Values, name string) bool {
-	value := query.Get(name)
-	return query.Has(name) && value != "0" && !strings.EqualFold(value, "false")
 }
 
 func (r *request) versioned() bool { return r.version != "" && r.version != "0" }

@@ -55,22 +55,6 @@ func TestRequestsAreReadAsTheAPIServerReadsThem(t *testing.T) {
 	}
 }
 
-func FuzzParsePath(f *testing.F) {
-	for target := range requests {
-		path, _, _ := strings.Cut(target, "?")
-		f.Add(path)
-	}
-	f.Fuzz(func(t *testing.T, path string) {
-		scope, _, _, ok := parsePath(path)
-		if !ok || scope.Resource == "watch" {
-			return
-		}
-		if again, _, _, ok := parsePath(scope.Path()); !ok || again != scope {
-			t.Errorf("%q gives %v, whose path gives %v", path, scope, again)
-		}
-	})
-}
-
 const fragmented = "\x01\x02he" + "\x89\x01!" + "\x80\x03llo" // with a ping in the middle
 
 func TestWebSocketFrames(t *testing.T) {
