@@ -54,10 +54,10 @@ func New(options Options) *Probe {
 	}
 	p := &Probe{
 		options: options, judgeNow: pace.NewBell(), subjects: map[string]*subject{},
-		definitions: crd.NewFollower(options.Client, options.Logger),
-		history:     judge.NewHistory(options.Observer, options.Logger),
+		history: judge.NewHistory(options.Observer, options.Logger),
 	}
 	p.pool = shadow.NewPool(options.Client, options.Logger, p.judgeNow)
+	p.definitions = crd.NewFollower(options.Client, p.pool, options.Logger)
 	p.snapshot.Store(&view.Snapshot{Taken: time.Now()})
 	p.stop = pace.Go(p.run)
 	return p

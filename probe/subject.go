@@ -59,20 +59,16 @@ func newSubject(p *Probe, name string) *subject {
 		probe: p, name: name, log: p.options.Logger.With("subject", name), replan: pace.NewBell(),
 		stopPlanner: func() {}, followed: map[view.Resource]time.Time{},
 	}
+	s.definitions = p.definitions.Subject(name, p.options.Observer)
 	s.planner = &planner{subject: s, resolved: map[string]kube.APIResource{}}
 	return s
 }
 
 func (s *subject) configure(next spec.Subject) error {
 	// Pins are read again even if nothing else has changed.
-	definitions, err := s.probe.definitions.Subject(next, s.probe.options.Observer)
-	if err != nil {
+	if err := s.definitions.Configure(next); err != nil {
 		return err
 	}
-	if s.definitions != nil {
-		s.definitions.Close()
-	}
-	s.definitions = definitions
 	if reflect.DeepEqual(next, s.spec) && s.witnessErr == nil {
 		return nil
 	}
@@ -177,7 +173,5 @@ func (s *subject) close() {
 	for _, w := range s.witnesses {
 		w.Close()
 	}
-	if s.definitions != nil {
-		s.definitions.Close()
-	}
+	s.definitions.Close()
 }

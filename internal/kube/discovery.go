@@ -9,18 +9,15 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Catalog is the API server's list of resources at one moment. It reads a group version only when
-// a look-up needs it. Make a new one to see later changes.
+// a look-up needs it. Make a new one to see later changes. It is for one goroutine at a time.
 type Catalog struct {
-	client *Client
-	groups []metav1.APIGroup // in the server's order of priority, core first
-
-	mu       sync.Mutex
-	versions map[string]servedVersion
+	client   *Client
+	groups   []metav1.APIGroup // in the server's order of priority, core first
+	versions map[metav1.GroupVersion]*servedVersion
 }
 
 type servedVersion struct {
@@ -33,7 +30,9 @@ type APIResource struct {
 	Group, Version, Name, Kind string
 	Namespaced                 bool
 	Watchable                  bool // it supports both list and watch
-	HasStatus                  bool // it has a status subresource
+	HasStatus, HasScale        bool // the subresources
+	Verbs                      []string
+	StorageHash                string
 	aliases                    []string
 }
 
@@ -53,7 +52,7 @@ func (c *Client) Discover(ctx context.Context) (*Catalog, error) {
 	}
 	core := metav1.APIGroup{Versions: []metav1.GroupVersionForDiscovery{{Version: "v1"}}}
 	return &Catalog{
-		client: c, groups: append([]metav1.APIGroup{core}, list.Groups...), versions: map[string]servedVersion{},
+		client: c, groups: append([]metav1.APIGroup{core}, list.Groups...), versions: map[metav1.GroupVersion]*servedVersion{},
 	}, nil
 }
 
@@ -70,7 +69,7 @@ func (c *Catalog) Resolve(ctx context.Context, spelling string) (APIResource, er
 		for batch := range slices.Chunk(candidates, 8) {
 			c.load(ctx, batch)
 			for _, gv := range batch {
-				served := c.served(gv)
+				served := c.versions[gv]
 				if served.err != nil {
 					failure = served.err
 				}
@@ -112,27 +111,17 @@ func (c *Catalog) candidates(reading Spelling) []metav1.GroupVersion {
 	return prefixed
 }
 
-func (c *Catalog) served(gv metav1.GroupVersion) servedVersion {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.versions[gv.String()]
-}
-
+// load reads, side by side, the group versions that have not been read yet.
 func (c *Catalog) load(ctx context.Context, batch []metav1.GroupVersion) {
-	var group errgroup.Group
+	var reads sync.WaitGroup
 	for _, gv := range batch {
-		if known := c.served(gv); known.resources != nil || known.err != nil {
-			continue
+		if c.versions[gv] == nil {
+			served := &servedVersion{}
+			c.versions[gv] = served
+			reads.Go(func() { served.resources, served.err = c.client.Resources(ctx, gv.Group, gv.Version) })
 		}
-		group.Go(func() error {
-			resources, err := c.client.Resources(ctx, gv.Group, gv.Version)
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			c.versions[gv.String()] = servedVersion{resources, err}
-			return nil
-		})
 	}
-	_ = group.Wait() // errors are kept with their group version
+	reads.Wait()
 }
 
 // Resources lists the resources of one group version. One that is not served has none.
@@ -142,7 +131,10 @@ func (c *Client) Resources(ctx context.Context, group, version string) ([]APIRes
 	if err != nil && Code(err) != http.StatusNotFound {
 		return nil, fmt.Errorf("discover %s: %w", path, err)
 	}
-	resources := []APIResource{}
+	has := func(name string) bool {
+		return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == name })
+	}
+	var resources []APIResource
 	for _, r := range list.APIResources {
 		if strings.Contains(r.Name, "/") {
 			continue
@@ -150,9 +142,7 @@ func (c *Client) Resources(ctx context.Context, group, version string) ([]APIRes
 		resources = append(resources, APIResource{
 			Group: group, Version: version, Name: r.Name, Kind: r.Kind, Namespaced: r.Namespaced,
 			Watchable: slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "watch"),
-			HasStatus: slices.ContainsFunc(list.APIResources, func(sub metav1.APIResource) bool {
-				return sub.Name == r.Name+"/status"
-			}),
+			HasStatus: has(r.Name + "/status"), HasScale: has(r.Name + "/scale"), Verbs: r.Verbs, StorageHash: r.StorageVersionHash,
 			aliases: append([]string{r.Name, r.SingularName, strings.ToLower(r.Kind)}, r.ShortNames...),
 		})
 	}

@@ -47,6 +47,14 @@ func Code(err error) int {
 	return 0
 }
 
+// RetryAfter returns the wait that a refusal asks for, if any.
+func RetryAfter(err error) time.Duration {
+	if status, ok := errors.AsType[*StatusError](err); ok {
+		return status.RetryAfter
+	}
+	return 0
+}
+
 const maxMessage = 512
 
 func readStatus(resp *http.Response) error {

@@ -4,28 +4,13 @@ package pace
 import (
 	"context"
 	"math"
-	"math/rand/v2"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// Between picks a duration at random, so that many sidecars do not act in step.
-func Between(low, high time.Duration) time.Duration {
-	if high <= low {
-		return low
-	}
-	return low + rand.N(high-low)
-}
-
-// Around picks a duration within a tenth of d.
-func Around(d time.Duration) time.Duration { return Between(d-d/10, d+d/10) }
-
-// Backoff is the wait after a number of failures in a row: it doubles from a quarter of a second.
-func Backoff(failures int, ceiling time.Duration) time.Duration {
-	d := min(time.Second/4<<min(failures, 16), ceiling)
-	return Between(d/2, d)
-}
+// Around picks a duration within a tenth of d, so that many sidecars do not act in step.
+func Around(d time.Duration) time.Duration { return wait.Jitter(d*9/10, 2.0/9) }
 
 // NewBackoff gives the waits after failures in a row. They double from a quarter of a second up to
 // ceiling, and each is shortened at random by up to half.

@@ -86,29 +86,33 @@ func (c *Canary) report(ctx context.Context, err error) {
 	if err != nil && c.err == nil {
 		c.options.Logger.Warn("The canary cannot be written", "err", err)
 	}
-	if c.err = nil; err != nil {
+	c.err = nil
+	if err != nil {
 		c.err = fmt.Errorf("write the canary: %w", err)
 	}
 }
 
 func (c *Canary) run(ctx context.Context) {
 	var o *object
-	for failures := 0; o == nil; failures++ {
+	for backoff := pace.NewBackoff(c.options.Interval); ; {
 		var err error
-		if o, err = resolve(ctx, c.options); err != nil {
-			c.report(ctx, err)
-			if !pace.Sleep(ctx, pace.Backoff(failures, c.options.Interval), nil) {
-				return
-			}
+		if o, err = resolve(ctx, c.options); err == nil {
+			break
+		}
+		c.report(ctx, err)
+		if !pace.Sleep(ctx, backoff.Step(), nil) {
+			return
 		}
 	}
 	c.mu.Lock()
-	c.resource, c.key = o.scope.GroupResource(), kube.Key(o.scope.Namespace, o.name)
+	c.resource = o.scope.GroupResource()
+	c.key = kube.Key(o.scope.Namespace, o.name)
 	c.mu.Unlock()
 
 	// A shadow of its own, because the canary may lie outside every scope that is judged.
 	scope, need := o.scope, c.options.Need
-	scope.FieldSelector, need.Follower = "metadata.name="+o.name, c
+	scope.FieldSelector = "metadata.name=" + o.name
+	need.Follower = c
 	defer c.options.Pool.Acquire(scope, need).Release()
 	defer func() {
 		if err := o.remove(); err != nil {
@@ -117,7 +121,8 @@ func (c *Canary) run(ctx context.Context) {
 	}()
 	for pause := time.Second; pace.Sleep(ctx, pause, nil); pause = pace.Around(c.options.Interval) {
 		version, began, err := o.write()
-		if c.report(ctx, err); err == nil {
+		c.report(ctx, err)
+		if err == nil {
 			c.timer.wrote(version, began)
 		}
 	}

@@ -3,15 +3,16 @@ package canary
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
@@ -55,27 +56,18 @@ func resolve(ctx context.Context, options Options) (*object, error) {
 	if resource.Namespaced {
 		o.scope.Namespace = options.Namespace
 	}
-	meta := metav1.ObjectMeta{Name: o.name, Labels: map[string]string{}, Annotations: map[string]string{stampAnnotation: "0"}}
-	maps.Copy(meta.Labels, options.Labels)
-	meta.Labels[ownerLabel] = "true"
-	head, err := json.Marshal(metav1.PartialObjectMetadata{
-		TypeMeta: metav1.TypeMeta{
-			APIVersion: schema.GroupVersion{Group: resource.Group, Version: resource.Version}.String(), Kind: resource.Kind,
-		},
-		ObjectMeta: meta,
-	})
-	if err != nil {
-		return nil, err
-	}
-	fields := map[string]json.RawMessage{}
-	for _, part := range [][]byte{options.Template, head} {
-		if len(part) > 0 {
-			if err := json.Unmarshal(part, &fields); err != nil {
-				return nil, fmt.Errorf("the template is not a JSON object: %w", err)
-			}
+	var initial unstructured.Unstructured
+	if len(options.Template) > 0 {
+		if err := json.Unmarshal(options.Template, &initial.Object); err != nil {
+			return nil, fmt.Errorf("the template is not a JSON object: %w", err)
 		}
 	}
-	o.initial, err = json.Marshal(fields)
+	delete(initial.Object, "metadata")
+	initial.SetGroupVersionKind(schema.GroupVersionKind{Group: resource.Group, Version: resource.Version, Kind: resource.Kind})
+	initial.SetName(o.name)
+	initial.SetLabels(labels.Merge(options.Labels, labels.Set{ownerLabel: "true"}))
+	initial.SetAnnotations(map[string]string{stampAnnotation: "0"})
+	o.initial, err = json.Marshal(initial.Object)
 	return o, err
 }
 
@@ -96,7 +88,8 @@ func (o *object) write() (version string, began time.Time, err error) {
 	switch kube.Code(err) {
 	case http.StatusNotFound:
 		began = time.Now()
-		if reply, err = o.call(http.MethodPost, "", "", o.initial); kube.Code(err) == http.StatusUnprocessableEntity {
+		reply, err = o.call(http.MethodPost, "", "", o.initial)
+		if kube.Code(err) == http.StatusUnprocessableEntity {
 			err = fmt.Errorf("%w: the kind requires fields that the canary's template must give", err)
 		}
 	case http.StatusUnprocessableEntity:

@@ -3,198 +3,130 @@ package crd
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"math/rand/v2"
 	"net/http"
-	"net/url"
-	"strconv"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/drift"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/model"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
 )
 
-const (
-	crdPath = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-	// A watch is short, because only its orderly end proves that it was not stalled.
-	watchSeconds = 60
-	overdue      = 10 * time.Second
-	// watchesPerList makes us list now and then: after an etcd restore, a resumed watch skips changes.
-	watchesPerList = 10
-	maxEvent       = 16 << 20
-)
-
-var (
-	errNoWatch = errors.New("we may read the CRD but not watch it")
-	errExpired = errors.New("the watch cannot be resumed")
-)
+// shadowLimit sets the pace at which a CRD's shadow is verified. Definitions seldom change.
+const shadowLimit = 3 * time.Minute
 
 // direct reads one CRD by name. That needs rights to that name only, and no other CRD is ever sent to us.
 type direct struct {
 	tracker *tracker
-	client  *kube.Client
-
-	version string   // to watch from; empty if we cannot
-	watched bool     // a watch was allowed
-	broken  bool     // the last watch failed
-	meta    metadata // of the CRD as last read
+	last    metav1.ObjectMeta // of the CRD as last read
+	listed  bool              // the shadow's current list has the CRD
+	invalid error             // why the CRD as last sent cannot be parsed
 }
 
-func (d *direct) query() url.Values {
-	return url.Values{"fieldSelector": {"metadata.name=" + d.tracker.resource.String()}}
-}
-
-// read fetches the CRD as it is now.
-func (d *direct) read(ctx context.Context) error {
-	if d.broken {
-		// A list would pass over a change that was made and undone while we were cut off.
-		_ = d.watch(ctx, 1, false) // the list below tells whether the server can be read
+func (d *direct) scope() kube.Scope {
+	return kube.Scope{
+		Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions",
+		FieldSelector: "metadata.name=" + d.tracker.resource.String(),
 	}
-	began := time.Now()
-	list, err := kube.JSON[struct {
-		Metadata metadata          `json:"metadata"`
-		Items    []json.RawMessage `json:"items"`
-	}](ctx, d.client, kube.Request{Path: crdPath, Query: d.query()})
+}
+
+// read fetches the CRD once, by list or else by get.
+func (d *direct) read(ctx context.Context, client *kube.Client) (mayList bool, err error) {
+	began, scope := time.Now(), d.scope()
+	list, err := kube.JSON[struct{ Items []json.RawMessage }](ctx, client, kube.Request{Path: scope.Path(), Query: scope.Query()})
+	mayList = kube.Code(err) != http.StatusForbidden
 	var object json.RawMessage
-	switch {
-	case kube.Code(err) == http.StatusForbidden:
-		d.version, d.broken = "", false
-		object, err = kube.JSON[json.RawMessage](ctx, d.client, kube.Request{Path: crdPath + "/" + d.tracker.resource.String()})
-		if kube.Code(err) == http.StatusNotFound {
-			err = nil
-		}
-	case err == nil && list.Metadata.ResourceVersion == "":
-		err = errors.New("the reply is not a list")
-	case err == nil:
-		d.version, d.broken = list.Metadata.ResourceVersion, false
-		if len(list.Items) > 0 {
-			object = list.Items[0]
-		}
+	if len(list.Items) > 0 {
+		object = list.Items[0]
 	}
-	if err == nil {
-		err = d.take(object, began, false)
+	if !mayList {
+		object, err = kube.JSON[json.RawMessage](ctx, client, kube.Request{Path: scope.Path() + "/" + d.tracker.resource.String()})
 	}
-	if err != nil {
-		return fmt.Errorf("read the CRD: %w", err)
+	if err != nil && (mayList || kube.Code(err) != http.StatusNotFound) {
+		return mayList, fmt.Errorf("read the CRD: %w", err)
 	}
-	return nil
+	d.record(object, began, false)
+	return mayList, nil
 }
 
-// follow watches on from the last read. It returns nil when it is time to read again.
-func (d *direct) follow(ctx context.Context) error {
-	if d.version == "" {
-		return errNoWatch
-	}
-	for range watchesPerList {
-		began := time.Now()
-		err := d.watch(ctx, watchSeconds+rand.N(watchSeconds/4), true)
+// watch follows the CRD through a shadow until a right is refused, and reports whether that ever worked.
+func (d *direct) watch(ctx context.Context, pool *shadow.Pool) (worked bool) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	handle := pool.Acquire(d.scope(), shadow.Need{Limit: shadowLimit, Inspector: d, Health: func(verified time.Time, err error) {
 		switch {
 		case kube.Code(err) == http.StatusForbidden:
-			return errNoWatch
-		case kube.Code(err) == http.StatusGone, errors.Is(err, errExpired):
-			return nil
+			stop()
 		case err != nil:
-			d.broken = true
-			return fmt.Errorf("watch the CRD: %w", err)
-		case time.Since(began) < time.Second:
-			d.broken = true
-			return nil // something ends watches at once, so back off
+			d.tracker.fail(fmt.Errorf("watch the CRD: %w", err))
+		case d.invalid == nil:
+			d.tracker.verify(verified)
 		}
-		d.tracker.verify(time.Now())
-	}
-	return nil
+	}})
+	<-ctx.Done()
+	handle.Release()
+	return handle.HasWatched()
 }
 
-// watch records events until the server ends the stream. live says that they arrive as they happen.
-func (d *direct) watch(ctx context.Context, seconds int, live bool) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+overdue)
-	defer cancel()
-	query := d.query()
-	query.Set("watch", "true")
-	query.Set("allowWatchBookmarks", "true")
-	query.Set("resourceVersion", d.version)
-	query.Set("timeoutSeconds", strconv.Itoa(seconds))
-	resp, err := d.client.Do(ctx, kube.Request{Path: crdPath, Query: query})
+// BeginList implements shadow.Inspector.
+func (d *direct) BeginList() { d.listed = false }
+
+// Inspect implements shadow.Inspector.
+func (d *direct) Inspect(_ string, object []byte, stamp ledger.Stamp) {
+	d.listed = true
+	if stamp.Slack == 0 {
+		d.record(object, stamp.Seen, true)
+	} else {
+		d.record(object, time.Time{}, false) // a late event says nothing of the present
+	}
+}
+
+// EndList implements shadow.Inspector.
+func (d *direct) EndList() {
+	if !d.listed {
+		d.record(nil, time.Time{}, false)
+	}
+}
+
+// record takes a CRD, or its absence if object is nil. live says that it changed just now, at asOf.
+func (d *direct) record(object []byte, asOf time.Time, live bool) {
+	sighting, meta, err := sight(object, d.last)
+	d.invalid = err
 	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	d.watched = true
-	return d.consume(resp.Body, live)
-}
-
-func (d *direct) consume(stream io.Reader, live bool) error {
-	limited := &io.LimitedReader{R: stream}
-	decoder := json.NewDecoder(limited)
-	for {
-		limited.N = maxEvent
-		var event struct {
-			Type   string          `json:"type"`
-			Object json.RawMessage `json:"object"`
-		}
-		switch err := decoder.Decode(&event); {
-		case err != nil && limited.N == 0:
-			return fmt.Errorf("an event is larger than %d MiB", maxEvent>>20)
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return err
-		case event.Type == "ERROR":
-			return errExpired // whatever the error, a list is the way on
-		}
-		meta, err := parseMetadata(event.Object)
-		if err != nil {
-			return err
-		}
-		var asOf time.Time // a replayed event says nothing of the present
-		if live {
-			asOf = time.Now()
-		}
-		switch event.Type {
-		case "ADDED", "MODIFIED":
-			err = d.take(event.Object, asOf, live)
-		case "DELETED":
-			err = d.take(nil, asOf, live)
-		}
-		if err != nil {
-			return err
-		}
-		d.version = meta.ResourceVersion
-	}
-}
-
-// take records a CRD, or its absence if object is nil.
-func (d *direct) take(object json.RawMessage, asOf time.Time, live bool) error {
-	now := time.Now()
-	sighting := drift.Sighting{By: now}
-	var meta metadata
-	if object != nil {
-		var err error
-		if meta, err = parseMetadata(object); err != nil {
-			return err
-		}
-		if sighting.Definition, err = model.Parse(object); err != nil {
-			return err
-		}
-		before := d.meta
-		sighting.UID, sighting.ResourceVersion = meta.UID, meta.ResourceVersion
-		sighting.Writer = func(kinds []view.ChangeKind) string { return meta.writer(before, kinds) }
-		if written := meta.written(before); !live && !written.IsZero() {
-			// We learn of it late, so go by the server's timestamp, which is cut to a second.
-			sighting.By = earlier(written.Add(time.Second), now)
-			if meta.Generation == before.Generation+1 {
-				sighting.After = earlier(written, now)
-			}
-		}
+		d.tracker.fail(fmt.Errorf("read the CRD: %w", err))
+		return
 	}
 	if live {
-		sighting.By, sighting.After = asOf, asOf
+		sighting.After, sighting.By = asOf, asOf
 	}
-	d.meta = meta
+	d.last = meta
 	d.tracker.record(view.SourceCRD, sighting, asOf)
-	return nil
+}
+
+// sight parses a CRD, and dates its change since before by the server's timestamp, which is cut to a second.
+func sight(object []byte, before metav1.ObjectMeta) (drift.Sighting, metav1.ObjectMeta, error) {
+	now := time.Now()
+	sighting := drift.Sighting{By: now}
+	var crd metav1.PartialObjectMetadata
+	if object == nil {
+		return sighting, crd.ObjectMeta, nil
+	}
+	err := json.Unmarshal(object, &crd)
+	if err == nil {
+		sighting.Definition, err = model.Parse(object)
+	}
+	sighting.UID, sighting.ResourceVersion = string(crd.UID), crd.ResourceVersion
+	sighting.Writer = func(kinds []view.ChangeKind) string { return writer(before.ManagedFields, crd.ManagedFields, kinds) }
+	if written := lastWrite(before.ManagedFields, crd.ManagedFields); !written.IsZero() {
+		sighting.By = earlier(written.Add(time.Second), now)
+		if crd.Generation == before.Generation+1 {
+			sighting.After = earlier(written, now)
+		}
+	}
+	return sighting, crd.ObjectMeta, err
 }

@@ -1,13 +1,13 @@
 package crd
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"strings"
 	"testing"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
@@ -119,11 +119,16 @@ func TestWhatHappenedDuringAnOutageIsReplayed(t *testing.T) {
 func TestAStalledWatchHidesNoChange(t *testing.T) {
 	onBench(t, "", func(b *bench) {
 		b.expect(time.Second, "none")
-		b.set(func() { b.stalled = true })
+		b.set(func() { b.stalled = time.Now() })
 		b.write(20)
 		if state := b.after(100 * time.Second); state.Drift == 0 {
 			b.Errorf("no drift: %+v", state)
 		}
+		b.write(10)
+		b.expect(time.Second, "none")
+		b.set(func() { b.stalled = time.Now().Add(time.Hour) })
+		b.write(20)
+		b.expect(4*time.Minute, "unknown down")
 	})
 }
 
@@ -216,21 +221,12 @@ func TestSubjectsShareTheFollowingAndAReloadKeepsDrift(t *testing.T) {
 		b.expect(time.Second, "drift")
 		other.Close()
 
-		old := b.subject
-		b.subject = b.open(spec.Subject{Name: "a"})
-		old.Close()
+		if err := b.subject.Configure(spec.Subject{Name: "a"}); err != nil {
+			b.Fatal(err)
+		}
 		b.expect(time.Second, "drift")
 		if requests := b.count(); requests > 0 || len(b.events) != 2 {
 			b.Errorf("%d further requests and %d events, want 0 and 2", requests, len(b.events))
-		}
-
-		b.open(spec.Subject{Name: "a"}) // it never asks about widgets
-		b.subject.Close()
-		time.Sleep(2 * handover)
-		b.follower.mu.Lock()
-		defer b.follower.mu.Unlock()
-		if len(b.follower.trackers) > 0 {
-			b.Error("a resource that the reload removed is still followed")
 		}
 	})
 }
@@ -292,8 +288,8 @@ func TestWriter(t *testing.T) {
 	entry := func(name string, second int, owns string) string {
 		return fmt.Sprintf(`{"manager":%q,"operation":"Update","time":"2030-01-01T00:00:%02dZ","fieldsV1":{"f:spec":{%s}}}`, name, second, owns)
 	}
-	parse := func(entries ...string) (m metadata) {
-		if err := json.Unmarshal([]byte(`{"managedFields":[`+strings.Join(entries, ",")+`]}`), &m); err != nil {
+	parse := func(entries ...string) (m []metav1.ManagedFieldsEntry) {
+		if err := json.Unmarshal([]byte(`[`+strings.Join(entries, ",")+`]`), &m); err != nil {
 			t.Fatal(err)
 		}
 		return m
@@ -301,7 +297,7 @@ func TestWriter(t *testing.T) {
 	const versions, conversion, bundle = `"f:versions":{}`, `"f:conversion":{"f:strategy":{}}`, `"f:conversion":{"f:caBundle":{}}`
 	before := parse(entry("helm", 1, versions+","+conversion), entry("injector", 5, bundle))
 	for _, c := range []struct {
-		after metadata
+		after []metav1.ManagedFieldsEntry
 		kind  view.ChangeKind
 		want  string
 	}{
@@ -311,20 +307,19 @@ func TestWriter(t *testing.T) {
 		{before, view.ChangeConversion, ""},
 		{parse(), view.ChangeSchema, ""},
 	} {
-		if got := c.after.writer(before, []view.ChangeKind{c.kind}); got != c.want {
+		if got := writer(before, c.after, []view.ChangeKind{c.kind}); got != c.want {
 			t.Errorf("%+v: got %q, want %q", c.after, got, c.want)
 		}
 	}
 }
 
-func FuzzWatchStream(f *testing.F) {
-	crd := (&server{maximums: []int{1, 2}}).crd
-	f.Add([]byte(`{"type":"ADDED","object":` + crd(1) + `}{"type":"MODIFIED","object":` + crd(2) + `}{"type":"DELETED","object":` + crd(2) + `}`))
-	f.Add([]byte(`{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"3"}}}{"type":"ERROR","object":{"code":410}}`))
-	f.Fuzz(func(t *testing.T, stream []byte) {
-		d := direct{tracker: &tracker{log: slog.New(slog.DiscardHandler)}, version: "1"}
-		if _ = d.consume(bytes.NewReader(stream), false); d.version == "" {
-			t.Error("the resource version was lost")
+func FuzzSight(f *testing.F) {
+	f.Add([]byte((&server{maximums: []int{1}}).crd(1)))
+	f.Add([]byte(`{"metadata":{"managedFields":[{"manager":"m","time":"2030-01-01T00:00:00Z","fieldsV1":{"f:spec":{"f:versions":{}}}},{}]}}`))
+	f.Fuzz(func(t *testing.T, object []byte) {
+		sighting, _, err := sight(object, metav1.ObjectMeta{})
+		if err == nil && (sighting.By.After(time.Now()) || sighting.After.After(sighting.By)) {
+			t.Errorf("a change between %v and %v", sighting.After, sighting.By)
 		}
 	})
 }

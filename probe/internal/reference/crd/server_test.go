@@ -18,7 +18,11 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
 )
+
+const crdPath = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 var widgets = view.Resource{Group: "example.com", Name: "widgets"}
 
@@ -28,8 +32,8 @@ type server struct {
 	maximums  []int  // of each resource version, from 1; 0 is deleted
 	forbidden string // verbs on CRDs
 	down      bool
-	stalled   bool // watches deliver nothing and never end
-	hidden    bool // discovery is still filling in
+	stalled   time.Time // watches opened before then deliver nothing and never end
+	hidden    bool      // discovery is still filling in
 	pods      string
 	requests  int
 }
@@ -48,7 +52,7 @@ func (s *server) count() (requests int) {
 }
 
 func (s *server) crd(version int) string {
-	return fmt.Sprintf(`{"metadata":{"uid":"u","resourceVersion":"%d"},"spec":{"group":"example.com","scope":"Namespaced",
+	return fmt.Sprintf(`{"metadata":{"name":"widgets.example.com","uid":"u","resourceVersion":"%d"},"spec":{"group":"example.com","scope":"Namespaced",
 "names":{"plural":"widgets","kind":"Widget"},"versions":[{"name":"v1","served":true,"storage":true,
 "schema":{"openAPIV3Schema":{"maximum":%d}}}]}}`, version, s.maximums[version-1])
 }
@@ -64,7 +68,7 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 		body = reader
 		go func() { _ = writer.CloseWithError(s.stream(r, writer)) }()
 	}
-	return &http.Response{StatusCode: code, Body: body, Request: r}, nil
+	return &http.Response{StatusCode: code, Header: http.Header{"Content-Type": {"application/json"}}, Body: body, Request: r}, nil
 }
 
 func (s *server) answer(r *http.Request) (int, string) {
@@ -85,7 +89,7 @@ func (s *server) answer(r *http.Request) (int, string) {
 	case path == crdPath && exists:
 		return http.StatusOK, fmt.Sprintf(`{"metadata":{"resourceVersion":"%d"},"items":[%s]}`, version, s.crd(version))
 	case path == crdPath:
-		return http.StatusOK, fmt.Sprintf(`{"metadata":{"resourceVersion":"%d"}}`, version)
+		return http.StatusOK, fmt.Sprintf(`{"metadata":{"resourceVersion":"%d"},"items":[]}`, version)
 	case path == crdPath+"/widgets.example.com" && exists:
 		return http.StatusOK, s.crd(version)
 	case path == "/apis/example.com", path == "/apis/networking.k8s.io":
@@ -109,11 +113,21 @@ func (s *server) answer(r *http.Request) (int, string) {
 func (s *server) stream(r *http.Request, w io.Writer) error {
 	sent, _ := strconv.Atoi(r.URL.Query().Get("resourceVersion"))
 	seconds, _ := strconv.Atoi(r.URL.Query().Get("timeoutSeconds"))
-	for end := time.Now().Add(time.Duration(seconds) * time.Second); r.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
-		var events string
+	opened := time.Now()
+	var events string
+	if r.URL.Query().Has("sendInitialEvents") {
+		s.set(func() {
+			sent = len(s.maximums)
+			if s.maximums[sent-1] != 0 {
+				events = `{"type":"ADDED","object":` + s.crd(sent) + `}`
+			}
+		})
+		events += fmt.Sprintf(`{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"%d","annotations":{"k8s.io/initial-events-end":"true"}}}}`, sent)
+	}
+	for end := opened.Add(time.Duration(seconds) * time.Second); r.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
 		var down, stalled bool
 		s.set(func() {
-			for down, stalled = s.down, s.stalled; !down && !stalled && sent < len(s.maximums); sent++ {
+			for down, stalled = s.down, opened.Before(s.stalled); !down && !stalled && sent < len(s.maximums); sent++ {
 				kind := map[int]string{0: "DELETED"}[s.maximums[sent]]
 				events += fmt.Sprintf(`{"type":%q,"object":%s}`, cmp.Or(kind, "MODIFIED"), s.crd(sent+1))
 			}
@@ -121,9 +135,10 @@ func (s *server) stream(r *http.Request, w io.Writer) error {
 		if down {
 			return io.ErrUnexpectedEOF
 		}
-		if _, err := io.WriteString(w, events); err != nil || (!stalled && time.Now().After(end)) {
+		if _, err := io.Copy(w, strings.NewReader(events)); err != nil || (!stalled && time.Now().After(end)) {
 			return err
 		}
+		events = ""
 	}
 	return r.Context().Err()
 }
@@ -155,7 +170,8 @@ func onBench(t *testing.T, forbidden string, test func(*bench)) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		b.follower = NewFollower(client, slog.New(slog.DiscardHandler))
+		log := slog.New(slog.DiscardHandler)
+		b.follower = NewFollower(client, shadow.NewPool(client, log, pace.NewBell()), log)
 		defer time.Sleep(time.Second) // for the server's streams
 		defer b.follower.Close()
 		b.subject = b.open(spec.Subject{Name: "a"})
@@ -165,8 +181,8 @@ func onBench(t *testing.T, forbidden string, test func(*bench)) {
 
 func (b *bench) open(subject spec.Subject) *Subject {
 	b.Helper()
-	s, err := b.follower.Subject(subject, b)
-	if err != nil {
+	s := b.follower.Subject(subject.Name, b)
+	if err := s.Configure(subject); err != nil {
 		b.Fatal(err)
 	}
 	b.Cleanup(s.Close)

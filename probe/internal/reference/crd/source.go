@@ -1,145 +1,89 @@
 package crd
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"math/rand/v2"
 	"net/http"
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/drift"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/model"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/published"
 )
 
-const (
-	firstRetry = 250 * time.Millisecond
-	lastRetry  = 15 * time.Second
-	// pollsPerAttempt is the number of polling intervals between two tries of a right that was refused.
-	pollsPerAttempt = 20
+// pollsPerAttempt is the number of polling intervals between two tries of a right that was refused.
+const pollsPerAttempt = 20
+
+// follow feeds a tracker by the best means that our rights allow, until ctx ends or the resource turns
+// out to have no CRD.
+func (f *Follower) follow(ctx context.Context, t *tracker) {
+	crd := &direct{tracker: t}
+	polling := &published.Subscription{Resource: t.resource, Interval: t.interval, Report: (&polled{tracker: t}).report}
+	defer f.poller.Unsubscribe(polling)
+	var isPolling bool
+	afterFailure := pace.NewBackoff(15 * time.Second)
+	// An API server that is starting refuses everyone until it has loaded its roles. So a refusal is soon
+	// tried again: once if we never had the right, and with a back-off if we did.
+	afterRefusal := wait.Backoff{Duration: 3 * time.Second, Factor: 100_000, Steps: 1}
+	for pause := time.Duration(0); pace.Sleep(ctx, pause, nil); {
+		mayList, err := crd.read(ctx, f.client)
+		if !t.seen() {
+			err = f.checkNative(ctx, t.resource, err)
+		}
+		switch {
+		case ctx.Err() != nil:
+		case errors.Is(err, errNative):
+			t.markNative()
+			return
+		case errors.Is(err, errRefused), t.seen() && kube.Code(err) == http.StatusForbidden:
+			isPolling = true
+			f.poller.Subscribe(polling)
+			pause = min(afterRefusal.Step(), pollsPerAttempt*t.interval())
+		case err != nil:
+			if !isPolling {
+				t.fail(err)
+			}
+			pause = max(afterFailure.Step(), kube.RetryAfter(err))
+		default:
+			isPolling = false
+			f.poller.Unsubscribe(polling)
+			afterFailure = pace.NewBackoff(15 * time.Second)
+			if mayList && crd.watch(ctx, f.pool) {
+				afterRefusal = wait.Backoff{Duration: time.Second, Factor: 2, Steps: 16}
+			}
+			pause = min(afterRefusal.Step(), t.interval()*19/20)
+		}
+	}
+}
+
+var (
+	errNative  = errors.New("no CRD defines the resource")
+	errRefused = errors.New("we may not read the CRD")
 )
 
-// run follows the definition by the best means that our rights allow, until ctx ends or the resource
-// turns out to have no CRD.
-func (t *tracker) run(ctx context.Context, client *kube.Client, poller *published.Poller) {
-	s := &source{tracker: t, client: client, poller: poller, direct: direct{tracker: t, client: client}}
-	defer s.stopPolling()
-	retry := firstRetry
-	for {
-		began := time.Now()
-		wait, err := s.attempt(ctx)
-		if ctx.Err() != nil || errors.Is(err, errNative) {
-			return
-		}
-		if time.Since(began) > lastRetry || wait > 0 {
-			retry = firstRetry
-		}
-		if err != nil && s.unsubscribe == nil {
-			t.fail(err)
-		}
-		if wait == 0 {
-			wait, retry = retry, min(2*retry, lastRetry)
-		}
-		if refusal, ok := errors.AsType[*kube.StatusError](err); ok {
-			wait = max(wait, refusal.RetryAfter)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(wait - rand.N(wait/10+1)):
-		}
+// checkNative asks discovery about a resource whose CRD a read did not find, or failed to.
+func (f *Follower) checkNative(ctx context.Context, resource view.Resource, readErr error) error {
+	refused := kube.Code(readErr) == http.StatusForbidden
+	if readErr != nil && !refused {
+		return readErr
 	}
-}
-
-var errNative = errors.New("no CRD defines the resource")
-
-// source chooses between reading the CRD and polling what is published.
-type source struct {
-	tracker     *tracker
-	client      *kube.Client
-	poller      *published.Poller
-	direct      direct
-	unsubscribe func()        // nil unless we poll
-	refused     bool          // a right has been refused before
-	doubt       time.Duration // the next wait after a refusal; zero if we never could watch
-}
-
-// attempt follows the definition for as long as one reading lasts. It returns the time to wait before
-// the next, or zero to back off.
-func (s *source) attempt(ctx context.Context) (time.Duration, error) {
-	t := s.tracker
-	err := s.direct.read(ctx)
-	forbidden := kube.Code(err) == http.StatusForbidden
-	if err != nil && !forbidden {
-		return 0, err
-	}
-	if !t.seen() {
-		native, err := published.Native(ctx, s.client, t.resource)
-		if err != nil && (forbidden || kube.Code(err) != http.StatusForbidden) {
-			return 0, err
-		}
-		if native {
-			t.mu.Lock()
-			defer t.mu.Unlock()
-			t.native = true
-			return 0, errNative
-		}
-	}
-	if forbidden {
-		s.startPolling(ctx)
-		return s.afterRefusal(pollsPerAttempt * t.interval()), nil
-	}
-	s.stopPolling()
-	err = s.direct.follow(ctx)
-	if s.direct.watched {
-		s.direct.watched, s.doubt = false, time.Second
-	}
-	if errors.Is(err, errNoWatch) {
-		return s.afterRefusal(t.interval()), nil
-	}
-	return 0, err
-}
-
-// afterRefusal returns how long to wait before trying a right again. An API server that is starting
-// refuses everyone until it has loaded its roles, so a refusal is doubted at first: once if we never
-// had the right, and with a back-off if we did.
-func (s *source) afterRefusal(usual time.Duration) time.Duration {
-	first := !s.refused
-	s.refused = true
+	native, err := published.Native(ctx, f.client, resource)
 	switch {
-	case s.doubt > 0 && s.doubt < usual:
-		s.doubt *= 2
-		return s.doubt / 2
-	case first:
-		return min(3*time.Second, usual)
+	case native:
+		return errNative
+	case refused:
+		return cmp.Or(err, errRefused)
+	case kube.Code(err) == http.StatusForbidden:
+		return nil // the CRD can be watched without discovery
 	default:
-		return usual
-	}
-}
-
-func (s *source) startPolling(ctx context.Context) {
-	if s.unsubscribe != nil {
-		return
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	p := &polled{tracker: s.tracker}
-	unsubscribe := s.poller.Subscribe(&published.Subscription{
-		Resource: s.tracker.resource, Interval: s.tracker.interval,
-		Report: func(r published.Reading) bool { return ctx.Err() == nil && p.report(r, time.Now()) },
-	})
-	s.unsubscribe = func() {
-		cancel()
-		unsubscribe()
-	}
-}
-
-func (s *source) stopPolling() {
-	if s.unsubscribe != nil {
-		s.unsubscribe()
-		s.unsubscribe = nil
+		return err
 	}
 }
 
@@ -150,9 +94,11 @@ type polled struct {
 	lacking time.Time // since when readings have lacked a version that was served
 }
 
-func (p *polled) report(r published.Reading, now time.Time) (again bool) {
+func (p *polled) report(r published.Reading) (again bool) {
+	now := time.Now()
 	if r.Err != nil {
-		p.failed, p.lacking = now, time.Time{}
+		p.failed = now
+		p.lacking = time.Time{}
 		p.tracker.fail(r.Err)
 		return true
 	}

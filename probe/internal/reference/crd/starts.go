@@ -1,7 +1,6 @@
 package crd
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -16,11 +15,7 @@ const precision = time.Second
 type starts struct {
 	follower *Follower
 	pods     *podQuery // nil if no pod is known
-	// replicas says that the pods are all the subject's replicas, of which a witness sees only one.
-	replicas bool
 	interval time.Duration
-	ctx      context.Context
-	stop     context.CancelFunc
 
 	mu             sync.Mutex
 	started, noted time.Time // what a witness last said, and when it first did
@@ -31,10 +26,9 @@ type starts struct {
 
 func newStarts(f *Follower, subject spec.Subject, interval time.Duration) *starts {
 	s := &starts{follower: f, interval: interval, read: drift.Start{Unknown: "its pods have not been read yet"}}
-	s.ctx, s.stop = context.WithCancel(f.ctx)
 	switch definitions := subject.Definitions; {
 	case definitions.PodSelector != "":
-		s.pods, s.replicas = &podQuery{namespace: definitions.PodNamespace, selector: definitions.PodSelector}, true
+		s.pods = &podQuery{namespace: definitions.PodNamespace, selector: definitions.PodSelector}
 	case subject.Pod != nil:
 		s.pods = &podQuery{namespace: subject.Pod.Namespace, name: subject.Pod.Name}
 	}
@@ -60,7 +54,9 @@ func (s *starts) find(witnessed, lastChange time.Time, drifting bool, now time.T
 	}
 	// The tap infers restarts from traffic and can miss one, which the pod then shows.
 	missed := start.Earliest.After(witnessed.Add(precision))
-	if witnessed.IsZero() || missed || (s.replicas && (!start.Earliest.IsZero() || s.unread())) {
+	// A selector matches all the subject's replicas, of which a witness sees only one.
+	replicas := s.pods != nil && s.pods.selector != ""
+	if witnessed.IsZero() || missed || (replicas && (!start.Earliest.IsZero() || s.unread())) {
 		return start
 	}
 	// It cannot have started after we heard that it had.
@@ -84,11 +80,12 @@ func (s *starts) fromPods(lastChange time.Time, drifting bool, now time.Time) dr
 	s.reading = s.reading || due
 	s.mu.Unlock()
 	if due {
-		s.follower.spawn(func() {
-			read := s.pods.start(s.ctx, s.follower.client)
+		s.follower.running.Go(func() {
+			read := s.pods.start(s.follower.ctx, s.follower.client)
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			s.read, s.readAt, s.reading = read, now, false
+			s.read, s.readAt = read, now
+			s.reading = false
 		})
 	}
 	return start

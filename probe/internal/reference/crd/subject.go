@@ -12,11 +12,7 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/pin"
 )
 
-const (
-	defaultInterval = time.Minute
-	// handover is how long a subject keeps an entry of its predecessor that it has not asked about.
-	handover = time.Minute
-)
+const defaultInterval = time.Minute
 
 // Facts is what the witnesses know of a subject.
 type Facts struct {
@@ -29,7 +25,7 @@ type Facts struct {
 	Received func(crdName, resourceVersion string) bool
 }
 
-// Subject is one controller's relation to the definitions that it uses.
+// Subject is one controller's relation to the definitions that it uses. It is for one goroutine at a time.
 type Subject struct {
 	follower *Follower
 	name     string
@@ -37,45 +33,24 @@ type Subject struct {
 	interval time.Duration
 	pins     pin.Set
 	starts   *starts
-
-	// Guarded by follower.mu.
-	entries   map[view.Resource]*entry
-	inherited map[view.Resource]bool
-	handover  *time.Timer
+	trackers map[view.Resource]*tracker
 }
 
-// Subject loads the subject's pins; it needs no API server. If a subject of the same name is still
-// open, the new one carries on its drift and counters, so that a reload forgets nothing.
-func (f *Follower) Subject(subject spec.Subject, observer view.Observer) (*Subject, error) {
+// Subject makes a subject, which must be configured before use.
+func (f *Follower) Subject(name string, observer view.Observer) *Subject {
+	return &Subject{follower: f, name: name, observer: observer, trackers: map[view.Resource]*tracker{}}
+}
+
+// Configure loads the subject's pins; it needs no API server. Drift and counters carry on.
+func (s *Subject) Configure(subject spec.Subject) error {
 	pins, err := pin.Load(subject.Definitions.Pins)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s := &Subject{
-		follower: f, name: subject.Name, observer: observer, pins: pins,
-		interval: cmp.Or(subject.Definitions.PollInterval, defaultInterval),
-		entries:  map[view.Resource]*entry{}, inherited: map[view.Resource]bool{},
-	}
-	s.starts = newStarts(f, subject, s.interval)
-
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for other := range f.subjects {
-		for resource, e := range other.entries {
-			if other.name == s.name && s.entries[resource] == nil {
-				s.entries[resource], s.inherited[resource] = e.tracker.hold(s), true
-			}
-		}
-	}
-	f.subjects[s] = true
-	s.handover = time.AfterFunc(handover, func() {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		for resource := range s.inherited {
-			s.forgetLocked(resource)
-		}
-	})
-	return s, nil
+	s.pins = pins
+	s.interval = cmp.Or(subject.Definitions.PollInterval, defaultInterval)
+	s.starts = newStarts(s.follower, subject, s.interval)
+	return nil
 }
 
 // State returns the state of a resource's definition, or nil if no CRD is known to define it. The
@@ -84,12 +59,12 @@ func (s *Subject) State(resource view.Resource, facts Facts, now time.Time) *vie
 	if !strings.Contains(resource.Group, ".") {
 		return nil // the API server refuses a CRD in such a group
 	}
-	e := s.entry(resource)
-	if e == nil {
-		return nil
+	if s.trackers[resource] == nil {
+		s.trackers[resource] = s.follower.join(s, resource)
 	}
+	t := s.trackers[resource]
 	noted := s.starts.note(facts.Started, now)
-	unfollowed, lastChange, drifting, restarted := e.tracker.pending(e, noted)
+	unfollowed, lastChange, drifting, restarted := t.pending(s, noted)
 	if restarted {
 		// A poll right after a restart settles on which side of it a change fell.
 		s.follower.poller.Refresh(resource)
@@ -99,7 +74,7 @@ func (s *Subject) State(resource view.Resource, facts Facts, now time.Time) *vie
 		evidence.Received = received(resource, unfollowed, facts)
 		evidence.Start = s.starts.find(facts.Started, lastChange, drifting, now)
 	}
-	return e.tracker.state(e, s, evidence, now)
+	return t.state(s, evidence, now)
 }
 
 // received returns the number of the newest revision that the subject holds, or zero.
@@ -116,40 +91,17 @@ func received(resource view.Resource, unfollowed []drift.Revision, facts Facts) 
 	return 0
 }
 
-func (s *Subject) entry(resource view.Resource) *entry {
-	f := s.follower
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if s.entries[resource] == nil && f.subjects[s] && f.ctx.Err() == nil {
-		s.entries[resource] = f.trackerLocked(resource).hold(s)
-	}
-	delete(s.inherited, resource)
-	return s.entries[resource]
-}
-
 // Forget drops what is known of a resource. Its definition is no longer followed once no subject uses it.
 func (s *Subject) Forget(resource view.Resource) {
-	s.follower.mu.Lock()
-	defer s.follower.mu.Unlock()
-	s.forgetLocked(resource)
-}
-
-func (s *Subject) forgetLocked(resource view.Resource) {
-	if e := s.entries[resource]; e != nil {
-		delete(s.entries, resource)
-		delete(s.inherited, resource)
-		s.follower.releaseLocked(e)
+	if t := s.trackers[resource]; t != nil {
+		delete(s.trackers, resource)
+		s.follower.leave(s, t)
 	}
 }
 
 // Close forgets every resource.
 func (s *Subject) Close() {
-	s.starts.stop()
-	s.follower.mu.Lock()
-	defer s.follower.mu.Unlock()
-	s.handover.Stop()
-	delete(s.follower.subjects, s)
-	for resource := range s.entries {
-		s.forgetLocked(resource)
+	for resource := range s.trackers {
+		s.Forget(resource)
 	}
 }

@@ -23,7 +23,7 @@ type tracker struct {
 
 	mu      sync.Mutex
 	history drift.History
-	entries map[string]*entry // by subject
+	users   map[*Subject]*user
 	source  view.DefinitionSource
 	// verified is the last time at which the definition was known to be as the history has it.
 	verified time.Time
@@ -31,56 +31,41 @@ type tracker struct {
 	native   bool  // no CRD defines the resource
 }
 
-// entry is one subject's account with a tracker, whose lock guards it. During a reload, the old and
-// the new Subject both hold it.
-type entry struct {
-	tracker  *tracker
-	subject  string
-	holders  int
+// user is what a tracker keeps for one subject.
+type user struct {
 	account  *drift.Account
-	observer view.Observer
 	interval time.Duration
 	noted    time.Time // when the subject's start, as last acted on, became known
 }
 
-func (t *tracker) hold(s *Subject) *entry {
+func (t *tracker) add(s *Subject) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e := t.entries[s.name]
-	if e == nil {
-		e = &entry{
-			tracker: t, subject: s.name, account: drift.NewAccount(&t.history), observer: s.observer, interval: s.interval,
-		}
-		t.entries[s.name] = e
-	}
-	e.holders++
-	return e
+	t.users[s] = &user{account: drift.NewAccount(&t.history), interval: s.interval}
 }
 
-// release reports whether the tracker has no subject left.
-func (t *tracker) release(e *entry) (unused bool) {
+func (t *tracker) remove(s *Subject) (left int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if e.holders--; e.holders == 0 {
-		delete(t.entries, e.subject)
-	}
-	return len(t.entries) == 0
+	delete(t.users, s)
+	return len(t.users)
 }
 
 // interval is the shortest polling interval of any subject.
 func (t *tracker) interval() time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var shortest time.Duration
-	for _, e := range t.entries {
-		if shortest == 0 || e.interval < shortest {
-			shortest = e.interval
-		}
-	}
-	if shortest <= 0 {
-		return defaultInterval
+	shortest := 24 * time.Hour
+	for _, u := range t.users {
+		shortest = min(shortest, u.interval)
 	}
 	return shortest
+}
+
+func (t *tracker) markNative() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.native = true
 }
 
 func (t *tracker) seen() bool {
@@ -111,12 +96,12 @@ func (t *tracker) record(source view.DefinitionSource, s drift.Sighting, asOf ti
 	if change != nil {
 		t.log.Info("The definition changed", "kinds", change.Kinds, "loosening", change.Loosening, "manager", change.Manager)
 	}
-	for _, e := range t.entries {
-		e.account.Advance(change)
-		if change != nil && e.observer != nil {
-			e.observer.Event(view.Event{
+	for subject, u := range t.users {
+		u.account.Advance(change)
+		if change != nil {
+			subject.observer.Event(view.Event{
 				Kind: view.DefinitionChanged, Time: change.Time, Change: change,
-				ID: view.ID{Subject: e.subject, Resource: t.resource},
+				ID: view.ID{Subject: subject.name, Resource: t.resource},
 			})
 		}
 	}
@@ -133,7 +118,8 @@ func (t *tracker) verifyLocked(asOf time.Time) {
 	if t.failure != nil {
 		t.log.Info("The definition can be read again")
 	}
-	t.verified, t.failure = later(t.verified, asOf), nil
+	t.verified = later(t.verified, asOf)
+	t.failure = nil
 }
 
 func (t *tracker) fail(err error) {
@@ -146,26 +132,30 @@ func (t *tracker) fail(err error) {
 }
 
 // pending returns what the account's Unfollowed does. restarted is true once for each value of noted.
-func (t *tracker) pending(e *entry, noted time.Time) (unfollowed []drift.Revision, last time.Time, drifting, restarted bool) {
+func (t *tracker) pending(s *Subject, noted time.Time) (unfollowed []drift.Revision, last time.Time, drifting, restarted bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	restarted, e.noted = noted.After(e.noted), later(noted, e.noted)
-	unfollowed, last, drifting = e.account.Unfollowed()
+	u := t.users[s]
+	restarted = noted.After(u.noted)
+	u.noted = later(noted, u.noted)
+	unfollowed, last, drifting = u.account.Unfollowed()
 	return unfollowed, last, drifting, restarted
 }
 
-func (t *tracker) state(e *entry, s *Subject, evidence drift.Evidence, now time.Time) *view.Definition {
+func (t *tracker) state(s *Subject, evidence drift.Evidence, now time.Time) *view.Definition {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e.observer, e.interval = s.observer, s.interval
+	u := t.users[s]
+	u.interval = s.interval
 	if !t.history.Seen() && !t.expectedLocked(evidence.Pin != nil) {
 		return nil
 	}
 	if t.failure != nil && !t.history.Seen() {
 		evidence.Pin = nil // there is nothing to compare it with
 	}
-	state := e.account.State(evidence, now)
-	state.Source, state.Up = t.source, t.failure == nil
+	state := u.account.State(evidence, now)
+	state.Source = t.source
+	state.Up = t.failure == nil
 	if t.failure != nil {
 		// Drift that was proven stays, but none that was not can be ruled out.
 		state.DriftKnown = state.DriftKnown && state.Drift > 0

@@ -1,73 +1,32 @@
 package crd
 
 import (
-	"encoding/json"
-	"errors"
 	"slices"
 	"time"
+
+	"github.com/tidwall/gjson"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
-// metadata is what we need of a CRD's metadata.
-type metadata struct {
-	UID             string    `json:"uid"`
-	ResourceVersion string    `json:"resourceVersion"`
-	Generation      int64     `json:"generation"`
-	Managers        []manager `json:"managedFields"`
-}
-
-// manager is one entry of managedFields.
-type manager struct {
-	Name      string    `json:"manager"`
-	Operation string    `json:"operation"`
-	Time      time.Time `json:"time"`
-	Owns      struct {
-		Spec struct {
-			Versions   owned `json:"f:versions"`
-			Conversion owned `json:"f:conversion"`
-		} `json:"f:spec"`
-	} `json:"fieldsV1"`
-}
-
-// owned is the text of a set of fields, and empty if the manager owns none of them.
-type owned string
-
-func (o *owned) UnmarshalJSON(data []byte) error {
-	*o = owned(data)
-	return nil
-}
-
-func parseMetadata(object []byte) (metadata, error) {
-	var decoded struct {
-		Metadata metadata `json:"metadata"`
-	}
-	if err := json.Unmarshal(object, &decoded); err != nil {
-		return metadata{}, err
-	}
-	if decoded.Metadata.ResourceVersion == "" {
-		return metadata{}, errors.New("the object has no resource version")
-	}
-	return decoded.Metadata, nil
-}
-
 // writer names the field manager behind a change of the given kinds, or returns "" if managedFields
 // does not single one out.
-func (m metadata) writer(before metadata, kinds []view.ChangeKind) string {
+func writer(before, after []metav1.ManagedFieldsEntry, kinds []view.ChangeKind) string {
 	// The list of versions, schemas included, is atomic: whoever changes any of it takes all of it.
-	part := func(e manager) owned { return e.Owns.Spec.Versions }
+	part := "versions"
 	if slices.Equal(kinds, []view.ChangeKind{view.ChangeConversion}) {
-		part = func(e manager) owned { return e.Owns.Spec.Conversion }
+		part = "conversion"
 	}
 	var owners, wrote []string
-	for _, e := range m.Managers {
-		if part(e) == "" {
+	for _, entry := range after {
+		if owned(entry, part) == "" {
 			continue
 		}
-		owners = append(owners, e.Name)
-		was, known := before.entry(e)
-		if !known || !was.Time.Equal(e.Time) || len(part(e)) > len(part(was)) {
-			wrote = append(wrote, e.Name)
+		owners = append(owners, entry.Manager)
+		was := sameManager(before, entry)
+		if !was.Time.Equal(entry.Time) || len(owned(entry, part)) > len(owned(was, part)) {
+			wrote = append(wrote, entry.Manager)
 		}
 	}
 	// Timestamps are cut to a second, so a second write within one leaves no trace but ownership.
@@ -79,24 +38,34 @@ func (m metadata) writer(before metadata, kinds []view.ChangeKind) string {
 	return ""
 }
 
-// written returns the time of the last write to the versions or the conversion since before, or zero.
-func (m metadata) written(before metadata) time.Time {
-	var last time.Time
-	for _, e := range m.Managers {
-		was, _ := before.entry(e)
-		if (e.Owns.Spec.Versions != "" || e.Owns.Spec.Conversion != "") && !was.Time.Equal(e.Time) {
-			last = later(last, e.Time)
+// lastWrite returns the time of the last write to the versions or the conversion since before, or zero.
+func lastWrite(before, after []metav1.ManagedFieldsEntry) (last time.Time) {
+	for _, entry := range after {
+		if isMaterial(entry) && entry.Time != nil && !entry.Time.Equal(sameManager(before, entry).Time) {
+			last = later(last, entry.Time.Time)
 		}
 	}
 	return last
 }
 
-// entry finds the entry of the same manager and operation that owns part of the spec.
-func (m metadata) entry(like manager) (manager, bool) {
-	for _, e := range m.Managers {
-		if e.Name == like.Name && e.Operation == like.Operation && e.Owns != (manager{}).Owns {
-			return e, true
+// owned returns the text of the fields that an entry owns in one part of the spec.
+func owned(entry metav1.ManagedFieldsEntry, part string) string {
+	if entry.FieldsV1 == nil {
+		return ""
+	}
+	return gjson.Get(entry.FieldsV1.GetRawString(), "f:spec.f:"+part).Raw
+}
+
+func isMaterial(entry metav1.ManagedFieldsEntry) bool {
+	return owned(entry, "versions") != "" || owned(entry, "conversion") != ""
+}
+
+// sameManager finds the material entry of the same manager and operation.
+func sameManager(entries []metav1.ManagedFieldsEntry, like metav1.ManagedFieldsEntry) metav1.ManagedFieldsEntry {
+	for _, entry := range entries {
+		if entry.Manager == like.Manager && entry.Operation == like.Operation && isMaterial(entry) {
+			return entry
 		}
 	}
-	return manager{}, false
+	return metav1.ManagedFieldsEntry{}
 }

@@ -1,7 +1,9 @@
 package shadow
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
@@ -10,12 +12,12 @@ import (
 
 const (
 	// auditBatch objects are picked at random and read in turn, so a small scope is covered in full.
-	auditBatch = 64
-	maxPins    = 1024
+	auditBatch     = 64
+	maxCorrections = 1024
 )
 
-// doubt is a direct read that disagreed with the reference. Most are only changes in flight.
-type doubt struct {
+// mismatch is a direct read that disagreed with the reference. Most are only changes in flight.
+type mismatch struct {
 	key        string
 	had, found ledger.State
 	at         time.Time
@@ -24,46 +26,47 @@ type doubt struct {
 // audit reads a slow sample of objects by name. Lists and watches all come from the API server's
 // watch cache, so only this finds what that cache has got wrong for everyone.
 func (s *Shadow) audit(ctx context.Context) {
-	interval := func() time.Duration {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		return pace.Around(s.strictest(30*time.Second, func(n Need) time.Duration { return n.Audit }))
-	}
-	timer := time.NewTimer(interval())
-	defer timer.Stop()
 	var batch []string
-	for {
+	for due := s.nextAudit(); ; {
 		select {
 		case <-ctx.Done():
 			return
-		case d := <-s.doubts:
-			s.resolve(ctx, d)
-		case <-timer.C:
-			if batch = s.refill(batch); len(batch) > 0 {
-				// Read raises the doubt, and a failed read is the verifier's business.
+		case m := <-s.mismatches:
+			s.resolve(ctx, m)
+		case <-due:
+			batch = s.refill(batch)
+			if len(batch) > 0 {
+				// Read reports a mismatch, and a failed read is the verifier's business.
 				_, _ = s.Read(ctx, batch[0], false)
 				batch = batch[1:]
 			}
-			timer.Reset(interval())
+			due = s.nextAudit()
 		}
 	}
 }
 
+func (s *Shadow) nextAudit() <-chan time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.After(pace.Around(cmp.Or(s.auditInterval(), time.Minute)))
+}
+
+// refill returns the keys that are next in turn, and none if the audit is off or has nothing to compare with.
 func (s *Shadow) refill(batch []string) []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.trust().Fault != "" {
+	if s.trust().Fault != "" || s.auditInterval() == 0 {
 		return nil
 	}
 	objects := s.ref.Objects()
-	for len(batch) > 0 && !objects.Get(batch[0]).Exists() {
-		batch = batch[1:]
+	batch = slices.DeleteFunc(batch, func(key string) bool { return !objects.Get(key).Exists() })
+	if len(batch) > 0 {
+		return batch
 	}
-	if len(batch) == 0 {
-		for key := range objects.All() {
-			if batch = append(batch, key); len(batch) == auditBatch {
-				break
-			}
+	for key := range objects.All() {
+		batch = append(batch, key)
+		if len(batch) == auditBatch {
+			break
 		}
 	}
 	return batch
@@ -71,39 +74,33 @@ func (s *Shadow) refill(batch []string) []string {
 
 // resolve corrects the reference if it is still unchanged after a later verification, and a second
 // read finds the same as the first.
-func (s *Shadow) resolve(ctx context.Context, d doubt) {
-	for pause := time.Second / 2; ; pause = time.Second {
-		if !pace.Sleep(ctx, pause, nil) {
+func (s *Shadow) resolve(ctx context.Context, m mismatch) {
+	var verified, whole bool
+	for asked := false; !verified; asked = true {
+		if !pace.Sleep(ctx, time.Second/2, nil) || s.stateOf(m.key) != m.had {
 			return
 		}
-		s.mu.Lock()
-		changed, verified := s.ref.Objects().Get(d.key) != d.had, s.verified.After(d.at)
-		if !changed {
-			s.doubted = d.at
-		}
-		s.mu.Unlock()
-		if changed {
-			return
-		}
-		if verified {
-			break
-		}
-		if pause < time.Second {
+		s.Do(func() {
+			s.mismatchAt = m.at
+			verified = s.verified.After(m.at)
+			whole = len(s.inspecting) > 0
+		})
+		if !asked {
 			s.verifyNow.Ring()
 		}
 	}
-	again, err := s.fetch(ctx, d.key, d.had, false)
+	again, err := s.fetch(ctx, m.key, m.had, whole)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err != nil || again.State != d.found || s.ref.Objects().Get(d.key) != d.had || s.listing {
+	if err != nil || again.State != m.found || s.ref.Objects().Get(m.key) != m.had || s.listing || whole != (len(s.inspecting) > 0) {
 		return
 	}
 	s.repairs++
 	s.log.Warn("A direct read contradicts our watch; correcting the reference")
-	s.ref.Correct(d.key, d.found, time.Now())
-	s.inspect(d.key, nil, s.lateStamp())
-	if d.had.Exists() && len(s.pins) < maxPins {
-		s.pins[d.key] = pin{wrong: d.had, right: d.found}
+	s.ref.Correct(m.key, m.found, time.Now())
+	s.inspect(m.key, again.Object, ledger.Stamp{Seen: time.Now(), Slack: ledger.AgeUnknown})
+	if m.had.Exists() && len(s.corrections) < maxCorrections {
+		s.corrections[m.key] = m.had
 	}
 	// What lost one event may have lost more.
 	if s.repairs == 1 || time.Since(s.listedAt) > 5*s.limit() {

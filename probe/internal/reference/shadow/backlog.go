@@ -7,8 +7,8 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 )
 
-// check is a verification that has not succeeded yet.
-type check struct {
+// pendingCheck is a verification that has not succeeded yet.
+type pendingCheck struct {
 	began    time.Time // zero if there is none
 	head     string    // storage's version, once known
 	answered time.Time
@@ -18,9 +18,9 @@ type check struct {
 // such an event for new would restart its age, and keep a stalled subject fresh past the limit.
 func (s *Shadow) mayBeBacklog(version string, now time.Time) bool {
 	const transit = time.Second // what a healthy request or event may take
-	c := &s.check
+	c := &s.pending
 	switch {
-	case s.catchingUp, s.pool.pulse.wasPaused(now):
+	case s.catchingUp, s.pool.pauses.wasPaused(now):
 		return true
 	case now.Sub(s.verified) > verifyInterval(s.limit())*11/10+replayTimeout:
 		return true
@@ -33,29 +33,34 @@ func (s *Shadow) mayBeBacklog(version string, now time.Time) bool {
 	}
 }
 
-// rush notices the one trace that a hold-up between two checks leaves: after a silence, several events
+// burstDetector notices the one trace that a hold-up between two checks leaves: after a silence, several events
 // come closer together than separate writes do.
-type rush struct {
+type burstDetector struct {
 	quietFrom, began, last time.Time
 	packed                 int
 }
 
 // note takes an event's arrival, and returns for how long it may have been held up.
-func (r *rush) note(now time.Time) time.Duration {
-	const silence, window, together = 1500 * time.Millisecond, 250 * time.Millisecond, 500 * time.Microsecond
+func (r *burstDetector) note(now time.Time) time.Duration {
+	const (
+		silence  = 1500 * time.Millisecond
+		window   = 250 * time.Millisecond
+		together = 500 * time.Microsecond
+	)
 	if gap := now.Sub(r.last); gap > silence {
-		r.quietFrom, r.began, r.packed = r.last, now, 0
+		*r = burstDetector{quietFrom: r.last, began: now}
 	} else if gap < together {
 		r.packed++
 	}
-	if r.last = now; r.packed < 2 || now.Sub(r.began) > window {
+	r.last = now
+	if r.packed < 2 || now.Sub(r.began) > window {
 		return 0
 	}
 	return now.Sub(r.quietFrom)
 }
 
-// pulse notices that our own process has not been running, as under a freeze or a hard CPU limit.
-type pulse struct {
+// pauseDetector notices that our own process has not been running, as under a freeze or a hard CPU limit.
+type pauseDetector struct {
 	mu            sync.Mutex
 	last, resumed time.Time
 }
@@ -64,15 +69,15 @@ const missedBeats = 2 * time.Second
 
 // Beat must be called at least once a second, or never.
 func (p *Pool) Beat(now time.Time) {
-	p.pulse.mu.Lock()
-	defer p.pulse.mu.Unlock()
-	if !p.pulse.last.IsZero() && now.Sub(p.pulse.last) > missedBeats {
-		p.pulse.resumed = now
+	p.pauses.mu.Lock()
+	defer p.pauses.mu.Unlock()
+	if !p.pauses.last.IsZero() && now.Sub(p.pauses.last) > missedBeats {
+		p.pauses.resumed = now
 	}
-	p.pulse.last = now
+	p.pauses.last = now
 }
 
-func (p *pulse) wasPaused(now time.Time) bool {
+func (p *pauseDetector) wasPaused(now time.Time) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return !p.last.IsZero() && now.Sub(p.last) > missedBeats || now.Sub(p.resumed) < time.Second

@@ -8,22 +8,22 @@ import (
 func TestBacklogIsNotTakenForNews(t *testing.T) {
 	at := func(second int64) time.Time { return time.Unix(1000+second, 0) }
 	for name, c := range map[string]struct {
-		check   check
+		check   pendingCheck
 		beats   []int64
 		now     int64
 		version string
 		want    bool
 	}{
 		"between checks":           {now: 20},
-		"during a prompt check":    {check: check{at(27), "50", at(27)}, now: 29, version: "51"},
-		"older than a check":       {check: check{at(27), "50", at(27)}, now: 29, version: "50", want: true},
-		"while a check hangs":      {check: check{began: at(27)}, now: 29, want: true},
+		"during a prompt check":    {check: pendingCheck{at(27), "50", at(27)}, now: 29, version: "51"},
+		"older than a check":       {check: pendingCheck{at(27), "50", at(27)}, now: 29, version: "50", want: true},
+		"while a check hangs":      {check: pendingCheck{began: at(27)}, now: 29, want: true},
 		"with no check for long":   {now: 40, want: true},
-		"with a steady pulse":      {beats: []int64{9, 10}, now: 10},
+		"with a steady beat":       {beats: []int64{9, 10}, now: 10},
 		"on waking":                {beats: []int64{1}, now: 10, want: true},
 		"just after the next beat": {beats: []int64{1, 10}, now: 10, want: true},
 	} {
-		s := &Shadow{pool: &Pool{}, verified: at(0), check: c.check}
+		s := &Shadow{pool: &Pool{}, verified: at(0), pending: c.check}
 		for _, beat := range c.beats {
 			s.pool.Beat(at(beat))
 		}
@@ -33,9 +33,9 @@ func TestBacklogIsNotTakenForNews(t *testing.T) {
 	}
 }
 
-func TestRushAfterSilenceIsDoubted(t *testing.T) {
+func TestABurstAfterSilenceMayBeLate(t *testing.T) {
 	for gap, want := range map[time.Duration]bool{50 * time.Microsecond: true, 5 * time.Millisecond: false} {
-		var r rush
+		var r burstDetector
 		now := time.Unix(1000, 0)
 		r.note(now)
 		var doubt time.Duration

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
@@ -13,100 +16,113 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
 )
 
-// follower is the state of the loop that lists and watches.
-type follower struct {
+// watcher is the state of the loop that lists and watches.
+type watcher struct {
 	*Shadow
-	whole    bool // an inspector needs whole objects
-	paged    bool // streaming lists do not work on this server
-	failures int
-	rush     rush
+	whole bool // an inspector needs whole objects
+	burst burstDetector
+
+	failures     int // attempts in a row that failed or ended early
+	firstFailure time.Time
+	backoff      wait.Backoff
 }
 
 func (s *Shadow) follow(ctx context.Context) {
-	f := &follower{Shadow: s}
+	w := &watcher{Shadow: s}
 	for pause := time.Duration(0); pace.Sleep(ctx, pause, nil); {
 		attempt, cancel := context.WithCancel(ctx)
 		began := time.Now()
-		err := f.attempt(attempt, cancel)
+		events, err := w.connect(attempt, cancel)
+		resumable := isPassing(err)
+		if err == nil {
+			err = w.watch(events)
+			resumable = kube.Code(err) == http.StatusTooManyRequests
+		}
 		if attempt.Err() != nil {
 			err = nil // we ended it ourselves
 		}
 		cancel()
-		pause = f.conclude(err, time.Since(began))
+		pause = w.conclude(err, resumable, time.Since(began))
 	}
 }
 
-// attempt lists if need be, and watches until the stream ends.
-func (f *follower) attempt(ctx context.Context, cancel context.CancelFunc) error {
-	f.mu.Lock()
-	f.interrupt, f.listing, f.needList = cancel, f.needList, false
-	listing := f.listing
-	f.mu.Unlock()
+// isPassing reports whether a watch that could not be opened may later be resumed from the same version.
+func isPassing(err error) bool {
+	switch kube.Code(err) {
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests,
+		http.StatusBadGateway, http.StatusServiceUnavailable:
+		return true
+	default:
+		return kube.Code(err) == 0 && !wire.Unreadable(err)
+	}
+}
 
-	var watch *stream
-	var err error
+// connect lists if need be, and returns a watch that carries on from there.
+func (w *watcher) connect(ctx context.Context, cancel context.CancelFunc) (events *stream, err error) {
+	var listing bool
+	w.Do(func() {
+		listing = w.needList
+		w.interrupt = cancel
+		w.listing, w.needList = listing, false
+	})
 	if listing {
-		if watch, err = f.list(ctx); err != nil {
-			return err
-		}
+		events, err = w.list(ctx)
 	}
-	if watch == nil {
-		f.mu.Lock()
-		from := f.ref.Position()
-		f.mu.Unlock()
-		if watch, err = f.open(ctx, from, watchTimeout(), f.whole); err != nil {
-			return err
-		}
+	if events == nil && err == nil {
+		events, err = w.open(ctx, w.position(), watchTimeout(), w.whole)
 	}
-	defer watch.Close()
-	f.mu.Lock()
-	f.setFailure(&f.streamErr, nil)
-	f.mu.Unlock()
-	return f.watch(watch)
+	return events, err
 }
 
-func watchTimeout() time.Duration { return pace.Between(5*time.Minute, 10*time.Minute) }
+func watchTimeout() time.Duration { return wait.Jitter(5*time.Minute, 1) }
 
-func (f *follower) watch(watch *stream) error {
+// watch applies events until the stream ends.
+func (w *watcher) watch(events *stream) error {
+	defer events.Close()
+	w.Do(func() {
+		if w.streamErr != nil {
+			w.verifyNow.Ring()
+		}
+		w.watched = true
+		w.setFailure(&w.streamErr, nil)
+	})
 	for {
-		event, err := watch.next()
-		if err == nil {
-			f.apply(event)
-			continue
-		}
-		if kube.Code(err) != 0 || wire.Unreadable(err) {
+		event, err := events.next()
+		switch {
+		case err == nil:
+			w.apply(event)
+		case kube.Code(err) != 0 || wire.Unreadable(err):
 			return err
+		case errors.Is(err, io.EOF):
+			return nil
+		default:
+			// A broken stream is no failure yet: reopening it will tell.
+			w.Do(func() { w.catchingUp = true })
+			return nil
 		}
-		// A broken stream is no failure yet: reopening it will tell.
-		if !errors.Is(err, io.EOF) {
-			f.mu.Lock()
-			f.catchingUp = true
-			f.mu.Unlock()
-		}
-		return nil
 	}
 }
 
-func (f *follower) apply(event *wire.Event) {
+func (w *watcher) apply(event *wire.Event) {
 	stamp := ledger.Stamp{Seen: time.Now()}
 	o := &event.Object
-	f.mu.Lock()
-	defer f.mu.Unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	if event.Type == wire.Bookmark {
-		f.ref.Advance(o.Version)
+		w.ref.Advance(o.Version)
 		return
 	}
-	if f.mayBeBacklog(o.Version, stamp.Seen) {
-		stamp = f.lateStamp()
+	if w.mayBeBacklog(o.Version, stamp.Seen) {
+		stamp = w.lateStamp()
 	}
-	stamp.MaybeLateBy = min(f.rush.note(stamp.Seen), stamp.Seen.Sub(f.verified))
+	stamp.MaybeLateBy = min(w.burst.note(stamp.Seen), stamp.Seen.Sub(w.verified))
 	key, state, raw := kube.Key(o.Namespace, o.Name), stateOf(o), o.Raw
 	if event.Type == wire.Deleted {
 		state, raw = ledger.State{}, nil
 	}
-	delete(f.pins, key)
-	f.ref.Event(key, state, o.Version, stamp)
-	f.inspect(key, raw, stamp)
+	delete(w.corrections, key)
+	w.ref.Event(key, state, o.Version, stamp)
+	w.inspect(key, raw, stamp)
 }
 
 func (s *Shadow) inspect(key string, raw []byte, stamp ledger.Stamp) {
@@ -116,34 +132,42 @@ func (s *Shadow) inspect(key string, raw []byte, stamp ledger.Stamp) {
 }
 
 // conclude records how an attempt ended, and returns the pause before the next.
-func (f *follower) conclude(err error, lasted time.Duration) time.Duration {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.needList, f.listing = f.needList || f.listing, false
-	limit, code := f.limit(), kube.Code(err)
-	if lasted > 5*time.Second && f.streamErr == nil {
-		f.failures = 0
+func (w *watcher) conclude(err error, resumable bool, lasted time.Duration) time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.needList = w.needList || w.listing || (err != nil && !resumable)
+	w.listing = false
+	scale := w.timeScale()
+	if w.failures == 0 || (lasted > 5*time.Second && w.streamErr == nil) {
+		w.failures = 0
+		w.backoff = pace.NewBackoff(scale / 3)
 	}
-	f.failures++
-	switch {
-	case err == nil && f.failures == 1:
+	w.failures++
+	// Every sidecar fails at the same moment when an API server restarts.
+	spread := rand.N(scale / 10)
+	switch code := kube.Code(err); {
+	case err == nil && w.failures == 1:
 		return 0
 	case err == nil:
-		return pace.Backoff(f.failures-2, limit/6)
+		return min(w.backoff.Step(), scale/6)
 	case code == http.StatusGone:
-		// Every sidecar gets this at the same moment when an API server restarts.
-		f.needList = true
-		return pace.Between(0, limit/10)
+		return spread
+	case code == 0 || code >= http.StatusInternalServerError:
+		w.fail(err)
+		return max(min(w.backoff.Step(), scale/12)+spread, kube.RetryAfter(err))
+	default:
+		w.fail(err)
+		return max(w.backoff.Step(), kube.RetryAfter(err))
 	}
-	f.setFailure(&f.streamErr, err)
-	// After an outage the storage may be an older one, and a resumed watch would not notice.
-	f.needList, f.catchingUp = f.needList || code != http.StatusTooManyRequests, true
-	pause := pace.Backoff(f.failures, limit/3)
-	if code == 0 || code >= 500 {
-		pause = pace.Backoff(f.failures, limit/12) + pace.Between(0, limit/10)
+}
+
+func (w *watcher) fail(err error) {
+	if w.streamErr == nil {
+		w.firstFailure = time.Now()
 	}
-	if status, ok := errors.AsType[*kube.StatusError](err); ok {
-		pause = max(pause, status.RetryAfter)
-	}
-	return pause
+	// A verification finds an etcd restore only until storage has passed our version again. In a long
+	// outage it may have, and a resumed watch would skip changes in silence.
+	w.mayBeRestored = w.mayBeRestored || time.Since(w.firstFailure) > w.timeScale()/2
+	w.catchingUp = true
+	w.setFailure(&w.streamErr, err)
 }

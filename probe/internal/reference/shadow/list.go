@@ -19,67 +19,75 @@ var (
 )
 
 // list brings the reference up to date in place. A streaming list leaves its watch open.
-func (f *follower) list(ctx context.Context) (*stream, error) {
-	if f.paged {
-		return nil, f.listPages(ctx)
+func (w *watcher) list(ctx context.Context) (*stream, error) {
+	if w.paged.Load() {
+		return nil, w.listPages(ctx)
 	}
-	watch, err := f.listStream(ctx)
+	watch, err := w.listStream(ctx)
 	code := kube.Code(err)
 	refused := code == http.StatusBadRequest || code == http.StatusUnprocessableEntity || code == http.StatusInternalServerError
 	if !refused && !errors.Is(err, errSilent) && !errors.Is(err, io.EOF) {
 		return watch, err
 	}
 	// Streaming lists are off, etcd is too old for them, or an aggregated API ignores the request.
-	err = f.listPages(ctx)
-	f.paged = err == nil
+	err = w.listPages(ctx)
+	w.paged.Store(err == nil)
 	return nil, err
 }
 
-// pass is one reading of the whole scope.
-type pass struct {
-	*follower
-	began    time.Time
-	patience time.Duration
-	silence  *time.Timer
-	pinned   map[string]pin
+// listPass is one reading of the whole scope.
+type listPass struct {
+	*watcher
+	began      time.Time
+	patience   time.Duration
+	silence    *time.Timer
+	stillWrong map[string]ledger.State // the corrections that this list needed
 }
 
 // begin returns a context that also ends when the server has been silent for too long.
-func (f *follower) begin(ctx context.Context) (*pass, context.Context) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.inspecting = nil
-	for _, h := range f.handles {
+func (w *watcher) begin(ctx context.Context) (*listPass, context.Context) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.inspecting = nil
+	for _, h := range w.handles {
 		if h.need.Inspector != nil {
-			f.inspecting = append(f.inspecting, h)
+			w.inspecting = append(w.inspecting, h)
 			h.need.Inspector.BeginList()
 		}
 	}
-	f.whole = len(f.inspecting) > 0
-	f.ref.BeginList()
+	w.whole = len(w.inspecting) > 0
+	w.ref.BeginList()
 	ctx, cancel := context.WithCancelCause(ctx)
 	// Patience grows, so that a slow server is not asked to start again for ever.
-	patience := min(f.limit()/2, 30*time.Second) * time.Duration(min(1+f.failures/2, 4))
-	return &pass{
-		follower: f, began: time.Now(), patience: patience, pinned: map[string]pin{},
+	patience := w.timeScale() / 2 * time.Duration(min(1+w.failures/2, 4))
+	return &listPass{
+		watcher: w, began: time.Now(), patience: patience, stillWrong: map[string]ledger.State{},
 		silence: time.AfterFunc(patience, func() { cancel(errSilent) }),
 	}, ctx
 }
 
-func (p *pass) item(o *wire.Object) {
+func (p *listPass) item(ctx context.Context, o *wire.Object) error {
 	p.silence.Reset(p.patience)
-	key, state, raw := kube.Key(o.Namespace, o.Name), stateOf(o), o.Raw
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if known, ok := p.pins[key]; ok && known.wrong == state {
-		p.pinned[key], state, raw = known, known.right, nil
+	key := kube.Key(o.Namespace, o.Name)
+	truth := Reading{State: stateOf(o), Object: o.Raw}
+	var wrong ledger.State
+	p.Do(func() { wrong = p.corrections[key] })
+	if wrong == truth.State {
+		p.stillWrong[key] = wrong
+		var err error
+		if truth, err = p.fetch(ctx, key, p.stateOf(key), p.whole); err != nil {
+			return err
+		}
 	}
-	stamp := p.lateStamp()
-	p.ref.Item(key, state, stamp)
-	p.inspect(key, raw, stamp)
+	p.Do(func() {
+		stamp := p.lateStamp()
+		p.ref.Item(key, truth.State, stamp)
+		p.inspect(key, truth.Object, stamp)
+	})
+	return nil
 }
 
-func (p *pass) end(version string) error {
+func (p *listPass) end(version string) error {
 	if version == "" {
 		return errNoVersion
 	}
@@ -95,8 +103,11 @@ func (p *pass) end(version string) error {
 	for _, h := range p.inspecting {
 		h.need.Inspector.EndList()
 	}
-	p.pins, p.listing, p.listedAt = p.pinned, false, time.Now()
-	p.proven(p.began, version)
+	p.corrections = p.stillWrong
+	p.listing = false
+	p.mayBeRestored = false
+	p.listedAt = time.Now()
+	p.markVerified(p.began, version)
 	p.pool.listed.Ring()
 	return nil
 }
@@ -108,41 +119,48 @@ func explain(ctx context.Context, err error) error {
 	return fmt.Errorf("list: %w", err)
 }
 
-func (f *follower) listStream(ctx context.Context) (*stream, error) {
-	p, ctx := f.begin(ctx)
+func (w *watcher) listStream(ctx context.Context) (*stream, error) {
+	p, ctx := w.begin(ctx)
 	defer p.silence.Stop()
-	watch, err := f.open(ctx, "", watchTimeout(), f.whole)
+	watch, err := w.open(ctx, "", watchTimeout(), w.whole)
 	if err != nil {
 		return nil, explain(ctx, err)
 	}
-	for err == nil {
-		var event *wire.Event
-		switch event, err = watch.next(); {
+	if err := p.readStream(ctx, watch); err != nil {
+		watch.Close()
+		return nil, explain(ctx, err)
+	}
+	return watch, nil
+}
+
+func (p *listPass) readStream(ctx context.Context, watch *stream) error {
+	for {
+		event, err := watch.next()
+		switch {
 		case err != nil:
 		case event.Type == wire.Added:
-			p.item(&event.Object)
+			err = p.item(ctx, &event.Object)
 		case event.Type != wire.Bookmark:
 			err = io.EOF // a change with no end of the list before it: this is a plain watch
 		case event.Object.InitialEventsEnd:
-			if err = p.end(event.Object.Version); err == nil {
-				return watch, nil
-			}
+			return p.end(event.Object.Version)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	watch.Close()
-	return nil, explain(ctx, err)
 }
 
-func (f *follower) listPages(ctx context.Context) error {
-	p, ctx := f.begin(ctx)
+func (w *watcher) listPages(ctx context.Context) error {
+	p, ctx := w.begin(ctx)
 	defer p.silence.Stop()
-	query := f.scope.Query()
+	query := w.scope.Query()
 	query.Set("limit", "2000")
-	if f.whole {
+	if w.whole {
 		query.Set("limit", "500")
 	}
 	for {
-		meta, err := f.page(ctx, f.scope, query, f.whole, p.item)
+		meta, err := w.page(ctx, w.scope, query, w.whole, func(o *wire.Object) error { return p.item(ctx, o) })
 		if err != nil {
 			return explain(ctx, err)
 		}

@@ -3,16 +3,10 @@
 package shadow
 
 import (
-	"context"
 	"log/slog"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
@@ -24,8 +18,7 @@ type Pool struct {
 	client *kube.Client
 	log    *slog.Logger
 	listed pace.Bell
-	pulse  pulse
-	minor  atomic.Int64 // the server's minor version, once asked for
+	pauses pauseDetector
 
 	mu      sync.Mutex
 	shadows map[kube.Scope]*Shadow
@@ -40,11 +33,13 @@ func NewPool(client *kube.Client, log *slog.Logger, listed pace.Bell) *Pool {
 type Need struct {
 	// Limit is the staleness limit, from which the pace of verification follows.
 	Limit time.Duration
-	// Audit is the time between two sampled GETs.
+	// Audit is the time between two sampled GETs; zero asks for none.
 	Audit time.Duration
 	// Follower and Inspector may be nil. They are called as if by Shadow.Do.
 	Follower  ledger.Follower
 	Inspector Inspector
+	// Health, if set, is told in the same way of each verification and failure, in place of the log.
+	Health func(verified time.Time, err error)
 }
 
 // Inspector reads whole objects as they pass. A shadow with none watches only metadata.
@@ -69,6 +64,9 @@ func (p *Pool) Acquire(scope kube.Scope, need Need) *Handle {
 	s, running := p.shadows[scope]
 	if !running {
 		s = newShadow(p, scope)
+		if need.Health != nil {
+			s.log = slog.New(slog.DiscardHandler)
+		}
 		p.shadows[scope] = s
 	}
 	h := &Handle{Shadow: s, need: need}
@@ -111,23 +109,10 @@ func (h *Handle) Release() {
 	}
 	s.ref.Unfollow(h.need.Follower)
 	isThis := func(other *Handle) bool { return other == h }
-	s.handles, s.inspecting = slices.DeleteFunc(s.handles, isThis), slices.DeleteFunc(s.inspecting, isThis)
+	s.handles = slices.DeleteFunc(s.handles, isThis)
+	s.inspecting = slices.DeleteFunc(s.inspecting, isThis)
 	if len(s.handles) == 0 {
 		delete(p.shadows, s.scope)
 		go s.stop()
 	}
-}
-
-// bookmarksFollowLists reports whether a consistent list brings the server's watch cache up to its
-// own version, as it does from Kubernetes 1.31.
-func (p *Pool) bookmarksFollowLists(ctx context.Context) bool {
-	if p.minor.Load() == 0 {
-		info, err := kube.JSON[version.Info](ctx, p.client, kube.Request{Path: "/version"})
-		if err != nil {
-			return true
-		}
-		minor, _ := strconv.ParseInt(strings.TrimSuffix(info.Minor, "+"), 10, 64)
-		p.minor.Store(max(minor, 1))
-	}
-	return p.minor.Load() >= 31
 }

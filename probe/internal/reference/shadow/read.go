@@ -3,13 +3,13 @@ package shadow
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -30,21 +30,16 @@ type Reading struct {
 // Read gets one object from storage, past the watch cache. If the reference proves wrong, it is
 // corrected a little later.
 func (s *Shadow) Read(ctx context.Context, key string, whole bool) (Reading, error) {
-	had := func() ledger.State {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		return s.ref.Objects().Get(key)
-	}
-	before := had()
+	before := s.stateOf(key)
 	reading, err := s.fetch(ctx, key, before, whole)
 	if err != nil {
 		return Reading{}, err
 	}
-	after := had()
+	after := s.stateOf(key)
 	reading.Agrees = reading.State == before || reading.State == after
 	if !reading.Agrees && before == after {
 		select {
-		case s.doubts <- doubt{key: key, had: before, found: reading.State, at: time.Now()}:
+		case s.mismatches <- mismatch{key: key, had: before, found: reading.State, at: time.Now()}:
 		default: // whoever cares will read it again
 		}
 	}
@@ -54,8 +49,9 @@ func (s *Shadow) Read(ctx context.Context, key string, whole bool) (Reading, err
 func (s *Shadow) fetch(ctx context.Context, key string, had ledger.State, whole bool) (Reading, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	scope, name := s.scope, ""
-	scope.Namespace, name = kube.SplitKey(key)
+	namespace, name := kube.SplitKey(key)
+	scope := s.scope
+	scope.Namespace = namespace
 	if since := s.getForbidden.Load(); since != nil && time.Since(*since) < 10*time.Minute {
 		return s.listOne(ctx, scope, name, whole)
 	}
@@ -64,7 +60,8 @@ func (s *Shadow) fetch(ctx context.Context, key string, had ledger.State, whole 
 	case kube.Code(err) == http.StatusNotFound:
 		return Reading{}, nil
 	case kube.Code(err) == http.StatusForbidden:
-		if reading, err = s.listOne(ctx, scope, name, whole); err == nil && s.getForbidden.Swap(new(time.Now())) == nil {
+		reading, err = s.listOne(ctx, scope, name, whole)
+		if err == nil && s.getForbidden.Swap(new(time.Now())) == nil {
 			s.log.Warn("No right to get: direct reads fall back to lists, which cannot see past the watch cache")
 		}
 		return reading, err
@@ -83,30 +80,18 @@ func (s *Shadow) get(ctx context.Context, scope kube.Scope, name string, whole b
 	if name == "" || name == "." || name == ".." || strings.Contains(name, "/") {
 		return Reading{}, errors.New("not the name of an object")
 	}
-	resp, err := s.pool.client.Do(ctx, kube.Request{Path: scope.Path() + "/" + name, Accept: accept(whole, acceptMetadataJSON)})
+	object, err := kube.JSON[json.RawMessage](ctx, s.pool.client, kube.Request{Path: scope.Path() + "/" + name, Accept: accept(whole, acceptMetadataJSON)})
 	if err != nil {
 		return Reading{}, err
 	}
-	defer resp.Body.Close()
-	object, err := io.ReadAll(io.LimitReader(resp.Body, wire.MaxObject))
-	if err != nil {
-		return Reading{}, err
-	}
-	metadata := gjson.GetBytes(object, "metadata")
-	if !gjson.ValidBytes(object) || metadata.Get("name").Str != name {
+	var meta metav1.PartialObjectMetadata
+	if json.Unmarshal(object, &meta) != nil || meta.Name != name {
 		return Reading{}, wire.ErrMalformed
 	}
-	set := labels.Set{}
-	for label, value := range metadata.Get("labels").Map() {
-		set[label] = value.Str
-	}
-	if !selector.Matches(set) {
+	if !selector.Matches(labels.Set(meta.Labels)) {
 		return Reading{}, nil
 	}
-	// The version is cloned, or it would keep the whole of the metadata alive.
-	reading := Reading{State: ledger.State{
-		Version: strings.Clone(metadata.Get("resourceVersion").Str), UID: ledger.Fingerprint(metadata.Get("uid").Str),
-	}}
+	reading := Reading{State: ledger.State{Version: meta.ResourceVersion, UID: ledger.Fingerprint(string(meta.UID))}}
 	if whole {
 		reading.Object = object
 	}
@@ -116,13 +101,14 @@ func (s *Shadow) get(ctx context.Context, scope kube.Scope, name string, whole b
 func (s *Shadow) listOne(ctx context.Context, scope kube.Scope, name string, whole bool) (Reading, error) {
 	scope.FieldSelector = strings.TrimPrefix(scope.FieldSelector+",metadata.name="+fields.EscapeValue(name), ",")
 	var reading Reading
-	_, err := s.page(ctx, scope, scope.Query(), whole, func(o *wire.Object) {
+	_, err := s.page(ctx, scope, scope.Query(), whole, func(o *wire.Object) error {
 		if o.Name == name {
 			reading.State = stateOf(o)
 			if whole {
 				reading.Object = bytes.Clone(o.Raw)
 			}
 		}
+		return nil
 	})
 	return reading, err
 }

@@ -30,16 +30,13 @@ func accept(whole bool, metadata string) string {
 }
 
 // page reads one page of a consistent list.
-func (s *Shadow) page(ctx context.Context, scope kube.Scope, query url.Values, whole bool, each func(*wire.Object)) (wire.ListMeta, error) {
+func (s *Shadow) page(ctx context.Context, scope kube.Scope, query url.Values, whole bool, each func(*wire.Object) error) (wire.ListMeta, error) {
 	resp, err := s.pool.client.Do(ctx, kube.Request{Path: scope.Path(), Query: query, Accept: accept(whole, acceptMetadataList)}) //nolint:bodyclose // Finish closes it
 	if err != nil {
 		return wire.ListMeta{}, err
 	}
 	defer kube.Finish(resp.Body)
-	return wire.ReadList(resp.Body, resp.Header.Get("Content-Type"), func(o *wire.Object) error {
-		each(o)
-		return nil
-	})
+	return wire.ReadList(resp.Body, resp.Header.Get("Content-Type"), each)
 }
 
 // stream is an open watch.

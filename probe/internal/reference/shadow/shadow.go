@@ -1,6 +1,7 @@
 package shadow
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -16,22 +17,24 @@ import (
 
 // Shadow is the reference of one scope.
 type Shadow struct {
-	pool      *Pool
-	scope     kube.Scope
-	log       *slog.Logger
-	stop      func()
-	verifyNow pace.Bell
-	doubts    chan doubt
+	pool       *Pool
+	scope      kube.Scope
+	log        *slog.Logger
+	stop       func()
+	verifyNow  pace.Bell
+	mismatches chan mismatch
 	// getForbidden is when we last learnt that we may list but not get.
 	getForbidden atomic.Pointer[time.Time]
+	paged        atomic.Bool // streaming lists do not work on this server
 
 	// mu guards the rest, and the ledgers that follow the reference.
 	mu         sync.Mutex
 	handles    []*Handle
 	inspecting []*Handle // those whose inspector has seen the start of the current list
 	ref        *ledger.Reference
-	// pins keeps a relist from a wrong watch cache from undoing what a direct read has corrected.
-	pins map[string]pin
+	// corrections holds the states that a direct read has shown wrong, which a relist from the same
+	// watch cache would bring back.
+	corrections map[string]ledger.State
 
 	interrupt context.CancelFunc // ends the current list or watch
 	needList  bool
@@ -39,9 +42,12 @@ type Shadow struct {
 	listedAt  time.Time
 	// catchingUp is true while events may be a replay, and so older than they look.
 	catchingUp bool
-	check      check
-	// doubted is the time of a direct read that waits for a verification.
-	doubted time.Time
+	// mayBeRestored asks for a list, once the watch has replayed what it can.
+	mayBeRestored bool
+	watched       bool // a watch has been allowed
+	pending       pendingCheck
+	// mismatchAt is the time of a direct read that waits for a verification.
+	mismatchAt time.Time
 
 	streamErr, verifyErr error
 	verified             time.Time
@@ -50,14 +56,12 @@ type Shadow struct {
 	relists, repairs     uint64
 }
 
-type pin struct{ wrong, right ledger.State }
-
 func newShadow(p *Pool, scope kube.Scope) *Shadow {
 	return &Shadow{
-		pool: p, scope: scope, ref: ledger.NewReference(), needList: true, interrupt: func() {},
+		pool: p, scope: scope, ref: ledger.NewReference(), needList: true, interrupt: func() {}, corrections: map[string]ledger.State{},
 		// Selectors can hold object names, so they stay out of the log.
 		log:       p.log.With("resource", scope.GroupResource().String(), "namespace", scope.Namespace),
-		verifyNow: pace.NewBell(), doubts: make(chan doubt, 16), pins: map[string]pin{},
+		verifyNow: pace.NewBell(), mismatches: make(chan mismatch, 16),
 	}
 }
 
@@ -119,12 +123,26 @@ func (s *Shadow) State(now time.Time) (state view.ShadowState, served bool) {
 	return state, trust.Fault != view.CauseNotServed
 }
 
-func (s *Shadow) failure() error {
-	if s.streamErr != nil {
-		return s.streamErr
-	}
-	return s.verifyErr
+// HasWatched reports whether the API server has ever let the shadow watch.
+func (s *Shadow) HasWatched() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.watched
 }
+
+func (s *Shadow) position() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ref.Position()
+}
+
+func (s *Shadow) stateOf(key string) ledger.State {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ref.Objects().Get(key)
+}
+
+func (s *Shadow) failure() error { return cmp.Or(s.streamErr, s.verifyErr) }
 
 // setFailure records an error, or its end, in one of the two places for it.
 func (s *Shadow) setFailure(place *error, err error) {
@@ -137,6 +155,11 @@ func (s *Shadow) setFailure(place *error, err error) {
 		s.recovered = time.Now()
 		s.log.Info("The reference can see again")
 	}
+	for _, h := range s.handles {
+		if h.need.Health != nil && (s.failure() != nil || !s.catchingUp) {
+			h.need.Health(s.verified, s.failure())
+		}
+	}
 }
 
 // withoutMessage drops the server's text where a field selector could put an object's name in it.
@@ -147,12 +170,14 @@ func withoutMessage(err error) error {
 	return err
 }
 
-// proven records that the reference had every change made before the given time.
-func (s *Shadow) proven(at time.Time, head string) {
+// markVerified records that the reference had every change made before the given time.
+func (s *Shadow) markVerified(at time.Time, head string) {
 	if !s.verified.IsZero() && time.Since(s.verified) > s.limit() {
 		s.recovered = time.Now() // whatever blinded us may have hit the subject too
 	}
-	s.verified, s.head, s.catchingUp, s.check = at, head, false, check{}
+	s.verified, s.head = at, head
+	s.catchingUp = false
+	s.pending = pendingCheck{}
 	s.setFailure(&s.verifyErr, nil)
 }
 
@@ -168,18 +193,22 @@ func (s *Shadow) relist() {
 }
 
 func (s *Shadow) limit() time.Duration {
-	return s.strictest(time.Minute, func(n Need) time.Duration { return n.Limit })
+	return cmp.Or(s.shortest(func(n Need) time.Duration { return n.Limit }), time.Minute)
 }
 
-func (s *Shadow) strictest(fallback time.Duration, of func(Need) time.Duration) time.Duration {
-	var least time.Duration
+// timeScale is what timeouts and the pauses after failures are fractions of.
+func (s *Shadow) timeScale() time.Duration { return min(s.limit(), time.Minute) }
+
+func (s *Shadow) auditInterval() time.Duration {
+	return s.shortest(func(n Need) time.Duration { return n.Audit })
+}
+
+// shortest returns the least that any user asks for, or zero if none asks.
+func (s *Shadow) shortest(of func(Need) time.Duration) (least time.Duration) {
 	for _, h := range s.handles {
 		if d := of(h.need); d > 0 && (least == 0 || d < least) {
 			least = d
 		}
-	}
-	if least == 0 {
-		return fallback
 	}
 	return least
 }

@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
@@ -19,6 +22,8 @@ const (
 	replayTimeout = 3 * time.Second
 	// deafAfter is how long the main watch may stand still while a second one has more.
 	deafAfter = 1500 * time.Millisecond
+	// cacheTimeout is how long the API server waits for its watch cache before it lists from etcd instead.
+	cacheTimeout = 3 * time.Second
 )
 
 var (
@@ -31,6 +36,10 @@ type verifier struct {
 	*Shadow
 	// bookmarked is true once the server has shown that its bookmarks can reach a list's version.
 	bookmarked bool
+	failures   int
+	backoff    wait.Backoff
+	// relistAfter spaces the lists that find a restore which storage has since overtaken.
+	relistAfter time.Duration
 }
 
 // verifyInterval leaves room for one failed check within the limit.
@@ -39,91 +48,103 @@ func verifyInterval(limit time.Duration) time.Duration {
 }
 
 func (s *Shadow) keepVerified(ctx context.Context) {
-	v := &verifier{Shadow: s}
-	// A restore that storage has since overtaken leaves no trace but in the objects themselves.
-	relistAfter := pace.Between(30*time.Minute, 90*time.Minute)
-	failures := 0
+	v := &verifier{Shadow: s, relistAfter: wait.Jitter(30*time.Minute, 2)}
 	for pause := time.Second; pace.Sleep(ctx, pause, s.verifyNow); {
-		s.mu.Lock()
-		limit, verified, listedAt := s.limit(), s.verified, s.listedAt
-		if !s.needList && !s.listing && time.Since(listedAt) > relistAfter {
-			s.relist()
+		pause = v.untilDue()
+		if pause == 0 {
+			pause = v.attempt(ctx)
 		}
-		busy, urgent := s.needList || s.listing, s.doubted.After(verified) || s.catchingUp
-		s.mu.Unlock()
-		interval := verifyInterval(limit)
-		if busy {
-			pause = time.Second
-			continue
-		}
-		if early := interval*9/10 - time.Since(verified); early > 0 && !urgent {
-			pause = early + pace.Between(0, interval/5)
-			continue
-		}
-		err := v.verify(ctx, max(limit/3, 6*time.Second))
-		if err == nil || ctx.Err() != nil {
-			failures, pause = 0, time.Second/2
-			continue
-		}
-		failures++
-		pause = pace.Backoff(failures, interval)
-		s.mu.Lock()
-		if code := kube.Code(err); code == http.StatusGone || code == http.StatusNotFound {
-			s.relist()
-		} else if failures > 1 && s.listedAt.Equal(listedAt) {
-			s.setFailure(&s.verifyErr, fmt.Errorf("verify: %w", err))
-		}
-		s.mu.Unlock()
 	}
 }
 
-// verify asks storage for its version, and then makes sure that we have every change up to it.
-func (v *verifier) verify(ctx context.Context, timeout time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	began := time.Now()
-	v.mu.Lock()
-	before, listedAt := v.ref.Position(), v.listedAt
-	if v.check.began.IsZero() {
-		v.check.began = began
-	}
-	v.mu.Unlock()
-
-	// The version is the same without the label selector, and finding it takes no scan.
-	query := kube.Scope{FieldSelector: v.scope.FieldSelector}.Query()
-	query.Set("limit", "1")
-	meta, err := v.page(ctx, v.scope, query, false, func(*wire.Object) {})
-	if err != nil {
-		return err
-	}
-	if ledger.Newer(before, meta.Version) {
-		return &kube.StatusError{Code: http.StatusGone}
-	}
-	v.mu.Lock()
-	from, bookmark := v.ref.Position(), ""
-	if v.check.began.Equal(began) {
-		v.check.head, v.check.answered = meta.Version, time.Now()
-	}
-	v.mu.Unlock()
-	if !ledger.Reached(from, meta.Version) {
-		if bookmark, err = v.replay(ctx, from, meta.Version); err != nil {
-			return err
-		}
-	}
+// untilDue returns how long the next verification can wait.
+func (v *verifier) untilDue() time.Duration {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.listedAt.Equal(listedAt) && !v.needList && !v.listing {
+	if v.needList || v.listing || v.streamErr != nil {
+		return time.Second
+	}
+	interval := verifyInterval(v.limit())
+	early := interval*9/10 - time.Since(v.verified)
+	if early <= 0 || v.catchingUp || v.mismatchAt.After(v.verified) {
+		return 0
+	}
+	return early + rand.N(interval/5)
+}
+
+// attempt verifies once, records the result, and returns the pause before the next look.
+func (v *verifier) attempt(ctx context.Context) time.Duration {
+	began := time.Now()
+	var listedAt time.Time
+	var scale time.Duration
+	v.Do(func() { listedAt, scale = v.listedAt, v.timeScale() })
+	limited, cancel := context.WithTimeout(ctx, max(scale/3, 6*time.Second))
+	defer cancel()
+	head, bookmark, err := v.verify(limited, began)
+
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	switch code := kube.Code(err); {
+	case ctx.Err() != nil, v.needList, v.listing, !v.listedAt.Equal(listedAt):
+		// A list has taken over.
+	case code == http.StatusGone, code == http.StatusNotFound, err == nil && v.mayBeRestored:
+		v.relist()
+	case err == nil:
 		if ledger.Ordered(bookmark) {
 			v.ref.Advance(bookmark) // or a quiet scope would fall out of the server's window
 		}
-		v.proven(began, meta.Version)
+		v.markVerified(began, head)
+		if time.Since(listedAt) > v.relistAfter {
+			v.relist()
+		}
+	default:
+		v.failures++
+		if v.failures == 1 {
+			v.backoff = pace.NewBackoff(verifyInterval(scale))
+		} else {
+			v.setFailure(&v.verifyErr, fmt.Errorf("verify: %w", err))
+		}
+		return max(v.backoff.Step(), kube.RetryAfter(err))
 	}
-	return nil
+	v.failures = 0
+	return time.Second / 2
+}
+
+// verify asks storage for its version, and then makes sure that we have every change up to it.
+func (v *verifier) verify(ctx context.Context, began time.Time) (head, bookmark string, err error) {
+	before := v.position()
+	v.Do(func() {
+		if v.pending.began.IsZero() {
+			v.pending.began = began
+		}
+	})
+	// The version is the same without the label selector, and finding it takes no scan.
+	query := kube.Scope{FieldSelector: v.scope.FieldSelector}.Query()
+	query.Set("limit", "1")
+	meta, err := v.page(ctx, v.scope, query, false, func(*wire.Object) error { return nil })
+	if err != nil {
+		return "", "", err
+	}
+	head = meta.Version
+	if ledger.Newer(before, head) {
+		return "", "", &kube.StatusError{Code: http.StatusGone}
+	}
+	v.Do(func() {
+		if v.pending.began.Equal(began) {
+			v.pending = pendingCheck{began: began, head: head, answered: time.Now()}
+		}
+	})
+	// Only a server that keeps its watch cache up with etcd can stream lists, or waits for that cache.
+	cacheKeepsUp := !v.paged.Load() || time.Since(began) >= cacheTimeout
+	if from := v.position(); !ledger.Reached(from, head) {
+		bookmark, err = v.replay(ctx, from, head, v.bookmarked && cacheKeepsUp)
+	}
+	return head, bookmark, err
 }
 
 // replay opens a second, short watch from our position. It either brings what the main watch has
 // missed, or ends with a bookmark that shows that there was nothing.
-func (v *verifier) replay(ctx context.Context, from, head string) (bookmark string, err error) {
+func (v *verifier) replay(ctx context.Context, from, head string, mustReach bool) (bookmark string, err error) {
 	watch, err := v.open(ctx, from, replayTimeout, false)
 	if err != nil {
 		return "", err
@@ -134,16 +155,16 @@ func (v *verifier) replay(ctx context.Context, from, head string) (bookmark stri
 	for !ledger.Reached(seen, head) {
 		event, err := watch.next()
 		if errors.Is(err, io.EOF) && time.Since(opened) > replayTimeout/2 {
-			// Older servers, and resources with no watch cache, can offer no more than a full wait.
-			if v.bookmarked && v.pool.bookmarksFollowLists(ctx) {
+			if mustReach {
 				return "", errCacheBehind
 			}
-			break
+			break // older servers, and resources with no watch cache, can offer no more than a full wait
 		}
 		if err != nil {
 			return "", err
 		}
-		if seen = event.Object.Version; event.Type == wire.Bookmark {
+		seen = event.Object.Version
+		if event.Type == wire.Bookmark {
 			bookmark = seen
 		} else {
 			last = seen
@@ -158,7 +179,8 @@ func (v *verifier) replay(ctx context.Context, from, head string) (bookmark stri
 
 // awaitMain waits for the main watch to reach a version, and reopens it if it stands still.
 func (v *verifier) awaitMain(ctx context.Context, from, version string) error {
-	for at, moved := from, time.Now(); time.Since(moved) < deafAfter; {
+	at, moved := from, time.Now()
+	for time.Since(moved) < deafAfter && ctx.Err() == nil {
 		now := v.position()
 		if order, ordered := ledger.Compare(now, version); ordered && order >= 0 || !ordered && now != from {
 			return nil
@@ -166,9 +188,7 @@ func (v *verifier) awaitMain(ctx context.Context, from, version string) error {
 		if now != at {
 			at, moved = now, time.Now()
 		}
-		if !pace.Sleep(ctx, 20*time.Millisecond, nil) {
-			break
-		}
+		time.Sleep(20 * time.Millisecond)
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -178,10 +198,4 @@ func (v *verifier) awaitMain(ctx context.Context, from, version string) error {
 		v.interrupt()
 	}
 	return errDeaf
-}
-
-func (s *Shadow) position() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.ref.Position()
 }

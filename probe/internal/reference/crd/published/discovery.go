@@ -18,22 +18,22 @@ import (
 // Native reports whether the API server serves the resource without a CRD: it is built in, or comes
 // from an aggregated server. It is false for a resource that is not served.
 func Native(ctx context.Context, client *kube.Client, resource view.Resource) (bool, error) {
-	group, err := discover[metav1.APIGroup](ctx, client, "/apis/"+resource.Group)
+	versions, err := servedVersions(ctx, client, resource.Group)
 	if err != nil {
 		return false, err
 	}
-	for _, v := range group.Versions {
-		list, err := discoverVersion(ctx, client, resource.Group, v.Version)
+	for _, v := range versions {
+		list, err := client.Resources(ctx, resource.Group, v.Version)
 		if err != nil {
 			return false, err
 		}
-		served := list.find(resource.Name)
-		if served == nil {
+		at := slices.IndexFunc(list, func(r kube.APIResource) bool { return r.Name == resource.Name })
+		if at < 0 {
 			continue
 		}
 		// OpenAPI trails discovery by a moment after a CRD is made. Discovery gives it away by the order
 		// of the verbs, which is alphabetical for every other resource.
-		if create := slices.Index(served.Verbs, "create"); create > 0 && served.Verbs[create-1] == "patch" {
+		if create := slices.Index(list[at].Verbs, "create"); create > 0 && list[at].Verbs[create-1] == "patch" {
 			return false, nil
 		}
 		doc, err := fetchDocument(ctx, client, resource.Group, v.Version, nil)
@@ -45,27 +45,13 @@ func Native(ctx context.Context, client *kube.Client, resource view.Resource) (b
 	return false, nil
 }
 
-// discover reads a discovery document. One that does not exist is empty.
-func discover[T any](ctx context.Context, client *kube.Client, path string) (T, error) {
-	reply, err := kube.JSON[T](ctx, client, kube.Request{Path: path})
+// servedVersions lists the versions of a group. One that does not exist has none.
+func servedVersions(ctx context.Context, client *kube.Client, group string) ([]metav1.GroupVersionForDiscovery, error) {
+	reply, err := kube.JSON[metav1.APIGroup](ctx, client, kube.Request{Path: "/apis/" + group})
 	if err != nil && kube.Code(err) != http.StatusNotFound {
-		return reply, fmt.Errorf("read %s: %w", path, err)
+		return nil, fmt.Errorf("read /apis/%s: %w", group, err)
 	}
-	return reply, nil
-}
-
-type resourceList []metav1.APIResource
-
-func discoverVersion(ctx context.Context, client *kube.Client, group, version string) (resourceList, error) {
-	list, err := discover[metav1.APIResourceList](ctx, client, "/apis/"+group+"/"+version)
-	return list.APIResources, err
-}
-
-func (l resourceList) find(name string) *metav1.APIResource {
-	if at := slices.IndexFunc(l, func(r metav1.APIResource) bool { return r.Name == name }); at >= 0 {
-		return &l[at]
-	}
-	return nil
+	return reply.Versions, nil
 }
 
 // storageHash is what discovery publishes of a kind that is stored at the given version.

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/model"
@@ -27,8 +25,8 @@ type group struct {
 }
 
 type version struct {
-	resources resourceList // only those that are followed
-	address   string       // of the document, with its hash
+	resources map[string]kube.APIResource // only those that are followed
+	address   string                      // of the document, with its hash
 	document  document
 	asOf      time.Time
 }
@@ -38,11 +36,11 @@ type version struct {
 func (g *group) read(ctx context.Context, client *kube.Client, addresses map[string]string, wanted []string, afresh bool, began time.Time) error {
 	names := slices.Collect(maps.Keys(addresses))
 	if afresh { // a version that has only just appeared is not in the index yet
-		served, err := discover[metav1.APIGroup](ctx, client, "/apis/"+g.name)
+		served, err := servedVersions(ctx, client, g.name)
 		if err != nil {
 			return err
 		}
-		for _, v := range served.Versions {
+		for _, v := range served {
 			names = append(names, v.Version)
 		}
 	}
@@ -52,20 +50,16 @@ func (g *group) read(ctx context.Context, client *kube.Client, addresses map[str
 		}
 	}
 	for name, v := range g.versions {
-		all, err := discoverVersion(ctx, client, g.name, name)
+		all, err := client.Resources(ctx, g.name, name)
 		if err != nil {
 			return err
 		}
 		var kinds []string
-		v.resources = nil
-		for _, plural := range wanted {
-			if r := all.find(plural); r != nil {
+		v.resources = map[string]kube.APIResource{}
+		for _, r := range all {
+			if slices.Contains(wanted, r.Name) {
+				v.resources[r.Name] = r
 				kinds = append(kinds, r.Kind)
-			}
-			for _, suffix := range []string{"", "/status", "/scale"} {
-				if r := all.find(plural + suffix); r != nil {
-					v.resources = append(v.resources, *r)
-				}
 			}
 		}
 		address, listed := addresses[name]
@@ -96,8 +90,8 @@ func (g *group) reading(plural string, began time.Time) Reading {
 	reading := Reading{AsOf: began}
 	for _, name := range slices.Sorted(maps.Keys(g.versions)) {
 		v := g.versions[name]
-		r := v.resources.find(plural)
-		if r == nil {
+		r, served := v.resources[plural]
+		if !served {
 			continue
 		}
 		schema := v.document.schemas[r.Kind]
@@ -105,13 +99,10 @@ func (g *group) reading(plural string, began time.Time) Reading {
 			return Reading{Err: errNoSchema}
 		}
 		d.Kind, d.Namespaced = r.Kind, r.Namespaced
-		if r.StorageVersionHash == storageHash(g.name, name, r.Kind) {
+		if r.StorageHash == storageHash(g.name, name, r.Kind) {
 			d.Storage = name
 		}
-		d.Versions = append(d.Versions, model.Version{
-			Name: name, Served: true, Schema: schema,
-			Status: v.resources.find(plural+"/status") != nil, Scale: v.resources.find(plural+"/scale") != nil,
-		})
+		d.Versions = append(d.Versions, model.Version{Name: name, Served: true, Schema: schema, Status: r.HasStatus, Scale: r.HasScale})
 		reading.Definition = d
 		if v.asOf.Before(reading.AsOf) {
 			reading.AsOf = v.asOf

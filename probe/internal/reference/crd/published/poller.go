@@ -11,8 +11,11 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/model"
 )
 
@@ -38,7 +41,7 @@ type Subscription struct {
 // documents and one for each version of each group; a document is read only when its hash has changed.
 type Poller struct {
 	client *kube.Client
-	wake   chan struct{}
+	wake   pace.Bell
 
 	mu            sync.Mutex
 	subscriptions map[*Subscription]bool
@@ -48,25 +51,27 @@ type Poller struct {
 // NewPoller makes a poller, which does nothing until Run is called.
 func NewPoller(client *kube.Client) *Poller {
 	return &Poller{
-		client: client, wake: make(chan struct{}, 1),
+		client: client, wake: pace.NewBell(),
 		subscriptions: map[*Subscription]bool{}, afresh: map[string]bool{},
 	}
 }
 
-// Subscribe starts the readings. One that is under way may still be reported after cancel.
-func (p *Poller) Subscribe(s *Subscription) (cancel func()) {
+// Subscribe starts the readings, unless they are under way.
+func (p *Poller) Subscribe(s *Subscription) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.subscriptions[s], p.afresh[s.Resource.Group] = true, true
-	p.poke()
-	return func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		delete(p.subscriptions, s)
-		if len(p.subscriptions) == 0 {
-			p.poke() // to let go of the schemas
-		}
+	if !p.subscriptions[s] {
+		p.subscriptions[s] = true
+		p.afresh[s.Resource.Group] = true
+		p.wake.Ring()
 	}
+}
+
+// Unsubscribe ends the readings. None is reported after it returns.
+func (p *Poller) Unsubscribe(s *Subscription) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.subscriptions, s)
 }
 
 // Refresh asks for an exact reading of a resource now, if it is subscribed to.
@@ -76,44 +81,27 @@ func (p *Poller) Refresh(resource view.Resource) {
 	for s := range p.subscriptions {
 		if s.Resource == resource {
 			p.afresh[resource.Group] = true
-			p.poke()
+			p.wake.Ring()
 		}
-	}
-}
-
-func (p *Poller) poke() {
-	select {
-	case p.wake <- struct{}{}:
-	default:
 	}
 }
 
 // Run polls until ctx ends. With no subscriptions it makes no requests.
 func (p *Poller) Run(ctx context.Context) {
-	const firstRetry = time.Second
-	groups, retry := map[string]*group{}, firstRetry
-	var due <-chan time.Time
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-due:
-		case <-p.wake:
-			time.Sleep(100 * time.Millisecond) // subscriptions come in bursts
-		}
+	const gather = 100 * time.Millisecond // subscriptions come in bursts
+	groups := map[string]*group{}
+	soon := wait.Backoff{Duration: time.Second, Factor: 2, Steps: 16}
+	retry := soon
+	for pause := time.Hour; pace.Sleep(ctx, pause, p.wake) && pace.Sleep(ctx, gather, nil); {
 		p.mu.Lock()
-		subscriptions, afresh := slices.Collect(maps.Keys(p.subscriptions)), p.afresh
-		p.afresh = map[string]bool{}
-		select {
-		case <-p.wake: // this round answers it
-		default:
-		}
+		subscriptions := slices.Collect(maps.Keys(p.subscriptions))
+		afresh := maps.Clone(p.afresh)
+		clear(p.afresh)
 		p.mu.Unlock()
-		if due = nil; len(subscriptions) == 0 {
+		if len(subscriptions) == 0 {
 			clear(groups)
 			continue
 		}
-
 		began := time.Now()
 		again := p.round(ctx, groups, subscriptions, afresh)
 		interval := subscriptions[0].Interval()
@@ -121,13 +109,13 @@ func (p *Poller) Run(ctx context.Context) {
 			interval = min(interval, s.Interval())
 		}
 		// A little early, so that a change shows within the interval although the server publishes it late.
-		wait := interval - min(interval/2, 2*time.Second) - rand.N(interval/50+1) - time.Since(began)
+		pause = interval - min(interval/2, 2*time.Second) - rand.N(interval/50+1) - time.Since(began)
 		if again {
-			wait, retry = min(wait, retry), min(2*retry, interval)
+			pause = min(pause, retry.Step())
 		} else {
-			retry = firstRetry
+			retry = soon
 		}
-		due = time.After(max(wait, min(interval/2, firstRetry)))
+		pause = max(pause, min(interval/2, time.Second))
 	}
 }
 
@@ -159,8 +147,14 @@ func (p *Poller) round(ctx context.Context, groups map[string]*group, subscripti
 			if err == nil {
 				reading = groups[name].reading(s.Resource.Name, began)
 			}
-			again = s.Report(reading) || again
+			again = p.report(s, reading) || again
 		}
 	}
 	return again
+}
+
+func (p *Poller) report(s *Subscription, reading Reading) (again bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.subscriptions[s] && s.Report(reading)
 }
