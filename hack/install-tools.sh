@@ -62,6 +62,41 @@ go_program() {
 	link "$folder/bin/$1" "$1"
 }
 
+refresh_apt() {
+	[[ -n ${refreshed:-} ]] || ((EUID != 0)) || apt-get update -qq
+	refreshed=true
+}
+
+# unpack PACKAGE PROGRAM... takes a Debian package's programs without installing it, so its service is never set up.
+unpack() {
+	local package=$1 folder=$dir/debian-$1 program
+	shift
+	[[ -x $folder/bin/$1 ]] || ! have "$1" || return 0
+	if [[ ! -x $folder/bin/$1 ]] && have apt-get; then
+		echo "Unpacking $package into $folder"
+		mkdir -p "$folder"
+		refresh_apt &&
+			(cd "$folder" && apt-get download -qq "$package" && dpkg-deb --extract ./*.deb . && ln -sfn usr/bin bin) || true
+		rm -f "$folder"/*.deb
+	fi
+	[[ -x $folder/bin/$1 ]] || lacking "$package" "put $* on PATH"
+	for program; do
+		link "debian-$package/bin/$program" "$program"
+	done
+}
+
+# Debian's packages start and enable their services through these four programs. For this one
+# installation, dpkg finds ones that do nothing.
+apt_install_without_services() {
+	local idle=$dir/no-services program
+	mkdir -p "$idle"
+	for program in invoke-rc.d update-rc.d deb-systemd-invoke deb-systemd-helper; do
+		ln -sf /bin/true "$idle/$program"
+	done
+	DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-remove --no-install-recommends \
+		-o "DPkg::Path=$idle:/usr/sbin:/usr/bin:/sbin:/bin" "$@" >/dev/null
+}
+
 # debian PACKAGE=PROGRAM_OR_FILE... installs only packages whose program is absent, and removes none.
 debian() {
 	local pair wanted=()
@@ -71,9 +106,7 @@ debian() {
 	((${#wanted[@]})) || return 0
 	if have apt-get && ((EUID == 0)); then
 		echo "Installing ${wanted[*]} with apt-get"
-		apt-get update -qq &&
-			DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-remove --no-install-recommends "${wanted[@]}" >/dev/null &&
-			return
+		refresh_apt && apt_install_without_services "${wanted[@]}" && return
 	fi
 	lacking "${wanted[*]}" "sudo apt-get install ${wanted[*]} (Debian's names)"
 }
@@ -110,9 +143,11 @@ install() {
 		conda_forge "helm-$HELM3" helm "kubernetes-helm=$HELM3"
 		link "helm-$HELM3/bin/helm" helm3
 		conda_forge "kustomize-$KUSTOMIZE" kustomize "kustomize=$KUSTOMIZE"
-		debian prometheus=promtool prometheus-alertmanager=amtool \
-			python3-kubernetes=/usr/lib/python3/dist-packages/kubernetes \
-			containerd=containerd runc=runc containernetworking-plugins=/usr/lib/cni/bridge \
+		unpack prometheus prometheus promtool
+		unpack containerd containerd ctr containerd-shim-runc-v2
+		# These need shared libraries, or files at fixed paths.
+		debian prometheus-alertmanager=amtool python3-kubernetes=/usr/lib/python3/dist-packages/kubernetes \
+			runc=runc containernetworking-plugins=/usr/lib/cni/bridge \
 			iptables=iptables iproute2=ip busybox-static=/usr/share/doc/busybox-static \
 			buildah=buildah util-linux=nsenter nodejs=node npm=npm
 		javascript_client
