@@ -18,8 +18,10 @@ type Subject struct {
 	// MaxDiscovered caps the resources chosen from our rights; MaxScopes, the scopes that the tap,
 	// the hook and the gauges may add.
 	MaxDiscovered, MaxScopes int
-	// AuditInterval is the time between two sampled GETs of one scope.
+	// AuditInterval is the time between two sampled GETs; zero turns them off.
 	AuditInterval time.Duration
+	// ChurnWindow is the time within which fights and loops are counted.
+	ChurnWindow time.Duration
 	// StopsInformers says that the subject stops informers on purpose, so a stopped informer of a
 	// resource that was not named is no longer judged.
 	StopsInformers bool

@@ -61,10 +61,11 @@ type exemption struct {
 
 type defaults struct {
 	rules
-	AuditInterval *interval    `key:"auditInterval"`
-	MaxDiscovered *count       `key:"maxDiscovered"`
-	MaxScopes     *count       `key:"maxScopes"`
-	FeatureGates  featureGates `key:"featureGates"`
+	AuditInterval *intervalOrOff `key:"auditInterval"`
+	ChurnWindow   *churnWindow   `key:"churnWindow"`
+	MaxDiscovered *count         `key:"maxDiscovered"`
+	MaxScopes     *count         `key:"maxScopes"`
+	FeatureGates  featureGates   `key:"featureGates"`
 }
 
 type resource struct {

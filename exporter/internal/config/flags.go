@@ -57,7 +57,8 @@ func (f *Flags) Register(cmd FlagGroup) {
 	shared("max-staleness", show(defaultMaxStaleness), optional(&s.MaxStaleness), "Beyond it a cache stage is stale. At least 10s.")
 	shared("max-reconcile-lag", show(defaultMaxReconcileLag), optional(&s.MaxReconcileLag), "Beyond it the reconciled stage is stale.")
 	shared("status.field-manager", "NAME", optional(&s.Status.FieldManager), "Judge only objects whose status this manager writes.")
-	shared("audit-interval", show(defaultAuditInterval), optional(&s.AuditInterval), "Time between two sampled direct reads of one scope.")
+	shared("audit-interval", show(defaultAuditInterval), optional(&s.AuditInterval), "Time between two sampled reads by name, shared by up to ten scopes. 0 turns them off.")
+	shared("churn.window", show(defaultChurnWindow), optional(&s.ChurnWindow), "Time within which fights and loops are counted. At least 5s.")
 	shared("max-discovered", strconv.Itoa(defaultMaxDiscovered), optional(&s.MaxDiscovered), "Most resources to choose from our own rights.")
 	shared("max-scopes", strconv.Itoa(defaultMaxScopes), optional(&s.MaxScopes), "Most scopes that the tap, the hook and gauges may add.")
 	shared("feature-gates", "GATE=BOOL", flagValue{set: s.FeatureGates.Set, repeatable: true},

@@ -40,7 +40,7 @@ func expect[T any](t *testing.T, what string, got, want T) {
 func TestFlagsAndFileSayTheSame(t *testing.T) {
 	want, err := fromFile(`{version: 1, subjects: [{name: a, sidecar: true, resources: [deploy, cm, v1/Secret], namespaces: [x, y],
 		selector: "a=b,c", fieldSelector: d=e, gracePeriod: 0s, maxStaleness: 1d, maxReconcileLag: 1.5s, status: {fieldManager: m},
-		auditInterval: 2s, maxDiscovered: 3, maxScopes: 4, lease: {namespace: n, name: l, identity: i}, hook: {socket: /h},
+		auditInterval: 0, churnWindow: 1m, maxDiscovered: 3, maxScopes: 4, lease: {namespace: n, name: l, identity: i}, hook: {socket: /h},
 		metrics: {url: "http://m/", tokenFile: /t, caFile: /c, serverName: s},
 		tap: {listenAddress: "127.0.0.1:1", dir: /d, stateDir: /s, serviceAccountDir: /a, healAfter: 3s, relistResumed: true},
 		canary: {enabled: true, interval: 4s, resource: secrets, namespace: z, labels: {a: b, c: ""}},
@@ -50,7 +50,7 @@ func TestFlagsAndFileSayTheSame(t *testing.T) {
 	}
 	expect(t, "subjects", subjectsOf(t, `--subject=a --resource=deploy,cm, --resource v1/Secret --namespace=y,x --namespace=y
 		--selector=a=b,c --field-selector=d=e --grace-period=0s --max-staleness=1d --max-reconcile-lag=1.5s --status.field-manager=m
-		--audit-interval=2s --max-discovered=3 --max-scopes=4 --lease=n/l --lease.identity=i --hook.socket=/h --profile=
+		--audit-interval=0s --churn.window=1m --max-discovered=3 --max-scopes=4 --lease=n/l --lease.identity=i --hook.socket=/h --profile=
 		--controller.metrics-url=http://m/ --controller.token-file=/t --controller.ca-file=/c --controller.server-name=s
 		--controller.insecure-skip-verify=false --tap.listen-address=:1 --tap.dir=/d --tap.state-dir=/s --tap.service-account-dir=/a
 		--tap.heal-after=3s --tap.relist-resumed --canary.enabled=true --canary.interval=4s --canary.resource=secrets
@@ -60,7 +60,7 @@ func TestFlagsAndFileSayTheSame(t *testing.T) {
 
 func TestDefaults(t *testing.T) {
 	expect(t, "subjects", subjectsOf(t, "", "", Environment{Namespace: "own"}), []spec.Subject{{
-		Name: "controller", MaxDiscovered: 20, MaxScopes: 100, AuditInterval: 30 * time.Second,
+		Name: "controller", MaxDiscovered: 20, MaxScopes: 100, AuditInterval: 30 * time.Second, ChurnWindow: 5 * time.Minute,
 		Features:    spec.Features{Writes: true, Fights: true, Rights: true, Reads: true},
 		Defaults:    spec.Resource{Limits: spec.Limits{Grace: 5 * time.Second, MaxStaleness: time.Minute, MaxReconcileLag: 5 * time.Minute}},
 		Definitions: spec.Definitions{PollInterval: time.Minute},

@@ -19,6 +19,7 @@ const (
 	defaultMaxStaleness    = time.Minute
 	defaultMaxReconcileLag = 5 * time.Minute
 	defaultAuditInterval   = 30 * time.Second
+	defaultChurnWindow     = 5 * time.Minute
 	defaultCanaryInterval  = 30 * time.Second
 	defaultPollInterval    = time.Minute
 	defaultCanaryResource  = "configmaps"
@@ -48,6 +49,7 @@ func (d defaults) over(base defaults) defaults {
 	return defaults{
 		rules:         d.rules.over(base.rules),
 		AuditInterval: cmp.Or(d.AuditInterval, base.AuditInterval),
+		ChurnWindow:   cmp.Or(d.ChurnWindow, base.ChurnWindow),
 		MaxDiscovered: cmp.Or(d.MaxDiscovered, base.MaxDiscovered),
 		MaxScopes:     cmp.Or(d.MaxScopes, base.MaxScopes),
 		FeatureGates:  d.FeatureGates.over(base.FeatureGates),
@@ -95,6 +97,7 @@ func (s *subject) resolve(inherited defaults, p *profile, env Environment) (spec
 		MaxDiscovered:  int(ptr.Deref(all.MaxDiscovered, defaultMaxDiscovered)),
 		MaxScopes:      int(ptr.Deref(all.MaxScopes, defaultMaxScopes)),
 		AuditInterval:  durationOr(all.AuditInterval, defaultAuditInterval),
+		ChurnWindow:    durationOr(all.ChurnWindow, defaultChurnWindow),
 		StopsInformers: bool(ptr.Deref(cmp.Or(s.StopsInformers, p.StopsInformers), false)),
 	}
 	var err error

@@ -43,6 +43,8 @@ type (
 	formatVersion   int
 	duration        time.Duration
 	interval        time.Duration
+	intervalOrOff   time.Duration
+	churnWindow     time.Duration
 	stalenessCap    time.Duration
 )
 
@@ -178,6 +180,15 @@ func (v *formatVersion) Set(s string) error {
 
 func (v *duration) Set(s string) error { return setDuration(v, s, 0) }
 func (v *interval) Set(s string) error { return setDuration(v, s, 100*time.Millisecond) }
+
+func (v *churnWindow) Set(s string) error { return setDuration(v, s, 5*time.Second) }
+
+func (v *intervalOrOff) Set(s string) error {
+	if err := setDuration(v, s, 0); err != nil || *v == 0 {
+		return err
+	}
+	return (*interval)(v).Set(s)
+}
 
 // The reference must be verified within the limit, and one verification takes seconds.
 func (v *stalenessCap) Set(s string) error { return setDuration(v, s, 10*time.Second) }

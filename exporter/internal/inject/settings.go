@@ -56,6 +56,8 @@ func known() []setting {
 		{name: "max-staleness", flag: "max-staleness"},
 		{name: "max-reconcile-lag", flag: "max-reconcile-lag"},
 		{name: "field-manager", flag: "status.field-manager"},
+		{name: "audit-interval", flag: "audit-interval"},
+		{name: "churn-window", flag: "churn.window"},
 		{name: "feature-gates", flag: "feature-gates"},
 		{name: "metrics-url", flag: "controller.metrics-url", check: isLoopbackURL},
 		{name: "lease", flag: "lease"},

@@ -10,6 +10,7 @@ defaults:
   featureGates: {Fights: false}
   maxReconcileLag: 10m
   auditInterval: 1m
+  churnWindow: 10m
   maxDiscovered: 10
   maxScopes: 50
 
