@@ -47,9 +47,7 @@ func (f *evidenceFlags) openLog(t *target) *evidence.Log {
 		host = cmp.Or(u.Host, host)
 	}
 	options.Cluster = cmp.Or(f.cluster, host)
-	if t.env.PodName != "" {
-		options.Instance = kube.Key(t.env.Namespace, t.env.PodName)
-	}
+	options.Instance = t.pod()
 	return evidence.NewLog(os.Stdout, options)
 }
 
@@ -60,4 +58,12 @@ func (f *evidenceFlags) openEvents(t *target, logger *slog.Logger) *evidence.Eve
 	}
 	pod := evidence.Pod{Namespace: t.env.Namespace, Name: t.env.PodName, UID: os.Getenv("POD_UID")}
 	return evidence.NewEvents(t.client, pod, logger)
+}
+
+// pod is "namespace/name" of the pod that we run in, or empty outside one.
+func (t *target) pod() string {
+	if t.env.PodName == "" {
+		return ""
+	}
+	return kube.Key(t.env.Namespace, t.env.PodName)
 }

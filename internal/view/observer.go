@@ -56,7 +56,7 @@ type Episode struct {
 	Limit time.Duration `json:"-"`
 	// Peak is the worst staleness so far.
 	Peak time.Duration `json:"-"`
-	// Divergent and Objects are as at the start.
+	// Divergent is as at the moment when most objects differed. Objects are a Sample of all that did.
 	Divergent map[Reason]int `json:"divergent,omitempty"`
 	Objects   []Object       `json:"-"`
 	// Outcome is the verdict that followed; unknown if the view went away or stalewatch stopped.

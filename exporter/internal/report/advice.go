@@ -8,6 +8,21 @@ type advice struct{ explanation, action string }
 const nothingJudged = "Name what the controller watches with --resource or --profile. " +
 	"If you have, check that it is installed and that the API server can be reached."
 
+var (
+	adviceLoosened = advice{
+		"It admits values that the controller expects the API server to refuse.",
+		"If nobody approved that, restore the definition and review the objects written since.",
+	}
+	adviceDrift = advice{
+		"The controller has neither restarted nor received the change.",
+		"Revert the change, or restart the controller at a release that fits it.",
+	}
+	advicePinDrift = advice{
+		"The controller was shipped with another definition than the cluster has.",
+		"Apply the pinned manifest. If the cluster is right, update the pin.",
+	}
+)
+
 var adviceByCause = map[view.Cause]advice{
 	view.CauseWatchSilent: {
 		"The controller's watch has delivered nothing since the change.",
@@ -139,6 +154,9 @@ var adviceByCause = map[view.Cause]advice{
 		"Check its CPU limit and its log, then restart it.",
 	},
 }
+
+// Explanation says what a cause means. It is empty for one that this release does not know.
+func Explanation(cause view.Cause) string { return adviceByCause[cause].explanation }
 
 func adviceFor(cause view.Cause) advice {
 	if a, ok := adviceByCause[cause]; ok {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stalewatch/stalewatch/exporter/internal/layout"
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
@@ -19,7 +20,7 @@ func Build(s *view.Snapshot, history *History, names bool) *Report {
 		RunningSince:  history.since.UTC(),
 		ObjectNames:   names,
 		Subjects:      convert(s.Subjects, b.subject),
-		Episodes:      history.episodes(s),
+		Episodes:      convert(history.episodes(), b.episode),
 	}
 	r.Verdict = worstFirst(r.Subjects, func(s Subject) view.Verdict { return s.Verdict })
 	return r
@@ -48,7 +49,7 @@ func (b builder) subject(s view.Subject) Subject {
 		Findings:  b.findings(findings),
 	}
 	if !b.names && len(s.Problems) > 0 {
-		out.Problems = []string{plural(len(s.Problems), "problem") + " in the set-up, hidden from this caller."}
+		out.Problems = []string{layout.Plural(len(s.Problems), "problem") + " in the set-up, hidden from this caller."}
 	}
 	if l := s.Leader; l != nil {
 		out.Leader = &Leader{
@@ -118,6 +119,13 @@ func (b builder) view(r view.Result) View {
 		out.Objects = convert(r.Objects, b.object)
 	}
 	return out
+}
+
+func (b builder) episode(e viewEpisode) Episode {
+	return Episode{
+		Subject: e.Subject, Group: e.Resource.Group, Resource: e.Resource.Name, Stage: e.Stage, Witness: e.Witness,
+		Episode: e.Stamped(), PeakSeconds: secondsOf(e.Peak), Objects: convert(e.Objects, b.object),
+	}
 }
 
 func (b builder) object(o view.Object) Object {

@@ -3,6 +3,7 @@ package report
 import (
 	"time"
 
+	"github.com/stalewatch/stalewatch/exporter/internal/layout"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
@@ -31,11 +32,11 @@ func (b builder) findings(all []view.Finding) []Finding {
 		d := f.Kind.Descriptor()
 		finding := Finding{
 			Kind: f.Kind, Group: f.Resource.Group, Resource: f.Resource.Name, Total: f.Total(), Counts: f.ByLabels(),
-			Last: f.Last.UTC(), Summary: plural(f.Total(), d.Noun), Advice: d.Advice,
+			Last: f.Last.UTC(), Summary: layout.Plural(f.Total(), d.Noun), Advice: d.Advice,
 		}
 		if n := f.Warnings(b.now); n > 0 {
 			finding.Warning = true
-			finding.Summary = plural(n, d.Noun)
+			finding.Summary = layout.Plural(n, d.Noun)
 		}
 		if b.names {
 			finding.Examples = convert(f.Examples, view.Example.String)

@@ -1,6 +1,8 @@
 package report
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -13,18 +15,23 @@ const MaxEpisodes = 100
 
 // History is the view.Observer that remembers recent episodes.
 type History struct {
-	view.Observers // none: it ignores all but Event
+	view.Observers // none: it ignores lags
 
 	since time.Time
 
 	mu    sync.Mutex
-	open  map[view.ID]Episode
-	ended []Episode // oldest first
+	open  map[view.ID]*viewEpisode
+	ended []viewEpisode // oldest first
+}
+
+type viewEpisode struct {
+	view.ID
+	view.Episode
 }
 
 // NewHistory returns a history that begins at since.
 func NewHistory(since time.Time) *History {
-	return &History{since: since, open: map[view.ID]Episode{}}
+	return &History{since: since, open: map[view.ID]*viewEpisode{}}
 }
 
 // Event implements view.Observer.
@@ -32,14 +39,11 @@ func (h *History) Event(e view.Event) {
 	if e.Episode == nil {
 		return
 	}
-	episode := Episode{
-		Subject: e.Subject, Group: e.Resource.Group, Resource: e.Resource.Name, Stage: e.Stage, Witness: e.Witness,
-		Episode: e.Episode.Stamped(), PeakSeconds: secondsOf(e.Episode.Peak),
-	}
+	episode := viewEpisode{e.ID, *e.Episode}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if e.Kind == view.EpisodeStarted {
-		h.open[e.ID] = episode
+		h.open[e.ID] = &episode
 		return
 	}
 	delete(h.open, e.ID)
@@ -47,22 +51,28 @@ func (h *History) Event(e view.Event) {
 	h.ended = slices.Delete(h.ended, 0, max(len(h.ended)-MaxEpisodes, 0))
 }
 
-// episodes lists them newest first, with the open ones brought up to the snapshot.
-func (h *History) episodes(s *view.Snapshot) []Episode {
+// Judged implements view.Observer. It keeps the open episodes up to date.
+func (h *History) Judged(s *view.Snapshot) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	all := append([]Episode{}, h.ended...)
 	for result := range s.Results() {
-		episode, open := h.open[result.ID]
-		if !open {
-			continue
-		}
-		if result.Verdict == view.Stale {
+		if episode := h.open[result.ID]; episode != nil && result.Verdict == view.Stale {
 			episode.Cause = result.Cause
-			episode.PeakSeconds = max(episode.PeakSeconds, secondsOf(result.Staleness))
+			episode.Extend(result)
 		}
-		all = append(all, episode)
 	}
-	slices.SortStableFunc(all, func(a, b Episode) int { return b.Start.Compare(a.Start) })
+}
+
+// episodes lists them newest first.
+func (h *History) episodes() []viewEpisode {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	all := slices.Clone(h.ended)
+	for _, episode := range h.open {
+		all = append(all, *episode)
+	}
+	slices.SortStableFunc(all, func(a, b viewEpisode) int {
+		return cmp.Or(b.Start.Compare(a.Start), cmp.Compare(fmt.Sprint(a.ID), fmt.Sprint(b.ID)))
+	})
 	return all
 }

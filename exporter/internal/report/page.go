@@ -1,88 +1,85 @@
 package report
 
 import (
-	_ "embed" // for the page's template
+	"crypto/sha256"
+	"embed"
+	"encoding/base64"
 	"html/template"
 	"io"
-	"slices"
+	"io/fs"
+	"path"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/stalewatch/stalewatch/exporter/internal/layout"
 	"github.com/stalewatch/stalewatch/exporter/internal/printable"
-	"github.com/stalewatch/stalewatch/internal/view"
 )
 
-//go:embed page.html
-var pageSource string
+// Each file in page/ whose name starts with a number is a section. They are shown in that order, and
+// each is given the page.
+//
+//go:embed page/*.html
+var pageFiles embed.FS
+
+//go:embed page/refresh.js
+var refreshScript string
 
 // Most sidecars are never asked for the page, so they do not parse it.
-var pageTemplate = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("page").Funcs(template.FuncMap{
-		"clock": func(t time.Time) string { return t.Format("Jan 2 15:04:05") },
-	}).Parse(pageSource))
+var pageTemplates = sync.OnceValue(func() *template.Template {
+	funcs := template.FuncMap{"clock": clock, "explanation": Explanation, "plural": layout.Plural[int]}
+	return template.Must(layout.Templates().Funcs(funcs).ParseFS(pageFiles, "page/*.html"))
 })
 
-// WriteHTML writes the status page, which needs no script and no other file.
+// page is one rendering of a report.
+type page struct {
+	*Report
+	Glossary layout.Glossary
+	Sections []section
+	Script   template.JS
+}
+
+type section struct {
+	Name string
+	HTML template.HTML
+}
+
+// Explain gives the meanings of the words that the page has not explained yet.
+func (p *page) Explain(words ...string) []layout.Term { return p.Glossary.Explain(words) }
+
+// PagePolicy is the page's Content-Security-Policy: it runs its own script, and asks only for itself.
+func PagePolicy() string {
+	digest := sha256.Sum256([]byte(refreshScript))
+	return "default-src 'none'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'; " +
+		"script-src 'sha256-" + base64.StdEncoding.EncodeToString(digest[:]) + "'"
+}
+
+// WriteHTML writes the status page, which needs no other file.
 func (r *Report) WriteHTML(w io.Writer) error {
-	var page strings.Builder
-	err := pageTemplate().Execute(&page, struct {
-		*Report
-		Timeline timeline
-	}{r, timelineOf(r)})
+	p := &page{Report: r, Glossary: layout.Glossary{}, Script: template.JS(refreshScript)}
+	files, err := fs.Glob(pageFiles, "page/[0-9]*.html")
 	if err != nil {
 		return err
 	}
-	_, err = io.WriteString(w, printable.Text(page.String()))
+	for _, file := range files {
+		html, err := p.render(path.Base(file))
+		if err != nil {
+			return err
+		}
+		p.Sections = append(p.Sections, section{strings.Trim(strings.TrimSuffix(path.Base(file), ".html"), "0123456789-"), html})
+	}
+	html, err := p.render("page.html")
+	if err != nil {
+		return err
+	}
+	_, err = io.WriteString(w, printable.Text(string(html)))
 	return err
 }
 
-const longestTimeline = 24 * time.Hour
-
-type timeline struct {
-	From, Middle time.Time
-	Lanes        []lane
+func (p *page) render(name string) (template.HTML, error) {
+	var out strings.Builder
+	err := pageTemplates().ExecuteTemplate(&out, name, p)
+	return template.HTML(out.String()), err // the template has escaped it
 }
 
-// lane holds the episodes of one view.
-type lane struct {
-	view.ID
-	Bars []bar
-}
-
-// bar places an episode, in percent of the timeline's width.
-type bar struct {
-	Episode
-	OnsetAt, StartAt, Behind, Stale float64
-}
-
-// timelineOf spans the recent episodes, and no time from before stalewatch ran.
-func timelineOf(r *Report) timeline {
-	now := r.GeneratedAt
-	recent := slices.DeleteFunc(slices.Clone(r.Episodes), func(e Episode) bool {
-		return !e.End.IsZero() && now.Sub(e.End) > longestTimeline
-	})
-	span := time.Hour
-	for _, e := range recent {
-		span = max(span, now.Sub(e.Onset))
-	}
-	span = max(min(span, longestTimeline, now.Sub(r.RunningSince)), time.Second)
-	t := timeline{From: now.Add(-span), Middle: now.Add(-span / 2)}
-	place := func(at time.Time) float64 {
-		if at.IsZero() {
-			return 100
-		}
-		return min(max(100*float64(at.Sub(t.From))/float64(span), 0), 100)
-	}
-	for _, e := range recent {
-		id := view.ID{Subject: e.Subject, Resource: view.Resource{Group: e.Group, Name: e.Resource}, Stage: e.Stage, Witness: e.Witness}
-		i := slices.IndexFunc(t.Lanes, func(l lane) bool { return l.ID == id })
-		if i < 0 {
-			i, t.Lanes = len(t.Lanes), append(t.Lanes, lane{ID: id})
-		}
-		onset, start := place(e.Onset), place(e.Start)
-		t.Lanes[i].Bars = append(t.Lanes[i].Bars,
-			bar{Episode: e, OnsetAt: onset, StartAt: start, Behind: max(start-onset, 0), Stale: place(e.End) - start})
-	}
-	return t
-}
+func clock(t time.Time) string { return t.Format("Jan 2 15:04:05") }

@@ -21,9 +21,11 @@ type Report struct {
 	RunningSince time.Time    `json:"runningSince"`
 	Verdict      view.Verdict `json:"verdict"`
 	// ObjectNames is false if names, and all text that could hold one, were left out.
-	ObjectNames bool      `json:"objectNames"`
-	Subjects    []Subject `json:"subjects"`
-	Episodes    []Episode `json:"episodes"` // newest first
+	ObjectNames bool `json:"objectNames"`
+	// Pod is "namespace/name" of the pod that made the report, if that is known and may be shown.
+	Pod      string    `json:"pod,omitempty"`
+	Subjects []Subject `json:"subjects"`
+	Episodes []Episode `json:"episodes"` // newest first
 }
 
 // WriteJSON writes the report as JSON that is also safe to print.
@@ -129,7 +131,7 @@ type View struct {
 	Divergent        map[view.Reason]int `json:"divergent,omitempty"`
 	Exempt           int                 `json:"exempt,omitempty"`
 	Scopes           []string            `json:"scopes,omitempty"`
-	Objects          []Object            `json:"objects,omitempty"` // oldest first
+	Objects          []Object            `json:"objects,omitempty"` // as view.Sample picks them
 }
 
 // Object is one divergent object. At the reconciled stage its versions are generations.
@@ -150,5 +152,6 @@ type Episode struct {
 	Stage    view.Stage   `json:"stage"`
 	Witness  view.Witness `json:"witness"`
 	view.Episode
-	PeakSeconds Seconds `json:"peakSeconds"`
+	PeakSeconds Seconds  `json:"peakSeconds"`
+	Objects     []Object `json:"objects,omitempty"`
 }

@@ -28,6 +28,7 @@ func build(s *view.Snapshot, names bool) *Report {
 	h := NewHistory(fixture.Now.Add(-48 * time.Hour))
 	episode(h, view.EpisodeEnded, 30*time.Minute)
 	episode(h, view.EpisodeStarted, 30*time.Second)
+	h.Judged(s)
 	return Build(s, h, names)
 }
 
@@ -62,15 +63,16 @@ func TestPageShowsTheWorstFirstAndNeedsNothingElse(t *testing.T) {
 	page := outputs(t, build(fixture.Snapshot("basket"), true))["html"]
 	rest := page
 	for _, want := range []string{
-		"<h1>stale</h1>", "<h2>operator", "is 1m30s behind at delivered", "Restart the controller", "shop/basket", "and 3 more",
-		"secrets is unknown", "by kubectl-edit", "<h2>kcm", "Status only", "Recent episodes", "left: 50.00%; width: 10.00%",
+		"<h1>stale</h1>", "What is wrong", "is stale at delivered, 1m30s behind", "Restart the controller", "2 of 5 objects", "shop/basket",
+		"by kubectl-edit", "secrets is unknown", "What to run", "kubectl describe widgets.example.com/basket -n shop",
+		"What is covered", "<h3>operator", "<h3>kcm", "Status only", "History", "left: 50.00%; width: 10.00%",
 	} {
 		var found bool
 		if _, rest, found = strings.Cut(rest, want); !found {
 			t.Fatalf("%q is missing or out of order in:\n%s", want, page)
 		}
 	}
-	for _, outside := range []string{"<script", "src=", "://", "url(", "ZgotmplZ"} {
+	for _, outside := range []string{"src=", "://", "url(", "ZgotmplZ"} {
 		if strings.Contains(page, outside) {
 			t.Errorf("the page holds %q", outside)
 		}
@@ -104,7 +106,7 @@ func TestOddTextStaysText(t *testing.T) {
 			t.Errorf("%s has a raw control character:\n%q", format, text)
 		}
 	}
-	if strings.Contains(got["html"], "<script") || !strings.Contains(got["html"], "&lt;script&gt;") {
+	if strings.Count(got["html"], "<script") != 1 || !strings.Contains(got["html"], "&lt;script&gt;") {
 		t.Errorf("the page does not show markup as text:\n%s", got["html"])
 	}
 	if plain := outputs(t, build(fixture.Snapshot("a"), true))["txt"]; strings.Count(got["txt"], "\n") != strings.Count(plain, "\n") {

@@ -3,20 +3,61 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
+	"github.com/stalewatch/stalewatch/exporter/internal/layout"
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
 // The sentences that the status page and the terminal share.
 
-// Summary gives the verdict in brief.
+// Headline is the verdict with the number of warnings, so that it is never a plain "fresh" beside one.
+func (r *Report) Headline() string {
+	if n := r.Warnings(); n > 0 {
+		return fmt.Sprintf("%s, with %s", r.Verdict, layout.Plural(n, "warning"))
+	}
+	return string(r.Verdict)
+}
+
+// Tone is the colour of the verdict, as a class in the style sheet.
+func (r *Report) Tone() string {
+	if r.Verdict != view.Stale && r.Warnings() > 0 {
+		return string(levelWarning)
+	}
+	return string(r.Verdict)
+}
+
+// Answer says in one sentence whether it is safe.
+func (r *Report) Answer() string {
+	var names []string
+	for _, s := range r.Subjects {
+		if s.Verdict == r.Verdict {
+			names = append(names, s.Name)
+		}
+	}
+	who := cmp.Or(layout.Some(names, 3), "any controller")
+	switch r.Verdict {
+	case view.Stale:
+		return "Not safe: changes in the cluster have not taken effect in " + who + "."
+	case view.Fresh:
+		return "No change is overdue for " + who + "."
+	case view.Standby:
+		return "Another replica leads " + who + ". Open that one's page."
+	default:
+		return "stalewatch cannot vouch for " + who + ". That is neither safe nor stale."
+	}
+}
+
+// Summary counts the views by verdict, and the warnings.
 func (r *Report) Summary() string {
 	counts, total := map[view.Verdict]int{}, 0
 	var cache, status int
 	for _, s := range r.Subjects {
-		cache, status = cache+s.Coverage.Cache, status+s.Coverage.Status
+		cache += s.Coverage.Cache
+		status += s.Coverage.Status
 		for _, res := range s.Resources {
 			for _, v := range res.Views {
 				counts[v.Verdict]++
@@ -33,26 +74,89 @@ func (r *Report) Summary() string {
 			parts = append(parts, fmt.Sprintf("%d %s", n, verdict))
 		}
 	}
-	summary := fmt.Sprintf("Of %s: %s.", plural(total, "view"), strings.Join(parts, ", "))
+	summary := fmt.Sprintf("Of %s: %s.", layout.Plural(total, "view"), strings.Join(parts, ", "))
 	if cache == 0 && status > 0 {
 		summary += " By status only: no cache was judged."
+	}
+	if n := r.Warnings(); n > 0 {
+		summary += " " + layout.Plural(n, "warning") + "."
 	}
 	return summary
 }
 
-// Sentence says what the subject's verdicts cover, so that nobody takes status for cache freshness.
-func (c Coverage) Sentence() string {
+// Covered says what the subject's verdicts cover, so that nobody takes status for cache freshness.
+func (s Subject) Covered() string {
+	c := s.Coverage
+	resources := layout.Plural(c.Resources, "resource")
+	var text string
 	switch {
 	case c.Resources == 0:
-		return "No resource is judged."
+		text = "No resource is judged."
 	case c.Cache == 0 && c.Status == 0:
-		return fmt.Sprintf("Nothing is proven for its %s.", plural(c.Resources, "resource"))
+		text = fmt.Sprintf("Nothing is proven for its %s.", resources)
 	case c.Cache == 0:
-		return fmt.Sprintf("Status only, for %d of %s. This shows whether changes were reconciled, and says nothing of the controller's cache.",
-			c.Status, plural(c.Resources, "resource"))
+		text = fmt.Sprintf("Status only, for %d of %s. This shows whether changes were reconciled, and says nothing of the controller's cache.", c.Status, resources)
+	case c.Status == 0:
+		text = fmt.Sprintf("Cache judged for %d of %s. Whether changes were then acted on is not judged.", c.Cache, resources)
+	default:
+		text = fmt.Sprintf("Cache judged for %d of %s. Whether changes were acted on is judged for %d.", c.Cache, resources, c.Status)
 	}
-	return fmt.Sprintf("Cache judged for %d of %s, status for %d.", c.Cache, plural(c.Resources, "resource"), c.Status)
+	if s.ScopesDropped > 0 {
+		text += " Left out, because of the cap: " + layout.Plural(s.ScopesDropped, "more scope") + "."
+	}
+	return text
 }
+
+// DefinitionNotes gives each sentence of the definitions' details once, with the resources that share it.
+func (s Subject) DefinitionNotes() []string {
+	var sentences []string
+	resources := map[string][]string{}
+	for _, r := range s.Resources {
+		if r.Definition == nil || r.Definition.Detail == "" {
+			continue
+		}
+		for sentence := range strings.SplitSeq(strings.TrimSuffix(r.Definition.Detail, "."), ". ") {
+			if resources[sentence] == nil {
+				sentences = append(sentences, sentence)
+			}
+			resources[sentence] = append(resources[sentence], r.Name())
+		}
+	}
+	return convert(sentences, func(sentence string) string { return layout.Some(resources[sentence], 3) + ": " + sentence + "." })
+}
+
+// DefinitionChanges describes the recent changes to definitions, newest first.
+func (r *Report) DefinitionChanges() []string {
+	var lines []string
+	for _, s := range r.Subjects {
+		for _, resource := range s.Resources {
+			if resource.Definition == nil {
+				continue
+			}
+			for _, c := range resource.Definition.Changes {
+				lines = append(lines, c.Time.Format(time.DateTime)+", "+resource.Name()+": "+c.Sentence())
+			}
+		}
+	}
+	slices.Sort(lines)
+	slices.Reverse(lines)
+	return slices.Compact(lines) // subjects can share a definition
+}
+
+// Sentence says when the episode was, why, and how it ended.
+func (e Episode) Sentence() string {
+	if e.End.IsZero() {
+		return fmt.Sprintf("Behind since %s UTC, and still stale. Cause: %s.", clock(e.Onset), e.Cause)
+	}
+	outcome := "then " + string(e.Outcome) + ", so it was not seen to catch up"
+	if e.Outcome == view.Fresh {
+		outcome = "then caught up"
+	}
+	return fmt.Sprintf("Behind from %s to %s UTC, by %s at worst, %s. Cause: %s.", clock(e.Onset), clock(e.End), e.PeakSeconds, outcome, e.Cause)
+}
+
+// Name spells the resource as kubectl does.
+func (e Episode) Name() string { return view.Resource{Group: e.Group, Name: e.Resource}.String() }
 
 // Sentence says who leads.
 func (l Leader) Sentence() string {
@@ -76,37 +180,6 @@ func (l Leader) Sentence() string {
 // Name spells the resource as kubectl does.
 func (r Resource) Name() string { return view.Resource{Group: r.Group, Name: r.Resource}.String() }
 
-// Warnings lists what is amiss with the resource's definition.
-func (r Resource) Warnings() []string {
-	var warnings []string
-	d := r.Definition
-	if d == nil {
-		return warnings
-	}
-	if d.DriftSeconds != nil && *d.DriftSeconds > 0 {
-		warnings = append(warnings, fmt.Sprintf(
-			"The definition changed %s ago and the controller has not followed. Revert the change or restart the controller.", d.DriftSeconds))
-	}
-	if d.Loosened {
-		warnings = append(warnings, "The definition admits more than the controller was started or shipped with.")
-	}
-	for _, f := range d.PinDrift {
-		warnings = append(warnings, "The definition differs from its pin: "+f.String())
-	}
-	if d.MorePinDrift > 0 {
-		warnings = append(warnings, fmt.Sprintf("The definition differs from its pin in %s.", plural(d.MorePinDrift, "more place")))
-	}
-	return warnings
-}
-
-// Changes lists the recent changes to the resource's definition.
-func (r Resource) Changes() []Change {
-	if r.Definition == nil {
-		return nil
-	}
-	return r.Definition.Changes
-}
-
 // Sentence says what changed and who changed it.
 func (c Change) Sentence() string {
 	text := "Definition changed (" + strings.Join(view.Strings(c.Kinds), ", ") + ")"
@@ -129,9 +202,6 @@ func (c Change) Sentence() string {
 	return text
 }
 
-// Action is the remedy or the next step.
-func (v View) Action() string { return v.Remedy + v.NextStep }
-
 // At says " at" and the stage, or nothing for a view without one.
 func (v View) At() string {
 	if v.Stage == view.StageNone {
@@ -140,18 +210,18 @@ func (v View) At() string {
 	return " at " + string(v.Stage)
 }
 
-// Behind is the staleness, or a dash where it was not measured.
+// Behind is the staleness, or empty where it was not measured.
 func (v View) Behind() string {
 	if v.StalenessSeconds == nil {
-		return "-"
+		return ""
 	}
 	return v.StalenessSeconds.String()
 }
 
-// Limit is the limit, or a dash where none applies.
+// Limit is the limit, or empty where none applies.
 func (v View) Limit() string {
 	if v.Stage == view.StageNone {
-		return "-"
+		return ""
 	}
 	return v.LimitSeconds.String()
 }
@@ -167,29 +237,16 @@ func (v View) Divergence() string {
 	return strings.Join(parts, ", ")
 }
 
-// Unlisted counts the divergent objects that the cap left out of Objects.
-func (v View) Unlisted() int {
-	total := 0
-	for _, n := range v.Divergent {
-		total += n
-	}
-	return max(total-len(v.Objects), 0)
-}
-
-// VersionKind is what the versions of the view's objects are.
-func (v View) VersionKind() string {
-	if v.Stage == view.StageReconciled {
-		return "generation"
-	}
-	return "version"
-}
-
 // Key is the object's namespace and name.
 func (o Object) Key() string { return cmp.Or(kube.Key(o.Namespace, o.Name), "(name hidden)") }
 
-func plural[N int | uint64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
+// Age is how long the object has differed.
+func (o Object) Age() string { return o.AgeSeconds.String() }
+
+// after returns text behind a separator, or nothing if text is empty.
+func after(separator, text string) string {
+	if text == "" {
+		return ""
 	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return separator + text
 }

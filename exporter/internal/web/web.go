@@ -30,6 +30,8 @@ type Options struct {
 	Gatherer prometheus.Gatherer
 	Privacy  Privacy
 	Logger   *slog.Logger
+	// Pod is "namespace/name" of our own pod, for the commands that the page suggests. It may be empty.
+	Pod string
 	// Profiling serves Go's profiles to loopback callers.
 	Profiling bool
 }
@@ -51,7 +53,7 @@ func NewServer(o Options) *http.Server {
 	}))
 	mux.Handle("GET /{$}", o.withReport(func(w http.ResponseWriter, r *report.Report) error {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:")
+		w.Header().Set("Content-Security-Policy", report.PagePolicy())
 		return r.WriteHTML(w)
 	}))
 	if o.Profiling {
@@ -81,7 +83,11 @@ func (o Options) withReport(render func(http.ResponseWriter, *report.Report) err
 			http.Error(w, fmt.Sprintf("more than %d requests at once: try again", maxInFlight), http.StatusTooManyRequests)
 			return
 		}
-		if err := render(w, report.Build(o.Snapshot(), o.History, o.Privacy.showsNames(r))); err != nil {
+		built := report.Build(o.Snapshot(), o.History, o.Privacy.showsNames(r))
+		if built.ObjectNames {
+			built.Pod = o.Pod
+		}
+		if err := render(w, built); err != nil {
 			o.Logger.Debug("Could not send the report", "err", err)
 		}
 	})

@@ -75,7 +75,7 @@ func (h *History) note(result *view.Result, now time.Time) {
 		h.logOf(result.ID).Warn("Stale", "cause", result.Cause, "staleness", result.Staleness.Round(time.Millisecond))
 		h.observer.Event(view.Event{Kind: view.EpisodeStarted, Time: now, ID: result.ID, Episode: new(*r.episode)})
 	default:
-		r.episode.Peak = max(r.episode.Peak, result.Staleness)
+		r.episode.Extend(result)
 	}
 	result.Since = r.since
 	result.Episodes = r.episodes

@@ -76,14 +76,7 @@ func mergeView(caches []decided) view.Result {
 	r.Scopes = slices.Compact(r.Scopes)
 	r.Scopes = r.Scopes[:min(len(r.Scopes), maxScopesShown)]
 
-	slices.SortFunc(r.Objects, ledger.OldestFirst)
-	clear(counted)
-	r.Objects = slices.DeleteFunc(r.Objects, func(o view.Object) bool {
-		again := counted[o.Key]
-		counted[o.Key] = true
-		return again
-	})
-	r.Objects = r.Objects[:min(len(r.Objects), view.MaxObjects)]
+	r.Objects = view.Sample(r.Objects)
 	return r
 }
 
@@ -92,6 +85,9 @@ func addMeasurements(r *view.Result, e *ledger.Evidence, counted map[string]bool
 	r.DeletionStaleness = max(r.DeletionStaleness, e.Since(e.OldestDeletion))
 	r.Exempt += e.Exempt
 	r.Objects = append(r.Objects, e.Objects...)
+	for _, oldest := range e.OldestByReason {
+		r.Objects = append(r.Objects, oldest...)
+	}
 	if e.Divergent != nil && r.Divergent == nil {
 		r.Divergent = map[view.Reason]int{}
 	}

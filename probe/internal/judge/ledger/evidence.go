@@ -8,6 +8,9 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
+// maxPerReason caps each list in Evidence.OldestByReason.
+const maxPerReason = view.MaxObjects / 2
+
 // Query asks a ledger for its evidence.
 type Query struct {
 	Now   time.Time
@@ -61,8 +64,10 @@ type Evidence struct {
 	Keys      map[string]view.Reason
 	Objects   []view.Object // oldest first
 	Suspects  []Suspect     // one for each of Objects
-	Exempt    int
-	Cost      *view.Cost
+	// OldestByReason has a few objects of each reason, which Objects may lack.
+	OldestByReason map[view.Reason][]view.Object
+	Exempt         int
+	Cost           *view.Cost
 }
 
 // Suspect is an object for a direct read to check.
@@ -145,12 +150,25 @@ func (t *collector) add(key string, want, held State, s Stamp) (oldest bool) {
 	if t.Keys != nil {
 		t.Keys[key] = object.Reason
 	}
+	t.keepByReason(object)
 	if at, _ := slices.BinarySearchFunc(t.Objects, object, OldestFirst); at < view.MaxObjects {
 		keep := min(len(t.Objects)+1, view.MaxObjects)
 		t.Objects = slices.Insert(t.Objects, at, object)[:keep]
 		t.Suspects = slices.Insert(t.Suspects, at, Suspect{Key: key, Held: held})[:keep]
 	}
 	return oldest
+}
+
+func (t *collector) keepByReason(object view.Object) {
+	oldest := t.OldestByReason[object.Reason]
+	at, _ := slices.BinarySearchFunc(oldest, object, OldestFirst)
+	if at == maxPerReason {
+		return
+	}
+	if t.OldestByReason == nil {
+		t.OldestByReason = map[view.Reason][]view.Object{}
+	}
+	t.OldestByReason[object.Reason] = slices.Insert(oldest, at, object)[:min(len(oldest)+1, maxPerReason)]
 }
 
 // OldestFirst orders divergent objects.

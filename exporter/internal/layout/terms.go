@@ -1,0 +1,52 @@
+package layout
+
+import "strings"
+
+// meanings explains the words that a newcomer cannot be expected to know.
+var meanings = map[string]string{
+	"view":    "one resource of one controller, judged at one stage",
+	"stage":   "how far a change has come on its way into the controller",
+	"witness": "how stalewatch learns what the controller knows",
+	"limit":   "how far behind a controller may be before it counts as stale",
+	"episode": "a stretch of time in which a view was stale",
+
+	"delivered":  "the change has been sent to the controller",
+	"cached":     "the change is in the controller's cache",
+	"handled":    "the controller's event handlers have seen the change",
+	"reconciled": "the controller has acted on the change",
+
+	"tap":     "a proxy in the pod that sees the controller's requests",
+	"hook":    "a library in the controller that reports on its caches",
+	"metrics": "the controller's own gauges of what its caches hold",
+	"status":  "the observed generation that the controller writes on each object",
+
+	"ghost":    "deleted in the cluster, and still held by the controller",
+	"replaced": "deleted and made again, and the controller holds the old one",
+	"missing":  "in the cluster, and the controller has not seen it",
+	"outdated": "the controller holds an older version",
+	"standby":  "another replica was the leader, so this one was not judged",
+}
+
+// Term is a word and its meaning.
+type Term struct{ Word, Meaning string }
+
+// Glossary explains each word once, where a page first uses it. Make one for each page rendered.
+type Glossary map[string]bool
+
+// Explain returns the meanings of those words that have one and have not been explained yet.
+func (g Glossary) Explain(words []string) []Term {
+	var terms []Term
+	for _, word := range words {
+		terms = append(terms, g.Define(word, meanings[word])...)
+	}
+	return terms
+}
+
+// Define is Explain for a word whose meaning the caller knows, such as a cause.
+func (g Glossary) Define(word, meaning string) []Term {
+	if meaning == "" || g[word] {
+		return nil
+	}
+	g[word] = true
+	return []Term{{word, strings.TrimSuffix(meaning, ".")}}
+}
