@@ -1,0 +1,214 @@
+package footprint
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+var start = time.Date(2026, 3, 1, 8, 0, 0, 0, time.UTC)
+
+const rbac = "rbac.authorization.k8s.io"
+
+func rule(group, resource, verbs string, names ...string) Rule {
+	return Rule{Groups: []string{group}, Resources: strings.Fields(resource), Verbs: strings.Fields(verbs), Names: names}
+}
+
+func use(basis Basis, verb, group, resource string, namespaces ...string) Use {
+	return Use{Pair: Pair{group, resource, verb}, Basis: basis, Namespaces: namespaces, Count: 1, Last: start.Add(time.Minute)}
+}
+
+func clusterWide(rules []Rule, uses ...Use) *Usage {
+	return &Usage{
+		Watched: []Period{{start, start.Add(time.Hour)}}, Uses: uses,
+		Rules: &Rules{Read: start, In: map[string][]Rule{"": rules}},
+	}
+}
+
+func states(u *Usage) map[string]State {
+	got := map[string]State{}
+	for _, r := range u.Compare() {
+		got[r.Pair.String()] = r.State
+	}
+	return got
+}
+
+func TestRightsThatNeverShowAreNeeded(t *testing.T) {
+	readsPods := use(Requested, "get", "", "pods", "a")
+	bindsView := use(GrantsUnknown, "bind", rbac, "clusterroles", "a")
+	bindsView.Names = []string{"view"}
+	for name, c := range map[string]struct {
+		rules []Rule
+		uses  []Use
+		want  map[string]State
+	}{
+		"list beside watch": {
+			[]Rule{rule("", "pods", "list watch delete")}, []Use{use(Requested, "watch", "", "pods", "")},
+			map[string]State{"watch pods": Used, "list pods": Needed, "delete pods": Unseen},
+		},
+		"a standby only reads its Lease": {
+			[]Rule{rule(leases.Group, "leases", "get create update delete")}, []Use{use(Requested, "get", leases.Group, "leases", "a")},
+			map[string]State{
+				"get leases.coordination.k8s.io": Used, "create leases.coordination.k8s.io": Needed,
+				"update leases.coordination.k8s.io": Needed, "delete leases.coordination.k8s.io": Unseen,
+			},
+		},
+		"exec over WebSocket": {
+			[]Rule{rule("", "pods/exec", "get create")}, []Use{use(Requested, "get", "", "pods/exec", "a")},
+			map[string]State{"get pods/exec": Used, "create pods/exec": Needed},
+		},
+		"verbs, resources and URLs that others check": {
+			[]Rule{rule("", "pods", "get frobnicate"), rule("", "nodes/metrics /metrics", "get"), rule("", "pods/finalizers", "update")},
+			[]Use{readsPods},
+			map[string]State{"get pods": Used, "frobnicate pods": Needed, "get nodes/metrics": Needed, "get /metrics": Needed, "update pods/finalizers": Needed},
+		},
+		"what is implied and not granted is no right": {
+			[]Rule{rule("", "events", "create")}, []Use{use(Requested, "create", "", "events", "a"), use(Sidecar, "get", "", "pods", "a")},
+			map[string]State{"create events": Used},
+		},
+		"a signer under a wildcard": {
+			[]Rule{rule("c", "*", "*")}, []Use{use(Requested, "update", "c", "certificatesigningrequests/approval", "")},
+			map[string]State{"* *.c": Unseen, "update certificatesigningrequests.c/approval": Used, "approve signers.c": Needed},
+		},
+		"it holds what it hands out, so a wildcard's escalate can go": {
+			[]Rule{rule("", "pods", "get list"), rule(rbac, "roles", "*")},
+			[]Use{readsPods, use(Delegated, "list", "", "pods", "a"), use(GrantsKnown, "escalate", rbac, "roles", "a")},
+			map[string]State{"get pods": Used, "list pods": Needed, "* roles." + rbac: Unseen},
+		},
+		"it hands out more than it holds": {
+			[]Rule{rule("", "pods", "get"), rule(rbac, "roles", "*")},
+			[]Use{readsPods, use(Delegated, "list", "", "pods", "a"), use(GrantsKnown, "escalate", rbac, "roles", "a")},
+			map[string]State{"get pods": Used, "escalate roles." + rbac: Needed, "* roles." + rbac: Unseen},
+		},
+		"it binds an unknown role by the right to bind it": {
+			[]Rule{rule("", "pods", "get list"), rule(rbac, "clusterroles", "bind", "view")}, []Use{readsPods, bindsView},
+			map[string]State{"get pods": Used, "list pods": Unseen, "bind clusterroles." + rbac: Needed},
+		},
+		"it binds an unknown role by holding its rights": {
+			[]Rule{rule("", "pods", "get list"), rule(rbac, "clusterroles", "bind", "edit")}, []Use{readsPods, bindsView},
+			map[string]State{"get pods": Used, "list pods": Needed, "bind clusterroles." + rbac: Needed},
+		},
+		"what everyone may do is left out": {
+			append([]Rule{rule("", "pods", "get")}, everyone...), []Use{readsPods}, map[string]State{"get pods": Used},
+		},
+		"without a request nothing is unseen": {[]Rule{rule("", "pods", "get")}, []Use{use(Sidecar, "get", "", "pods", "a")}, map[string]State{}},
+	} {
+		if diff := cmp.Diff(c.want, states(clusterWide(c.rules, c.uses...))); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+}
+
+func TestARefusalEndsWhenLaterRulesGrantTheRight(t *testing.T) {
+	before := clusterWide(nil, use(Refused, "get", "", "pods", "a"))
+	after := clusterWide([]Rule{rule("", "pods", "get")})
+	after.Rules.Read = start.Add(time.Hour)
+	if got := states(before)["get pods"]; got != Missing {
+		t.Errorf("before: %s", got)
+	}
+	if got := states(Merge(after, before))["get pods"]; got != Needed {
+		t.Errorf("after: %s", got)
+	}
+}
+
+func TestRisk(t *testing.T) {
+	for p, high := range map[Pair]bool{
+		{"", "secrets", "watch"}: true, {"", "secrets", "create"}: false, {"apps", "deployments", "patch"}: true,
+		{"apps", "deployments/status", "patch"}: false, {"", "nodes/proxy", "get"}: true, {rbac, "roles", "bind"}: true,
+		{"", "serviceaccounts/token", "create"}: true, {"", "configmaps", "*"}: true, {"", "namespaces", "get"}: false,
+		{"example.com", "secrets", "get"}: false,
+	} {
+		if got := danger(p) != ""; got != high {
+			t.Errorf("%s: high is %t", p, got)
+		}
+	}
+}
+
+func TestWhereADraftPutsARight(t *testing.T) {
+	work := []Use{
+		use(Requested, "delete", "", "pods", "a"), use(Requested, "get", leases.Group, "leases", "home"),
+		use(Sidecar, "patch", "", "configmaps", "home"),
+	}
+	atHome := []string{"home: patch configmaps", "home: create leases", "home: get leases", "home: update leases"}
+	for name, c := range map[string]struct {
+		watchIn string
+		narrow  bool
+		want    []string
+	}{
+		"it watches all namespaces": {"", false, []string{": delete pods", ": list pods", ": watch pods"}},
+		"narrowed all the same":     {"", true, []string{": list pods", ": watch pods", "a: delete pods"}},
+		"it watches one":            {"a", false, []string{"a: delete pods", "a: list pods", "a: watch pods"}},
+	} {
+		draft, err := clusterWide([]Rule{rule("*", "*", "*")}, append(work, use(Requested, "watch", "", "pods", c.watchIn))...).Draft(c.narrow)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got []string
+		for _, g := range draft.Grants {
+			got = append(got, fmt.Sprintf("%s: %s %s", g.Namespace, g.Verb, g.Resource))
+		}
+		if diff := cmp.Diff(slices.Concat(c.want, atHome), got); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+}
+
+func TestADraftOwnsUpToUsesThatNoRuleExplains(t *testing.T) {
+	many := use(Requested, "delete", "", "pods", "a")
+	many.More = true
+	u := clusterWide(nil, many, use(Requested, "get", "", "secrets", "b"))
+	u.Rules.In["a"] = []Rule{rule("", "pods", "delete")}
+	draft, err := u.Draft(false)
+	if err != nil || len(draft.Grants) != 1 || draft.Grants[0].Namespace != "a" || len(draft.Ungranted) != 2 {
+		t.Errorf("got %+v, %v", draft, err)
+	}
+}
+
+func TestNoDraftWithoutKnowledge(t *testing.T) {
+	known := clusterWide([]Rule{rule("", "pods", "get")}, use(Requested, "get", "", "pods", "a"))
+	for want, u := range map[string]*Usage{
+		"behind the tap":     clusterWide([]Rule{rule("", "pods", "get")}),
+		"other credentials":  {Uses: known.Uses, NoRules: "other credentials"},
+		"port-forward":       known.Redact(),
+		"another authorizer": clusterWide(nil, known.Uses...),
+	} {
+		if _, err := u.Draft(false); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("want %q, got %v", want, err)
+		}
+	}
+}
+
+func TestRedactionLeavesNoName(t *testing.T) {
+	u := clusterWide([]Rule{rule("", "secrets", "get", "private-name")}, use(Requested, "list", "", "secrets", "private-space"))
+	u.Account = "system:serviceaccount:private-space:a"
+	u.Rules.In["private-space"] = []Rule{rule("", "secrets", "list")}
+	encoded, err := json.Marshal([]any{u.Redact(), u.Redact().Summarize()})
+	if err != nil || strings.Contains(string(encoded), "private") {
+		t.Errorf("got %s, %v", encoded, err)
+	}
+	if diff := cmp.Diff(states(u), states(u.Redact())); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestTheSummaryOpensWithSecrets(t *testing.T) {
+	u := clusterWide([]Rule{rule("", "secrets", "list watch")}, use(Requested, "watch", "", "secrets", ""))
+	u.Caches = []Cache{{Resource: "secrets", Objects: 33000, Bytes: 210 << 20, Reads: &Reads{Gets: 50, Objects: 1}}}
+	if got := u.Summarize().Headlines[0]; got != "may read every Secret; caches 33,000 of them (210 MiB); has read 1" {
+		t.Error(got)
+	}
+}
+
+func TestReplicasDoNotDoubleTheTimeWatched(t *testing.T) {
+	during := func(from, to time.Duration) *Usage {
+		return &Usage{Watched: []Period{{start.Add(from), start.Add(to)}}}
+	}
+	if got := Merge(during(5*time.Hour, 6*time.Hour), during(0, 2*time.Hour), during(time.Hour, 3*time.Hour)).Duration(); got != 4*time.Hour {
+		t.Error(got)
+	}
+}

@@ -1,0 +1,155 @@
+package footprint
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Grant is one right in a drafted role.
+type Grant struct {
+	Pair
+	// Namespace is "" for the ClusterRole.
+	Namespace string
+	// Names, if there are any, limit it to those objects, as the account's present rules do.
+	Names  []string
+	Reason string
+}
+
+// Draft is the rights to keep. It grants nothing that the rules do not.
+type Draft struct {
+	Grants []Grant // by namespace and pair
+	// Ungranted are uses that succeeded where no rule that was read allows them. The draft lacks them.
+	Ungranted []Use
+}
+
+// Draft works out the rights to keep, and where. A controller that watches all namespaces may be
+// given work in a new one tomorrow, so its rights stay cluster-wide unless narrow is set.
+func (u *Usage) Draft(narrow bool) (*Draft, error) {
+	if err := u.draftable(); err != nil {
+		return nil, err
+	}
+	needs := u.needs()
+	d := drafter{usage: u, needs: needs, roams: !narrow && watches(needs, func(use *Use) bool { return slices.Contains(use.Namespaces, "") })}
+	d.kept = map[place]Grant{}
+	draft := &Draft{}
+	for _, need := range byPriority(needs) {
+		if !d.keep(need) && need.Basis == Requested {
+			draft.Ungranted = append(draft.Ungranted, need)
+		}
+	}
+	for _, g := range d.kept {
+		wide, found := d.kept[place{Pair: g.Pair}]
+		if g.Namespace == "" || !found || !includes(wide.Names, g.Names) {
+			draft.Grants = append(draft.Grants, g)
+		}
+	}
+	if len(draft.Grants) == 0 {
+		return nil, errors.New("no rule that was read grants anything that it uses: another authorizer allows its requests, or its rights are gone")
+	}
+	slices.SortFunc(draft.Grants, func(a, b Grant) int { return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), a.Compare(b.Pair)) })
+	return draft, nil
+}
+
+func (u *Usage) draftable() error {
+	switch {
+	case u.Requests() == 0:
+		return errors.New("none of its requests is on record: it must run behind the tap, with the Rights gate on")
+	case u.Rules == nil:
+		return fmt.Errorf("its rules are not known, so a draft could grant more than it has: %s", u.NoRules)
+	case u.Redacted:
+		return errors.New("the sidecar hides namespaces from this caller: reach it through `kubectl port-forward`, or read its log")
+	default:
+		return nil
+	}
+}
+
+// includes reports whether one limit to names allows all that another does. No names is no limit.
+func includes(wide, narrow []string) bool {
+	return len(wide) == 0 || len(narrow) > 0 && len(union(wide, narrow)) == len(wide)
+}
+
+// byPriority puts first the need whose reason a grant should carry, and leaves refusals out.
+func byPriority(needs Tally) []Use {
+	order := []Basis{Requested}
+	for _, reason := range reasons {
+		order = append(order, reason.basis)
+	}
+	uses := slices.DeleteFunc(needs.Uses(), func(use Use) bool { return use.Basis == Refused || GrantedToEveryone(use.Pair) })
+	slices.SortStableFunc(uses, func(a, b Use) int { return cmp.Compare(slices.Index(order, a.Basis), slices.Index(order, b.Basis)) })
+	return uses
+}
+
+// watches reports whether the subject has a watch that passes the test.
+func watches(needs Tally, test func(*Use) bool) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(needs)), func(use *Use) bool {
+		return use.Basis == Requested && (use.Verb == "watch" || use.Verb == "list") && test(use)
+	})
+}
+
+type place struct {
+	Pair
+	namespace string
+}
+
+type drafter struct {
+	usage *Usage
+	needs Tally
+	roams bool // the subject may get work in any namespace
+	kept  map[place]Grant
+}
+
+// keep grants a need as far as the rules do, and reports whether that was everywhere that it arose.
+func (d *drafter) keep(need Use) bool {
+	reason := d.reason(need)
+	if need.More || slices.Contains(need.Namespaces, "") {
+		if d.grant(need.Pair, "", reason).all {
+			return true
+		}
+	} else if d.followsWork(need) {
+		if d.grant(need.Pair, "", reason+"; kept cluster-wide, since its work can come from any namespace").all {
+			return true
+		}
+	}
+	everywhere := !need.More
+	for _, namespace := range d.usage.placesOf(need) {
+		everywhere = d.grant(need.Pair, namespace, reason).granted() && everywhere
+	}
+	return everywhere
+}
+
+// followsWork reports whether a need that arose in some namespaces may arise in others.
+func (d *drafter) followsWork(need Use) bool {
+	if !d.roams || need.Basis == Sidecar || need.Basis == neverRequested || need.Basis == mayBeDelegated {
+		return false
+	}
+	watch := d.needs[Key{Pair: need.With("watch"), Basis: Requested}]
+	if watch != nil && slices.Contains(watch.Namespaces, "") {
+		return true
+	}
+	// A Lease for leader election has one home, and so has a watch that was set to certain namespaces.
+	return need.With("") != leases && need.Verb != "watch" && need.Basis != listsToWatch
+}
+
+func (d *drafter) grant(p Pair, namespace, reason string) access {
+	a := d.usage.Rules.access(p, namespace)
+	at := place{Pair: p, namespace: namespace}
+	if _, found := d.kept[at]; a.granted() && !found {
+		d.kept[at] = Grant{Pair: p, Namespace: namespace, Names: a.names, Reason: reason}
+	}
+	return a
+}
+
+func (d *drafter) reason(need Use) string {
+	if need.Basis == Requested {
+		return "requested " + d.usage.Occasions(need)
+	}
+	for _, reason := range reasons {
+		if reason.basis == need.Basis {
+			return reason.text
+		}
+	}
+	return "a newer sidecar recorded it as " + string(need.Basis)
+}
