@@ -50,6 +50,7 @@ type Client struct {
 	config *rest.Config
 	base   url.URL
 	http   *http.Client
+	needs  needs
 }
 
 // New makes a client. It does not contact the server. It honours config.WrapTransport.
@@ -118,6 +119,7 @@ func (c *Client) Do(ctx context.Context, r Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.noteNeed(req.Method, r)
 	req.Header.Set("Accept", cmp.Or(r.Accept, "application/json"))
 	if r.Body != nil {
 		req.Header.Set("Content-Type", cmp.Or(r.ContentType, "application/json"))

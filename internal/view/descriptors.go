@@ -13,6 +13,8 @@ const (
 	FindingRegressions FindingKind = "version_regressions_total"
 	FindingHeals       FindingKind = "heals_total"
 	FindingDangling    FindingKind = "dangling_informers"
+	FindingRights      FindingKind = "rights"
+	FindingRefusals    FindingKind = "rights_refusals_total"
 )
 
 // Descriptor says how the metrics, the report, the status page, check and the evidence log show one
@@ -75,6 +77,19 @@ var descriptors = []Descriptor{
 		Help:   "Informers that still watch, or hold objects of, something no longer served.",
 		Noun:   "dangling informer",
 		Advice: "The controller still watches or holds something no longer served. Restart it.",
+	},
+	{
+		// The log has the usage that these counts come from.
+		Kind: FindingRights, PerSubject: true,
+		Help:   "The subject's verb-resource pairs: used, needed, unseen (granted, and not seen in use) or missing.",
+		Labels: []Label{{Name: "state"}, {Name: "risk"}},
+		Noun:   "right",
+	},
+	{
+		Kind: FindingRefusals, PerSubject: true, Warning: true, Logged: true,
+		Help:   "The subject's requests that were refused for want of a right.",
+		Noun:   "refused request",
+		Advice: "The controller asked for a right that it lacks. `stalewatch footprint` names it.",
 	},
 }
 

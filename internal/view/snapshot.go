@@ -1,6 +1,10 @@
 package view
 
-import "time"
+import (
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/footprint"
+)
 
 // Snapshot is everything known at one moment. It is never changed once published, and its size does
 // not depend on the number of objects.
@@ -29,6 +33,8 @@ type Subject struct {
 	Problems []string
 	// Findings are those about the subject as a whole, or about resources that need not have a view.
 	Findings []Finding
+	// Usage is nil unless the tap records which rights the subject uses.
+	Usage *footprint.Usage
 }
 
 // WitnessState says whether a witness works.

@@ -71,6 +71,7 @@ func NewEvents(client *kube.Client, pod Pod, logger *slog.Logger) *Events {
 		limiter: rate.NewLimiter(rate.Every(postEvery), postBurst),
 		queue:   make(chan kubeEvent, postBurst), closing: make(chan struct{}), done: make(chan struct{}),
 	}
+	client.Expect(kube.Scope{Resource: "events", Namespace: pod.Namespace}, "create")
 	go e.run(ctx)
 	return e
 }

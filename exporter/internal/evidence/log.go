@@ -76,6 +76,7 @@ type Log struct {
 	digest   string
 	latest   *view.Snapshot
 	findings findingLog
+	usages   map[string]loggedUsage // by subject
 }
 
 // NewLog starts a log on w.
@@ -166,6 +167,7 @@ func (l *Log) ConfigRejected() {
 func (l *Log) Close() {
 	l.mu.Lock()
 	if !l.closed {
+		l.logUsage(true)
 		l.flush()
 		l.enqueue(Record{Type: TypeStop, Time: time.Now()})
 		l.closed = true
@@ -183,6 +185,7 @@ func (l *Log) flush() {
 	for _, record := range append(l.summary.flush(), l.findings.changes(l.latest, l.options.ObjectNames)...) {
 		l.enqueue(record)
 	}
+	l.logUsage(false)
 }
 
 func (l *Log) limited(record Record) {

@@ -25,6 +25,7 @@ const (
 	TypeConfig       Type = "config_change"
 	TypeSummary      Type = "summary"
 	TypeFinding      Type = "finding"
+	TypeUsage        Type = "usage"
 	TypeEpisodeStart Type = Type(view.EpisodeStarted)
 	TypeEpisodeEnd   Type = Type(view.EpisodeEnded)
 	TypeDefinition   Type = Type(view.DefinitionChanged)
@@ -50,6 +51,7 @@ type Record struct {
 	Episode    *Episode    `json:"episode,omitempty"`
 	Definition *Definition `json:"definition,omitempty"`
 	Finding    *Finding    `json:"finding,omitempty"`
+	Usage      *Usage      `json:"usage,omitempty"`
 	Config     *Config     `json:"config,omitempty"`
 }
 

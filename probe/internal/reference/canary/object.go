@@ -56,6 +56,7 @@ func resolve(ctx context.Context, options Options) (*object, error) {
 	if resource.Namespaced {
 		o.scope.Namespace = options.Namespace
 	}
+	o.client.Expect(o.scope, "get", "create", "patch", "delete")
 	var initial unstructured.Unstructured
 	if len(options.Template) > 0 {
 		if err := json.Unmarshal(options.Template, &initial.Object); err != nil {

@@ -21,6 +21,10 @@ const (
 // podQuery selects the subject's pods, by name or by labels.
 type podQuery struct{ namespace, name, selector string }
 
+func (q *podQuery) scope() kube.Scope {
+	return kube.Scope{Version: "v1", Resource: "pods", Namespace: q.namespace}
+}
+
 // start bounds the start of the replica that has run longest.
 func (q *podQuery) start(ctx context.Context, client *kube.Client) drift.Start {
 	pods, err := q.fetch(ctx, client)
@@ -31,7 +35,7 @@ func (q *podQuery) start(ctx context.Context, client *kube.Client) drift.Start {
 }
 
 func (q *podQuery) fetch(ctx context.Context, client *kube.Client) ([]corev1.Pod, error) {
-	path := kube.Scope{Version: "v1", Resource: "pods", Namespace: q.namespace}.Path()
+	path := q.scope().Path()
 	if q.name != "" {
 		one, err := kube.JSON[corev1.Pod](ctx, client, kube.Request{Path: path + "/" + q.name})
 		return []corev1.Pod{one}, err

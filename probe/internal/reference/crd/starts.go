@@ -29,8 +29,10 @@ func newStarts(f *Follower, subject spec.Subject, interval time.Duration) *start
 	switch definitions := subject.Definitions; {
 	case definitions.PodSelector != "":
 		s.pods = &podQuery{namespace: definitions.PodNamespace, selector: definitions.PodSelector}
+		f.client.Expect(s.pods.scope(), "list")
 	case subject.Pod != nil:
 		s.pods = &podQuery{namespace: subject.Pod.Namespace, name: subject.Pod.Name}
+		f.client.Expect(s.pods.scope(), "get")
 	}
 	return s
 }

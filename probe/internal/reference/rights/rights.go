@@ -1,5 +1,5 @@
-// Package rights guesses what a subject watches from what the service account that we share with it
-// may list and watch.
+// Package rights reads the rules of the service account that we share with a subject, and guesses what
+// the subject watches from what it may list and watch.
 package rights
 
 import (
@@ -8,29 +8,16 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/stalewatch/stalewatch/internal/footprint"
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
 // nowhere is a namespace that does not exist: asking about it returns only the cluster-wide rules.
 const nowhere = "stalewatch-no-such-namespace"
-
-type review struct {
-	Status struct {
-		Rules []rule `json:"resourceRules"`
-	} `json:"status"`
-}
-
-type rule struct {
-	Verbs     []string `json:"verbs"`
-	Groups    []string `json:"apiGroups"`
-	Resources []string `json:"resources"`
-	Names     []string `json:"resourceNames"`
-}
 
 // Choice is a resource to judge.
 type Choice struct {
@@ -57,15 +44,12 @@ type grant struct {
 func Discover(ctx context.Context, client *kube.Client, catalog *kube.Catalog, namespaces []string, limit int) (Result, error) {
 	result := Result{LeftOut: map[string]string{}}
 	grants := map[view.Resource]*grant{}
-	for _, namespace := range append([]string{nowhere}, namespaces...) {
-		reply, err := kube.JSON[review](ctx, client, kube.Request{
-			Method: http.MethodPost, Path: "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews",
-			Body: fmt.Appendf(nil, `{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectRulesReview","spec":{"namespace":%q}}`, namespace),
-		})
+	for _, namespace := range append([]string{""}, namespaces...) {
+		rules, _, err := Read(ctx, client, namespace)
 		if err != nil {
-			return Result{}, fmt.Errorf("ask for our own rights: %w", err)
+			return Result{}, err
 		}
-		collect(grants, result.LeftOut, reply.Status.Rules, namespace)
+		collect(grants, result.LeftOut, rules, namespace)
 	}
 
 	// An account that writes no status at all is not the subject's own, and so tells nothing of that.
@@ -105,7 +89,7 @@ func rank(c Choice) int {
 	return rank
 }
 
-func collect(grants map[view.Resource]*grant, leftOut map[string]string, rules []rule, namespace string) {
+func collect(grants map[view.Resource]*grant, leftOut map[string]string, rules []footprint.Rule, namespace string) {
 	verbs := map[view.Resource][]string{}
 	for _, r := range rules {
 		for _, group := range r.Groups {
@@ -128,7 +112,7 @@ func collect(grants map[view.Resource]*grant, leftOut map[string]string, rules [
 			continue
 		}
 		if grants[resource] == nil {
-			grants[resource] = &grant{everywhere: namespace == nowhere}
+			grants[resource] = &grant{everywhere: namespace == ""}
 		}
 		g, status := grants[resource], view.Resource{Group: resource.Group, Name: resource.Name + "/status"}
 		if !g.everywhere {
