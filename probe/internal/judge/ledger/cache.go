@@ -132,13 +132,13 @@ func (c *Cache) compare(before *Table, at time.Time) {
 	for key := range c.diffs {
 		review(key, c.held.Get(key))
 	}
-	for key, want := range c.ref.objects.All() {
-		if held := c.held.Get(key); held != want && c.diffs[key] == nil {
-			review(key, held)
+	for key := range c.ref.objects.unlike(c.held) {
+		if c.diffs[key] == nil {
+			review(key, c.held.Get(key))
 		}
 	}
-	for key, held := range c.held.All() {
-		if c.ref.objects.rows.find(key) == nil && c.diffs[key] == nil {
+	for key, held := range c.held.unlike(c.ref.objects) {
+		if !c.ref.objects.Get(key).Exists() && c.diffs[key] == nil {
 			review(key, held)
 		}
 	}

@@ -1,5 +1,6 @@
 // Package ledger keeps account of the changes that a subject has not yet reached, and judges them.
-// It does no I/O, reads no clock and takes no lock, and its memory is bounded by the number of objects.
+// It does no I/O and reads no clock. Only the store of keys, which all tables share, takes a lock.
+// Its memory is bounded by the number of objects.
 package ledger
 
 import (
