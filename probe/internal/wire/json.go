@@ -31,18 +31,27 @@ func (w *window) expect(want byte) error {
 
 // value consumes one JSON value.
 func (w *window) value() ([]byte, error) {
+	value, err := w.valueWithin(MaxObject)
+	if err == nil && (value == nil || len(value) > MaxObject) {
+		return nil, ErrTooLarge
+	}
+	return value, err
+}
+
+// valueWithin is value, but consumes nothing and returns nil once more than limit bytes do not hold it.
+func (w *window) valueWithin(limit int) ([]byte, error) {
 	if _, err := w.peek(); err != nil {
 		return nil, err
 	}
 	var s splitter
 	for {
 		switch n := s.end(w.bytes()); {
-		case s.pos > MaxObject || n > MaxObject:
-			return nil, ErrTooLarge
 		case n == 0:
 			return nil, ErrMalformed
 		case n > 0:
 			return w.take(n), nil
+		case s.pos > limit:
+			return nil, nil
 		}
 		if err := w.more(); err != nil {
 			return nil, err
@@ -117,7 +126,7 @@ func readJSONItems(in *window, rows bool, each func(*Object) error) error {
 	}
 	var object Object
 	return in.sequence('[', ']', func() error {
-		raw, err := in.value()
+		raw, skipped, err := in.jsonItem()
 		if err == nil && rows {
 			raw, err = member(raw, `"object"`)
 		}
@@ -130,6 +139,7 @@ func readJSONItems(in *window, rows bool, each func(*Object) error) error {
 		if object.Name == "" {
 			return ErrMalformed
 		}
+		in.finish(&object, skipped)
 		return each(&object)
 	})
 }
@@ -191,10 +201,11 @@ func readJSONEvent(in *window, e *Event) error {
 			return err
 		}
 	}
-	frame, err := in.value()
+	frame, skipped, err := in.jsonItem()
 	if err != nil {
 		return err
 	}
+	defer in.finish(&e.Object, skipped)
 	var kind, raw []byte
 	err = members(frame, func(key, value []byte) bool {
 		switch string(key) {

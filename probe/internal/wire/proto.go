@@ -123,24 +123,36 @@ func readProtoItems(in *window, left uint64, each func(*Object) error) (ListMeta
 			return ListMeta{}, ErrMalformed
 		}
 		left -= headerSize + size
+		if number == listItems {
+			if err := readProtoItem(in, size, &object, each); err != nil {
+				return ListMeta{}, err
+			}
+			continue
+		}
 		value, err := in.next(size)
-		switch {
-		case err != nil:
-		case number == metadataField:
+		if err == nil && number == metadataField {
 			meta, err = protoListMeta(value)
-		case number == listItems:
-			if err = protoObject(value, &object); err == nil && object.Name == "" {
-				err = ErrMalformed
-			}
-			if err == nil {
-				err = each(&object)
-			}
 		}
 		if err != nil {
 			return ListMeta{}, err
 		}
 	}
 	return meta, nil
+}
+
+func readProtoItem(in *window, size uint64, object *Object, each func(*Object) error) error {
+	item, skipped, err := in.protoItem(size, itemPath)
+	if err != nil {
+		return err
+	}
+	if err := protoObject(item, object); err != nil {
+		return err
+	}
+	if object.Name == "" {
+		return ErrMalformed
+	}
+	in.finish(object, skipped)
+	return each(object)
 }
 
 func protoListMeta(message []byte) (ListMeta, error) {
@@ -198,10 +210,11 @@ func readProtoEvent(in *window, e *Event) error {
 	if err != nil {
 		return err
 	}
-	frame, err := in.next(uint64(binary.BigEndian.Uint32(length)))
+	frame, skipped, err := in.protoItem(uint64(binary.BigEndian.Uint32(length)), eventPath)
 	if err != nil {
 		return err
 	}
+	defer in.finish(&e.Object, skipped)
 	kind, kindErr := field(frame, eventKind)
 	extension, extensionErr := field(frame, eventObject)
 	content, contentErr := field(extension, rawContent)

@@ -24,6 +24,11 @@ func (s *splitter) end(b []byte) int {
 		}
 		return -1
 	}
+	return s.closing(b)
+}
+
+// closing is end for a string, an object or an array.
+func (s *splitter) closing(b []byte) int {
 	i, depth, inString := s.pos, s.depth, s.inString
 	for i < len(b) {
 		if inString {
@@ -33,7 +38,7 @@ func (s *splitter) end(b []byte) int {
 				break
 			}
 			i += quote + 1
-			if b[i-2] == '\\' && escaped(b[:i-1]) {
+			if i > 1 && b[i-2] == '\\' && escaped(b[:i-1]) {
 				continue
 			}
 			if inString = false; depth == 0 {

@@ -20,7 +20,13 @@ type window struct {
 	buf, small []byte
 	start, end int
 	err        error
+	read       uint64 // in all
+	// skim lets large objects pass without holding them whole.
+	skim bool
 }
+
+// offset is the number of bytes consumed.
+func (w *window) offset() uint64 { return w.read - uint64(w.end-w.start) }
 
 func (w *window) bytes() []byte { return w.buf[w.start:w.end] }
 
@@ -36,7 +42,7 @@ func (w *window) fill() error {
 		w.start, w.end = 0, 0
 	}
 	if w.end == len(w.buf) {
-		if w.start > len(w.buf)/2 {
+		if w.start >= len(w.buf)/2 && w.start > 0 {
 			w.start, w.end = 0, copy(w.buf, w.bytes())
 		} else {
 			w.grow()
@@ -49,6 +55,7 @@ func (w *window) fill() error {
 		var n int
 		n, w.err = w.source.Read(w.buf[w.end:])
 		w.end += n
+		w.read += uint64(n)
 		if n > 0 {
 			return nil
 		}

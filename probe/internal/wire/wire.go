@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"runtime/debug"
 	"strings"
 )
 
@@ -26,11 +28,21 @@ var (
 	ErrEncoding  = errors.New("the encoding is neither JSON nor Kubernetes protobuf")
 	ErrMalformed = errors.New("the reply is not a well-formed list or watch")
 	ErrTooLarge  = fmt.Errorf("an object is larger than %d MiB, or its name or version is too long", MaxObject>>20)
+	ErrPanic     = errors.New("stalewatch failed while it read the reply; please report this")
 )
+
+// Recover turns a panic into ErrPanic, and must be deferred. A bug that only some reply brings out then
+// costs that reply's view, and not the process, which may carry the subject's traffic.
+func Recover(err *error) {
+	if value := recover(); value != nil {
+		slog.Error("Recovered from a panic while reading a list or watch", "panic", value, "stack", string(debug.Stack()))
+		*err = ErrPanic
+	}
+}
 
 // Unreadable reports whether err is about the content. Any other error means that the stream broke.
 func Unreadable(err error) bool {
-	return errors.Is(err, ErrEncoding) || errors.Is(err, ErrMalformed) || errors.Is(err, ErrTooLarge)
+	return errors.Is(err, ErrEncoding) || errors.Is(err, ErrMalformed) || errors.Is(err, ErrTooLarge) || errors.Is(err, ErrPanic)
 }
 
 // Object is the identity of one object. Its strings may be kept.
@@ -93,7 +105,11 @@ func EncodingOf(contentType string) Encoding {
 // ReadList calls each for every object of one page, and stops at its first error. The Object is
 // reused. A list that is cut short gives io.ErrUnexpectedEOF.
 func ReadList(r io.Reader, contentType string, each func(*Object) error) (ListMeta, error) {
-	in := &window{source: r}
+	return readList(&window{source: r}, contentType, each)
+}
+
+func readList(in *window, contentType string, each func(*Object) error) (_ ListMeta, err error) {
+	defer Recover(&err)
 	in.grow()
 	defer in.release()
 	switch EncodingOf(contentType) {
@@ -124,9 +140,9 @@ func NewWatch(r io.Reader, contentType string) (*Watch, error) {
 
 // Next returns the next event, which is valid until the following call. It returns io.EOF only
 // between two events.
-func (w *Watch) Next() (*Event, error) {
+func (w *Watch) Next() (_ *Event, err error) {
+	defer Recover(&err)
 	w.event = Event{Object: Object{Namespace: w.event.Object.Namespace}}
-	var err error
 	if w.encoding == JSON {
 		err = readJSONEvent(&w.in, &w.event)
 	} else {
