@@ -1,53 +1,45 @@
 package tap
 
 import (
-	"context"
+	"io"
 	"sync"
 	"sync/atomic"
 	"time"
-)
 
-// ending says who ended a call.
-type ending int
+	"github.com/stalewatch/stalewatch/probe/internal/wire"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
+)
 
 const (
-	byServer ending = iota // or by the tap's healing
-	byNetwork
-	byClient
+	byServer  = relay.ByServer // or by the tap's healing
+	byNetwork = relay.ByNetwork
+	byClient  = relay.ByClient
 )
-
-func endingOf(client context.Context) ending {
-	if client.Err() != nil {
-		return byClient
-	}
-	return byNetwork
-}
 
 // call is one list or watch, shared by the goroutine that forwards it and the one that observes it.
 type call struct {
 	request
-	began  time.Time
-	queue  *queue
-	cancel context.CancelFunc
+	began    time.Time
+	queue    *queue
+	exchange *relay.Exchange
 
 	// Set by traffic.
 	sequence uint64
 	process  int
 
-	answered chan struct{}
-	reply    reply
+	answerOnce sync.Once
+	answered   chan struct{}
+	reply      reply
 
 	// received is set once the server has sent everything. The client can then be about to act on it.
 	received atomic.Bool
 	// expired asks the forwarding half to end the watch with 410.
 	expired atomic.Bool
-	// dismissed is set by the server's WebSocket close frame. Whatever the client does next is its answer.
-	dismissed atomic.Bool
 
 	finishOnce sync.Once
 	ended      chan struct{}
 	endedAt    time.Time
-	endedBy    ending
+	endedBy    relay.Ending
 
 	// observed is closed once the tracker has taken in all of the call. whole is then true if a watch
 	// stopped where another event can follow.
@@ -55,9 +47,9 @@ type call struct {
 	whole    bool
 }
 
-func newCall(req request, budget *budget, cancel context.CancelFunc) *call {
+func newCall(req request, budget *budget, exchange *relay.Exchange) *call {
 	return &call{
-		request: req, began: time.Now(), queue: newQueue(budget), cancel: cancel,
+		request: req, began: time.Now(), queue: newQueue(budget), exchange: exchange,
 		answered: make(chan struct{}), ended: make(chan struct{}), observed: make(chan struct{}),
 	}
 }
@@ -66,32 +58,56 @@ func (c *call) answer(r reply) {
 	if r.websocket {
 		r.contentType = socketContentType(c.accept)
 	}
-	c.reply = r
-	close(c.answered)
+	c.answerOnce.Do(func() {
+		c.reply = r
+		close(c.answered)
+	})
 }
 
 // finish tells the observer that no more bytes will come.
-func (c *call) finish(by ending) {
+func (c *call) finish(by relay.Ending) {
 	c.finishOnce.Do(func() {
+		c.answer(reply{})
 		c.received.Store(true)
-		if c.dismissed.Load() {
-			by = byServer
+		if by == relay.ByPanic {
+			c.queue.fail(wire.ErrPanic)
 		}
-		c.endedAt, c.endedBy = time.Now(), by
+		c.endedAt = time.Now()
+		c.endedBy = by
 		close(c.ended)
 		c.queue.close()
 	})
 }
 
 // end is finish, and also lets go of the request to the API server.
-func (c *call) end(by ending) {
+func (c *call) end(by relay.Ending) {
+	c.exchange.Interrupt(func() []byte { return nil })
 	c.finish(by)
-	c.cancel()
 }
 
 func (c *call) expire() {
 	c.expired.Store(true)
-	c.cancel()
+	c.exchange.Interrupt(func() []byte {
+		last := farewell(c)
+		if c.reply.gzip && last != nil {
+			return wire.GzipMember(last)
+		}
+		return last
+	})
+}
+
+// content undoes the reply's transport encodings.
+func (c *call) content() (io.Reader, error) {
+	switch {
+	case c.sharded:
+		return nil, errSharded
+	case c.reply.websocket:
+		return newSocketReader(c.queue, c.reply.contentType), nil
+	case c.reply.gzip:
+		return wire.NewGzipReader(c.queue), nil
+	default:
+		return c.queue, nil
+	}
 }
 
 // outlasts waits until the call is d old, and reports whether it was still open then.

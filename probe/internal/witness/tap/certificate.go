@@ -2,6 +2,7 @@ package tap
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -28,17 +29,15 @@ const (
 	lifetime = 10 * 365 * 24 * time.Hour // longer than any pod's
 )
 
+var errNoDir = errors.New("the tap needs a directory for ca.crt: set --tap.dir")
+
 // loadCertificate returns the serving certificate followed by its CA. A running subject goes on
 // trusting the CA that it read at its start, so both are kept across our restarts.
 func loadCertificate(cfg spec.Tap, ip netip.Addr, log *slog.Logger) (tls.Certificate, error) {
-	dir, dirMode := cfg.StateDir, fs.FileMode(0o700)
-	if dir == "" {
-		dir, dirMode = cfg.Dir, 0o755
-	}
 	if cfg.Dir == "" {
-		return tls.Certificate{}, errors.New("the tap needs a directory for ca.crt: set --tap.dir")
+		return tls.Certificate{}, errNoDir
 	}
-	path := filepath.Join(dir, keyFile)
+	path := keyPath(cfg)
 	saved, err := os.ReadFile(path)
 	switch {
 	case err == nil:
@@ -56,13 +55,27 @@ func loadCertificate(cfg spec.Tap, ip netip.Addr, log *slog.Logger) (tls.Certifi
 	if err != nil {
 		return tls.Certificate{}, fmt.Errorf("make the tap's certificate: %w", err)
 	}
-	if err = os.MkdirAll(dir, dirMode); err == nil {
-		err = writeAtomically(path, issued, 0o600)
-	}
-	if err != nil {
-		return tls.Certificate{}, fmt.Errorf("save the tap's key: %w", err)
+	if err := saveKey(cfg, issued); err != nil {
+		return tls.Certificate{}, err
 	}
 	return tls.X509KeyPair(issued, issued)
+}
+
+func keyPath(cfg spec.Tap) string { return filepath.Join(cmp.Or(cfg.StateDir, cfg.Dir), keyFile) }
+
+func saveKey(cfg spec.Tap, content []byte) error {
+	dirMode := fs.FileMode(0o700)
+	if cfg.StateDir == "" {
+		dirMode = 0o755 // the subject reads ca.crt from the same directory
+	}
+	err := os.MkdirAll(filepath.Dir(keyPath(cfg)), dirMode)
+	if err == nil {
+		err = writeAtomically(keyPath(cfg), content, 0o600)
+	}
+	if err != nil {
+		return fmt.Errorf("save the tap's key: %w", err)
+	}
+	return nil
 }
 
 // issue makes a CA, signs one certificate for loopback with it, and forgets the CA's key. The
@@ -91,8 +104,7 @@ func issue(ip netip.Addr) ([]byte, error) {
 	caDER, caErr := x509.CreateCertificate(rand.Reader, ca, ca, caKey.Public(), caKey)
 	leafDER, leafErr := x509.CreateCertificate(rand.Reader, leaf, ca, key.Public(), caKey)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	return slices.Concat(certificatePEM(leafDER), certificatePEM(caDER),
-		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})), errors.Join(caErr, leafErr, err)
+	return keyFileOf(leafDER, caDER, keyDER), errors.Join(caErr, leafErr, err)
 }
 
 func certificatePEM(der []byte) []byte {
@@ -134,6 +146,9 @@ func link(target, path string) error {
 }
 
 func writeAtomically(path string, content []byte, mode fs.FileMode) error {
+	if current, err := os.ReadFile(path); err == nil && bytes.Equal(current, content) {
+		return nil
+	}
 	file, err := os.CreateTemp(filepath.Dir(path), ".tap-*")
 	if err != nil {
 		return err

@@ -18,6 +18,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
 )
 
 const testLimit = 10 * time.Second
@@ -193,10 +194,10 @@ func (b *bench) get(query string, code int) *exchange {
 	from, to := io.Pipe()
 	ctx, cancel := context.WithCancel(b.running)
 	x := &exchange{server: to, hangUp: cancel, received: make(chan string, 1)}
-	transport := &observingTransport{b.running, roundTripper(func(r *http.Request) (*http.Response, error) {
+	transport := relay.Transport(roundTripper(func(r *http.Request) (*http.Response, error) {
 		context.AfterFunc(r.Context(), func() { to.CloseWithError(context.Canceled) })
 		return &http.Response{StatusCode: code, Header: b.header.Clone(), Body: from, ContentLength: -1}, nil
-	}), b.tracker}
+	}), quiet, b.tracker.observe)
 	r := httptest.NewRequestWithContext(ctx, http.MethodGet, "/api/v1/nodes?"+query, nil)
 	if b.http2 {
 		r.ProtoMajor = 2

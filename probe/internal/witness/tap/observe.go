@@ -75,20 +75,6 @@ func (t *tracker) catchUp(c *call) (othersOpen bool) {
 	return othersOpen
 }
 
-// content undoes the reply's transport encodings.
-func (c *call) content() (io.Reader, error) {
-	switch {
-	case c.sharded:
-		return nil, errSharded
-	case c.reply.websocket:
-		return newSocketReader(c.queue, c.reply.contentType), nil
-	case c.reply.gzip:
-		return gzip.NewReader(c.queue)
-	default:
-		return c.queue, nil
-	}
-}
-
 func stateOf(o *wire.Object) ledger.State {
 	return ledger.State{Version: o.Version, UID: ledger.Fingerprint(o.UID)}
 }
@@ -102,7 +88,7 @@ func (t *tracker) observeList(c *call) {
 	var meta wire.ListMeta
 	content, err := c.content()
 	if err == nil {
-		meta, err = wire.ReadList(content, c.reply.contentType, func(o *wire.Object) error {
+		meta, err = wire.SkimList(content, c.reply.contentType, func(o *wire.Object) error {
 			if l.contents != nil {
 				l.contents.Put(kube.Key(o.Namespace, o.Name), stateOf(o), o.Size)
 			}
@@ -166,8 +152,7 @@ func (t *tracker) observeWatch(c *call) (dropped bool) {
 		<-c.ended
 		dropped = c.endedBy == byClient
 	}
-	// A gzip stream cannot be continued by another writer.
-	c.whole = errors.Is(err, io.EOF) && !c.reply.gzip
+	c.whole = errors.Is(err, io.EOF)
 	if w.snapshot != nil && code == 0 && !dropped && (w.complete || (!c.streaming && errors.Is(err, io.EOF))) {
 		w.adopt()
 	}
@@ -188,11 +173,12 @@ func (t *tracker) observeWatch(c *call) (dropped bool) {
 
 // read returns at the end of the stream, or with the code of an ERROR event.
 func (w *watcher) read() (code int, err error) {
+	defer wire.Recover(&err)
 	content, err := w.call.content()
 	if err != nil {
 		return 0, err
 	}
-	events, err := wire.NewWatch(content, w.call.reply.contentType)
+	events, err := wire.SkimWatch(content, w.call.reply.contentType)
 	if err != nil {
 		return 0, err
 	}

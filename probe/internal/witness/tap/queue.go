@@ -7,13 +7,30 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
 )
 
 const (
-	// maxQueued caps the bytes that wait for all of a tap's parsers together.
-	maxQueued     = 32 << 20
-	chunkOverhead = 64
+	// maxQueued caps the bytes that wait for all of a tap's parsers together. A queue with less than
+	// longQueue is not the cause, and may go a quarter beyond it.
+	maxQueued = 16 << 20
+	longQueue = 128 << 10
+	// From yieldAt, a long queue slows its stream to yieldRate bytes a second, which gives its parser the
+	// processor. A parser that is stuck thus costs the traffic less than a second, once.
+	yieldAt   = 4 << 20
+	yieldRate = 16 << 20
+
+	chunkSize     = 32 << 10
+	chunkOverhead = 96
+
+	// Waking a parser costs more than parsing an event. One that was woken busyWakes times, each within
+	// batchTime of the last, looks for more only every batchTime.
+	busyWakes = 16
+	batchTime = 20 * time.Millisecond
 )
+
+var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 
 var errOverflow = errors.New("the traffic came faster than it could be read")
 
@@ -22,20 +39,24 @@ type budget struct{ atomic.Int64 }
 
 type chunk struct {
 	data []byte
-	at   time.Time
+	relay.Sent
 }
 
 func (c chunk) cost() int64 { return int64(cap(c.data)) + chunkOverhead }
 
-// queue carries forwarded bytes to a parser. Its writer never waits: beyond the budget the queue
-// drops everything, and the parser gets errOverflow.
+// queue carries forwarded bytes to a parser. Beyond the budget it drops everything, and the parser
+// gets errOverflow.
 type queue struct {
 	budget *budget
 	wake   chan struct{}
 
 	mu     sync.Mutex
 	chunks []chunk
-	err    error // for the reader, after the chunks
+	queued int64
+	last   relay.Sent
+	// batching is true while the reader will look again without being woken.
+	batching bool
+	err      error // for the reader, after the chunks
 	// current is the chunk that the reader is at. Its time is zero while the reader waits.
 	current chunk
 
@@ -43,6 +64,11 @@ type queue struct {
 	unread []byte
 	// at is when the bytes last read were forwarded.
 	at time.Time
+	// sent has that time too, and says how far those bytes reach.
+	sent relay.Sent
+	// wakes counts the reader's last wake-ups that followed each other quickly.
+	wakes int
+	woken time.Time
 	// ring, if set, is called by Read once it has given out all that was forwarded before alarm.
 	ring  func()
 	alarm time.Time
@@ -50,24 +76,52 @@ type queue struct {
 
 func newQueue(b *budget) *queue { return &queue{budget: b, wake: make(chan struct{}, 1)} }
 
-func (q *queue) clone(p []byte) []byte {
+func clone(p []byte) []byte {
 	if len(p) > chunkSize/2 && len(p) <= chunkSize {
-		return append(copyBuffers{}.Get()[:0], p...)
+		return append(chunks.Get().(*[chunkSize]byte)[:0], p...)
 	}
 	return slices.Clone(p)
 }
 
-func (q *queue) push(data []byte, at time.Time) {
+func (q *queue) push(p []byte, sent relay.Sent) {
+	if behind := q.add(p, sent); behind {
+		time.Sleep(time.Duration(len(p)) * time.Second / yieldRate)
+	}
+}
+
+func (q *queue) add(p []byte, sent relay.Sent) (behind bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.last = sent
 	if q.err != nil {
-		return
+		return false
 	}
-	c := chunk{data, at}
+	c := chunk{clone(p), sent}
 	q.chunks = append(q.chunks, c)
-	if q.budget.Add(c.cost()) > maxQueued {
+	q.queued += c.cost()
+	total := q.budget.Add(c.cost())
+	long := q.queued > longQueue
+	if (long && total > maxQueued) || total > maxQueued+maxQueued/4 {
 		q.drop(errOverflow)
 	}
+	if long || !q.batching || q.err != nil {
+		q.signal()
+	}
+	return long && total > yieldAt
+}
+
+// latest is the last piece that was forwarded, parsed or not.
+func (q *queue) latest() relay.Sent {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.last
+}
+
+// fail gives the reader an error in place of what is queued.
+func (q *queue) fail(reason error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.drop(reason)
 	q.signal()
 }
 
@@ -89,10 +143,10 @@ func (q *queue) abandon() {
 }
 
 func (q *queue) drop(reason error) {
-	for _, c := range q.chunks {
-		q.budget.Add(-c.cost())
-	}
-	q.chunks, q.err = nil, reason
+	q.budget.Add(-q.queued)
+	q.queued = 0
+	q.chunks = nil
+	q.err = reason
 }
 
 func (q *queue) signal() {
@@ -107,10 +161,10 @@ func (q *queue) backlog(now time.Time) time.Duration {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	switch {
-	case !q.current.at.IsZero():
-		return now.Sub(q.current.at)
+	case !q.current.At.IsZero():
+		return now.Sub(q.current.At)
 	case len(q.chunks) > 0:
-		return now.Sub(q.chunks[0].at)
+		return now.Sub(q.chunks[0].At)
 	default:
 		return 0
 	}
@@ -119,11 +173,17 @@ func (q *queue) backlog(now time.Time) time.Duration {
 func (q *queue) pop() (chunk, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	copyBuffers{}.Put(q.current.data)
-	if q.current = (chunk{}); len(q.chunks) == 0 {
+	if cap(q.current.data) == chunkSize {
+		chunks.Put((*[chunkSize]byte)(q.current.data[:chunkSize]))
+	}
+	q.current = chunk{}
+	if len(q.chunks) == 0 {
+		q.batching = q.wakes >= busyWakes
 		return q.current, q.err
 	}
-	q.current, q.chunks[0] = q.chunks[0], chunk{}
+	q.current = q.chunks[0]
+	q.chunks[0] = chunk{}
+	q.queued -= q.current.cost()
 	q.chunks = q.chunks[1:]
 	q.budget.Add(-q.current.cost())
 	return q.current, nil
@@ -139,10 +199,12 @@ func (q *queue) Read(p []byte) (int, error) {
 			q.wait()
 			continue
 		}
-		if next.at.After(q.alarm) {
+		if next.At.After(q.alarm) {
 			q.ringOnce()
 		}
-		q.unread, q.at = next.data, next.at
+		q.unread = next.data
+		q.at = next.At
+		q.sent = next.Sent
 	}
 	n := copy(p, q.unread)
 	q.unread = q.unread[n:]
@@ -150,20 +212,33 @@ func (q *queue) Read(p []byte) (int, error) {
 }
 
 func (q *queue) wait() {
-	if q.ring == nil {
-		<-q.wake
-		return
-	}
-	if !time.Now().Before(q.alarm) {
+	if q.ring != nil && !time.Now().Before(q.alarm) {
 		q.ringOnce()
 		return
 	}
-	timer := time.NewTimer(time.Until(q.alarm))
-	defer timer.Stop()
+	var timeout <-chan time.Time
+	switch {
+	case q.wakes >= busyWakes:
+		timeout = time.After(batchTime)
+	case q.ring != nil:
+		timeout = time.After(time.Until(q.alarm))
+	}
 	select {
 	case <-q.wake:
-	case <-timer.C:
+	case <-timeout:
 	}
+	q.countWake()
+}
+
+func (q *queue) countWake() {
+	now := time.Now()
+	batched := q.wakes >= busyWakes && q.latest().At.After(q.woken)
+	if batched || now.Sub(q.woken) < batchTime {
+		q.wakes++
+	} else {
+		q.wakes = 0
+	}
+	q.woken = now
 }
 
 func (q *queue) ringOnce() {

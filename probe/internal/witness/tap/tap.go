@@ -1,19 +1,16 @@
 // Package tap is an HTTPS pass-through between a subject and the API server. It learns the
 // subject's informers from the lists and watches that pass, and reports what each was delivered.
 //
-// Two halves keep observation from slowing the traffic. The forwarding half (upstream, body,
-// traffic) copies bytes and takes only locks that are never held across other work. The observing
-// half (observe, tracker, conditions) reads those bytes from a bounded queue, and may fall behind.
+// Package relay forwards the traffic. Its hooks (proxy.go) take only locks that are never held across
+// other work, and copy each list and watch into a bounded queue. The observing half (observe, tracker,
+// conditions) reads from there, and may fall behind.
 package tap
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"net/netip"
 	"sync"
 	"time"
@@ -25,6 +22,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
 )
 
 const (
@@ -35,11 +33,12 @@ const (
 
 // Tap is a running pass-through.
 type Tap struct {
-	server   *http.Server
-	upstream *upstream
-	tracker  *tracker
-	stop     context.CancelFunc
-	workers  sync.WaitGroup
+	address string
+	server  *relay.Server
+	files   *files
+	tracker *tracker
+	stop    context.CancelFunc
+	workers sync.WaitGroup
 }
 
 func start(cfg spec.Tap, cluster *rest.Config, to sink, log *slog.Logger) (*Tap, error) {
@@ -47,74 +46,65 @@ func start(cfg spec.Tap, cluster *rest.Config, to sink, log *slog.Logger) (*Tap,
 	if err != nil {
 		return nil, err
 	}
-	up, err := newUpstream(cluster)
+	up, err := relay.NewUpstream(cluster)
 	if err != nil {
 		return nil, err
 	}
-	if target, err := loopback(up.base.Host); err == nil && target == address {
+	if target, err := loopback(up.Host()); err == nil && target == address {
 		return nil, fmt.Errorf("the tap would forward to itself at %s: point only the controller at the tap, "+
 			"and stalewatch at the API server", address)
 	}
 	// Listening comes first, so that a second instance fails before it touches the first one's files.
-	listener, err := net.Listen("tcp", address.String())
+	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(address))
 	if err != nil {
 		return nil, fmt.Errorf("start the tap: %w", err)
 	}
-	certificate, err := loadCertificate(cfg, address.Addr(), log)
-	if err == nil {
-		err = publish(cfg, certificate, up.ca)
-	}
+	files, err := openFiles(cfg, address.Addr(), up, log)
 	if err != nil {
 		listener.Close()
 		return nil, err
 	}
 
 	ctx, stop := context.WithCancel(context.Background())
-	t := &Tap{upstream: up, stop: stop, tracker: newTracker(cfg, to, up.renew, log)}
-	t.server = &http.Server{
-		Addr:      listener.Addr().String(),
-		Handler:   newProxy(&observingTransport{ctx, up, t.tracker}, log),
-		TLSConfig: &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12},
-		// Watches and upgrades last for hours, so reads and writes have no deadline of ours.
-		ReadHeaderTimeout: 30 * time.Second,
-		IdleTimeout:       10 * time.Minute,
-		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: 1000},
-		ConnState:         t.tracker.traffic.connectionChanged,
-		ErrorLog:          sparseLog(log),
-	}
+	t := &Tap{address: listener.Addr().String(), files: files, stop: stop}
+	t.tracker = newTracker(cfg, to, func() { t.server.Renew() }, log)
 	t.tracker.review(time.Now())
-	t.workers.Go(func() {
-		if err := t.server.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
-			log.Error("The tap stopped serving", "err", err)
-		}
+	t.server = relay.Serve(listener, relay.Options{
+		Upstream:    up,
+		Certificate: files.certificate,
+		Observers:   []relay.Observer{t.tracker.observe},
+		ConnState:   t.tracker.traffic.connectionChanged,
+		Log:         log,
 	})
 	t.workers.Go(func() { every(ctx, reviewInterval, t.tracker.review) })
-	t.workers.Go(func() {
-		every(ctx, caPollInterval, func(time.Time) {
-			changed, err := up.reloadCA()
-			if changed {
-				err = publish(cfg, certificate, up.ca)
-			}
-			if err != nil {
-				log.Warn("The tap keeps the cluster's previous CA", "err", err)
-			}
-		})
-	})
-	log.Info("The tap is listening", "address", t.server.Addr)
+	t.workers.Go(func() { every(ctx, caPollInterval, func(time.Time) { files.refresh() }) })
+	log.Info("The tap is listening", "address", t.address)
 	return t, nil
+}
+
+// reconfigure applies every setting but the address, and cuts nothing.
+func (t *Tap) reconfigure(cfg spec.Tap) error {
+	if err := t.files.move(cfg); err != nil {
+		return err
+	}
+	t.tracker.mu.Lock()
+	defer t.tracker.mu.Unlock()
+	t.tracker.cfg = cfg
+	return nil
 }
 
 // Close ends the watches, gives other requests a moment to finish, and closes the tap's caches.
 func (t *Tap) Close() {
 	t.stop()
-	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
-	defer cancel()
-	if t.server.Shutdown(ctx) != nil {
-		_ = t.server.Close() // it can only fail on the listener, which is closed already
-	}
 	t.workers.Wait()
+	t.server.Renew() // first, so that no watch is reopened on a connection that is about to close
+	for _, c := range t.tracker.traffic.close() {
+		if c.watch {
+			c.end(byServer)
+		}
+	}
+	t.server.Close(drainTimeout)
 	t.tracker.close()
-	t.upstream.closeIdle()
 }
 
 func every(ctx context.Context, interval time.Duration, do func(now time.Time)) {

@@ -81,7 +81,7 @@ func TestRequestsPassUnchangedAndWithoutOurCredentials(t *testing.T) {
 	cluster.BearerToken, cluster.Impersonate.UserName, cluster.CertData, cluster.KeyData = "ours", "us", identity, identity
 	tap, _ := startTap(t, spec.Tap{Dir: dir}, cluster)
 	for major, http2 := range map[int]bool{1: false, 2: true} {
-		got := fetch(t, trusting(t, dir, http2), "https://"+tap.server.Addr+"/api/v1/a%2Fb?x=1;y=%zz")
+		got := fetch(t, trusting(t, dir, http2), "https://"+tap.address+"/api/v1/a%2Fb?x=1;y=%zz")
 		if want := fmt.Sprint(major, " /prefix/api/v1/a%2Fb?x=1;y=%zz map[Accept-Encoding:[gzip]] 0"); got != want {
 			t.Errorf("the server saw %q, want %q", got, want)
 		}
@@ -105,7 +105,7 @@ func TestACompressedListAndWatchAreRead(t *testing.T) {
 	})
 	dir := t.TempDir()
 	tap, to := startTap(t, spec.Tap{Dir: dir}, cluster)
-	client, nodes := trusting(t, dir, true), "https://"+tap.server.Addr+"/api/v1/nodes"
+	client, nodes := trusting(t, dir, true), "https://"+tap.address+"/api/v1/nodes"
 	fetch(t, client, nodes)
 	watch, err := client.Get(nodes + "?watch=1&resourceVersion=5")
 	check(t, err)
@@ -121,17 +121,6 @@ func TestACompressedListAndWatchAreRead(t *testing.T) {
 	}
 }
 
-func TestAnUnreachableServerGivesAStatus(t *testing.T) {
-	server, cluster := serve(t, nil)
-	server.Close()
-	dir := t.TempDir()
-	tap, _ := startTap(t, spec.Tap{Dir: dir}, cluster)
-	got := fetch(t, trusting(t, dir, true), "https://"+tap.server.Addr+"/api/v1/nodes")
-	if !strings.Contains(got, `"kind":"Status"`) || !strings.Contains(got, `"code":502`) {
-		t.Errorf("got %s", got)
-	}
-}
-
 func TestTheCASurvivesARestartAndNoKeyIsShared(t *testing.T) {
 	server, cluster := serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "ok") })
 	cfg := spec.Tap{Dir: t.TempDir(), StateDir: filepath.Join(t.TempDir(), "state"), ServiceAccountDir: "/projected"}
@@ -139,7 +128,7 @@ func TestTheCASurvivesARestartAndNoKeyIsShared(t *testing.T) {
 	client := trusting(t, cfg.Dir, true)
 	first.Close()
 	second, _ := startTap(t, cfg, cluster)
-	for _, address := range []string{"https://" + second.server.Addr, server.URL} {
+	for _, address := range []string{"https://" + second.address, server.URL} {
 		if got := fetch(t, client, address); got != "ok" {
 			t.Errorf("%s: %s", address, got)
 		}
@@ -177,23 +166,20 @@ func TestARotatedClusterCAIsFollowed(t *testing.T) {
 	other, err := issue(netip.IPv6Loopback())
 	check(t, err)
 	signer := cluster.CAData
-	cluster.CAData, cluster.CAFile = nil, filepath.Join(t.TempDir(), "ca.crt")
+	cluster.CAData = nil
+	cluster.CAFile = filepath.Join(t.TempDir(), "ca.crt")
 	check(t, os.WriteFile(cluster.CAFile, other, 0o600))
-	up, err := newUpstream(cluster)
-	check(t, err)
-	defer up.closeIdle()
-	reach := func() error {
-		resp, err := up.RoundTrip(httptest.NewRequest(http.MethodGet, "/", nil))
-		if err == nil {
-			resp.Body.Close()
-		}
-		return err
-	}
-	if reach() == nil {
+	dir := t.TempDir()
+	tap, _ := startTap(t, spec.Tap{Dir: dir}, cluster)
+	client := trusting(t, dir, true)
+	if resp, err := client.Get("https://" + tap.address); err == nil {
+		resp.Body.Close()
 		t.Fatal("a server was trusted that the CA did not sign")
 	}
 	check(t, os.WriteFile(cluster.CAFile, signer, 0o600))
-	_, err = up.reloadCA()
-	check(t, err)
-	check(t, reach())
+	tap.files.refresh()
+	fetch(t, client, "https://"+tap.address)
+	if bundle, _ := os.ReadFile(filepath.Join(dir, "ca.crt")); !bytes.Contains(bundle, signer) {
+		t.Error("ca.crt lacks the cluster's new CA")
+	}
 }

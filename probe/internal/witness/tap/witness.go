@@ -31,6 +31,8 @@ func (w *tapWitness) Report(round judge.Round, earlier witness.Observations) wit
 	return report
 }
 
+func (w *tapWitness) Reconfigure(subject spec.Subject) error { return w.tap.reconfigure(*subject.Tap) }
+
 func (w *tapWitness) Close() {
 	w.tap.Close()
 	w.Set.Close()

@@ -1,16 +1,36 @@
 package relay
 
 import (
+	"context"
+	"crypto/tls"
 	"net"
+	"net/http"
+	"sync"
 	"sync/atomic"
 )
+
+// sendBuffer caps what the kernel holds for a client that does not read. It counts against our
+// container's memory, and loopback needs little.
+const sendBuffer = 128 << 10
 
 // Conn is a client's connection, below TLS. Observers may look at its addresses and its socket, and
 // must not read, write or close it.
 type Conn struct {
 	*net.TCPConn
 	written atomic.Int64
+	release func()
+	// lost is set if the connection ends because of the server or the network.
+	lost atomic.Bool
+
+	// server is the connection that was made for this one, until frames or http1 takes it.
+	server atomic.Pointer[net.Conn]
+	frames atomic.Pointer[frameRelay]
+	http1  *http.Transport
 }
+
+type connKey struct{}
+
+func connOf(c net.Conn) *Conn { return c.(*tls.Conn).NetConn().(*Conn) }
 
 // Written is the number of bytes that the socket has taken from us. It lags while a write is blocked.
 func (c *Conn) Written() int64 { return c.written.Load() }
@@ -19,4 +39,85 @@ func (c *Conn) Write(p []byte) (int, error) {
 	n, err := c.TCPConn.Write(p)
 	c.written.Add(int64(n))
 	return n, err
+}
+
+// Close also makes room for another connection.
+func (c *Conn) Close() error {
+	c.release()
+	return c.TCPConn.Close()
+}
+
+// reset tells the client that the server could not be reached. client-go then resumes its watches, as
+// after a refusal. After an answer such as 502 it would list everything again.
+func (c *Conn) reset() {
+	c.lost.Store(true)
+	_ = c.SetLinger(0) // if it fails, the connection is closed already
+	c.Close()
+}
+
+func (c *Conn) pair(server net.Conn, upstream *Upstream) {
+	c.server.Store(&server)
+	c.http1 = &http.Transport{
+		DisableCompression: true, // the client's own Accept-Encoding passes
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			if first := c.takeServer(); first != nil {
+				return first, nil
+			}
+			next, _, err := upstream.dial(ctx, nil)
+			return next, err
+		},
+	}
+}
+
+func (c *Conn) takeServer() net.Conn {
+	if server := c.server.Swap(nil); server != nil {
+		return *server
+	}
+	return nil
+}
+
+func (c *Conn) unpair() {
+	if unused := c.takeServer(); unused != nil {
+		unused.Close()
+	}
+	if c.http1 != nil {
+		c.http1.CloseIdleConnections()
+	}
+}
+
+// listener gives out a bounded number of Conns. netutil.LimitListener would hide their sockets.
+type listener struct {
+	*net.TCPListener
+	turns  chan struct{}
+	closed context.Context
+	close  context.CancelFunc
+}
+
+func newListener(tcp *net.TCPListener, limit int) *listener {
+	if limit == 0 {
+		limit = 1 << 30
+	}
+	closed, markClosed := context.WithCancel(context.Background())
+	return &listener{TCPListener: tcp, turns: make(chan struct{}, limit), closed: closed, close: markClosed}
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	select {
+	case l.turns <- struct{}{}:
+	case <-l.closed.Done():
+		return nil, net.ErrClosed
+	}
+	release := sync.OnceFunc(func() { <-l.turns })
+	tcp, err := l.AcceptTCP()
+	if err != nil {
+		release()
+		return nil, err
+	}
+	_ = tcp.SetWriteBuffer(sendBuffer) // if it fails, so does the first read
+	return &Conn{TCPConn: tcp, release: release}, nil
+}
+
+func (l *listener) Close() error {
+	l.close()
+	return l.TCPListener.Close()
 }

@@ -1,6 +1,8 @@
 package relay
 
 import (
+	"cmp"
+	"log/slog"
 	"net/http"
 	"runtime/debug"
 	"sync"
@@ -22,7 +24,7 @@ type Hooks struct {
 	// Received says that the server has sent everything, before the client gets the last of it.
 	Received func()
 	// ResponseBody gets each piece of the body, still compressed, after it was written to the client.
-	// After an upgrade it gets what the server sends, and RequestBody what the client sends.
+	// After an upgrade it gets what the server sends.
 	ResponseBody func(p []byte, sent Sent)
 	// End is called once, last, also if there was no response.
 	End func(by Ending)
@@ -56,12 +58,16 @@ type Exchange struct {
 	Conn *Conn
 
 	acknowledged atomic.Int64
-	interrupt    func(last func() []byte)
+	last         atomic.Pointer[func() []byte]
+	interrupt    func()
+	log          *slog.Logger
 
-	mu      sync.Mutex
-	hooks   []*Hooks
-	sent    int64
-	onPanic func(value any, stack []byte)
+	mu    sync.Mutex
+	hooks []*Hooks
+	sent  int64
+	// writing is true from beginWrite to responseBody, and lateEnd is an end that came meanwhile.
+	writing bool
+	lateEnd *Ending
 }
 
 // Acknowledged is how much of the body an HTTP/2 client has made room for again, with window updates.
@@ -72,7 +78,15 @@ func (x *Exchange) Acknowledged() int64 { return x.acknowledged.Load() }
 // Interrupt ends a response that has begun, as if the server had. Once the hooks have heard End,
 // last is asked for bytes to append to the body; it may wait. Interrupt itself does not wait, and
 // may be called from a hook.
-func (x *Exchange) Interrupt(last func() []byte) { x.interrupt(last) }
+func (x *Exchange) Interrupt(last func() []byte) {
+	if x.last.CompareAndSwap(nil, &last) {
+		x.interrupt()
+	}
+}
+
+func (x *Exchange) interrupted() bool { return x.last.Load() != nil }
+
+func (x *Exchange) lastBytes() []byte { return (*x.last.Load())() }
 
 func (x *Exchange) begin(observers []Observer) {
 	for _, observe := range observers {
@@ -86,13 +100,17 @@ func (x *Exchange) begin(observers []Observer) {
 
 // guard keeps a panic in an observer from ending the process.
 func (x *Exchange) guard(f func()) (ok bool) {
-	defer func() {
-		if value := recover(); value != nil {
-			x.onPanic(value, debug.Stack())
-		}
-	}()
+	defer recoverAndLog(x.log, func() {})
 	f()
 	return true
+}
+
+// recoverAndLog must be deferred. It calls then after a panic.
+func recoverAndLog(log *slog.Logger, then func()) {
+	if value := recover(); value != nil {
+		log.Error("Recovered from a panic in the tap; please report it", "panic", value, "stack", string(debug.Stack()))
+		then()
+	}
 }
 
 func (x *Exchange) tell(call func(*Hooks)) {
@@ -136,6 +154,14 @@ func (x *Exchange) received() {
 	})
 }
 
+// beginWrite holds back End until responseBody. A client that has what it wants can hang up so
+// quickly that the hooks would otherwise never hear the last piece that it got.
+func (x *Exchange) beginWrite() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.writing = true
+}
+
 // responseBody is called by one goroutine at a time.
 func (x *Exchange) responseBody(p []byte) {
 	x.sent += int64(len(p))
@@ -144,16 +170,27 @@ func (x *Exchange) responseBody(p []byte) {
 		sent.Socket = x.Conn.Written()
 	}
 	x.tell(func(h *Hooks) {
-		if h.ResponseBody != nil {
+		if h.ResponseBody != nil && len(p) > 0 {
 			h.ResponseBody(p, sent)
 		}
 	})
+	x.mu.Lock()
+	x.writing = false
+	lateEnd := x.lateEnd
+	x.mu.Unlock()
+	if lateEnd != nil {
+		x.end(*lateEnd)
+	}
 }
 
 // end does nothing the second time.
 func (x *Exchange) end(by Ending) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	if x.writing {
+		x.lateEnd = cmp.Or(x.lateEnd, &by)
+		return
+	}
 	for _, hooks := range x.hooks {
 		x.tellEnd(hooks, by)
 	}
