@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -22,6 +23,7 @@ import (
 	"github.com/stalewatch/stalewatch/exporter/internal/config"
 	"github.com/stalewatch/stalewatch/exporter/internal/evidencereport"
 	"github.com/stalewatch/stalewatch/exporter/internal/inject"
+	"github.com/stalewatch/stalewatch/exporter/internal/logqueue"
 	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/exporter/internal/webhook"
 )
@@ -68,13 +70,17 @@ func Main(args []string) int {
 	app := newApplication()
 	name, err := app.Parse(config.SpellBooleans(app.Application, args))
 	if err != nil {
-		printError(err.Error() + app.hint(err))
+		printError(os.Stderr, err.Error()+app.hint(err))
 		// To a pipeline, check's 2 would mean "unknown".
 		if slices.Contains(args, checkName) {
 			return exitCheckError
 		}
 		return exitUsage
 	}
+	// A log that nobody reads must not hold up the tap, the judge or an exit.
+	stderr := logqueue.New(os.Stderr)
+	defer stderr.Flush()
+	app.log.Writer = stderr
 	logger := promslog.New(&app.log)
 	slog.SetDefault(logger)
 	klog.SetSlogLogger(logger)
@@ -87,7 +93,7 @@ func Main(args []string) int {
 		return 0
 	}
 	if err.Error() != "" {
-		printError(err.Error())
+		printError(stderr, err.Error())
 	}
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.code
@@ -95,7 +101,9 @@ func Main(args []string) int {
 	return exitFailure
 }
 
-func printError(message string) { fmt.Fprintln(os.Stderr, "stalewatch:", printable.Text(message)) }
+func printError(to io.Writer, message string) {
+	fmt.Fprintln(to, "stalewatch:", printable.Text(message))
+}
 
 var unknownWord = regexp.MustCompile(`^(?:unknown long flag '(--.*)'|unexpected (\S+))$`)
 

@@ -20,9 +20,6 @@ import (
 // ReportPath is where the report is served.
 const ReportPath = "/api/v1/report"
 
-// maxInFlight caps the concurrent requests for pages that cost memory to render.
-const maxInFlight = 10
-
 // Options are what the endpoints render.
 type Options struct {
 	Snapshot func() *view.Snapshot
@@ -39,11 +36,10 @@ type Options struct {
 // NewServer returns a server of all endpoints. Start it only once the taps listen: /-/ready says so.
 func NewServer(o Options) *http.Server {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(o.Gatherer, promhttp.HandlerOpts{
-		ErrorLog:            slog.NewLogLogger(o.Logger.Handler(), slog.LevelError),
-		ErrorHandling:       promhttp.ContinueOnError,
-		MaxRequestsInFlight: maxInFlight,
-	}))
+	mux.Handle("GET /metrics", takingTurns(promhttp.HandlerFor(o.Gatherer, promhttp.HandlerOpts{
+		ErrorLog:      slog.NewLogLogger(o.Logger.Handler(), slog.LevelError),
+		ErrorHandling: promhttp.ContinueOnError,
+	})))
 	mux.HandleFunc("GET /-/healthy", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "Healthy") })
 	mux.HandleFunc("GET /-/ready", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "Ready") })
 	mux.HandleFunc("GET /freshz", o.serveFreshz)
@@ -70,19 +66,13 @@ func NewServer(o Options) *http.Server {
 		WriteTimeout:      30 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
+		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: maxInFlight},
+		ConnState:         new(connections).changed,
 	}
 }
 
 func (o Options) withReport(render func(http.ResponseWriter, *report.Report) error) http.Handler {
-	slots := make(chan struct{}, maxInFlight)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case slots <- struct{}{}:
-			defer func() { <-slots }()
-		default:
-			http.Error(w, fmt.Sprintf("more than %d requests at once: try again", maxInFlight), http.StatusTooManyRequests)
-			return
-		}
+	return takingTurns(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		built := report.Build(o.Snapshot(), o.History, o.Privacy.showsNames(r))
 		if built.ObjectNames {
 			built.Pod = o.Pod
@@ -90,7 +80,7 @@ func (o Options) withReport(render func(http.ResponseWriter, *report.Report) err
 		if err := render(w, built); err != nil {
 			o.Logger.Debug("Could not send the report", "err", err)
 		}
-	})
+	}))
 }
 
 // serveFreshz fails only on what a restart of this pod would cure. Unknown passes, or an outage of
