@@ -31,9 +31,11 @@ func witnessKinds() []witnessKind {
 		wanted: func(s spec.Subject) bool { return s.Metrics != nil },
 		same:   func(old, next spec.Subject) bool { return reflect.DeepEqual(old.Metrics, next.Metrics) },
 	}, {
-		start:         tap.Start,
-		wanted:        func(s spec.Subject) bool { return s.Tap != nil },
-		same:          func(old, next spec.Subject) bool { return reflect.DeepEqual(old.Tap, next.Tap) },
+		start:  tap.Start,
+		wanted: func(s spec.Subject) bool { return s.Tap != nil },
+		same: func(old, next spec.Subject) bool {
+			return old.Tap != nil && old.Tap.ListenAddress == next.Tap.ListenAddress
+		},
 		seesInformers: true,
 	}, {
 		start:         hookd.Start,
@@ -69,6 +71,9 @@ func (s *subject) configureWitnesses(old spec.Subject) error {
 		Replan: s.replan, Arrived: s.arrived,
 	}
 	var failures []error
+	for _, w := range witnessesThatCan[witness.Reconfigurer](s) {
+		failures = append(failures, w.Reconfigure(s.spec))
+	}
 	for row, kind := range witnessKinds() {
 		at, running := slices.BinarySearchFunc(s.witnesses, row, func(w runningWitness, row int) int { return w.row - row })
 		if running || !kind.wanted(s.spec) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
@@ -58,6 +59,11 @@ func (all Observations) Add(observations ...judge.Observation) {
 	for _, o := range observations {
 		all[o.Resource] = append(all[o.Resource], o)
 	}
+}
+
+// Reconfigurer is a witness that takes new settings of its own while it runs.
+type Reconfigurer interface {
+	Reconfigure(spec.Subject) error
 }
 
 // Holder is a witness that can tell whether the subject has received one object.
