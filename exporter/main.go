@@ -22,6 +22,7 @@ import (
 
 	"github.com/stalewatch/stalewatch/exporter/internal/config"
 	"github.com/stalewatch/stalewatch/exporter/internal/evidencereport"
+	"github.com/stalewatch/stalewatch/exporter/internal/footprintreport"
 	"github.com/stalewatch/stalewatch/exporter/internal/inject"
 	"github.com/stalewatch/stalewatch/exporter/internal/logqueue"
 	"github.com/stalewatch/stalewatch/exporter/internal/printable"
@@ -56,6 +57,7 @@ func newApplication() *application {
 	app.add(registerRun(app.Application))
 	app.add(registerCheck(app.Application, app.log.Level))
 	app.add(evidencereport.Register(app.Application))
+	app.add(footprintreport.Register(app.Application))
 	app.add(inject.Register(app.Application))
 	app.add(webhook.Register(app.Application))
 	return app

@@ -206,7 +206,7 @@ func some(rights []Right) string {
 	slices.SortStableFunc(rights, func(a, b Right) int { return cmp.Compare(a.Risk, b.Risk) })
 	names := make([]string, len(rights))
 	for i, r := range rights {
-		names[i] = r.Pair.String()
+		names[i] = r.Verb + " on " + r.Target()
 	}
 	return few(names)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -239,6 +240,7 @@ func (u *Usage) Redact() *Usage {
 	out := *u
 	out.Redacted = true
 	out.Account = ""
+	out.NoRules, _, _ = strings.Cut(u.NoRules, ":") // what follows may quote the API server
 	out.Uses = slices.Clone(u.Uses)
 	for i := range out.Uses {
 		use := &out.Uses[i]

@@ -38,27 +38,32 @@ func Reach(ctx context.Context, client *kube.Client, timeout time.Duration, prog
 // Fetch reads the report of a running instance. address may lack its scheme, and may end in any of
 // the instance's endpoints.
 func Fetch(ctx context.Context, address string, timeout time.Duration) (*report.Report, error) {
+	return get(ctx, address, web.ReportPath, cmp.Or(timeout, requestTimeout), decode)
+}
+
+func get[T any](ctx context.Context, address, path string, timeout time.Duration, decode func(io.Reader) (T, error)) (T, error) {
+	var none T
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
 	}
 	target, err := url.Parse(address)
 	if err != nil || target.Host == "" {
-		return nil, errors.New("--url: not a URL: write it like http://localhost:9976")
+		return none, errors.New("--url: not a URL: write it like http://localhost:9976")
 	}
-	for _, endpoint := range []string{"/", "/metrics", "/freshz", web.ReportPath} {
+	for _, endpoint := range []string{"/", "/metrics", "/freshz", web.ReportPath, web.UsagePath} {
 		target.Path = strings.TrimSuffix(target.Path, endpoint)
 	}
-	target.Path += web.ReportPath
+	target.Path += path
 
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(timeout, requestTimeout))
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
-		return nil, fmt.Errorf("--url: %w", err)
+		return none, fmt.Errorf("--url: %w", err)
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return nil, fmt.Errorf("no answer from stalewatch: %w", err)
+		return none, fmt.Errorf("no answer from stalewatch: %w", err)
 	}
 	defer response.Body.Close()
 	if code := response.StatusCode; code != http.StatusOK {
@@ -66,11 +71,11 @@ func Fetch(ctx context.Context, address string, timeout time.Duration) (*report.
 		if code == http.StatusUnauthorized {
 			advice = "give the user and password in the URL"
 		}
-		return nil, fmt.Errorf("%s answered %d %s: %s", target.Redacted(), code, http.StatusText(code), advice)
+		return none, fmt.Errorf("%s answered %d %s: %s", target.Redacted(), code, http.StatusText(code), advice)
 	}
 	r, err := decode(response.Body)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", target.Redacted(), err)
+		return none, fmt.Errorf("%s: %w", target.Redacted(), err)
 	}
 	return r, nil
 }

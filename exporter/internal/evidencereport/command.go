@@ -54,19 +54,8 @@ func (c *command) run(ctx context.Context, stdin io.Reader, stdout io.Writer) er
 		return err
 	}
 	t := newTally(q)
-	if len(c.files) == 0 {
-		c.files = []string{"-"}
-	}
-	for _, path := range c.files {
-		// kingpin hands over a lone "-" as an empty argument.
-		if path == "-" || path == "" {
-			err = t.read(ctx, "standard input", interruptible(ctx, stdin))
-		} else {
-			err = t.readPath(ctx, path)
-		}
-		if err != nil {
-			return err
-		}
+	if err := t.readAll(ctx, c.files, stdin); err != nil {
+		return err
 	}
 	report, err := t.report()
 	if err != nil {

@@ -174,6 +174,8 @@ func validate(r *evidence.Record) error {
 			r.Type == evidence.TypeEpisodeEnd && !plausible(e.End) {
 			return errors.New("its episode lacks a time or an age")
 		}
+	case evidence.TypeUsage:
+		return r.Usage.Validate()
 	case evidence.TypeDefinition:
 		if r.Definition == nil {
 			return errors.New("it lacks its definition")

@@ -75,11 +75,14 @@ type tally struct {
 	query  query
 	period interval
 	input  Input
+	// onlyUsage passes over every other type of record.
+	onlyUsage bool
 
 	logged      interval
 	runs        map[runKey]*runTally
 	views       map[viewKey]*viewTally
 	happenings  []Happening
+	usages      evidence.Usages
 	untilWeigh  int
 	happenBytes int
 }
@@ -144,8 +147,15 @@ func extent(r *evidence.Record) interval {
 }
 
 func (t *tally) take(r *evidence.Record) {
+	if t.onlyUsage && r.Type != evidence.TypeUsage {
+		return
+	}
 	t.logged = t.logged.hull(extent(r))
 	switch r.Type {
+	case evidence.TypeUsage:
+		if at := r.Time.UnixMilli(); at >= t.period.from && at < t.period.to {
+			t.usages.Add(r)
+		}
 	case evidence.TypeSummary:
 		for i := range r.Summary.Views {
 			t.cover(r, &r.Summary.Views[i])

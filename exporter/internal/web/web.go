@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/stalewatch/stalewatch/exporter/internal/evidence"
 	"github.com/stalewatch/stalewatch/exporter/internal/report"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
@@ -24,6 +25,7 @@ const ReportPath = "/api/v1/report"
 type Options struct {
 	Snapshot func() *view.Snapshot
 	History  *report.History
+	Usage    func(*view.Snapshot) []evidence.Record
 	Gatherer prometheus.Gatherer
 	Privacy  Privacy
 	Logger   *slog.Logger
@@ -47,6 +49,7 @@ func NewServer(o Options) *http.Server {
 		w.Header().Set("Content-Type", "application/json")
 		return r.WriteJSON(w)
 	}))
+	mux.Handle("GET "+UsagePath, takingTurns(http.HandlerFunc(o.serveUsage)))
 	mux.Handle("GET /{$}", o.withReport(func(w http.ResponseWriter, r *report.Report) error {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		w.Header().Set("Content-Security-Policy", report.PagePolicy())

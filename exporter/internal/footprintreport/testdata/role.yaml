@@ -1,0 +1,82 @@
+# A draft of the rights of shop. Review it: stalewatch has applied nothing.
+# Verb-resource pairs: 12 before, 10 in this draft.
+# Watched for 26h0m, between 2026-03-01 08:00 and 2026-03-02 10:00 UTC.
+# Not seen to happen: a deletion, a failover. Rights for rare work, such as a rotation or a restore, stay unseen until it happens.
+# A wildcard can hide rights that never show as a request, such as "use" of a security policy.
+# Not covered: other pods that share the account, and its Roles in namespaces where it made no request.
+#
+# Refused now, and not added:
+#   nodes: list
+#
+# Dropped, since they were not seen in use:
+#   deployments.apps: create, patch (high risk)
+#   *.example.com: * (high risk)
+#   secrets: delete
+#   deployments.apps: delete
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "shop-trimmed"
+rules:
+# get: this right never shows as a request, so nothing tells whether it is used
+- nonResourceURLs: ["/metrics"]
+  verbs: ["get"]
+# get: the stalewatch sidecar needs it
+# list: an informer lists when its watch cannot stream
+# watch: requested 12 times, cluster-wide
+- apiGroups: [""]
+  resources: ["secrets"]
+  verbs: ["get", "list", "watch"]
+# list: an informer lists when its watch cannot stream
+# watch: requested 12 times, cluster-wide
+- apiGroups: ["example.com"]
+  resources: ["widgets"]
+  verbs: ["list", "watch"]
+# update: requested 12 times, in eu; kept cluster-wide, since its work can come from any namespace
+- apiGroups: ["example.com"]
+  resources: ["widgets/status"]
+  verbs: ["update"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "shop-trimmed"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "shop-trimmed"
+subjects:
+- kind: ServiceAccount
+  namespace: "ops"
+  name: "shop"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "shop-trimmed"
+  namespace: "ops"
+rules:
+# create: leader election reads, creates and renews its Lease
+- apiGroups: ["coordination.k8s.io"]
+  resources: ["leases"]
+  verbs: ["create"]
+# get: leader election reads, creates and renews its Lease
+# update: requested 12 times, in ops
+- apiGroups: ["coordination.k8s.io"]
+  resources: ["leases"]
+  resourceNames: ["shop"]
+  verbs: ["get", "update"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "shop-trimmed"
+  namespace: "ops"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "shop-trimmed"
+subjects:
+- kind: ServiceAccount
+  namespace: "ops"
+  name: "shop"
