@@ -131,6 +131,7 @@ func TestIncident6EtcdRestored(t *testing.T) {
 	in.Controller(controller.URL)
 	// Paused, it meets no error that would make it relist, like one whose retry comes late enough.
 	controller.Pause()
+	s.faults.Cut(subjectOnly)
 	c.Restore(backup)
 	c.AwaitServed(t, w.GroupVersionResource)
 	controller.Resume()
