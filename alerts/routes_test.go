@@ -16,6 +16,7 @@ func TestExampleRoutes(t *testing.T) {
 		"StalewatchCacheStale":      "on-call",
 		"StalewatchNoLeader":        "on-call",
 		"StalewatchReferenceBlind":  "on-call",
+		"StalewatchRightMissing":    "security,tickets",
 		"StalewatchSchemaLoosened":  "security",
 		"StalewatchEvidenceDropped": "security",
 	}

@@ -16,7 +16,7 @@ func assurance() board {
 	return board{
 		name: "assurance", title: "Assurance", from: "now-30d", refresh: "15m",
 		description: "Supporting evidence for security controls: time proven fresh, budget left and alerts. Needs the recording rules.",
-		rows:        []row{objectiveRow(), controlsRow(), evidenceRow()},
+		rows:        []row{objectiveRow(), controlsRow(), {"Footprint", []panel{rightsPanel()}}, evidenceRow()},
 	}
 }
 

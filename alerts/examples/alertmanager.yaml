@@ -26,6 +26,10 @@ route:
       group_wait: 30s
       repeat_interval: 4h
 
+    # Security has had its copy; the controller's owner is the one to act.
+    - receiver: tickets
+      matchers: ['alertname="StalewatchRightMissing"']
+
     # A loosened schema.
     - receiver: security
       matchers: ['nist_csf="DE.CM-03"']

@@ -1,0 +1,24 @@
+# A controller lacks a right. Rights that it holds and was not seen to use raise nothing.
+groups:
+  - name: stalewatch-rights
+    rules:
+      - alert: StalewatchRightMissing
+        # One refusal, as when a controller probes for an optional feature, leaves the window before
+        # `for` has passed. The window outlasts controller-runtime's longest backoff of 1,000 s.
+        expr: |
+          sum by (cluster, namespace, subject) (
+            increase(stalewatch_rights_refusals_total[20m]) > 0
+            and ignoring (state, risk) stalewatch_rights{state="missing"} > 0
+          )
+        for: 25m
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+          cis_safeguard: "6.8"
+          nist_csf: PR.AA-05
+        annotations:
+          summary: A controller is refused a right again and again.
+          description: >-
+            Authorization has kept refusing requests of {{ $labels.subject }} for 25 minutes. To see which rights it lacks, forward
+            port 9976 of its pod in {{ $labels.namespace }}, and run: stalewatch footprint --url localhost:9976
+          runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchRightMissing.md
