@@ -82,6 +82,9 @@ type Coverage struct {
 	LimitMS int64  `json:"limit_ms"`
 	Spans   []Span `json:"spans"`
 	Lags
+	// These count what was overdue when last measured, and had not been seen to arrive by the summary's end.
+	PendingChanges   uint64 `json:"pending_changes,omitempty"`
+	PendingDeletions uint64 `json:"pending_deletions,omitempty"`
 }
 
 // Lags counts what reached a stage. Deletions are not among Changes. Each worst lag includes the
@@ -91,6 +94,9 @@ type Lags struct {
 	WorstLagMS         int64  `json:"worst_lag_ms,omitempty"`
 	Deletions          uint64 `json:"deletions,omitempty"`
 	WorstDeletionLagMS int64  `json:"worst_deletion_lag_ms,omitempty"`
+	// These count what stopped being overdue without being seen to arrive. They are not among the above.
+	UnfinishedChanges   uint64 `json:"unfinished_changes,omitempty"`
+	UnfinishedDeletions uint64 `json:"unfinished_deletions,omitempty"`
 }
 
 // Episode is a view.Episode on record.

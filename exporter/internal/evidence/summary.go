@@ -15,7 +15,7 @@ const (
 	// lineBudget keeps a summary under the 16 KiB at which container runtimes split lines.
 	lineBudget = 14 << 10
 	// The most that a view, without its names, and a span take up as JSON.
-	viewBytes, spanBytes = 260, 150
+	viewBytes, spanBytes = 380, 150
 )
 
 // track is one view's part of the coming summary.
@@ -25,6 +25,8 @@ type track struct {
 	limitMS int64
 	spans   timeline
 	lags    Lags
+
+	changes, deletions overdue
 }
 
 // summariser turns snapshots into summaries. It works in wall-clock time, as readers do, so a clock
@@ -44,15 +46,30 @@ func (s *summariser) track(id view.ID) *track {
 }
 
 func (s *summariser) lag(id view.ID, lag view.Lag) {
-	lags := &s.track(id).lags
+	t := s.track(id)
 	ms := lag.Duration.Milliseconds()
 	if lag.Deletion {
-		lags.Deletions += uint64(lag.Count)
-		lags.WorstDeletionLagMS = max(lags.WorstDeletionLagMS, ms)
+		t.lags.Deletions += uint64(lag.Count)
+		t.lags.WorstDeletionLagMS = max(t.lags.WorstDeletionLagMS, ms)
+		t.deletions.arrivedMS = max(t.deletions.arrivedMS, ms)
 	} else {
-		lags.Changes += uint64(lag.Count)
-		lags.WorstLagMS = max(lags.WorstLagMS, ms)
+		t.lags.Changes += uint64(lag.Count)
+		t.lags.WorstLagMS = max(t.lags.WorstLagMS, ms)
+		t.changes.arrivedMS = max(t.changes.arrivedMS, ms)
 	}
+}
+
+// measure notes what has not reached the stage yet.
+func (t *track) measure(r *view.Result) {
+	deletionMS := r.DeletionStaleness.Milliseconds()
+	var changeMS int64
+	if r.Staleness > r.DeletionStaleness {
+		changeMS = r.Staleness.Milliseconds()
+	}
+	t.lags.WorstLagMS = max(t.lags.WorstLagMS, changeMS)
+	t.lags.WorstDeletionLagMS = max(t.lags.WorstDeletionLagMS, deletionMS)
+	t.lags.UnfinishedChanges += t.changes.update(changeMS, r.Divergent[view.Missing]+r.Divergent[view.Outdated])
+	t.lags.UnfinishedDeletions += t.deletions.update(deletionMS, r.Divergent[view.Ghost]+r.Divergent[view.Replaced])
 }
 
 // continues reports whether the snapshot can go into the summary under way: the clock ran on, and
@@ -81,10 +98,7 @@ func (s *summariser) observe(snapshot *view.Snapshot) {
 		now := sample{verdict: r.Verdict, cause: r.Cause}
 		if r.Measured() {
 			now.ageMS = r.Staleness.Milliseconds()
-			t.lags.WorstDeletionLagMS = max(t.lags.WorstDeletionLagMS, r.DeletionStaleness.Milliseconds())
-			if r.Staleness > r.DeletionStaleness {
-				t.lags.WorstLagMS = max(t.lags.WorstLagMS, now.ageMS)
-			}
+			t.measure(r)
 		}
 		t.limitMS = r.Limit.Milliseconds()
 		if r.Verdict == view.Stale {
@@ -111,6 +125,7 @@ func (s *summariser) flush() []Record {
 		t := s.tracks[id]
 		if t.seenMS != s.nowMS {
 			delete(s.tracks, id)
+			t.measure(&view.Result{}) // what was overdue has gone with the view
 		}
 		if len(t.spans) == 0 {
 			continue
@@ -125,7 +140,10 @@ func (s *summariser) flush() []Record {
 		}
 		used += size
 		summary := records[len(records)-1].Summary
-		summary.Views = append(summary.Views, Coverage{View: viewOf(id), LimitMS: t.limitMS, Spans: t.spans, Lags: t.lags})
+		summary.Views = append(summary.Views, Coverage{
+			View: viewOf(id), LimitMS: t.limitMS, Spans: t.spans, Lags: t.lags,
+			PendingChanges: t.changes.pending(), PendingDeletions: t.deletions.pending(),
+		})
 		t.spans = nil
 		t.lags = Lags{}
 	}

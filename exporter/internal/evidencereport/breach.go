@@ -21,7 +21,8 @@ type breach struct {
 	// vague is set on an episode under a lower limit than ours: it passed ours at some point.
 	vague     bool
 	instances []string
-	objects   []string
+	objects   []view.Object
+	divergent map[view.Reason]int
 }
 
 // episodeBreach reads an episode's record. It proves no length of time, since the judge may have been
@@ -31,13 +32,13 @@ func episodeBreach(r *evidence.Record, limitMS int64, period interval) (breach, 
 	b := breach{
 		interval: interval{e.Start.UnixMilli(), max(e.Start.UnixMilli(), e.End.UnixMilli())},
 		onset:    e.Onset.UnixMilli(), peak: e.PeakMS, cause: e.Cause, causeAt: e.Start.UnixMilli(),
-		confirmed: true, vague: limitMS > e.LimitMS, instances: []string{r.Instance},
+		confirmed: true, vague: limitMS > e.LimitMS, instances: []string{r.Instance}, divergent: e.Divergent,
 	}
 	if b.vague {
 		b.from = min(max(b.from, b.onset+limitMS), b.to)
 	}
 	for _, o := range e.Objects[:min(len(e.Objects), view.MaxObjects)] {
-		b.objects = append(b.objects, o.Key+" ("+string(o.Reason)+")")
+		b.objects = append(b.objects, view.Object{Key: o.Key, Reason: o.Reason})
 	}
 	if b.vague && b.peak <= limitMS || b.from >= period.to || b.to <= period.from {
 		return breach{}, false
@@ -52,17 +53,32 @@ func (b *breach) absorb(other breach) {
 		b.cause, b.causeAt = other.cause, other.causeAt
 	}
 	b.interval = b.hull(other.interval)
-	b.onset, b.peak = min(b.onset, other.onset), max(b.peak, other.peak)
+	b.onset = min(b.onset, other.onset)
+	b.peak = max(b.peak, other.peak)
 	b.confirmed = b.confirmed || other.confirmed
-	b.instances = firstNames(b.instances, other.instances)
-	b.objects = firstNames(b.objects, other.objects)
+	b.instances = distinct(b.instances, other.instances)
+	if len(other.objects) > 0 {
+		b.objects = view.Sample(slices.Concat(b.objects, other.objects))
+	}
+	// The counts are those of the moment at which most objects differed.
+	if cmp.Or(cmp.Compare(view.Total(other.divergent), view.Total(b.divergent)), cmp.Compare(other.divergent[view.Ghost], b.divergent[view.Ghost])) > 0 {
+		b.divergent = other.divergent
+	}
 }
 
-func firstNames(a, b []string) []string {
+func (b *breach) objectNames() []string {
+	var names []string
+	for _, o := range b.objects {
+		names = append(names, o.Key+" ("+string(o.Reason)+")")
+	}
+	return names
+}
+
+// distinct returns the names in both lists, in order and each once.
+func distinct(a, b []string) []string {
 	names := slices.Concat(a, b)
 	slices.Sort(names)
-	names = slices.Compact(names)
-	return names[:min(len(names), view.MaxObjects)]
+	return slices.Compact(names)
 }
 
 func (v *viewTally) addPiece(b breach) {

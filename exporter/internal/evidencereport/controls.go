@@ -70,9 +70,9 @@ func assignControls(r *Report) []Control {
 
 func doesNotProve() []string {
 	return []string{
-		"Delivery is not use. Each line covers its own stage only: a change that was delivered, cached or handled may never have been acted on, and one reported as reconciled may have been reconciled wrongly.",
-		"Unproven time is neither fresh nor stale. Anything may have happened in it.",
-		"Only these logs count. Nothing is said of a resource, scope, replica or shard that they leave out, nor of a replica before its first record or after its last.",
+		"A change that reached the controller may never have been acted on, or acted on wrongly. Each line covers its own stage only.",
+		"Anything may have happened in unproven time.",
+		"Only these logs count. They say nothing of a resource or replica that they leave out, nor of a replica before its first record or after its last.",
 		"Ages run from when stalewatch saw a change, not from when it was written, and times come from each instance's clock.",
 		"The log is not signed. Whoever can write to it can forge or remove records.",
 		"This is supporting evidence for the controls listed. It does not establish compliance with any of them.",

@@ -180,6 +180,10 @@ func validate(r *evidence.Record) error {
 		if r.Definition == nil {
 			return errors.New("it lacks its definition")
 		}
+	case evidence.TypeFinding:
+		if r.Finding == nil || len(r.Finding.Kind) > maxName {
+			return errors.New("it lacks its finding")
+		}
 	case evidence.TypeConfig:
 		if r.Config == nil {
 			return errors.New("it lacks its config")

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"slices"
 	"strings"
 
+	"github.com/stalewatch/stalewatch/exporter/internal/layout"
 	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 )
 
@@ -21,7 +23,7 @@ func render(w io.Writer, r *Report, output string) error {
 	case "json":
 		err = printable.WriteJSON(buffered, r)
 	case "html":
-		err = template.Must(template.New("report").Parse(htmlTemplate)).Execute(buffered, layOut(r))
+		err = template.Must(layout.Templates().New("report").Parse(htmlTemplate)).Execute(buffered, layOut(r))
 	default:
 		renderText(buffered, layOut(r))
 	}
@@ -31,24 +33,22 @@ func render(w io.Writer, r *Report, output string) error {
 	return buffered.Flush()
 }
 
-func renderText(w io.Writer, p page) {
+func renderText(w io.Writer, p *page) {
 	fmt.Fprintf(w, "Freshness evidence, %s\n%s\n", p.Period, p.Headline)
-	for _, s := range p.Sections {
-		fmt.Fprintf(w, "\n%s\n%s\n", s.Title, strings.Repeat("-", len(s.Title)))
-		if len(s.Rows) > 0 {
-			if s.Intro != "" {
-				fmt.Fprintln(w, s.Intro)
-			}
-			rows := [][]string{strings.Split(strings.ToUpper(strings.Join(s.Head, "\t")), "\t")}
-			for _, r := range s.Rows {
-				rows = append(rows, r.Cells)
-			}
-			fmt.Fprint(w, printable.Table("", rows))
-		} else if len(s.Lines) == 0 {
-			fmt.Fprintln(w, "None on record.")
+	for _, s := range slices.Concat(p.Summary, p.Details) {
+		fmt.Fprintf(w, "\n== %s\n", s.Title)
+		if table := s.Table.Text(""); table != "" {
+			fmt.Fprint(w, strings.TrimPrefix(s.Intro+"\n", "\n"), table)
 		}
 		for _, line := range s.Lines {
 			fmt.Fprintln(w, "*", line)
+		}
+		var terms []string
+		for _, term := range s.Terms {
+			terms = append(terms, term.Word+": "+term.Meaning+".")
+		}
+		if len(terms) > 0 {
+			fmt.Fprintf(w, "(%s)\n", strings.Join(terms, " "))
 		}
 	}
 }

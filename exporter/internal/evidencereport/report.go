@@ -43,6 +43,7 @@ type Report struct {
 	Length       Seconds     `json:"period_seconds"`
 	Views        []View      `json:"views"`
 	Happenings   []Happening `json:"changes"`
+	Findings     []Finding   `json:"findings"`
 	Runs         []Run       `json:"runs"`
 	Controls     []Control   `json:"controls"`
 	DoesNotProve []string    `json:"does_not_prove"`
@@ -66,11 +67,15 @@ type View struct {
 	WorstLag         Seconds                `json:"worst_lag_seconds"`
 	Deletions        uint64                 `json:"deletions"`
 	WorstDeletionLag Seconds                `json:"worst_deletion_lag_seconds"`
-	Breaches         []Breach               `json:"breaches"`
-	Gaps             []Gap                  `json:"gaps"`
-	MoreGaps         int                    `json:"more_gaps"`
-	Controls         []string               `json:"controls"`
-	Notes            []string               `json:"notes,omitempty"`
+	// These count what was never seen to arrive. Where there is any, the worst lag is a lower bound.
+	UnfinishedChanges   uint64 `json:"unfinished_changes"`
+	UnfinishedDeletions uint64 `json:"unfinished_deletions"`
+
+	Breaches []Breach `json:"breaches"`
+	Gaps     []Gap    `json:"gaps"`
+	MoreGaps int      `json:"more_gaps"`
+	Controls []string `json:"controls"`
+	Notes    []string `json:"notes,omitempty"`
 }
 
 // Breach is one stretch beyond the limit. Start and End are cut to the period.
@@ -87,7 +92,9 @@ type Breach struct {
 	Confirmed bool       `json:"confirmed"`
 	Recovered bool       `json:"recovered"`
 	Instances []string   `json:"instances"`
-	Objects   []string   `json:"objects,omitempty"`
+	// Divergent counts the objects that differed. Objects names at most 20 of them.
+	Divergent map[view.Reason]int `json:"divergent,omitempty"`
+	Objects   []string            `json:"objects,omitempty"`
 }
 
 // Gap is one unproven stretch, with the cause of most of it.
@@ -132,6 +139,7 @@ func (t *tally) report() (*Report, error) {
 	r := &Report{
 		Format: 1, From: at(period.from), To: at(period.to), Length: Seconds(period.to - period.from),
 		Happenings: append([]Happening{}, t.happenings...), Runs: t.runsIn(period), DoesNotProve: doesNotProve(), Input: t.input,
+		Findings: t.sortedFindings(),
 	}
 	r.Input.Warnings = append([]string{}, t.input.Warnings...)
 	for _, key := range t.witnessed() {
@@ -192,7 +200,8 @@ func (t *tally) account(key viewKey, period interval) View {
 	var active, standby, doubt []interval
 	for _, instance := range v.instances {
 		doubt = append(doubt, times{instance.life.clip(period)}.minus(instance.active.set()).minus(instance.standby.set())...)
-		active, standby = append(active, instance.active...), append(standby, instance.standby...)
+		active = append(active, instance.active...)
+		standby = append(standby, instance.standby...)
 	}
 	for _, g := range v.doubt {
 		doubt = append(doubt, g.set()...)
@@ -209,12 +218,14 @@ func (t *tally) account(key viewKey, period interval) View {
 		Changes: v.lags.Changes, WorstLag: Seconds(v.lags.WorstLagMS),
 		Deletions: v.lags.Deletions, WorstDeletionLag: Seconds(v.lags.WorstDeletionLagMS), Breaches: []Breach{},
 	}
+	out.UnfinishedChanges, out.UnfinishedDeletions = v.unfinished()
 	out.explain(unproven, v.doubt, period)
 	for _, b := range v.breaches() {
 		out.Breaches = append(out.Breaches, Breach{
 			Onset: at(b.onset), Start: at(b.from), End: at(b.to), Duration: Seconds(max(b.to-b.onset, 0)),
 			Stale: Seconds(stale.within(b.interval)), Peak: Seconds(b.peak), Cause: b.cause, Confirmed: b.confirmed,
-			Recovered: fresh.within(interval{b.to, b.to + recoveryMS}) > 0, Instances: b.instances, Objects: b.objects,
+			Recovered: fresh.within(interval{b.to, b.to + recoveryMS}) > 0, Instances: b.instances,
+			Divergent: b.divergent, Objects: b.objectNames(),
 		})
 	}
 	switch asked := t.query.limitMS(key.Stage, 0); {

@@ -62,6 +62,13 @@ type viewTally struct {
 	episodes  []breach
 	inForce   interval // the least and the greatest limit in force
 	lags      evidence.Lags
+	pending   map[string]pending // by run
+}
+
+// pending is what one process had not seen arrive by its last summary in the period.
+type pending struct {
+	at                 int64
+	changes, deletions uint64
 }
 
 // instanceTally is the time that one instance's records of a view account for.
@@ -82,13 +89,17 @@ type tally struct {
 	runs        map[runKey]*runTally
 	views       map[viewKey]*viewTally
 	happenings  []Happening
+	findings    map[findingKey]*Finding
 	usages      evidence.Usages
 	untilWeigh  int
 	happenBytes int
 }
 
 func newTally(q query) *tally {
-	t := &tally{query: q, period: interval{0, math.MaxInt64}, runs: map[runKey]*runTally{}, views: map[viewKey]*viewTally{}}
+	t := &tally{
+		query: q, period: interval{0, math.MaxInt64},
+		runs: map[runKey]*runTally{}, views: map[viewKey]*viewTally{}, findings: map[findingKey]*Finding{},
+	}
 	if !q.from.IsZero() {
 		t.period.from = q.from.UnixMilli()
 	}
@@ -132,7 +143,9 @@ func (t *tally) isNew(r *evidence.Record) bool {
 	}
 	run.seen[page] |= bit
 	run.count++
-	run.first, run.last, run.dropped = min(run.first, r.Seq), max(run.last, r.Seq), max(run.dropped, r.Dropped)
+	run.first = min(run.first, r.Seq)
+	run.last = max(run.last, r.Seq)
+	run.dropped = max(run.dropped, r.Dropped)
 	run.life = run.life.hull(extent(r))
 	run.version = max(run.version, r.Version)
 	run.shut = run.shut || r.Type == evidence.TypeStop
@@ -166,8 +179,12 @@ func (t *tally) take(r *evidence.Record) {
 		if b, ok := episodeBreach(r, t.query.limitMS(r.Stage, r.Episode.LimitMS), t.period); ok {
 			v.episodes = append(v.episodes, b)
 		}
+	case evidence.TypeFinding:
+		if t.inPeriod(r) {
+			t.addFinding(r)
+		}
 	case evidence.TypeDefinition, evidence.TypeHeal, evidence.TypeConfig:
-		if at := r.Time.UnixMilli(); at >= t.period.from && at < t.period.to {
+		if t.inPeriod(r) {
 			h := happeningOf(r)
 			t.happenings = append(t.happenings, h)
 			t.happenBytes += entryBytes + len(h.Detail)
@@ -175,11 +192,15 @@ func (t *tally) take(r *evidence.Record) {
 	}
 }
 
+func (t *tally) inPeriod(r *evidence.Record) bool {
+	return r.Time.UnixMilli() >= t.period.from && r.Time.UnixMilli() < t.period.to
+}
+
 func (t *tally) view(r *evidence.Record, name evidence.View) *viewTally {
 	key := viewKey{r.Cluster, r.Subject, name}
 	v := t.views[key]
 	if v == nil {
-		v = &viewTally{instances: map[string]*instanceTally{}, doubt: map[view.Cause]*gathering{}}
+		v = &viewTally{instances: map[string]*instanceTally{}, doubt: map[view.Cause]*gathering{}, pending: map[string]pending{}}
 		t.views[key] = v
 	}
 	return v
@@ -195,14 +216,7 @@ func (t *tally) cover(r *evidence.Record, c *evidence.Coverage) {
 	}
 	whole := extent(r)
 	if !whole.clip(t.period).empty() {
-		v.inForce = v.inForce.hull(interval{c.LimitMS, c.LimitMS})
-		v.lags.WorstLagMS = max(v.lags.WorstLagMS, c.WorstLagMS)
-		v.lags.WorstDeletionLagMS = max(v.lags.WorstDeletionLagMS, c.WorstDeletionLagMS)
-		// Counts go to the period in which the summary ends, so that adjacent periods add up.
-		if whole.to <= t.period.to {
-			v.lags.Changes += c.Changes
-			v.lags.Deletions += c.Deletions
-		}
+		v.addLags(r, c, whole.to <= t.period.to)
 	}
 	limit := t.query.limitMS(c.Stage, c.LimitMS)
 	part := func(from, to int64) interval { return interval{whole.from + from, whole.from + to}.clip(t.period) }
@@ -231,6 +245,40 @@ func (t *tally) cover(r *evidence.Record, c *evidence.Coverage) {
 			})
 		}
 	}
+}
+
+func (v *viewTally) addLags(r *evidence.Record, c *evidence.Coverage, endsInPeriod bool) {
+	v.inForce = v.inForce.hull(interval{c.LimitMS, c.LimitMS})
+	v.lags.WorstLagMS = max(v.lags.WorstLagMS, c.WorstLagMS)
+	v.lags.WorstDeletionLagMS = max(v.lags.WorstDeletionLagMS, c.WorstDeletionLagMS)
+	if at := r.Time.UnixMilli(); at > v.pending[r.Run].at {
+		v.pending[r.Run] = pending{at, c.PendingChanges, c.PendingDeletions}
+	}
+	// Counts go to the period in which the summary ends, so that adjacent periods add up.
+	if endsInPeriod {
+		v.lags.Changes += c.Changes
+		v.lags.Deletions += c.Deletions
+		v.lags.UnfinishedChanges += c.UnfinishedChanges
+		v.lags.UnfinishedDeletions += c.UnfinishedDeletions
+	}
+}
+
+// unfinished counts what was overdue and was never seen to arrive.
+func (v *viewTally) unfinished() (changes, deletions uint64) {
+	changes, deletions = v.lags.UnfinishedChanges, v.lags.UnfinishedDeletions
+	for _, p := range v.pending {
+		changes += p.changes
+		deletions += p.deletions
+	}
+	// The first logs have no such counts, but a long lag where nothing arrived proves one.
+	const longMS = 2000
+	if v.lags.Changes == 0 && v.lags.WorstLagMS >= longMS {
+		changes = max(changes, 1)
+	}
+	if v.lags.Deletions == 0 && v.lags.WorstDeletionLagMS >= longMS {
+		deletions = max(deletions, 1)
+	}
+	return changes, deletions
 }
 
 // peakBy is the upper bound of a span that the period may have cut short.
@@ -267,7 +315,7 @@ func (t *tally) weigh() (held, steps int) {
 		for _, i := range v.instances {
 			held += intervalBytes * (cap(i.active) + cap(i.standby))
 		}
-		steps += 1 + len(v.doubt) + len(v.instances)
+		steps += 1 + len(v.doubt) + len(v.instances) + len(v.pending)
 	}
 	return held + entryBytes*steps, steps
 }
