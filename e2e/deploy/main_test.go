@@ -1,5 +1,5 @@
 // Package deploy installs the image and the chart in a cluster that runs pods. It starts that cluster
-// itself, unless STALEWATCH_E2E_KUBECONFIG names one: see docs/deploy.md.
+// itself, unless STALEWATCH_E2E_KUBECONFIG names one: see docs/testing.md.
 package deploy
 
 import (

@@ -51,7 +51,7 @@ func newSite(t *testing.T) *site {
 
 	if load := strings.Fields(os.Getenv("STALEWATCH_E2E_LOAD")); s.kubeconfig != "" {
 		if s.image == "" || len(load) == 0 {
-			t.Fatalf("%s needs STALEWATCH_E2E_IMAGE and STALEWATCH_E2E_LOAD: see docs/deploy.md", kubeconfigVariable)
+			t.Fatalf("%s needs STALEWATCH_E2E_IMAGE and STALEWATCH_E2E_LOAD: see docs/testing.md", kubeconfigVariable)
 		}
 		node.Output(t, rig.Command{Path: load[0], Args: append(load[1:], samples), Env: []string{"HOME=" + os.Getenv("HOME")}})
 	} else {

@@ -32,7 +32,7 @@ func Inside() bool { return os.Getenv(dirVariable) != "" }
 func Reenter(t rig.T) int {
 	t.Helper()
 	if runtime.GOOS != "linux" || os.Geteuid() != 0 {
-		rig.Missing(t, "root on Linux", "a kubelet needs it; docs/deploy.md shows how to use a cluster of your own")
+		rig.Missing(t, "root on Linux", "a kubelet needs it; docs/testing.md shows how to use a cluster of your own")
 	}
 	for _, name := range []string{"unshare", "setpriv", "ip", "iptables", "busybox", "containerd", "ctr", "runc", "buildah"} {
 		rig.Program(t, name)
