@@ -18,6 +18,7 @@ var sections = []func(*page) *section{
 	timeSection,
 	gapSection,
 	lagSection,
+	rightsSection,
 	controlSection,
 	sourceSection,
 }

@@ -44,6 +44,7 @@ type Report struct {
 	Views        []View      `json:"views"`
 	Happenings   []Happening `json:"changes"`
 	Findings     []Finding   `json:"findings"`
+	Footprints   []Footprint `json:"footprints,omitempty"`
 	Runs         []Run       `json:"runs"`
 	Controls     []Control   `json:"controls"`
 	DoesNotProve []string    `json:"does_not_prove"`
@@ -146,6 +147,7 @@ func (t *tally) report() (*Report, error) {
 		r.Views = append(r.Views, t.account(key, period))
 	}
 	r.Controls = assignControls(r)
+	t.addFootprints(r)
 	return r, nil
 }
 
