@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/evidence"
-	"github.com/stalewatch/stalewatch/exporter/internal/fixture"
+	samples "github.com/stalewatch/stalewatch/exporter/internal/fixture"
 	"github.com/stalewatch/stalewatch/internal/footprint"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
@@ -22,7 +22,7 @@ func logWithUsage(t *testing.T, usage *footprint.Usage) string {
 }
 
 func TestRightsAreSetAgainstTheirUse(t *testing.T) {
-	got := strings.Join(strings.Fields(text(t, logWithUsage(t, fixture.Usage("shop")))), " ")
+	got := strings.Join(strings.Fields(text(t, logWithUsage(t, samples.Usage("shop")))), " ")
 	for _, want := range []string{
 		"holds 2 high-risk rights that it was not seen to use", "secrets list, watch unseen reads Secrets", "events create missing",
 		"2 used, 1 needed, 3 unseen, 1 missing", "Not seen to happen: a deletion, a failover", "arrived; rights granted against rights used", "6.8",
@@ -34,7 +34,7 @@ func TestRightsAreSetAgainstTheirUse(t *testing.T) {
 }
 
 func TestUsageWithoutRulesSupportsNoControlOnRights(t *testing.T) {
-	usage := fixture.Usage("shop")
+	usage := samples.Usage("shop")
 	usage.Rules = nil
 	usage.NoRules = "other credentials"
 	if got := text(t, logWithUsage(t, usage)); strings.Contains(got, "Role-based") || !strings.Contains(got, "other credentials") {
