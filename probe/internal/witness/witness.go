@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/stalewatch/stalewatch/internal/footprint"
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
@@ -45,6 +46,8 @@ type Report struct {
 	Observations []judge.Observation
 	// Findings each name their resource, unless they are about the subject as a whole.
 	Findings []view.Finding
+	// Usage is nil unless the witness records which rights the subject uses.
+	Usage *footprint.Usage
 	// ScopesDropped counts the scopes that are not judged because of the cap.
 	ScopesDropped int
 	// Started is when the subject's process started, or zero.

@@ -1,0 +1,201 @@
+package usage
+
+import (
+	"hash/maphash"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/stalewatch/stalewatch/internal/footprint"
+)
+
+const (
+	// maxWritten caps the roles and bindings that are remembered, at 8 bytes each.
+	maxWritten = 1 << 15
+	// maxOwnerKinds caps the kinds of owner.
+	maxOwnerKinds = 256
+	// standbyReads is how often a replica must read a Lease before writing it, to count as having waited.
+	standbyReads = 3
+)
+
+// book is the usage of one set of credentials.
+type book struct {
+	tally    footprint.Tally
+	requests uint64
+	lost     uint64
+
+	// written has the hashes of the roles and bindings whose content was seen.
+	written map[uint64]bool
+	seed    maphash.Seed
+	// owners maps a kind of owner to its resource, once that is known.
+	owners map[ownerKind]*ownerResource
+
+	leaseName  string
+	leaseReads int
+	tookOver   bool
+}
+
+type ownerKind struct{ apiVersion, kind string }
+
+type ownerResource struct {
+	finalizers footprint.Pair // zero until resolved
+	namespaced bool
+	// waiting has the uses that came before that, under the zero pair.
+	waiting footprint.Tally
+}
+
+func newBook() *book {
+	return &book{tally: footprint.Tally{}, written: map[uint64]bool{}, seed: maphash.MakeSeed(), owners: map[ownerKind]*ownerResource{}}
+}
+
+// note returns the uses of an observation, with those that depend on earlier requests.
+func (b *book) note(o observation) []footprint.Use {
+	if o.own {
+		b.requests++
+	}
+	if o.lost {
+		b.lost++
+	}
+	if o.lease != nil {
+		b.noteLease(*o.lease)
+	}
+	uses := o.uses
+	if o.grant != nil {
+		uses = append(uses, b.noteGrant(*o.grant)...)
+	}
+	for _, owner := range o.owners {
+		uses = append(uses, b.noteOwner(owner)...)
+	}
+	return uses
+}
+
+// add reports whether the use was news. Its text is copied, or it would keep a whole URL alive.
+func (b *book) add(use footprint.Use) bool {
+	known := b.tally[footprint.Key{Pair: use.Pair, Basis: use.Basis}]
+	if known == nil && len(b.tally) >= footprint.MaxUses {
+		b.lost++
+		return b.lost == 1
+	}
+	if known == nil {
+		use.Pair = footprint.Pair{Group: strings.Clone(use.Group), Resource: strings.Clone(use.Resource), Verb: strings.Clone(use.Verb)}
+	}
+	if known == nil || !known.More && !slices.Contains(known.Namespaces, use.Namespaces[0]) {
+		use.Namespaces = slices.Clone(use.Namespaces)
+		use.Namespaces[0] = strings.Clone(use.Namespaces[0])
+	}
+	return b.tally.Add(use)
+}
+
+// clearRefusal forgets that a pair was refused in a namespace, and reports whether it had been.
+func (b *book) clearRefusal(pair footprint.Pair, namespace string) bool {
+	key := footprint.Key{Pair: pair, Basis: footprint.Refused}
+	refused := b.tally[key]
+	if refused == nil || !slices.Contains(refused.Namespaces, namespace) {
+		return false
+	}
+	refused.Namespaces = slices.DeleteFunc(slices.Clone(refused.Namespaces), func(name string) bool { return name == namespace })
+	if len(refused.Namespaces) == 0 {
+		delete(b.tally, key)
+	}
+	return true
+}
+
+func (b *book) noteLease(request leaseRequest) {
+	if request.name != b.leaseName {
+		b.leaseName = strings.Clone(request.name)
+		b.leaseReads = 0
+	}
+	switch request.verb {
+	case "get":
+		b.leaseReads++
+	case "update", "patch":
+		b.tookOver = b.tookOver || b.leaseReads >= standbyReads
+		b.leaseReads = 0
+	}
+}
+
+// noteGrant returns the "escalate" or "bind" that a write takes, unless the account holds the role's rights.
+func (b *book) noteGrant(g grant) []footprint.Use {
+	known := !g.partial
+	if g.object.isBinding() && !g.partial {
+		known = b.written[maphash.Comparable(b.seed, g.role)]
+	}
+	object := maphash.Comparable(b.seed, g.object)
+	if g.partial {
+		known = b.written[object]
+	} else if known && len(b.written) < maxWritten {
+		b.written[object] = true
+	}
+
+	use := footprint.Use{
+		Pair:  footprint.Pair{Group: rbacv1.GroupName, Resource: g.object.resource, Verb: "escalate"},
+		Basis: footprint.GrantsKnown, Namespaces: []string{g.namespace}, Count: 1,
+	}
+	name := g.object.name
+	if g.object.isBinding() {
+		use.Resource = g.role.resource
+		use.Verb = "bind"
+		name = g.role.name
+	}
+	if !known {
+		use.Basis = footprint.GrantsUnknown
+		use.Names = []string{strings.Clone(name[:min(len(name), maxText)])}
+	}
+	uses := []footprint.Use{use}
+	if g.partial && g.object.resource == "rolebindings" {
+		use.Resource = "roles" // it may bind either kind
+		uses = append(uses, use)
+	}
+	return uses
+}
+
+func (b *book) noteOwner(o owner) []footprint.Use {
+	kind := ownerKind{o.apiVersion, o.kind}
+	if b.owners[kind] == nil {
+		if len(b.owners) >= maxOwnerKinds {
+			b.lost++
+			return nil
+		}
+		b.owners[kind] = &ownerResource{waiting: footprint.Tally{}}
+	}
+	resource := b.owners[kind]
+	use := footprint.Use{Basis: footprint.BlocksOwner, Namespaces: []string{o.namespace}, Count: 1}
+	if o.refused {
+		use.Basis = footprint.Refused
+	}
+	if resource.waiting == nil {
+		return resource.place(use)
+	}
+	if isNamespace(o.namespace) {
+		use.Namespaces[0] = strings.Clone(o.namespace)
+		resource.waiting.Add(use)
+	}
+	return nil
+}
+
+// place gives a use the owner's resource, once for each namespace.
+func (o *ownerResource) place(use footprint.Use) []footprint.Use {
+	use.Pair = o.finalizers
+	namespaces := use.Namespaces
+	if !o.namespaced {
+		namespaces = []string{""}
+	}
+	uses := make([]footprint.Use, len(namespaces))
+	for i, namespace := range namespaces {
+		use.Namespaces = []string{namespace}
+		uses[i] = use
+	}
+	return uses
+}
+
+// unresolved lists the kinds of owner whose resource is not known yet.
+func (b *book) unresolved() []ownerKind {
+	var kinds []ownerKind
+	for kind, resource := range b.owners {
+		if resource.waiting != nil {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
+}

@@ -1,0 +1,178 @@
+// Package usage records which rights a subject uses, from the requests that pass the tap, and reads
+// the rules of the account that the sidecar shares with it.
+package usage
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/footprint"
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/requests"
+)
+
+// Recorder is a requests.Listener. It needs Run.
+type Recorder struct {
+	client  *kube.Client
+	dropped func() uint64
+	started time.Time
+	wake    pace.Bell
+
+	mu   sync.Mutex
+	self credential
+	// shared has the requests made with our own credentials, and foreign all others.
+	shared, foreign *book
+	rules           *footprint.Rules
+	rulesErr        error
+	// doubted has the namespaces whose rules are unread, or at odds with an answer.
+	doubted  map[string]bool
+	revision uint64
+	ownNeeds int
+	refusals uint64
+	refused  time.Time
+
+	published publication
+}
+
+// NewRecorder makes a recorder. dropped counts the requests that it was not told of.
+func NewRecorder(client *kube.Client, dropped func() uint64) *Recorder {
+	return &Recorder{
+		client: client, dropped: dropped, started: time.Now(), wake: pace.NewBell(),
+		self: ownCredential(client.Config()), shared: newBook(), foreign: newBook(), doubted: map[string]bool{},
+	}
+}
+
+// Began implements requests.Listener.
+func (*Recorder) Began(*requests.Request) {}
+
+// Finished implements requests.Listener.
+func (r *Recorder) Finished(request *requests.Request) {
+	seen := interpret(request)
+	from := credentialOf(request.Header.Get("Authorization"))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	b := r.foreign
+	if from.matches(r.self) {
+		b = r.shared
+	}
+	wasShared := r.isShared()
+	uses := b.note(seen)
+	for _, use := range uses {
+		r.add(b, use)
+		if use.Basis == footprint.Requested || seen.provesAll {
+			r.clearRefusal(b, use)
+		}
+	}
+	if wasShared != r.isShared() {
+		r.revision++
+	}
+	if len(seen.owners) > 0 && len(b.unresolved()) > 0 {
+		r.wake.Ring()
+	}
+}
+
+func (r *Recorder) add(b *book, use footprint.Use) {
+	use.Last = time.Now().UTC().Truncate(time.Second)
+	namespace := use.Namespaces[0]
+	if !isNamespace(namespace) {
+		// The text came from the subject, and no Role can be made in such a place.
+		namespace = ""
+		use.Namespaces = []string{""}
+	}
+	if b.add(use) {
+		r.revision++
+	}
+	if use.Basis == footprint.Refused && b == r.subjectBook() {
+		r.refusals++
+		r.refused = time.Now()
+	}
+	if b == r.shared {
+		r.checkRules(use, namespace)
+	}
+}
+
+func (r *Recorder) clearRefusal(b *book, allowed footprint.Use) {
+	namespace := allowed.Namespaces[0]
+	// Under a rule that lists names, one object may be allowed while another is still refused.
+	if b == r.shared && r.rules != nil && r.rules.LimitsToNames(allowed.Pair, namespace) {
+		return
+	}
+	if b.clearRefusal(allowed.Pair, namespace) {
+		r.revision++
+	}
+}
+
+// isShared reports whether the subject is known to use our own credentials.
+func (r *Recorder) isShared() bool { return r.shared.requests > 0 }
+
+// subjectBook prefers the account that we know the rules of. kube-controller-manager, for one, uses an
+// account for each of its controllers besides its own.
+func (r *Recorder) subjectBook() *book {
+	if r.isShared() {
+		return r.shared
+	}
+	return r.foreign
+}
+
+// usage is called with the lock held.
+func (r *Recorder) usage(now time.Time) *footprint.Usage {
+	b := r.subjectBook()
+	u := &footprint.Usage{
+		Watched:  []footprint.Period{{From: r.started.UTC().Truncate(time.Second), To: now.UTC().Truncate(time.Second)}},
+		Uses:     b.tally.Uses(),
+		Lost:     b.lost + uint64(len(b.unresolved())) + r.dropped(),
+		TookOver: b.tookOver,
+	}
+	switch {
+	case !r.isShared():
+		u.NoRules = "stalewatch does not use the subject's credentials, and can ask for its own rules only"
+	case r.rulesErr != nil && r.rules == nil:
+		u.NoRules = r.rulesErr.Error()
+	case r.rules == nil:
+		u.NoRules = "they have not been read yet"
+	}
+	if r.isShared() {
+		u.Account = r.self.account
+		u.Rules = r.rules
+		u.Foreign = r.foreign.requests
+		u.Uses = append(u.Uses, r.sidecarNeeds()...)
+	}
+	u.Revision = r.revision
+	return u
+}
+
+// sidecarNeeds leaves out the namespaces of a right that we need in all of them anyway.
+func (r *Recorder) sidecarNeeds() []footprint.Use {
+	needs := slices.DeleteFunc(r.client.Needs(), func(use footprint.Use) bool { return footprint.GrantedToEveryone(use.Pair) })
+	size := 0
+	for i := range needs {
+		need := &needs[i]
+		if slices.Contains(need.Namespaces, "") && r.rules != nil && r.rules.Allows(need.Pair, "") {
+			need.Namespaces = []string{""}
+			need.More = false
+		}
+		size += len(need.Namespaces)
+		for _, namespace := range need.Namespaces {
+			r.checkRules(*need, namespace)
+		}
+	}
+	if size != r.ownNeeds {
+		r.ownNeeds = size
+		r.revision++
+	}
+	return needs
+}
+
+// withRules returns a copy of the rules in which one namespace has these. The old ones may be published.
+func withRules(old *footprint.Rules, namespace string, rules []footprint.Rule) *footprint.Rules {
+	next := footprint.Rules{In: map[string][]footprint.Rule{}}
+	if old != nil {
+		next = *old
+		next.In = maps.Clone(old.In)
+	}
+	next.In[namespace] = rules
+	return &next
+}

@@ -1,0 +1,172 @@
+package usage
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/stalewatch/stalewatch/internal/footprint"
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/rights"
+)
+
+const (
+	// rereadAfter is the age at which rules are read again.
+	rereadAfter = 30 * time.Minute
+	// An answer at odds with the rules has them read sooner, but at no more than this rate and burst.
+	readEvery, readBurst = 20 * time.Minute, 2
+	// retryAfter is the wait after a look-up that got no answer.
+	retryAfter = time.Minute
+)
+
+// reading is when the rules of one namespace, or of the cluster, were and may be read.
+type reading struct {
+	last    time.Time
+	limiter *rate.Limiter
+}
+
+// Run reads rules and looks up kinds of owner, as requests call for them, until ctx ends.
+func (r *Recorder) Run(ctx context.Context) {
+	readings := map[string]*reading{}
+	lookedUp := map[ownerKind]time.Time{}
+	for pace.Sleep(ctx, retryAfter, r.wake) {
+		r.refreshRules(ctx, readings)
+		r.resolveOwners(ctx, lookedUp)
+		pace.Sleep(ctx, 100*time.Millisecond, nil) // a busy subject can ring without pause
+	}
+}
+
+// checkRules notes, with the lock held, where the rules do not explain a use.
+func (r *Recorder) checkRules(use footprint.Use, namespace string) {
+	if r.rules == nil {
+		r.doubt("")
+		r.doubt(r.self.namespace())
+		return
+	}
+	_, read := r.rules.In[namespace]
+	allowed := r.rules.Allows(use.Pair, namespace)
+	switch {
+	case !allowed && !read:
+		r.doubt(namespace)
+	case use.Basis == footprint.Refused && allowed,
+		use.Basis == footprint.Requested && !allowed && !r.rules.Incomplete && !r.rules.LimitsToNames(use.Pair, namespace):
+		r.doubt("")
+		if read {
+			r.doubt(namespace)
+		}
+	}
+}
+
+func (r *Recorder) doubt(namespace string) {
+	_, followed := r.doubted[namespace]
+	if !r.doubted[namespace] && (followed || len(r.doubted) < 1+footprint.MaxNamespaces) {
+		r.doubted[namespace] = true
+		r.wake.Ring()
+	}
+}
+
+func (r *Recorder) refreshRules(ctx context.Context, readings map[string]*reading) {
+	r.mu.Lock()
+	r.self = ownCredential(r.client.Config())
+	doubted := maps.Clone(r.doubted)
+	r.mu.Unlock()
+	// The cluster-wide rules come first, since a namespace's own are what it has beyond them.
+	for _, namespace := range slices.Sorted(maps.Keys(doubted)) {
+		if readings[namespace] == nil {
+			readings[namespace] = &reading{limiter: rate.NewLimiter(rate.Every(readEvery), readBurst)}
+		}
+		state := readings[namespace]
+		if !doubted[namespace] && time.Since(state.last) < rereadAfter || state.limiter.Tokens() < 1 {
+			continue
+		}
+		err := r.readRules(ctx, namespace)
+		// An outage is not held against the rate, or the rules would stay unknown long after it.
+		if code := kube.Code(err); err == nil || code >= 400 && code < 429 {
+			state.limiter.Allow()
+			state.last = time.Now()
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+func (r *Recorder) readRules(ctx context.Context, namespace string) error {
+	asked := time.Now().UTC().Truncate(time.Second)
+	rules, incomplete, err := rights.Read(ctx, r.client, namespace)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.revision++
+	r.rulesErr = err
+	if err != nil || namespace != "" && r.rules == nil {
+		return err
+	}
+	if namespace != "" {
+		rules = slices.DeleteFunc(rules, func(rule footprint.Rule) bool {
+			return slices.ContainsFunc(r.rules.In[""], func(wide footprint.Rule) bool { return reflect.DeepEqual(rule, wide) })
+		})
+	}
+	r.rules = withRules(r.rules, namespace, rules)
+	r.doubted[namespace] = false
+	if namespace == "" {
+		r.rules.Read = asked
+		r.rules.Incomplete = incomplete
+		r.findUnread()
+	}
+	return nil
+}
+
+// findUnread asks for the rules of each namespace in which the cluster-wide ones do not explain a use.
+func (r *Recorder) findUnread() {
+	for _, use := range r.shared.tally.Uses() {
+		for _, namespace := range use.Namespaces {
+			if _, read := r.rules.In[namespace]; !read && !r.rules.Allows(use.Pair, "") {
+				r.doubt(namespace)
+			}
+		}
+	}
+}
+
+func (r *Recorder) resolveOwners(ctx context.Context, lookedUp map[ownerKind]time.Time) {
+	r.mu.Lock()
+	b := r.subjectBook()
+	kinds := b.unresolved()
+	r.mu.Unlock()
+	for _, kind := range kinds {
+		version, err := schema.ParseGroupVersion(kind.apiVersion)
+		if err != nil || time.Now().Before(lookedUp[kind]) {
+			continue
+		}
+		served, err := r.client.Resources(ctx, version.Group, version.Version)
+		at := slices.IndexFunc(served, func(resource kube.APIResource) bool { return resource.Kind == kind.kind })
+		switch {
+		case err != nil:
+			lookedUp[kind] = time.Now().Add(retryAfter)
+		case at < 0:
+			lookedUp[kind] = time.Now().Add(rereadAfter)
+		default:
+			r.resolve(b, kind, served[at])
+		}
+	}
+}
+
+func (r *Recorder) resolve(b *book, kind ownerKind, served kube.APIResource) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	resource := b.owners[kind]
+	resource.finalizers = footprint.Pair{Group: served.Group, Resource: served.Name + "/finalizers", Verb: "update"}
+	resource.namespaced = served.Namespaced
+	for _, waiting := range resource.waiting.Uses() {
+		for _, use := range resource.place(waiting) {
+			r.add(b, use)
+		}
+	}
+	resource.waiting = nil
+	r.revision++
+}
