@@ -24,7 +24,9 @@ type AuditEvent struct {
 	UserAgent  string
 	User       struct{ Username string }
 	ObjectRef  struct{ APIGroup, Resource, Namespace, Name string }
-	Received   time.Time `json:"requestReceivedTimestamp"`
+	// Response is set only under a policy of the test's own, which logs answers.
+	Response struct{ Code int } `json:"responseStatus"`
+	Received time.Time          `json:"requestReceivedTimestamp"`
 }
 
 func (c *Cluster) auditFlags() []string {
