@@ -28,11 +28,14 @@ groups:
         # By share of time, so that short blips never add up and a flapping view cannot reset `for`.
         # The window is short so that the alert ends before StalewatchReferenceBlind stops muting it.
         # The causes left out are the nature of a resource or of the set-up, and no fault.
+        # The gaps left out have alerts of their own.
         expr: |
           max by (cluster, namespace, subject) (
             rate(stalewatch_verdict_seconds_total{verdict="unknown"}[4m]) > 0.5
             unless ignoring (verdict, cause)
             last_over_time(stalewatch_cause{cause=~"no_witness|no_observed_generation|other_manager|opaque_versions"}[5m])
+            or
+            stalewatch_coverage_gaps{cause!~"no_leader|scope_cap|no_sign_of_life"}
           )
         for: 10m
         labels:
@@ -45,6 +48,7 @@ groups:
             stalewatch cannot tell whether {{ $labels.subject }} is fresh.
             {{- range $i, $v := printf "group by (resource, cause) (stalewatch_cause{cluster=%q, namespace=%q, subject=%q, cause!~'no_witness|no_observed_generation|other_manager|opaque_versions'} and ignoring (cause, verdict) stalewatch_verdict{verdict='unknown'} == 1)" $labels.cluster $labels.namespace $labels.subject | query | sortByLabel "cause" | sortByLabel "resource" }}
             {{- if lt $i 5 }} {{ $v.Labels.resource }}: {{ $v.Labels.cause }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
+            {{- range printf "group by (cause) (stalewatch_coverage_gaps{cluster=%q, namespace=%q, subject=%q})" $labels.cluster $labels.namespace $labels.subject | query | sortByLabel "cause" }} As a whole: {{ .Labels.cause }}.{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchVerdictUnknown.md
 
       - alert: StalewatchCoverageGap
@@ -58,6 +62,10 @@ groups:
           or label_replace(
             group by (cluster, namespace, subject) (stalewatch_scopes_dropped > 0),
             "gap", "scopes_dropped", "", ""
+          )
+          or label_replace(
+            group by (cluster, namespace, subject) (stalewatch_coverage_gaps{cause="no_sign_of_life"}),
+            "gap", "no_sign_of_life", "", ""
           )
           or label_replace(
             group by (cluster, namespace, subject) (stalewatch_crd_up == 0),

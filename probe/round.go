@@ -9,6 +9,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/leader"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
 	"github.com/stalewatch/stalewatch/probe/internal/witness"
 )
@@ -22,6 +23,9 @@ type round struct {
 	started  time.Time // of the subject's process; zero if unknown
 	// seesInformers is true if a witness that would show every informer is up.
 	seesInformers bool
+	// These are signs of life: the Lease, a witness that sees the process, and objects that were worked on.
+	lease                      leader.State
+	seenRunning, hasReconciled bool
 }
 
 func (s *subject) judge(now time.Time) view.Subject {
@@ -34,7 +38,9 @@ func (s *subject) judge(now time.Time) view.Subject {
 	}
 	s.addLeader(r)
 	for _, w := range s.witnesses {
-		r.add(w.Report(r.Round, r.observed), w.seesInformers)
+		report := w.Report(r.Round, r.observed)
+		r.add(report, w.witnessKind)
+		s.lastActive = later(s.lastActive, report.LastActive)
 	}
 	s.addUnwitnessed(r)
 	if c := s.canary.Load(); c != nil {
@@ -50,43 +56,34 @@ func (s *subject) judge(now time.Time) view.Subject {
 			r.result.Findings = append(r.result.Findings, f)
 		}
 	}
+	r.addGaps()
 	s.finishDefinitions(r)
+	s.forgetTotals(r.Now)
 	return r.result
 }
 
-func (r *round) add(report witness.Report, seesInformers bool) {
-	if report.State != nil {
-		r.result.Witnesses = append(r.result.Witnesses, *report.State)
-		r.seesInformers = r.seesInformers || seesInformers && report.State.Up
+func (r *round) add(report witness.Report, kind witnessKind) {
+	if state := report.State; state != nil {
+		r.result.Witnesses = append(r.result.Witnesses, *state)
+		r.seesInformers = r.seesInformers || kind.seesInformers && state.Up
+		r.seenRunning = r.seenRunning || kind.seesProcess && state.Up
+		// A standby may have started no informer for the witness to show.
+		if kind.seesProcess && !state.Up && !r.Standby() {
+			r.result.Gaps = append(r.result.Gaps, view.Gap{Cause: view.CauseWitnessDown, Witness: state.Witness, Detail: state.Detail})
+		}
 	}
+	r.hasReconciled = r.hasReconciled || report.HasReconciled
 	r.observed.Add(report.Observations...)
+	r.result.Gaps = append(r.result.Gaps, report.Gaps...)
 	r.findings = view.MergeFindings(r.findings, report.Findings...)
 	r.result.ScopesDropped = max(r.result.ScopesDropped, report.ScopesDropped)
-	if report.Started.After(r.started) {
-		r.started = report.Started
-	}
+	r.started = later(r.started, report.Started)
 }
 
 func (r *round) addProblem(err error) {
 	if err != nil {
 		r.result.Problems = append(r.result.Problems, err.Error())
 	}
-}
-
-// addLeader prefers the subject's own word on whether it leads to our reading of the holder's name.
-func (s *subject) addLeader(r *round) {
-	if s.lease != nil {
-		state, err := s.lease.State()
-		r.Leader = &state
-		r.addProblem(err)
-	}
-	for _, source := range witnessesThatCan[witness.LeaderSource](s) {
-		if leading, known := source.Leading(r.Now.Add(-s.spec.Defaults.Limits.MaxStaleness)); known {
-			r.Leader = cmp.Or(r.Leader, &view.Leader{Known: leading, Live: leading})
-			r.Leader.Standby = !leading && (r.Leader.Live || !r.Leader.Known)
-		}
-	}
-	r.result.Leader = r.Leader
 }
 
 // addUnwitnessed gives a view to each resource of the plan that no witness has spoken of.
@@ -134,39 +131,16 @@ func (s *subject) judgeResource(r *round, resource view.Resource) view.ResourceS
 			shadows = append(shadows, t.Value.shadow.Shadow)
 		}
 	}
-	state.Shadow = sumShadows(shadows, r.Now)
+	if s.totals[resource] == nil {
+		s.totals[resource] = &shadowTotals{}
+	}
+	state.Shadow = s.totals[resource].sum(shadows, r.Now)
 	for _, f := range r.findings {
 		if f.Resource == resource {
 			state.Findings = append(state.Findings, f)
 		}
 	}
 	return state
-}
-
-// sumShadows counts each shadow once, and passes over nil.
-func sumShadows(shadows []*shadow.Shadow, now time.Time) view.ShadowState {
-	var sum view.ShadowState
-	counted := map[*shadow.Shadow]bool{}
-	for _, s := range shadows {
-		if s == nil || counted[s] {
-			continue
-		}
-		counted[s] = true
-		state, _ := s.State(now)
-		if len(counted) == 1 {
-			sum = state
-			continue
-		}
-		sum.Up = sum.Up && state.Up
-		sum.Detail = cmp.Or(sum.Detail, state.Detail)
-		sum.Objects += state.Objects
-		sum.Relists += state.Relists
-		sum.Repairs += state.Repairs
-		if state.LastVerified.Before(sum.LastVerified) {
-			sum.LastVerified = state.LastVerified
-		}
-	}
-	return sum
 }
 
 func compareResources(a, b view.Resource) int {

@@ -40,8 +40,11 @@ type subject struct {
 	stopPlanner func()
 
 	// These belong to the judging, under the probe's lock.
-	shared   map[view.ID]bool
-	followed map[view.Resource]time.Time
+	shared map[view.ID]bool
+	totals map[view.Resource]*shadowTotals
+	// lastActive is when the subject last wrote a status, and lastStandby when another replica last led.
+	lastActive, lastStandby time.Time
+	followed                map[view.Resource]time.Time
 
 	mu      sync.Mutex
 	plan    plan
@@ -57,7 +60,7 @@ type targetShadow struct {
 func newSubject(p *Probe, name string) *subject {
 	s := &subject{
 		probe: p, name: name, log: p.options.Logger.With("subject", name), replan: pace.NewBell(),
-		stopPlanner: func() {}, followed: map[view.Resource]time.Time{},
+		stopPlanner: func() {}, totals: map[view.Resource]*shadowTotals{}, followed: map[view.Resource]time.Time{},
 	}
 	s.definitions = p.definitions.Subject(name, p.options.Observer)
 	s.planner = &planner{subject: s, resolved: map[string]kube.APIResource{}}

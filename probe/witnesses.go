@@ -19,6 +19,8 @@ type witnessKind struct {
 	// wanted says whether the settings turn it on, and same whether it may go on under new ones.
 	wanted func(spec.Subject) bool
 	same   func(old, next spec.Subject) bool
+	// seesProcess is true if it has to be asked for, and works only while the subject runs.
+	seesProcess bool
 	// seesInformers is true if it listens beside the subject, and learns the scope of every informer.
 	seesInformers bool
 }
@@ -27,20 +29,23 @@ type witnessKind struct {
 // package or in the judge knows them by name.
 func witnessKinds() []witnessKind {
 	return []witnessKind{{
-		start:  scrape.Start,
-		wanted: func(s spec.Subject) bool { return s.Metrics != nil },
-		same:   func(old, next spec.Subject) bool { return reflect.DeepEqual(old.Metrics, next.Metrics) },
+		start:       scrape.Start,
+		wanted:      func(s spec.Subject) bool { return s.Metrics != nil },
+		same:        func(old, next spec.Subject) bool { return reflect.DeepEqual(old.Metrics, next.Metrics) },
+		seesProcess: true,
 	}, {
 		start:  tap.Start,
 		wanted: func(s spec.Subject) bool { return s.Tap != nil },
 		same: func(old, next spec.Subject) bool {
 			return old.Tap != nil && old.Tap.ListenAddress == next.Tap.ListenAddress
 		},
+		seesProcess:   true,
 		seesInformers: true,
 	}, {
 		start:         hookd.Start,
 		wanted:        func(s spec.Subject) bool { return s.Hook != nil },
 		same:          func(old, next spec.Subject) bool { return reflect.DeepEqual(old.Hook, next.Hook) },
+		seesProcess:   true,
 		seesInformers: true,
 	}, {
 		start:  status.Start,

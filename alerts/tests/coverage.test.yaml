@@ -379,3 +379,29 @@ tests:
               description: "stalewatch in ops runs on its last good configuration, and will not start again until the file is fixed."
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchConfigReloadFailed.md
       - {eval_time: 24m, alertname: StalewatchConfigReloadFailed, exp_alerts: []}
+
+  - name: every view is fresh, but one subject's tap sees nothing and another gives no sign of life
+    interval: 1m
+    input_series:
+      - series: stalewatch_coverage_gaps{cluster="eu", namespace="ops", subject="shop", cause="witness_down"}
+        values: 1x40
+      - series: stalewatch_coverage_gaps{cluster="eu", namespace="ops", subject="idle", cause="no_sign_of_life"}
+        values: 1x40
+    alert_rule_test:
+      - {alertname: StalewatchVerdictUnknown, eval_time: 9m}
+      - alertname: StalewatchVerdictUnknown
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.2", nist_csf: DE.CM-09}
+            exp_annotations:
+              summary: A controller's freshness has been unknown for too long.
+              description: "stalewatch cannot tell whether shop is fresh. As a whole: witness_down."
+              runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchVerdictUnknown.md
+      - alertname: StalewatchCoverageGap
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {cluster: eu, namespace: ops, subject: idle, gap: no_sign_of_life, severity: info, cis_safeguard: "8.2", nist_csf: DE.CM-09}
+            exp_annotations:
+              summary: Part of a controller is not being judged.
+              description: "The set-up of stalewatch for idle leaves a gap: no_sign_of_life."
+              runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCoverageGap.md

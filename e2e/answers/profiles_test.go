@@ -14,7 +14,8 @@ import (
 // install defines a kind with a real controller's names, and a schema that takes anything.
 func install(t *testing.T, c *cluster.Cluster, name, kind string) *cluster.Objects {
 	plural, group, _ := strings.Cut(name, ".")
-	c.Definitions(t).CreateFrom(name, fmt.Sprintf(`spec: {group: %s, scope: Namespaced, names: {plural: %s, kind: %s}, versions: [{
+	c.Definitions(t).CreateFrom(name, fmt.Sprintf(`metadata: {annotations: {api-approved.kubernetes.io: unapproved}}
+spec: {group: %s, scope: Namespaced, names: {plural: %s, kind: %s}, versions: [{
 		name: v1, served: true, storage: true, subresources: {status: {}},
 		schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}`, group, plural, kind))
 	t.Cleanup(func() { c.Definitions(t).Delete(name) })
@@ -39,8 +40,12 @@ func TestProfiles(t *testing.T) {
 		"kro": {
 			"resourcegraphdefinitions.kro.run", "ResourceGraphDefinition", inConditions, "metadata: {annotations: {kro.run/reconcile: suspended}}",
 		},
-		"cert-manager":  {"certificates.cert-manager.io", "Certificate", inConditions, ""},
-		"argo-rollouts": {"rollouts.argoproj.io", "Rollout", `{observedGeneration: "1"}`, ""},
+		"prometheus-operator": {"alertmanagers.monitoring.coreos.com", "Alertmanager", inConditions, "spec: {paused: true}"},
+		"crossplane":          {"providers.pkg.crossplane.io", "Provider", inConditions, `metadata: {annotations: {crossplane.io/paused: "true"}}`},
+		"cluster-api":         {"machines.cluster.x-k8s.io", "Machine", "{observedGeneration: 1}", `metadata: {annotations: {cluster.x-k8s.io/paused: ""}}`},
+		"gateway-api":         {"gateways.gateway.networking.k8s.io", "Gateway", inConditions, ""},
+		"cert-manager":        {"certificates.cert-manager.io", "Certificate", inConditions, ""},
+		"argo-rollouts":       {"rollouts.argoproj.io", "Rollout", `{observedGeneration: "1"}`, ""},
 	} {
 		t.Run(profile, func(t *testing.T) {
 			t.Parallel()

@@ -2,7 +2,11 @@
 // with every default filled in and every value checked; the probe only reads it.
 package spec
 
-import "time"
+import (
+	"slices"
+	"strings"
+	"time"
+)
 
 // Subject is one controller under watch.
 type Subject struct {
@@ -66,7 +70,8 @@ type Limits struct {
 type Status struct {
 	// Disabled turns the status witness off, so that only metadata is read.
 	Disabled bool
-	// FieldManager, if set, limits judging to objects whose status that manager writes.
+	// FieldManager, if set, limits judging to objects whose status that manager writes. Commas separate
+	// several names.
 	FieldManager string
 	// ObservedGeneration lists where to look; the highest value counts. Giving any also states that
 	// the kind reports one, so that an object without it is late. With none, the usual places are
@@ -74,6 +79,15 @@ type Status struct {
 	ObservedGeneration []Field
 	// Exempt objects match any of these.
 	Exempt []Match
+	// UsualExemptions adds spec.suspend and spec.paused, except on Kubernetes' own kinds.
+	UsualExemptions bool
+}
+
+// IsManager reports whether FieldManager names this manager.
+func (s Status) IsManager(name string) bool {
+	return name == s.FieldManager || slices.ContainsFunc(strings.Split(s.FieldManager, ","), func(one string) bool {
+		return strings.TrimSpace(one) == name
+	})
 }
 
 // Field is a place that holds an observed generation.
@@ -89,6 +103,8 @@ type Match struct {
 	Path       string
 	Annotation string
 	Values     []string
+	// Unless, if set, cancels the match.
+	Unless *Match
 }
 
 // Metrics locates the subject's own metrics page.
@@ -135,6 +151,8 @@ type Lease struct {
 	Namespace, Name string
 	// Identity is this replica's name, or the start of it up to "_" or "-". If empty, no verdict is standby.
 	Identity string
+	// Guessed is true if nobody vouches that the subject uses this Lease, so that it counts only on evidence.
+	Guessed bool
 }
 
 // Definitions configures the following of CRDs.

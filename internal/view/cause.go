@@ -20,6 +20,7 @@ const (
 	CauseReconcilerBehind  Cause = "reconciler_behind"
 	CauseNobodyReconciled  Cause = "nobody_reconciled" // status is late, and no field manager ties it to the subject
 	CauseNoLeader          Cause = "no_leader"
+	CauseCacheBehind       Cause = "cache_behind" // status is late because the subject's cache is
 )
 
 // Causes of an unknown verdict.
@@ -42,6 +43,9 @@ const (
 	CauseOpaqueVersions       Cause = "opaque_versions"        // resource versions cannot be ordered
 	CauseScopeCap             Cause = "scope_cap"              // more scopes than the cap allows
 	CauseJudgeStalled         Cause = "judge_stalled"          // stalewatch itself has stopped judging
+	CauseImpossibleGeneration Cause = "impossible_generation"  // a status claims a generation that its object never had
+	CauseLeaderUnknown        Cause = "leader_unknown"         // the Lease has not been seen to be renewed, or to lapse
+	CauseNoSignOfLife         Cause = "no_sign_of_life"        // nothing shows that the subject runs
 )
 
 // Causes lists every cause.
@@ -54,6 +58,7 @@ func Causes() []Cause {
 		CauseNoWitness, CauseWitnessDown, CauseNotWatched, CauseUnreadable, CauseResumed, CauseAgeUnknown,
 		CauseUnconfirmed, CauseRecovering, CauseNoObservedGeneration, CauseOtherManager,
 		CauseOpaqueVersions, CauseScopeCap, CauseJudgeStalled,
+		CauseCacheBehind, CauseImpossibleGeneration, CauseLeaderUnknown, CauseNoSignOfLife,
 	}
 }
 

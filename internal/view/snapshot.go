@@ -29,6 +29,8 @@ type Subject struct {
 	ScopesDropped int
 	// WatchesDefinitions is nil where no witness can tell whether the subject watches CRDs.
 	WatchesDefinitions *bool
+	// Gaps are what its views do not cover, such as a witness that is down or a leader that is dead.
+	Gaps []Gap
 	// Problems are faults in the set-up, such as a resource name that cannot be resolved yet.
 	Problems []string
 	// Findings are those about the subject as a whole, or about resources that need not have a view.

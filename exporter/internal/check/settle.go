@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/report"
@@ -20,6 +21,10 @@ const (
 	quiet = time.Second
 	// slack is what listing and confirming may add to a limit.
 	slack = 30 * time.Second
+	// longestLease is the longest duration that a Lease commonly has.
+	longestLease = time.Minute
+	// absentLease is how long it takes to be sure that a Lease does not exist.
+	absentLease = 10 * time.Second
 )
 
 // Wait says what to wait on, and for how long.
@@ -45,7 +50,7 @@ func Settle(ctx context.Context, wait Wait) *view.Snapshot {
 		s := wait.Snapshot()
 		now := time.Now()
 		p := w.pendingIn(s, now)
-		deadline := cmp.Or(wait.Timeout, w.longestLimit+slack)
+		deadline := cmp.Or(wait.Timeout, max(w.longestLimit, longestLease)+slack)
 		switch elapsed := now.Sub(wait.Started); {
 		case p == pending{}:
 			if now.Sub(lastPending) >= quiet || elapsed >= deadline {
@@ -74,12 +79,16 @@ func Settle(ctx context.Context, wait Wait) *view.Snapshot {
 // pending counts what is still to be decided.
 type pending struct {
 	listing, deciding int
+	leases            int
 	limit             time.Duration // the longest of those deciding
 }
 
 func (p pending) String() string {
 	if p.listing > 0 {
 		return fmt.Sprintf("first lists (%d to go)", p.listing)
+	}
+	if p.deciding == 0 {
+		return fmt.Sprintf("a Lease to be renewed or to lapse (%d to go)", p.leases)
 	}
 	return fmt.Sprintf("changes to arrive or to outlast the limit of %s (views: %d)", report.Seconds(p.limit.Seconds()), p.deciding)
 }
@@ -99,6 +108,11 @@ func (w *waiter) pendingIn(s *view.Snapshot, now time.Time) pending {
 	for _, subject := range s.Subjects {
 		if len(subject.Resources) == 0 && len(subject.Problems) == 0 {
 			p.listing++
+		}
+		// A Lease that cannot be read is a problem, and waiting would not mend it.
+		unread := len(subject.Problems) > 0 && subject.Leader != nil && subject.Leader.Holder == "" && now.Sub(w.started) > absentLease
+		if !unread && slices.ContainsFunc(subject.Gaps, func(g view.Gap) bool { return g.Cause == view.CauseLeaderUnknown }) {
+			p.leases++
 		}
 		for _, resource := range subject.Resources {
 			for i := range resource.Results {

@@ -14,6 +14,16 @@ var snapshotFamilies = []family[*view.Snapshot]{
 }
 
 var subjectFamilies = []family[*view.Subject]{
+	{metrics.ALPHA, "subject_verdict", "verdict", "1 for the subject's verdict, and 0 for the other three. It is that of its worst view, and unknown at best while it has a gap.",
+		func(s *view.Subject) samples { return verdictSamples(s.Verdict()) }},
+	{metrics.ALPHA, "coverage_gaps", "cause", "What keeps the subject from being fresh, whatever its views say. Absent if nothing does.",
+		func(s *view.Subject) samples {
+			gaps := samples{}
+			for _, gap := range s.Gaps {
+				gaps[string(gap.Cause)]++
+			}
+			return gaps
+		}},
 	{metrics.STABLE, "witness_up", "witness", "Whether the witness works. 0 also for a tap that has seen no traffic.",
 		func(s *view.Subject) samples {
 			up := samples{}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -68,10 +69,17 @@ func (r rules) check(at position) error {
 		}
 	}
 	for _, e := range r.Status.Exempt {
-		if (e.Path == "") == (e.Annotation == "") || len(e.Values) == 0 {
-			return e.errorf("exempt: give \"values\" and either \"path\" or \"annotation\", " +
-				"like {path: spec.suspend, values: [true]}")
+		if err := cmp.Or(e.check(), e.Unless.check()); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+func (e *match) check() error {
+	if e != nil && ((e.Path == "") == (e.Annotation == "") || len(e.Values) == 0) {
+		return e.errorf("exempt: give \"values\" and either \"path\" or \"annotation\", " +
+			"like {path: spec.suspend, values: [true]}")
 	}
 	return nil
 }

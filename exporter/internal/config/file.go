@@ -53,6 +53,11 @@ type generation struct {
 func (g *generation) Set(s string) error { return g.Path.Set(s) }
 
 type exemption struct {
+	match
+	Unless *match `key:"unless"`
+}
+
+type match struct {
 	position
 	Path       fieldPath `key:"path"`
 	Annotation labelKey  `key:"annotation"`

@@ -62,7 +62,7 @@ func TestDefaults(t *testing.T) {
 	expect(t, "subjects", subjectsOf(t, "", "", Environment{Namespace: "own"}), []spec.Subject{{
 		Name: "controller", MaxDiscovered: 20, MaxScopes: 100, AuditInterval: 30 * time.Second, ChurnWindow: 5 * time.Minute,
 		Features:    spec.Features{Writes: true, Fights: true, Rights: true, Reads: true},
-		Defaults:    spec.Resource{Limits: spec.Limits{Grace: 5 * time.Second, MaxStaleness: time.Minute, MaxReconcileLag: 5 * time.Minute}},
+		Defaults:    spec.Resource{Status: spec.Status{UsualExemptions: true}, Limits: spec.Limits{Grace: 5 * time.Second, MaxStaleness: time.Minute, MaxReconcileLag: 5 * time.Minute}},
 		Definitions: spec.Definitions{PollInterval: time.Minute},
 	}})
 	for line, want := range map[string]string{"": "own", "--namespace=b,own": "own", "--namespace=b": "b"} {
@@ -131,8 +131,8 @@ func TestLease(t *testing.T) {
 		env  Environment
 		want *spec.Lease
 	}{
-		{"--profile=cert-manager", Environment{Hostname: "other"}, &spec.Lease{Namespace: "kube-system", Name: "cert-manager-controller"}},
-		{"--profile=kro", sidecar, &spec.Lease{Namespace: "own", Name: "controller.kro.run", Identity: sidecar.PodName}},
+		{"--profile=cert-manager", Environment{Hostname: "other"}, &spec.Lease{Namespace: "kube-system", Name: "cert-manager-controller", Guessed: true}},
+		{"--profile=kro", sidecar, &spec.Lease{Namespace: "own", Name: "controller.kro.run", Identity: sidecar.PodName, Guessed: true}},
 		{"--profile=cert-manager --lease=l", onNode, &spec.Lease{Namespace: "own", Name: "l", Identity: "node"}},
 		{"--profile=kro --lease=none", sidecar, nil},
 	} {

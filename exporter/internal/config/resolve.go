@@ -68,8 +68,9 @@ func (r rules) resolve(name resourceName) (spec.Resource, error) {
 			MaxReconcileLag: durationOr(r.MaxReconcileLag, defaultMaxReconcileLag),
 		},
 		Status: spec.Status{
-			Disabled:     !bool(ptr.Deref(r.Status.Enabled, true)),
-			FieldManager: string(ptr.Deref(r.Status.FieldManager, "")),
+			Disabled:        !bool(ptr.Deref(r.Status.Enabled, true)),
+			FieldManager:    string(ptr.Deref(r.Status.FieldManager, "")),
+			UsualExemptions: r.Status.Exempt == nil,
 		},
 	}
 	for _, g := range r.Status.ObservedGeneration {
@@ -77,14 +78,21 @@ func (r rules) resolve(name resourceName) (spec.Resource, error) {
 			spec.Field{Path: string(g.Path), Separator: string(g.Separator)})
 	}
 	for _, e := range r.Status.Exempt {
-		resolved.Status.Exempt = append(resolved.Status.Exempt,
-			spec.Match{Path: string(e.Path), Annotation: string(e.Annotation), Values: stringsOf(e.Values)})
+		exempt := e.resolve()
+		if e.Unless != nil {
+			exempt.Unless = new(e.Unless.resolve())
+		}
+		resolved.Status.Exempt = append(resolved.Status.Exempt, exempt)
 	}
 	if limits := resolved.Limits; limits.Grace > limits.MaxStaleness {
 		return resolved, fmt.Errorf("the grace period (%s) is longer than the staleness limit (%s): shorten it",
 			limits.Grace, limits.MaxStaleness)
 	}
 	return resolved, nil
+}
+
+func (m *match) resolve() spec.Match {
+	return spec.Match{Path: string(m.Path), Annotation: string(m.Annotation), Values: stringsOf(m.Values)}
 }
 
 // resolve layers the subject over the inherited defaults, and those over its profile: whatever a
@@ -191,6 +199,8 @@ func (l lease) resolve(fromProfile lease, sidecar bool, env Environment) (*spec.
 	if !ptr.Deref(cmp.Or(l.Enabled, fromProfile.Enabled), true) {
 		return nil, nil
 	}
+	// To say where the profile's Lease is does not vouch for it, as naming it or this replica does.
+	guessed := l.Name == "" && l.Identity == ""
 	if l.Name == "" {
 		l.Name = fromProfile.Name
 		l.Namespace = cmp.Or(l.Namespace, fromProfile.Namespace)
@@ -203,6 +213,7 @@ func (l lease) resolve(fromProfile lease, sidecar bool, env Environment) (*spec.
 	}
 	resolved := &spec.Lease{
 		Namespace: cmp.Or(string(l.Namespace), env.Namespace), Name: string(l.Name), Identity: string(l.Identity),
+		Guessed: guessed,
 	}
 	if sidecar {
 		resolved.Identity = cmp.Or(resolved.Identity, env.Hostname, env.PodName)

@@ -149,6 +149,22 @@ var adviceByCause = map[view.Cause]advice{
 		"The controller has more scopes than the cap allows, and some are not judged.",
 		"Raise --max-scopes or --max-discovered, or name the resources that matter with --resource.",
 	},
+	view.CauseCacheBehind: {
+		"These objects are not reconciled because the controller has not received their changes.",
+		"Repair the controller's watch of this resource: its cache stage gives the cause and the remedy.",
+	},
+	view.CauseImpossibleGeneration: {
+		"Some status claims a generation that its object never had, which proves nothing.",
+		"If the field holds a hash, name the right one in status.observedGeneration in the config file. After a restore from backup, it clears when the controller next writes that status.",
+	},
+	view.CauseLeaderUnknown: {
+		"The controller's Lease has not yet been seen to be renewed, or to lapse.",
+		"Wait for one lease duration. If it lasts, check that stalewatch may get the Lease.",
+	},
+	view.CauseNoSignOfLife: {
+		"Nothing shows that the controller runs: it has no reconciled object, or has done nothing since its Lease lapsed.",
+		"Check that it runs. If it does, name its Lease with --lease, delete a Lease that is left over, or turn on the tap or the hook.",
+	},
 	view.CauseJudgeStalled: {
 		"stalewatch itself has stopped judging.",
 		"Check its CPU limit and its log, then restart it.",

@@ -47,6 +47,8 @@ func (b builder) subject(s view.Subject) Subject {
 		}),
 		Resources: convert(s.Resources, func(r view.ResourceState) Resource { return b.resource(r, findings) }),
 		Findings:  b.findings(findings),
+		Verdict:   s.Verdict(),
+		Gaps:      convert(s.Gaps, b.gap),
 	}
 	if !b.names && len(s.Problems) > 0 {
 		out.Problems = []string{layout.Plural(len(s.Problems), "problem") + " in the set-up, hidden from this caller."}
@@ -56,14 +58,13 @@ func (b builder) subject(s view.Subject) Subject {
 			Lease: b.private(l.Lease), Known: l.Known, Holder: b.private(l.Holder), Live: l.Live, Standby: l.Standby,
 		}
 	}
-	out.Verdict = worstFirst(out.Resources, func(r Resource) view.Verdict { return r.Verdict })
+	worstFirst(out.Resources, func(r Resource) view.Verdict { return r.Verdict })
 	out.Coverage = coverageOf(out.Resources)
 	if len(out.Resources) == 0 {
 		out.NextStep = nothingJudged
 	}
-	// What the cap left out is unproven, however well the rest does.
-	if s.ScopesDropped > 0 && out.Verdict != view.Stale {
-		out.Verdict, out.NextStep = view.Unknown, adviceFor(view.CauseScopeCap).action
+	if len(out.Gaps) > 0 && out.Verdict == view.Unknown {
+		out.NextStep = out.Gaps[0].NextStep
 	}
 	return out
 }

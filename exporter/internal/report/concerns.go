@@ -151,6 +151,17 @@ func (c *concerns) addSetUp(s Subject) {
 	if s.ScopesDropped > 0 {
 		c.add(levelWarning, adviceFor(view.CauseScopeCap), Case{Title: s.Name + " has " + layout.Plural(s.ScopesDropped, "scope") + " that nothing judges"})
 	}
+	for _, g := range s.Gaps {
+		// These three are told above, from fields that older reports have too.
+		if g.Cause == view.CauseWitnessDown || g.Cause == view.CauseNoLeader || g.Cause == view.CauseScopeCap {
+			continue
+		}
+		place := s.Name
+		if g.Resource != "" {
+			place = c.Place(s.Name, view.Resource{Group: g.Group, Name: g.Resource}.String())
+		}
+		c.add(levelUnknown, advice{g.Explanation, g.NextStep}, Case{Title: place + " is not proven fresh", Detail: g.Detail})
+	}
 	if len(s.Problems) > 0 {
 		c.add(levelWarning, advice{}, Case{Title: "The set-up for " + s.Name + " has a problem", Examples: s.Problems})
 	}

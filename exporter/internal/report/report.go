@@ -39,9 +39,10 @@ type Subject struct {
 	Coverage      Coverage     `json:"coverage"`
 	Witnesses     []Witness    `json:"witnesses"`
 	Leader        *Leader      `json:"leader,omitempty"`
+	Gaps          []Gap        `json:"gaps,omitempty"`
 	Problems      []string     `json:"problems,omitempty"`
 	ScopesDropped int          `json:"scopesDropped,omitempty"`
-	// NextStep is set for a subject that is unknown because it has no resources.
+	// NextStep is set for a subject that is unknown because it has no resources, or a gap.
 	NextStep  string     `json:"nextStep,omitempty"`
 	Resources []Resource `json:"resources"`
 	Findings  []Finding  `json:"findings,omitempty"`

@@ -121,6 +121,7 @@ func TestOddTextStaysText(t *testing.T) {
 func TestNothingJudgedIsNotFresh(t *testing.T) {
 	capped := fixture.Of(view.Result{ID: fixture.Widgets, Verdict: view.Fresh})
 	capped.Subjects[0].ScopesDropped = 1
+	capped.Subjects[0].Gaps = []view.Gap{{Cause: view.CauseScopeCap}}
 	for name, s := range map[string]*view.Snapshot{"no resources": {Subjects: []view.Subject{{Name: "a"}}}, "scopes dropped": capped} {
 		if r := build(s, true); r.Verdict != view.Unknown || r.Subjects[0].NextStep == "" {
 			t.Errorf("%s: verdict %s, next step %q", name, r.Verdict, r.Subjects[0].NextStep)

@@ -6,11 +6,15 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 )
 
 // definitionWindow is how long before the first missed change an edit of the definition still counts
 // as its likely cause.
 const definitionWindow = 2 * time.Minute
+
+// oldWatchLife is how long an API server may go on serving a watch from before an edit.
+const oldWatchLife = 10 * time.Second
 
 // Causes are what the facts of a case mean. Decide picks the one that fits its verdict.
 type Causes struct {
@@ -38,6 +42,8 @@ func Explain(c *Case) Causes {
 		causes.NotFresh = view.CauseNeverSynced
 	case e.Starting || e.Unlisted:
 		causes.NotFresh = view.CauseStarting
+	case c.Facts.ImpossibleGeneration:
+		causes.NotFresh = view.CauseImpossibleGeneration
 	case e.Resumed:
 		causes.NotFresh = view.CauseResumed
 	case e.MayHaveSkipped:
@@ -120,7 +126,7 @@ func (c *Case) staleCause() view.Cause {
 			cause = c.Others[store].cacheCause()
 		}
 	}
-	if cause == view.CauseWatchSilent && editedBefore(c.Definition, c.Evidence.Oldest) {
+	if cause == view.CauseWatchSilent && strandedByEdit(c.Definition, &c.Evidence) {
 		return view.CauseDefinitionChanged
 	}
 	return cause
@@ -130,11 +136,19 @@ func (c *Case) reconcileCause() view.Cause {
 	switch {
 	case c.Leader != nil && c.Leader.Known && !c.Leader.Live:
 		return view.CauseNoLeader
+	case slices.ContainsFunc(c.Others, c.isHeldUpBy):
+		return view.CauseCacheBehind
 	case c.Facts.Attributed:
 		return view.CauseReconcilerBehind
 	default:
 		return view.CauseNobodyReconciled
 	}
+}
+
+// isHeldUpBy reports whether a cache has lacked a change for as long as the reconciler has been behind.
+func (c *Case) isHeldUpBy(cache Observation) bool {
+	return cache.Stage.IsCache() && !cache.Facts.Blind() && cache.hasCache() && !c.Standby() &&
+		!cache.Evidence.Oldest.IsZero() && cache.Evidence.Oldest.Before(c.Evidence.Oldest.Add(time.Second))
 }
 
 // cacheCause explains a cache by what is known of it alone.
@@ -158,10 +172,14 @@ func (o *Observation) cacheCause() view.Cause {
 	}
 }
 
-func editedBefore(definition *view.Definition, onset time.Time) bool {
+// strandedByEdit reports whether the cache fell silent with an edit of its definition.
+func strandedByEdit(definition *view.Definition, e *ledger.Evidence) bool {
 	return definition != nil && slices.ContainsFunc(definition.Recent, func(c view.DefinitionChange) bool {
+		if e.Listed.After(c.Time) || e.LastNews.After(c.Time.Add(oldWatchLife)) {
+			return false // it has got over the edit
+		}
 		// Without the right to read CRDs, an edit is dated at the poll that found it.
-		lead := onset.Sub(c.Time)
+		lead := e.Oldest.Sub(c.Time)
 		return lead < definitionWindow && (lead > -2*time.Second || definition.Source == view.SourceOpenAPI && lead > -definitionWindow)
 	})
 }

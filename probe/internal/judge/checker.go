@@ -68,7 +68,7 @@ func (k *Checker) decide(c *Case) Ruling {
 	if ruling.Verdict == view.Stale {
 		k.onset = c.Evidence.Oldest
 	}
-	if ruling.Verdict != view.Standby && k.shouldRead(c) {
+	if (ruling.Verdict != view.Standby || c.hasCache()) && k.shouldRead(c) {
 		k.reading = true
 		k.read = c.Now
 		go k.confirm(c)

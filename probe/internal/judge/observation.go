@@ -17,6 +17,8 @@ type Round struct {
 	Now time.Time
 	// Leader is nil if the subject is not known to elect one.
 	Leader *view.Leader
+	// LastStandby is the last round in which another replica led, or zero.
+	LastStandby time.Time
 	// Shared has the views that several caches contributed to in the last round.
 	Shared map[view.ID]bool
 }
@@ -59,6 +61,8 @@ type Facts struct {
 	Stopped     bool // it no longer tries to list or watch
 	Blocked     bool // a handler has not returned
 
+	// ImpossibleGeneration is true if some status claims a generation that its object never had.
+	ImpossibleGeneration bool
 	// Attributed is true if the reconciled stage is known to be the subject's work.
 	Attributed bool
 	// Detail gives specifics. It may quote the API server, and never names an object.

@@ -31,6 +31,20 @@ type Ruling struct {
 
 // Decide gives the verdict on one cache, whichever witness observed it.
 func Decide(c *Case) Ruling {
+	ruling := decideAsLeader(c)
+	// A standby serves webhooks from its caches and takes the Lease with them, so what is proven counts.
+	if c.Standby() && c.Stage.IsCache() && (ruling.Verdict != view.Stale || !c.hasCache()) {
+		return Ruling{Verdict: view.Standby}
+	}
+	return ruling
+}
+
+// hasCache is false for an informer that has yet to start, or that was stopped on losing the lead.
+func (o *Observation) hasCache() bool {
+	return !o.Evidence.Unlisted && !o.Evidence.NoVersion && (!o.Facts.Stopped || o.Facts.WatchClosed)
+}
+
+func decideAsLeader(c *Case) Ruling {
 	e, ref := &c.Evidence, c.Reference
 	causes := Explain(c)
 	unknown := func(cause view.Cause, detail string) Ruling { return Ruling{view.Unknown, cause, detail} }
@@ -38,8 +52,6 @@ func Decide(c *Case) Ruling {
 	overdue := e.Age() > c.Limit
 
 	switch {
-	case c.Standby() && c.Stage.IsCache():
-		return Ruling{Verdict: view.Standby}
 	case ref.Fault == view.CauseNotServed:
 		return unknown(ref.Fault, ref.Detail)
 	case overdue && c.WasStale:
@@ -56,6 +68,8 @@ func Decide(c *Case) Ruling {
 		return unknown(causes.Blind, c.Facts.Detail)
 	case c.Now.Sub(e.AsOf) > c.Limit:
 		return unknown(view.CauseWitnessDown, "the last evidence is older than the limit")
+	case overdue && !c.hasCache() && c.Now.Sub(c.LastStandby) <= c.Limit:
+		return unknown(view.CauseStarting, "") // its informers start only now that it leads
 	case overdue && !ref.Recovered.IsZero() && e.Since(ref.Recovered) <= c.Limit:
 		return unknown(view.CauseRecovering, "")
 	case overdue && (e.Proven || c.isConfirmed()):

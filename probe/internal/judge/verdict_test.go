@@ -39,10 +39,10 @@ func TestJudgeKeepsItsPromises(t *testing.T) {
 		seeing := c.Reference.Fault == "" && !c.Facts.WitnessDown && c.Now.Sub(c.Reference.Verified) <= c.Limit && c.Now.Sub(e.AsOf) <= c.Limit
 		overdue := !e.Oldest.IsZero() && e.AsOf.Sub(e.Oldest) > c.Limit
 		switch {
-		case c.Standby() != (verdict == view.Standby),
+		case verdict != view.Stale && c.Standby() != (verdict == view.Standby),
 			verdict == view.Fresh && (!seeing || overdue || e.Resumed),
 			verdict == view.Stale && (!overdue || !c.WasStale && (!seeing || c.Confirmed.Sub(e.Oldest) < c.Limit-ConfirmWindow)),
-			verdict != view.Stale && c.WasStale && overdue && !c.Standby():
+			verdict != view.Stale && c.WasStale && overdue:
 			t.Fatalf("%s for %+v", verdict, c)
 		}
 	}

@@ -48,10 +48,16 @@ type Report struct {
 	Findings []view.Finding
 	// Usage is nil unless the witness records which rights the subject uses.
 	Usage *footprint.Usage
+	// Gaps are caches that the witness knows of and cannot observe. They keep the subject from being fresh.
+	Gaps []view.Gap
 	// ScopesDropped counts the scopes that are not judged because of the cap.
 	ScopesDropped int
 	// Started is when the subject's process started, or zero.
 	Started time.Time
+	// HasReconciled is true if some object shows that a controller has worked on it. LastActive is when
+	// the subject last did, by the API server's clock, or zero.
+	HasReconciled bool
+	LastActive    time.Time
 }
 
 // Observations are those of one round, by resource.

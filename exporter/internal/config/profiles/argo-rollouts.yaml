@@ -3,7 +3,7 @@ profiles:
   - name: argo-rollouts
     lease: {name: argo-rollouts-controller-lock}
     resources:
-      # The observed generation is a number in a string.
+      # The observed generation is a number in a string, and keeps up while a Rollout is paused.
       - name: rollouts.argoproj.io
         shortNames: [ro]
-        status: {observedGeneration: [status.observedGeneration]}
+        status: {observedGeneration: [status.observedGeneration], exempt: []}

@@ -11,4 +11,6 @@ profiles:
           # These are synced once and never again.
           exempt:
             - {path: spec.refreshPolicy, values: [CreatedOnce]}
-            - {path: spec.refreshInterval, values: ["0", 0s, 0m, 0h, 0m0s, 0h0m0s]}
+            - path: spec.refreshInterval
+              values: ["0", 0s, 0m, 0h, 0m0s, 0h0m0s]
+              unless: {path: spec.refreshPolicy, values: [OnChange]}

@@ -2,7 +2,8 @@ version: 1
 profiles:
   - name: kube-controller-manager
     lease: {namespace: kube-system, name: kube-controller-manager}
-    status: {fieldManager: kube-controller-manager}
+    # k3s and MicroK8s link it into binaries of their own.
+    status: {fieldManager: "kube-controller-manager,k3s,kubelite"}
     # Nothing is exempt: a paused Deployment's observed generation keeps up.
     resources:
       - name: deployments.apps

@@ -22,7 +22,7 @@ profiles:
       fieldManager: widget-operator
       exempt:
         - {path: spec.paused, values: [true]}
-        - {annotation: example.com/skip, values: ["yes"]}
+        - {annotation: example.com/skip, values: ["yes"], unless: {path: spec.force, values: [true]}}
     resources:
       - name: widgets.example.com
         shortNames: [wd]

@@ -22,6 +22,7 @@ type Cache struct {
 	floor    string
 	position string
 	lastNews time.Time
+	listedAt time.Time
 	// regressedAt is the time of the last list that moved the subject backwards.
 	regressedAt time.Time
 	// emptySince is since when a subject that has not listed has lacked something.
@@ -87,6 +88,7 @@ func (c *Cache) Replace(contents *Table, version string, at time.Time) (regresse
 		c.regressedAt = at
 	}
 	before := c.held
+	c.listedAt = at
 	c.held = contents
 	c.resumed = false
 	c.position = version

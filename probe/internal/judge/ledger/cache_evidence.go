@@ -9,6 +9,8 @@ import (
 // Evidence sums up the cache. Its cost grows with the objects that differ, not with those that agree.
 func (c *Cache) Evidence(q Query) Evidence {
 	t := newCollector(q)
+	t.Listed = c.listedAt
+	t.LastNews = c.lastNews
 	if c.held != nil && !c.resumed {
 		t.Cost = &view.Cost{Objects: c.held.Len(), Bytes: c.held.Bytes()}
 	}

@@ -54,6 +54,8 @@ type Evidence struct {
 	// Oldest is when the oldest pending change was seen, and Earliest the earliest that any pending
 	// change may have happened. OldestDeletion counts only deletions. Each is zero if there is none.
 	Oldest, Earliest, OldestDeletion time.Time
+	// Listed is when the subject last listed, if that can be seen, and LastNews when it last received anything.
+	Listed, LastNews time.Time
 	// Lead is since when the witness has been ahead of the reference, on the object Leader.
 	Lead   time.Time
 	Leader Suspect

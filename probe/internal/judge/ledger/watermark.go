@@ -110,7 +110,8 @@ func (w *Watermark) Waiting() (time.Time, bool) {
 func (w *Watermark) Evidence(q Query) Evidence {
 	// The changes are events that we received, so a direct read has nothing to add.
 	e := Evidence{
-		AsOf: w.asOf, Opaque: w.opaque, Unread: !w.listed || w.asOf.IsZero(), NoVersion: w.level == "", MayHaveSkipped: w.skipped,
+		AsOf: w.asOf, LastNews: w.moved,
+		Opaque: w.opaque, Unread: !w.listed || w.asOf.IsZero(), NoVersion: w.level == "", MayHaveSkipped: w.skipped,
 	}
 	if len(w.pending) > 0 {
 		for _, s := range w.pending {

@@ -5,11 +5,10 @@ package leader
 import (
 	"context"
 	"fmt"
-	"strings"
+	"net/http"
+	"slices"
 	"sync"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
@@ -17,64 +16,31 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
 )
 
-// takeover is the time that a standby gets to acquire a Lease that has expired or was released.
-const takeover = 5 * time.Second
-
-type lease struct {
-	Spec record `json:"spec"`
-}
-
-type record struct {
-	Holder  string `json:"holderIdentity"`
-	Seconds int32  `json:"leaseDurationSeconds"`
-	// Renewed is only compared with itself: the holder's clock is not ours.
-	Renewed string `json:"renewTime"`
-}
-
-// term is what successive readings of a Lease add up to.
-type term struct {
-	last      record
-	unchanged time.Time // since when; zero before the first reading
-	read      time.Time
-	renewed   bool // we have seen it change
-}
-
-func (t *term) observe(r record, at time.Time) {
-	if t.unchanged.IsZero() || r != t.last {
-		t.renewed = !t.unchanged.IsZero()
-		t.unchanged = at
-	}
-	t.last = r
-	t.read = at
-}
-
-// lose takes a failed reading. Nobody can renew during an outage, so the count starts again after
-// it. The holder is believed for a while, but must not keep a replica on standby for ever.
-func (t *term) lose(at time.Time, believe time.Duration) {
-	t.unchanged = time.Time{}
-	t.renewed = false
-	if at.Sub(t.read) > believe {
-		t.last = record{}
-	}
-}
-
-func (t *term) expired() bool {
-	life := takeover
-	if t.last.Holder != "" {
-		life += time.Duration(t.last.Seconds) * time.Second
-	}
-	return !t.unchanged.IsZero() && t.read.Sub(t.unchanged) > life
-}
-
 // Follower polls one Lease. Polling needs only the right to get it, which every replica has.
 type Follower struct {
 	lease      spec.Lease
 	identities []string
 	stop       func()
 
-	mu   sync.Mutex
-	term term
-	err  error
+	mu     sync.Mutex
+	term   term
+	polled bool
+	err    error
+	// believed is true once there is evidence that a guessed Lease is the subject's.
+	believed bool
+}
+
+// State is what the Lease says of the subject.
+type State struct {
+	// Leader is nil while nothing ties a guessed Lease to the subject.
+	Leader *view.Leader
+	// Pending is true until a guessed Lease has been watched for long enough to tell whether it is alive.
+	Pending bool
+	// Abandoned is true if a guessed Lease has lapsed, and the subject has done nothing since. Either
+	// the subject is dead, or it is idle and the Lease is left over.
+	Abandoned bool
+	// Err says why the subject's Lease cannot be read.
+	Err error
 }
 
 // Start begins to poll. identities are the names under which this replica may hold the Lease.
@@ -82,46 +48,68 @@ func Start(client *kube.Client, settings spec.Lease, identities []string, limit 
 	f := &Follower{lease: settings, identities: identities}
 	scope := kube.Scope{Group: "coordination.k8s.io", Version: "v1", Resource: "leases", Namespace: settings.Namespace}
 	f.stop = pace.Go(func(ctx context.Context) {
-		wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
+		for pause := time.Duration(0); pace.Sleep(ctx, pause, nil); pause = f.interval(limit) {
 			call, cancel := context.WithTimeout(ctx, 5*time.Second)
 			reply, err := kube.JSON[lease](call, client, kube.Request{Path: scope.Path() + "/" + settings.Name})
 			cancel()
-			f.mu.Lock()
-			f.err = err
-			if err == nil {
-				f.term.observe(reply.Spec, time.Now())
-			} else {
-				f.term.lose(time.Now(), limit)
-			}
-			f.mu.Unlock()
-		}, min(limit/6, 10*time.Second)*9/10, 0.2, true)
+			f.take(reply.Spec, err, time.Now(), limit)
+		}
 	})
 	return f
+}
+
+// interval is short until the first renewal is seen, since the subject is not fresh before that.
+func (f *Follower) interval(limit time.Duration) time.Duration {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.term.unchanged.IsZero() && !f.term.known() {
+		return pace.Around(time.Second)
+	}
+	return pace.Around(min(limit/6, 10*time.Second))
+}
+
+func (f *Follower) take(r record, err error, at time.Time, limit time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.polled = true
+	f.err = err
+	// A Lease that does not exist has no holder.
+	if err != nil && kube.Code(err) != http.StatusNotFound {
+		f.term.lose(at, limit)
+		return
+	}
+	f.term.observe(r, at)
+	ofThisWorkload := len(f.identities) == 0 || slices.ContainsFunc(f.identities, func(pod string) bool { return isSibling(pod, r.Holder) })
+	if f.isOurs(r.Holder) || r.Holder != "" && f.term.live() && ofThisWorkload {
+		f.believed = true
+	}
 }
 
 // Close stops polling.
 func (f *Follower) Close() { f.stop() }
 
-// State says who leads, with the reason if the Lease cannot be read.
-func (f *Follower) State() (view.Leader, error) {
+// State says who leads. lastActive is when the subject last wrote a status, by the API server's clock.
+func (f *Follower) State(lastActive time.Time) State {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	t := &f.term
-	state := view.Leader{Lease: kube.Key(f.lease.Namespace, f.lease.Name), Holder: t.last.Holder}
-	state.Known = t.renewed || t.expired()
-	state.Live = t.renewed && !t.expired()
-	state.Standby = state.Holder != "" && !t.expired() && len(f.identities) > 0 && !f.isOurs(state.Holder)
-	if f.err != nil {
-		return state, fmt.Errorf("read the Lease %s: %w", state.Lease, f.err)
+	// A subject that works on without this Lease has another, or none.
+	outlived := !lastActive.IsZero() && !t.live() && t.last.lapsedBefore(lastActive)
+	if outlived && t.expired() {
+		f.believed = false
 	}
-	return state, nil
+	if f.lease.Guessed && !f.believed {
+		exists := f.err == nil && !outlived
+		return State{Pending: !f.polled || exists && !t.known(), Abandoned: exists && t.expired()}
+	}
+	leader := &view.Leader{Lease: kube.Key(f.lease.Namespace, f.lease.Name), Holder: t.last.Holder, Known: t.known(), Live: t.live()}
+	leader.Standby = leader.Holder != "" && !t.expired() && len(f.identities) > 0 && !f.isOurs(leader.Holder)
+	if f.err != nil {
+		return State{Leader: leader, Err: fmt.Errorf("read the Lease %s: %w", leader.Lease, f.err)}
+	}
+	return State{Leader: leader}
 }
 
 func (f *Follower) isOurs(holder string) bool {
-	for _, identity := range f.identities {
-		if rest, ok := strings.CutPrefix(holder, identity); ok && (rest == "" || rest[0] == '_' || rest[0] == '-') {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(f.identities, func(identity string) bool { return holds(identity, holder) })
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -25,30 +26,41 @@ func builtIn(r view.Resource) (known, reports bool) {
 	}
 }
 
-// rule is a spec.Status made ready to apply.
-type rule struct {
-	manager string
-	fields  []spec.Field // with paths in gjson's syntax
-	exempt  []spec.Match
-}
+// rule is a spec.Status with its paths in gjson's syntax.
+type rule struct{ spec.Status }
 
 func compile(status spec.Status) rule {
-	r := rule{manager: status.FieldManager}
-	fields := status.ObservedGeneration
+	fields, exempt := status.ObservedGeneration, status.Exempt
 	if len(fields) == 0 {
 		fields = []spec.Field{{Path: "status.observedGeneration"}, {Path: "status.conditions[].observedGeneration"}}
 	}
-	for _, field := range fields {
-		r.fields = append(r.fields, spec.Field{Path: translate(field.Path), Separator: field.Separator})
+	if status.UsualExemptions {
+		exempt = []spec.Match{{Path: "spec.suspend", Values: []string{"true"}}, {Path: "spec.paused", Values: []string{"true"}}}
 	}
-	for _, match := range status.Exempt {
-		path := translate(match.Path)
-		if match.Annotation != "" {
-			path = "metadata.annotations." + gjson.Escape(match.Annotation)
-		}
-		r.exempt = append(r.exempt, spec.Match{Path: path, Values: match.Values})
+	r := rule{spec.Status{FieldManager: status.FieldManager}}
+	for _, field := range fields {
+		r.ObservedGeneration = append(r.ObservedGeneration, spec.Field{Path: translate(field.Path), Separator: field.Separator})
+	}
+	for _, match := range exempt {
+		r.Exempt = append(r.Exempt, compileMatch(match))
 	}
 	return r
+}
+
+func compileMatch(match spec.Match) spec.Match {
+	compiled := spec.Match{Path: translate(match.Path), Values: match.Values}
+	if match.Annotation != "" {
+		compiled.Path = "metadata.annotations." + gjson.Escape(match.Annotation)
+	}
+	if match.Unless != nil {
+		compiled.Unless = new(compileMatch(*match.Unless))
+	}
+	return compiled
+}
+
+func matches(object []byte, match spec.Match) bool {
+	found := slices.ContainsFunc(values(gjson.GetBytes(object, match.Path)), func(text string) bool { return slices.Contains(match.Values, text) })
+	return found && (match.Unless == nil || !matches(object, *match.Unless))
 }
 
 func translate(path string) string {
@@ -75,50 +87,54 @@ const (
 type reading struct {
 	ledger.Progress
 	reports bool // it has an observed generation, be that -1
-	writer  writer
+	// impossible is an observed generation that the object has never had, or 0.
+	impossible                 int64
+	writer                     writer
+	statusWritten, specWritten time.Time
+
+	// The rest is set only for an object that is behind.
+	answer
+	watched  bool // it was read from an event, and not from a list
+	answered bool
 }
 
-func (r rule) read(object []byte) reading {
+// read passes over the value disproved, which was impossible once and has not been written since.
+func (r rule) read(object []byte, disproved int64) reading {
 	metadata := gjson.GetBytes(object, "metadata")
 	out := reading{Progress: ledger.Progress{
 		UID:        ledger.Fingerprint(metadata.Get("uid").Str),
 		Generation: metadata.Get("generation").Int(),
 		Exempt:     metadata.Get("deletionTimestamp").Str != "",
 	}}
-	for _, field := range r.fields {
+	for _, n := range r.observedGenerations(object) {
+		if n > out.Generation || n > 0 && n == disproved {
+			out.impossible = max(out.impossible, n)
+			continue
+		}
+		out.reports = true
+		out.Observed = max(out.Observed, n)
+	}
+	out.Exempt = out.Exempt || slices.ContainsFunc(r.Exempt, func(match spec.Match) bool { return matches(object, match) })
+	out.writer, out.statusWritten, out.specWritten = r.writeTimes(metadata)
+	if out.Behind() {
+		out.answer = readAnswer(object, &out)
+	}
+	return out
+}
+
+func (r rule) observedGenerations(object []byte) []int64 {
+	var all []int64
+	for _, field := range r.ObservedGeneration {
 		for _, text := range values(gjson.GetBytes(object, field.Path)) {
 			if field.Separator != "" {
 				text, _, _ = strings.Cut(text, field.Separator)
 			}
 			if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-				out.reports = true
-				out.Observed = max(out.Observed, n)
+				all = append(all, n)
 			}
 		}
 	}
-	for _, match := range r.exempt {
-		for _, text := range values(gjson.GetBytes(object, match.Path)) {
-			out.Exempt = out.Exempt || slices.Contains(match.Values, text)
-		}
-	}
-	if r.manager != "" {
-		out.writer = r.writerOf(metadata)
-	}
-	return out
-}
-
-func (r rule) writerOf(metadata gjson.Result) writer {
-	found := nobody
-	for _, entry := range metadata.Get("managedFields").Array() {
-		if entry.Get("subresource").Str != "status" {
-			continue
-		}
-		if entry.Get("manager").Str == r.manager {
-			return subject
-		}
-		found = another
-	}
-	return found
+	return all
 }
 
 // values flattens a result into the text of its scalars.

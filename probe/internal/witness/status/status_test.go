@@ -40,7 +40,7 @@ func TestRuleReadsEveryForm(t *testing.T) {
 		"not suspended": {status: exempting, object: object("", `,"spec":{"suspend":false}`)},
 		"annotated":     {status: exempting, object: object(`,"annotations":{"kro.run/reconcile":"suspended"}`, ""), exempt: true},
 	} {
-		got := compile(c.status).read(c.object)
+		got := compile(c.status).read(c.object, 0)
 		if got.Generation != 3 || got.Observed != c.observed || got.reports != c.reports || got.Exempt != c.exempt {
 			t.Errorf("%s: %+v", name, got)
 		}
