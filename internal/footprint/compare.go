@@ -157,7 +157,7 @@ func (u *Usage) whyNeeded(p Pair, needs Tally) string {
 func (u *Usage) whyUnseen(p Pair, needs Tally) string {
 	since := "since watching began"
 	if len(u.Watched) > 0 {
-		since = "since " + u.Watched[0].From.UTC().Format("2006-01-02 15:04") + " UTC"
+		since = "since " + u.Watched[0].From.UTC().Format(timeLayout) + " UTC"
 	}
 	if !p.IsWildcard() {
 		return "granted, and not seen " + since

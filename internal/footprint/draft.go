@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Grant is one right in a drafted role.
@@ -42,9 +43,14 @@ func (u *Usage) Draft(narrow bool) (*Draft, error) {
 	}
 	for _, g := range d.kept {
 		wide, found := d.kept[place{Pair: g.Pair}]
-		if g.Namespace == "" || !found || !includes(wide.Names, g.Names) {
-			draft.Grants = append(draft.Grants, g)
+		if g.Namespace != "" && found && includes(wide.Names, g.Names) {
+			continue
 		}
+		// A reviewer must not take a right for the sidecar's alone if the subject uses it too.
+		if used := needs[Key{Pair: g.Pair, Basis: Requested}]; used != nil && !strings.HasPrefix(g.Reason, d.reason(*used)) {
+			g.Reason += "; " + d.reason(*used)
+		}
+		draft.Grants = append(draft.Grants, g)
 	}
 	if len(draft.Grants) == 0 {
 		return nil, errors.New("no rule that was read grants anything that it uses: another authorizer allows its requests, or its rights are gone")

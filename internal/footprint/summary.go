@@ -13,7 +13,8 @@ const (
 	// largeCache is the size from which a cache is worth a headline.
 	largeCache = 10 << 20
 	// maxNamed caps the things that one sentence lists.
-	maxNamed = 4
+	maxNamed   = 4
+	timeLayout = "2006-01-02 15:04"
 )
 
 // Summary is a footprint as people and programs read it. Its text can quote the cluster.
@@ -68,7 +69,6 @@ func (s *Summary) Where(test func(Right) bool) []Right {
 
 // Watched says for how long, and when, as in "Watched for 3h2m, from ... to ... UTC."
 func (s *Summary) Watched() string {
-	const layout = "2006-01-02 15:04"
 	length := time.Duration(s.WatchedSeconds) * time.Second
 	text := length.String()
 	if length >= 48*time.Hour {
@@ -76,7 +76,7 @@ func (s *Summary) Watched() string {
 	} else if length >= time.Hour {
 		text = strings.TrimSuffix(length.Truncate(time.Minute).String(), "0s")
 	}
-	return fmt.Sprintf("Watched for %s, between %s and %s UTC.", text, s.From.UTC().Format(layout), s.To.UTC().Format(layout))
+	return fmt.Sprintf("Watched for %s, between %s and %s UTC.", text, s.From.UTC().Format(timeLayout), s.To.UTC().Format(timeLayout))
 }
 
 // Totals counts the rights by state, in a sentence.
@@ -176,8 +176,8 @@ func (u *Usage) caveats(s *Summary) []string {
 	}
 	if len(u.Rules.Older) > 0 {
 		oldest := slices.MinFunc(slices.Collect(maps.Values(u.Rules.Older)), time.Time.Compare)
-		lines = append(lines, fmt.Sprintf("The rules in %s were read as long ago as %s, and may have changed.",
-			few(slices.Sorted(maps.Keys(u.Rules.Older))), oldest.UTC().Format(time.DateOnly)))
+		lines = append(lines, fmt.Sprintf("The rules in %s were last read at %s UTC or later, by another process, and may have changed.",
+			few(slices.Sorted(maps.Keys(u.Rules.Older))), oldest.UTC().Format(timeLayout)))
 	}
 	return append(lines, "Not covered: other pods that share the account, and its Roles in namespaces where it made no request.")
 }

@@ -59,6 +59,7 @@ func (b builder) subject(s view.Subject) Subject {
 		}
 	}
 	worstFirst(out.Resources, func(r Resource) view.Verdict { return r.Verdict })
+	out.Footprint = b.footprint(&s)
 	out.Coverage = coverageOf(out.Resources)
 	if len(out.Resources) == 0 {
 		out.NextStep = nothingJudged

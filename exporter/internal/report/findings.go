@@ -22,11 +22,11 @@ type Finding struct {
 	Examples []string          `json:"examples,omitempty"`
 }
 
-// findings leaves out those that counted nothing.
+// findings leaves out those that counted nothing, and the counts of rights, which the footprint has.
 func (b builder) findings(all []view.Finding) []Finding {
 	var out []Finding
 	for _, f := range all {
-		if f.Total() == 0 {
+		if f.Total() == 0 || f.Kind == view.FindingRights {
 			continue
 		}
 		d := f.Kind.Descriptor()

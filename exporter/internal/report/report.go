@@ -45,6 +45,7 @@ type Subject struct {
 	// NextStep is set for a subject that is unknown because it has no resources, or a gap.
 	NextStep  string     `json:"nextStep,omitempty"`
 	Resources []Resource `json:"resources"`
+	Footprint *Footprint `json:"footprint,omitempty"`
 	Findings  []Finding  `json:"findings,omitempty"`
 }
 

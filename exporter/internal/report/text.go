@@ -21,6 +21,7 @@ func (r *Report) WriteText(w io.Writer) error {
 		t.concern(concern)
 	}
 	t.list("Definition changes:", r.DefinitionChanges())
+	t.list("Footprint:", r.footprintHeadlines())
 	t.endedEpisodes(r)
 	t.commands(r.Commands())
 	if !r.ObjectNames {
