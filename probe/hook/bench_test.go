@@ -18,8 +18,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
 )
 
 // benchObjects are each changed once a round, so no two events merge into one report.
@@ -57,11 +59,12 @@ func median(samples []time.Duration) time.Duration {
 }
 
 type subject struct {
-	b       *testing.B
-	shape   func() runtime.Object
-	watch   *watch.FakeWatcher
-	handled chan time.Duration
-	version int
+	b        *testing.B
+	shape    func() runtime.Object
+	watch    *watch.FakeWatcher
+	handled  chan time.Duration
+	version  int
+	informer cache.SharedIndexInformer
 }
 
 func newSubject(b *testing.B, shape func() runtime.Object, newInformer func(cache.ListerWatcher, runtime.Object, time.Duration, cache.Indexers) cache.SharedIndexInformer) *subject {
@@ -75,6 +78,7 @@ func newSubject(b *testing.B, shape func() runtime.Object, newInformer func(cach
 	}}, shape(), 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 	addHandler(b, informer, func() { s.handled <- time.Since(processStart) })
 	run(b, informer)
+	s.informer = informer
 	s.burst()
 	return s
 }
@@ -99,7 +103,7 @@ func (s *subject) next(i int) runtime.Object {
 
 func (s *subject) burst() time.Duration {
 	goruntime.GC()
-	start := s.cpu()
+	start := cpuTime(s.b)
 	for i := range benchObjects {
 		s.watch.Modify(s.next(i))
 	}
@@ -107,7 +111,7 @@ func (s *subject) burst() time.Duration {
 		<-s.handled
 	}
 	time.Sleep(2 * reportInterval) // for the last report
-	return (s.cpu() - start) / benchObjects
+	return (cpuTime(s.b) - start) / benchObjects
 }
 
 func (s *subject) oneByOne() time.Duration {
@@ -123,10 +127,10 @@ func (s *subject) oneByOne() time.Duration {
 	return median(delays)
 }
 
-func (s *subject) cpu() time.Duration {
+func cpuTime(b *testing.B) time.Duration {
 	var usage syscall.Rusage
 	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
-		s.b.Fatal(err)
+		b.Fatal(err)
 	}
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
@@ -139,7 +143,7 @@ func BenchmarkMemory(b *testing.B) {
 	for i := range held {
 		held[i] = s.next(i)
 	}
-	var added float64
+	var more float64
 	for b.Loop() {
 		before, r := heapInUse(), newReporter(time.Now())
 		store, handled := newStoreTable(r.clock), newTable(r.clock)
@@ -148,9 +152,92 @@ func BenchmarkMemory(b *testing.B) {
 			store.touch(o)
 			handled.put(id)
 		}
-		added = heapInUse() - before
+		more = heapInUse() - before
 		goruntime.KeepAlive([]*table{store.table, handled})
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(added/objects, "added-B/object")
+	b.ReportMetric(more/objects, "added-B/object")
+}
+
+// added runs both loops in turns, and reports the median of what the second takes more for one step.
+func added(b *testing.B, unit string, steps int, plain, hooked func()) {
+	each := func(loop func()) time.Duration {
+		start := cpuTime(b)
+		loop()
+		return (cpuTime(b) - start) / time.Duration(steps)
+	}
+	var base, more []time.Duration
+	for b.Loop() {
+		without := each(plain)
+		base = append(base, without)
+		more = append(more, each(hooked)-without)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(median(base)), "plain-cpu-ns/"+unit)
+	b.ReportMetric(float64(median(more)), "added-cpu-ns/"+unit)
+}
+
+// BenchmarkGet reads a store of 20,000 objects from every processor at once.
+func BenchmarkGet(b *testing.B) {
+	r, socket := running(b)
+	listen(b, socket, func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) })
+	s := newSubject(b, shapes["typed"], r.newInformer)
+	keys := s.informer.GetStore().ListKeys()
+	const passes = 25
+	readers := goruntime.GOMAXPROCS(0)
+	readAll := func(store cache.Store) func() {
+		return func() {
+			var group wait.Group
+			for range readers {
+				group.Start(func() {
+					for i := range passes * len(keys) {
+						_, _, _ = store.GetByKey(keys[i%len(keys)])
+					}
+				})
+			}
+			group.Wait()
+		}
+	}
+	hooked := s.informer.(*hookedInformer)
+	added(b, "get", readers*passes*len(keys), readAll(hooked.SharedIndexInformer.GetStore()), readAll(hooked.GetStore()))
+}
+
+// BenchmarkReconcile takes each event on through a queue to the end of a reconcile. Both sides have
+// a hooked informer, so the difference is the reconciled stage, with its reports.
+func BenchmarkReconcile(b *testing.B) {
+	type queue = workqueue.TypedRateLimitingInterface[string]
+	start := func(hook func(*reporter, queue) queue) func() {
+		r, socket := running(b)
+		listen(b, socket, func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) })
+		s := newSubject(b, shapes["typed"], r.newInformer)
+		q := hook(r, newPlainQueue())
+		b.Cleanup(q.ShutDown)
+		reconciled := make(chan struct{}, benchObjects)
+		go func() {
+			for key, shutdown := q.Get(); !shutdown; key, shutdown = q.Get() {
+				q.Forget(key)
+				q.Done(key)
+				reconciled <- struct{}{}
+			}
+		}()
+		enqueue := func(obj any) { q.Add(obj.(*configMap).Name) }
+		_, err := s.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: enqueue, UpdateFunc: func(_, obj any) { enqueue(obj) }})
+		if err != nil {
+			b.Fatal(err)
+		}
+		await := func() {
+			for range benchObjects {
+				<-reconciled
+			}
+		}
+		await()
+		return func() {
+			s.burst()
+			await()
+		}
+	}
+	plain := start(func(_ *reporter, q queue) queue { return q })
+	hooked := start(func(r *reporter, q queue) queue { return newWorkQueue(r.work, q) })
+	time.Sleep(2 * redialInterval)
+	added(b, "reconcile", benchObjects, plain, hooked)
 }

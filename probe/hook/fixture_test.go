@@ -57,7 +57,7 @@ func (nowhere) RoundTrip(*http.Request) (*http.Response, error) {
 
 func request(ctx context.Context, url string) {
 	if req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil); err == nil && url != "" {
-		resp, _ := transport{nowhere{}}.RoundTrip(req)
+		resp, _ := transport{next: nowhere{}}.RoundTrip(req)
 		_ = resp.Body.Close()
 	}
 }
@@ -124,14 +124,16 @@ type seen struct {
 	snapshots int
 	relists   int
 	failures  map[int]int
+	dropped   int
+	reads     readReport // with the counts summed
 }
 
 func (p *picture) read(t testing.TB, line []byte) {
 	var m struct {
 		message
 		Objects []struct {
-			Key, Version string
-			Gone         bool
+			Key, Version  string
+			Gone, Dropped bool
 		}
 	}
 	if err := json.Unmarshal(line, &m); err != nil {
@@ -142,7 +144,11 @@ func (p *picture) read(t testing.TB, line []byte) {
 	}
 	switch v := p.views[m.View]; m.Type {
 	case "open":
-		p.views[m.View] = &seen{opened: m.message, failures: map[int]int{}}
+		opened := &seen{opened: m.message, failures: map[int]int{}}
+		if v != nil {
+			opened.snapshots = v.snapshots
+		}
+		p.views[m.View] = opened
 	case "close":
 		delete(p.views, m.View)
 	case "state":
@@ -156,11 +162,24 @@ func (p *picture) read(t testing.TB, line []byte) {
 		v.relists += m.Count
 	case "failures":
 		v.failures[m.Code] += m.Count
+	case "reads":
+		sum := &v.reads
+		sum.Gets += m.Reads.Gets
+		sum.Lists += m.Reads.Lists
+		sum.Lookups += m.Reads.Lookups
+		sum.Scanned += m.Reads.Scanned
+		sum.Stale += m.Reads.Stale
+		sum.ObjectsRead = m.Reads.ObjectsRead
+		sum.Scans = append(sum.Scans, m.Reads.Scans...)
 	case "tick":
 		p.unscoped = m.Unscoped
 	case "objects":
 		for _, o := range m.Objects {
-			if v.objects[o.Key] = o.Version; o.Gone {
+			if o.Dropped {
+				v.dropped++
+			}
+			v.objects[o.Key] = o.Version
+			if o.Gone {
 				delete(v.objects, o.Key)
 			}
 		}
@@ -184,7 +203,9 @@ type bench struct {
 
 func newBench(t *testing.T) *bench {
 	b := &bench{t: t}
-	b.reporter = &reporter{process: "P1", clock: func() time.Duration { return time.Duration(b.now.Load()) }}
+	b.reporter = newReporter(time.Now())
+	b.process = "P1"
+	b.clock = func() time.Duration { return time.Duration(b.now.Load()) }
 	b.session = newSession(b.reporter, &b.wire)
 	return b
 }

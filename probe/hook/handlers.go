@@ -2,7 +2,6 @@ package hook
 
 import (
 	"reflect"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/tools/cache"
@@ -41,45 +40,73 @@ func (i *hookedInformer) RemoveEventHandler(handle registration) error {
 	return nil
 }
 
+func (i *hookedInformer) GetStore() cache.Store { return i.GetIndexer() }
+
+func (i *hookedInformer) GetIndexer() cache.Indexer {
+	return &countingIndexer{Indexer: i.SharedIndexInformer.GetIndexer(), reads: i.tracker.startCountingReads()}
+}
+
 // handler records each event once the real handler has returned from it. It reads the object's
 // identity before the call, because afterwards a worker may be changing the object.
 type handler struct {
-	next  cache.ResourceEventHandler
-	table *table
-	calls *atomic.Uint64
+	next cache.ResourceEventHandler
+	view *view
+	work *work
+
+	// These belong to the one goroutine on which the informer calls the handler.
+	event   event
+	pending *pendingChange // nil until the event has been enqueued
 }
 
-func (h handler) OnAdd(obj any, isInInitialList bool) {
+// event is what a handler is being told.
+type event struct {
+	identity
+	gone bool
+	// isNews is false for a resync, and for an object that has no identity.
+	isNews bool
+}
+
+func (h *handler) OnAdd(obj any, isInInitialList bool) {
 	id, ok := identify(obj)
-	h.calls.Add(1)
-	h.next.OnAdd(obj, isInInitialList)
-	h.calls.Add(1)
-	if ok {
-		h.table.put(id)
-	}
+	h.handle(event{identity: id, isNews: ok}, func() { h.next.OnAdd(obj, isInInitialList) })
 }
 
-func (h handler) OnUpdate(oldObj, newObj any) {
+func (h *handler) OnUpdate(oldObj, newObj any) {
 	id, ok := identify(newObj)
-	// A resync passes the same object twice, and is no news.
-	ok = ok && (reflect.TypeOf(newObj).Kind() != reflect.Pointer || oldObj != newObj)
-	h.calls.Add(1)
-	h.next.OnUpdate(oldObj, newObj)
-	h.calls.Add(1)
-	if ok {
-		h.table.put(id)
-	}
+	// A resync passes the same object twice.
+	isResync := ok && reflect.TypeOf(newObj).Kind() == reflect.Pointer && oldObj == newObj
+	h.handle(event{identity: id, isNews: ok && !isResync}, func() { h.next.OnUpdate(oldObj, newObj) })
 }
 
-func (h handler) OnDelete(obj any) {
+func (h *handler) OnDelete(obj any) {
 	id, ok := identify(obj)
-	if unseen, is := obj.(cache.DeletedFinalStateUnknown); is {
-		id, ok = identity{key: splitKey(unseen.Key)}, true
+	if missed, isMissed := obj.(cache.DeletedFinalStateUnknown); isMissed {
+		id = identity{key: splitKey(missed.Key)}
+		ok = true
 	}
-	h.calls.Add(1)
-	h.next.OnDelete(obj)
-	h.calls.Add(1)
-	if ok {
-		h.table.delete(id.key, id.version)
+	id.uid = ""
+	h.handle(event{identity: id, gone: true, isNews: ok}, func() { h.next.OnDelete(obj) })
+}
+
+func (h *handler) handle(e event, deliver func()) {
+	h.view.calls.Add(1)
+	if h.work.hasQueues.Load() {
+		h.event = e
+		h.work.calls.run(h, deliver)
+	} else {
+		deliver()
+	}
+	h.view.calls.Add(1)
+
+	switch {
+	case !e.isNews:
+		return
+	case e.gone:
+		h.view.table.delete(e.key, e.version)
+	default:
+		h.view.table.put(e.identity)
+	}
+	if h.view.reconciled.Load() != nil {
+		h.work.handlerReturned(h, e)
 	}
 }

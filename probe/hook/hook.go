@@ -1,5 +1,5 @@
 // Package hook lets a stalewatch sidecar see inside a controller's informers: what each store
-// holds, and how far each event handler has come.
+// holds, who reads it, and how far each event handler and reconciler has come.
 //
 // With controller-runtime, add two lines before making the manager:
 //
@@ -9,9 +9,11 @@
 // With a typed, dynamic or metadata informer factory of client-go, wrap the config in the same way
 // and pass each informer through [Attach] before starting the factory.
 //
+// To follow each change to the end of its reconcile, add [Controller] or [Queue] for each controller.
+//
 // The hook reports to the Unix socket named by the environment variable STALEWATCH_HOOK_SOCKET. If
-// that is unset, nothing is wrapped and nothing runs. Only keys, UIDs, resource versions, sizes and
-// times leave the process. No informer or handler ever waits for the sidecar.
+// that is unset, nothing is wrapped and nothing runs. Only keys, UIDs, resource versions, sizes,
+// times, counts and the names of functions leave the process. Nothing ever waits for the sidecar.
 package hook
 
 import (
@@ -25,6 +27,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
 )
 
 const socketVariable = "STALEWATCH_HOOK_SOCKET"
@@ -44,14 +47,15 @@ var processReporter = sync.OnceValue(func() *reporter {
 	return r
 })
 
-// Transport learns the resource, namespace and selectors of each hooked informer from the requests
+// Transport learns the resource, namespace and selectors of each informer from the requests
 // that it makes. It changes no request. Pass it to rest.Config.Wrap before making clients from the
 // config, and only for the cluster that the sidecar watches.
 func Transport(next http.RoundTripper) http.RoundTripper {
-	if processReporter() == nil {
+	r := processReporter()
+	if r == nil {
 		return next
 	}
-	return transport{next}
+	return transport{next: next, search: r.search}
 }
 
 // NewInformer is [cache.NewSharedIndexInformer] with the hook attached. It fits the NewInformer
@@ -67,8 +71,10 @@ func NewInformer(lw cache.ListerWatcher, example runtime.Object, resync time.Dur
 
 // Attach hooks an informer that client-go made and that has not started. Its client's config must
 // have been wrapped with [Transport]. The result shares the informer's store, so listers and the
-// factory work as before. Add and remove event handlers through the result: the hook does not see
-// the others.
+// factory work as before. Add and remove event handlers through the result, and make listers from
+// its indexer to have their reads counted. From client-go 0.37 on, a typed factory hands out the
+// hooked informer itself after this call, for typed handlers and listers alike; no other goroutine
+// may be using that informer during the call.
 //
 // Attaching an informer again is harmless. If it cannot be hooked, Attach says why through
 // client-go's error log and returns it unchanged.
@@ -83,4 +89,39 @@ func Attach(informer cache.SharedIndexInformer) cache.SharedIndexInformer {
 		return informer
 	}
 	return hooked
+}
+
+// Controller follows the reconciles of a controller-runtime controller that has not started. It
+// takes the results of Builder.Build or controller.New, and returns err as it is:
+//
+//	c, err := ctrl.NewControllerManagedBy(mgr).For(&appsv1.Deployment{}).Build(r)
+//	return hook.Controller[priorityqueue.AddOpts](c, err)
+//
+// AddOpts must be that type of controller-runtime's priorityqueue package. With it the hook keeps
+// the queue's priorities without importing controller-runtime. The controller's options stay as they
+// are. If it cannot be hooked, Controller says why through client-go's error log.
+func Controller[AddOpts any, Request comparable, Result any](controller interface {
+	Reconcile(context.Context, Request) (Result, error)
+}, err error) error {
+	r := processReporter()
+	if r == nil || err != nil {
+		return err
+	}
+	if problem := hookController[AddOpts](r.work, reconciler[Request, Result](controller)); problem != nil {
+		utilruntime.HandleError(fmt.Errorf("stalewatch hook: this controller will not be reported: %w", problem))
+	}
+	return nil
+}
+
+// Queue follows the reconciles of a client-go work queue. Use the result in its place, in the
+// handlers of hooked informers and in the workers.
+//
+// A reconcile runs from Get to Done. It has failed if the worker calls AddRateLimited for the key,
+// or drops the key after checking NumRequeues.
+func Queue[T comparable](queue workqueue.TypedRateLimitingInterface[T]) workqueue.TypedRateLimitingInterface[T] {
+	r := processReporter()
+	if _, hooked := queue.(*workQueue[T]); r == nil || hooked {
+		return queue
+	}
+	return newWorkQueue(r.work, queue)
 }

@@ -34,6 +34,16 @@ func TestOffWithoutTheVariable(t *testing.T) {
 	if wrapped || Attach(plain) != plain || len(plain.GetIndexer().GetIndexers()) > 0 || Transport(nowhere{}) != (nowhere{}) {
 		t.Error("something was wrapped")
 	}
+	queue := newPlainQueue()
+	defer queue.ShutDown()
+	controller := newFakeController(t, nil)
+	failure := errors.New("from Build")
+	if Controller[fakeAddOpts](controller, nil) != nil || !errors.Is(Controller[fakeAddOpts](controller, failure), failure) {
+		t.Error("Controller changed the error")
+	}
+	if _, same := controller.Do.(reconcileFunc); !same || Queue(queue) != queue {
+		t.Error("a controller or a queue was wrapped")
+	}
 }
 
 func TestCachedFollowsTheStoreAndNotTheEvents(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,12 +18,20 @@ import (
 // trackerKey marks a context, so that the transport knows which informer a request is for.
 type trackerKey struct{}
 
-type transport struct{ next http.RoundTripper }
+type transport struct {
+	next   http.RoundTripper
+	search *search
+}
 
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if owner, ok := req.Context().Value(trackerKey{}).(*tracker); ok && req.Method == http.MethodGet {
+	owner, hooked := req.Context().Value(trackerKey{}).(*tracker)
+	switch {
+	case req.Method != http.MethodGet:
+	case hooked:
 		query := req.URL.Query()
 		owner.requested(scope{req.URL.Path, query.Get("labelSelector"), query.Get("fieldSelector")}, query.Get("shardSelector") != "")
+	case strings.Contains(req.URL.RawQuery, "watch=true"):
+		t.search.sawWatch(req.URL.Path)
 	}
 	return t.next.RoundTrip(req)
 }
@@ -73,7 +82,8 @@ func (l *listWatch) WatchWithContext(ctx context.Context, options metav1.ListOpt
 	l.tracker.answered()
 	if err != nil {
 		// A server without streaming lists refuses one, and the reflector goes on with pages.
-		if unsupported := streaming && (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)); !unsupported {
+		unsupported := streaming && (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err))
+		if !unsupported {
 			l.failed(ctx, err)
 		}
 		return source, err
@@ -82,7 +92,12 @@ func (l *listWatch) WatchWithContext(ctx context.Context, options metav1.ListOpt
 		l.tracker.watching()
 	}
 	w := &watcher{source: source, events: make(chan watch.Event, watchBuffer), stopped: make(chan struct{})}
-	go w.forward(func(event watch.Event) { l.observe(ctx, event) })
+	open := &l.tracker.reporter.search.hookedWatches
+	open.Add(1)
+	go func() {
+		defer open.Add(-1)
+		w.forward(func(event watch.Event) { l.observe(ctx, event) })
+	}()
 	return w, nil
 }
 

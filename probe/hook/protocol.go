@@ -2,6 +2,7 @@ package hook
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,15 +16,16 @@ import (
 const (
 	protocol = 1
 
-	stageCached  = "cached"
-	stageHandled = "handled"
+	stageCached     = "cached"
+	stageHandled    = "handled"
+	stageReconciled = "reconciled"
 
 	codeNoAnswer   = 0
 	codeUnreadable = -1
 
 	// lineTarget is where a line of objects ends, far below the sidecar's limit.
 	lineTarget    = 32 << 10
-	maxReply      = 4 << 10
+	maxReply      = 4 << 20
 	socketTimeout = 10 * time.Second
 )
 
@@ -44,6 +46,72 @@ type message struct {
 	At            int64  `json:"at,omitempty"`
 	Unscoped      int    `json:"unscoped,omitempty"`
 	state
+	Reads  *readReport `json:"reads,omitempty"`
+	Unseen []unseen    `json:"unseen,omitempty"`
+}
+
+// place is a frame as it is reported.
+type place struct {
+	Function string `json:"function,omitempty"`
+	Source   string `json:"source,omitempty"`
+}
+
+// maxName keeps a message of many names within the sidecar's limit on a line.
+const maxName = 300
+
+func (f frame) place() place {
+	return place{Function: f.function[:min(len(f.function), maxName)], Source: f.source}
+}
+
+type readReport struct {
+	readCounts
+	ObjectsRead int    `json:"objectsRead,omitempty"`
+	StartedBy   place  `json:"startedBy,omitzero"`
+	Scans       []scan `json:"scans,omitempty"`
+}
+
+type readCounts struct {
+	Gets    int64 `json:"gets,omitempty"`
+	Lists   int64 `json:"lists,omitempty"`
+	Lookups int64 `json:"lookups,omitempty"`
+	Scanned int64 `json:"scanned,omitempty"`
+	Stale   int64 `json:"stale,omitempty"`
+}
+
+type scan struct {
+	place
+	Index   string `json:"index,omitempty"`
+	Scanned int64  `json:"scanned"`
+}
+
+type unseen struct {
+	Kind string `json:"kind"`
+	Path string `json:"path,omitempty"`
+	place
+	Count int `json:"count"`
+}
+
+// reply is a message from the sidecar.
+type reply struct {
+	Type     string       `json:"type"`
+	Protocol int          `json:"protocol"`
+	Reason   string       `json:"reason"`
+	Wants    wants        `json:"wants"`
+	View     uint64       `json:"view"`
+	Objects  []heldObject `json:"objects"`
+}
+
+// wants is what a sidecar asks for beyond stores and handlers. An older one asks for nothing.
+type wants struct {
+	Reconciled bool `json:"reconciled"`
+	Reads      bool `json:"reads"`
+	Unseen     bool `json:"unseen"`
+}
+
+// heldObject is an object as a store has it. The version is empty if the store lacks it.
+type heldObject struct {
+	Key     string `json:"key"`
+	Version string `json:"version"`
 }
 
 type state struct {
@@ -51,6 +119,7 @@ type state struct {
 	Blocked   bool   `json:"blocked,omitempty"`
 	Failing   *int   `json:"failing,omitempty"`
 	Untracked string `json:"untracked,omitempty"`
+	Stuck     string `json:"stuck,omitempty"`
 }
 
 func (s state) equal(other state) bool {
@@ -113,6 +182,9 @@ func appendChange(b []byte, c *change) []byte {
 	if c.gone {
 		b = append(b, `,"gone":true`...)
 	}
+	if c.dropped {
+		b = append(b, `,"dropped":true`...)
+	}
 	return append(b, '}')
 }
 
@@ -137,24 +209,31 @@ func (w timedWriter) Write(p []byte) (int, error) {
 	return w.conn.Write(p)
 }
 
-func awaitWelcome(conn net.Conn) error {
-	if err := conn.SetReadDeadline(time.Now().Add(socketTimeout)); err != nil {
-		return err
-	}
-	return readWelcome(conn)
+// decoder reads the sidecar's messages.
+type decoder struct{ lines *bufio.Scanner }
+
+func newDecoder(r io.Reader) decoder {
+	lines := bufio.NewScanner(r)
+	lines.Buffer(nil, maxReply)
+	return decoder{lines}
 }
 
-func readWelcome(r io.Reader) error {
-	var reply struct {
-		Type     string `json:"type"`
-		Protocol int    `json:"protocol"`
-		Reason   string `json:"reason"`
+func (d decoder) next() (reply, error) {
+	var r reply
+	if !d.lines.Scan() {
+		return r, cmp.Or(d.lines.Err(), io.EOF)
 	}
-	if err := json.NewDecoder(io.LimitReader(r, maxReply)).Decode(&reply); err != nil {
-		return fmt.Errorf("read the sidecar's reply: %w", err)
+	err := json.Unmarshal(d.lines.Bytes(), &r)
+	return r, err
+}
+
+func (d decoder) welcome() (wants, error) {
+	r, err := d.next()
+	if err != nil {
+		return wants{}, fmt.Errorf("read the sidecar's reply: %w", err)
 	}
-	if reply.Type != "welcome" || reply.Protocol != protocol {
-		return fmt.Errorf("%w: %q", errRefused, reply.Reason)
+	if r.Type != "welcome" || r.Protocol != protocol {
+		return wants{}, fmt.Errorf("%w: %q", errRefused, r.Reason)
 	}
-	return nil
+	return r.Wants, nil
 }

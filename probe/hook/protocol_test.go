@@ -61,7 +61,7 @@ func TestTranscript(t *testing.T) {
 		must(indexer.Add(newObject("b", "11")))
 		tracker.store.sawDeletion(newObject("a", "12"))
 		must(indexer.Delete(newObject("a", "12")))
-		h.(handler).calls.Add(1) // as if it were inside OnAdd
+		h.(*handler).view.calls.Add(1) // as if it were inside OnAdd
 	})
 	step(func() {
 		tracker.failed(410)

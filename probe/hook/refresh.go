@@ -18,7 +18,8 @@ func (t *tracker) refresh() {
 	t.refreshing.Lock()
 	defer t.refreshing.Unlock()
 	t.mu.Lock()
-	informer, cached, relistedAt := t.informer, t.views[0], t.listedAt
+	informer := t.informer
+	listedAt := t.listedAt
 	unsynced := map[registration]*view{}
 	for handle, v := range t.handlers {
 		if v.table != nil && !v.synced.Load() {
@@ -31,25 +32,32 @@ func (t *tracker) refresh() {
 	}
 
 	stopped := informer.IsStopped()
-	if !cached.synced.Load() {
-		cached.synced.Store(informer.HasSynced())
+	if !t.cached.synced.Load() {
+		t.cached.synced.Store(informer.HasSynced())
 	}
 	for handle, v := range unsynced {
 		v.synced.Store(handle.HasSynced())
 	}
-	now, gap := t.reporter.clock(), t.sweepGap
-	if now-relistedAt < sweepAfterList {
+	now := t.reporter.clock()
+	gap := t.sweepGap
+	if now-listedAt < sweepAfterList {
 		gap /= 10
 	}
 	if stopped || now-t.sweptAt >= gap {
 		objects := t.store.sweep(informer.GetStore())
-		t.sweptAt, t.sweepGap = now, max(sweepGap, time.Duration(objects)*sweepGapPerObject)
+		t.sweptAt = now
+		t.sweepGap = max(sweepGap, time.Duration(objects)*sweepGapPerObject)
+		if reads := t.reads.Load(); reads != nil {
+			reads.markListed()
+		}
 	}
-	t.store.settle(informer.GetStore())
+	t.store.removeLeft(informer.GetStore())
 
 	if stopped {
 		t.mu.Lock()
-		t.informer, t.handlers = nil, nil
+		t.informer = nil
+		t.handlers = nil
+		t.listeners = listeners{}
 		t.mu.Unlock()
 	}
 }

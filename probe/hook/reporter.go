@@ -29,13 +29,20 @@ type reporter struct {
 	process string
 	clock   clock
 	lastID  atomic.Uint64
+	work    *work
+	search  *search
+	// readsOff is set by a sidecar that does not want reads counted.
+	readsOff atomic.Bool
 
 	mu       sync.Mutex
 	trackers []*tracker
 }
 
 func newReporter(start time.Time) *reporter {
-	return &reporter{process: rand.Text(), clock: func() time.Duration { return time.Since(start) }}
+	r := &reporter{process: rand.Text(), clock: func() time.Duration { return time.Since(start) }}
+	r.work = &work{reporter: r}
+	r.search = &search{reporter: r, requesters: map[uint64]*requester{}}
+	return r
 }
 
 func (r *reporter) newView(stage string, t *table) *view {
@@ -78,7 +85,9 @@ func (r *reporter) run(ctx context.Context, socket string) {
 			return true
 		}
 		// An absent sidecar is no news: it shows in the sidecar's own metrics, or in their absence.
-		if err := r.connect(ctx, socket); (errors.Is(err, errRefused) || errors.Is(err, os.ErrPermission)) && err.Error() != logged {
+		err := r.connect(ctx, socket)
+		needsUser := errors.Is(err, errRefused) || errors.Is(err, os.ErrPermission)
+		if needsUser && err.Error() != logged {
 			logged = err.Error()
 			utilruntime.HandleError(fmt.Errorf("stalewatch hook: report to %s: %w", socket, err))
 		}
@@ -100,14 +109,45 @@ func (r *reporter) connect(ctx context.Context, socket string) error {
 	if err := s.greet(); err != nil {
 		return err
 	}
-	if err := awaitWelcome(conn); err != nil {
+	in := newDecoder(conn)
+	tooSlow := time.AfterFunc(socketTimeout, func() { _ = conn.Close() })
+	s.wants, err = in.welcome()
+	tooSlow.Stop()
+	if err != nil {
 		return err
+	}
+	r.readsOff.Store(!s.wants.Reads)
+	go r.receive(in)
+	if s.wants.Unseen {
+		searching, stop := context.WithCancel(ctx)
+		defer stop()
+		s.startSearching(searching)
 	}
 	every(ctx, reportInterval, func() bool {
 		err = s.report()
 		return err == nil
 	})
 	return err
+}
+
+// receive reads what the sidecar says of divergent objects, until the connection ends.
+func (r *reporter) receive(in decoder) {
+	for {
+		m, err := in.next()
+		for _, t := range r.list() {
+			reads := t.reads.Load()
+			switch {
+			case reads == nil:
+			case err != nil:
+				reads.setDivergent(nil)
+			case m.Type == "divergent" && m.View == t.cached.id:
+				reads.setDivergent(m.Objects)
+			}
+		}
+		if err != nil {
+			return
+		}
+	}
 }
 
 // every calls step at once and then at intervals, until it returns false or the context ends.

@@ -26,7 +26,7 @@ func listen(t testing.TB, socket string, serve func(net.Conn)) (stop func()) {
 	go func() {
 		if conn, err := listener.Accept(); err == nil {
 			context.AfterFunc(ctx, func() { _ = conn.Close() })
-			fmt.Fprintln(conn, `{"type":"welcome","protocol":1}`)
+			fmt.Fprintln(conn, `{"type":"welcome","protocol":1,"wants":{"reconciled":true,"reads":true}}`)
 			serve(conn)
 		}
 	}()
@@ -130,9 +130,9 @@ func FuzzReadWelcome(f *testing.F) {
 	f.Add(`{"type":"welcome","protocol":1}`)
 	f.Add(`{"type":"welcome","protocol":2}`)
 	f.Add(`{"type":"refusal","reason":"\u001b[2J"}`)
-	f.Add(strings.Repeat("[", 2*maxReply))
+	f.Add(strings.Repeat("[", 20_000))
 	f.Fuzz(func(t *testing.T, reply string) {
-		err := readWelcome(strings.NewReader(reply))
+		_, err := newDecoder(strings.NewReader(reply)).welcome()
 		if errors.Is(err, errRefused) && strings.ContainsAny(err.Error(), "\x1b\n") {
 			t.Errorf("control characters in %q", err)
 		}

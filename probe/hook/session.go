@@ -1,14 +1,17 @@
 package hook
 
 import (
+	"context"
 	"io"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
 const (
 	heartbeatInterval = 500 * time.Millisecond
+	readsInterval     = 500 * time.Millisecond
 	// A handler that has been inside one call this long is reported as blocked.
 	blockedAfter = time.Second
 )
@@ -16,23 +19,30 @@ const (
 // session is what one connection has been told.
 type session struct {
 	reporter *reporter
+	wants    wants
 	out      *encoder
-	told     map[*view]*told
+	sent     map[*view]*sentView
 	tickedAt time.Duration
 	ticked   bool
 	buffer   [128]change
+
+	unseen     atomic.Pointer[[]unseen] // from the latest search
+	sentUnseen []unseen                 // nil until the first is sent
 }
 
-type told struct {
+type sentView struct {
 	state   state
 	current bool // the view was there in the latest report
 	// calls is the handler's count, and has been the same since callsAt.
 	calls   uint64
 	callsAt time.Duration
+	// reads is the last report of a store's reads, or nil. It went out at readsAt.
+	reads   *readReport
+	readsAt time.Duration
 }
 
 func newSession(r *reporter, w io.Writer) *session {
-	return &session{reporter: r, out: newEncoder(w), told: map[*view]*told{}}
+	return &session{reporter: r, out: newEncoder(w), sent: map[*view]*sentView{}}
 }
 
 func (s *session) greet() error {
@@ -40,59 +50,145 @@ func (s *session) greet() error {
 	return s.out.flush()
 }
 
+// startSearching returns after the first search, so that no report passes for complete without one.
+func (s *session) startSearching(ctx context.Context) {
+	search := func() (gap time.Duration) {
+		found, gap := s.reporter.search.run()
+		s.unseen.Store(&found)
+		return gap
+	}
+	gap := search()
+	go func() {
+		for {
+			select {
+			case <-time.After(gap):
+				gap = search()
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+}
+
 // report sends all that changed, and then a tick: the sidecar now knows everything up to that time.
 func (s *session) report() error {
-	now, unscoped := s.reporter.clock(), 0
+	now := s.reporter.clock()
+	s.reporter.work.scan(now)
+	unscoped := 0
 	for _, t := range s.reporter.refresh() {
 		status := t.takeStatus()
 		if status.unscoped {
 			unscoped++
 		}
-		if status.scope == (scope{}) {
-			continue
+		if status.scope != (scope{}) {
+			s.reportInformer(t, status, now)
 		}
-		for _, v := range status.views {
-			s.reportView(v, status, now)
-		}
-		s.reportCounts(status.views[0].id, status.counts)
 	}
 	s.closeMissing()
+	s.reportUnseen()
 	if s.ticked && !s.out.pending && now-s.tickedAt < heartbeatInterval {
 		return nil
 	}
-	s.ticked, s.tickedAt = true, now
+	s.ticked = true
+	s.tickedAt = now
 	s.out.send(message{Type: "tick", At: now.Microseconds(), Unscoped: unscoped})
 	return s.out.flush()
 }
 
-func (s *session) reportView(v *view, status status, now time.Duration) {
-	t := s.told[v]
-	if t == nil {
-		t = &told{callsAt: now}
-		s.told[v] = t
+func (s *session) reportInformer(t *tracker, status status, now time.Duration) {
+	for _, v := range status.views {
+		state := state{Stopped: status.stopped, Blocked: s.open(v, status.scope, now).isBlocked(v, now), Failing: status.failing}
+		switch {
+		case status.mixed:
+			state.Untracked = "scope"
+		case v.table == nil:
+			state.Untracked = "handlers"
+		}
+		s.reportView(v, state, v.synced.Load())
+
+		p := v.reconciled.Load()
+		if p == nil || !s.wants.Reconciled {
+			continue
+		}
+		var working bool
+		working, state.Stuck = s.reporter.work.status(p)
+		if working {
+			s.open(p.view, status.scope, now)
+			s.reportView(p.view, state, v.synced.Load())
+		}
+	}
+	s.reportCounts(t.cached.id, status.counts)
+	if s.wants.Reads {
+		s.reportReads(t, len(status.views) > 1, now)
+	}
+}
+
+// open declares the view unless the connection knows it, and keeps it from being closed in this report.
+func (s *session) open(v *view, scope scope, now time.Duration) *sentView {
+	sent := s.sent[v]
+	if sent == nil {
+		sent = &sentView{callsAt: now}
+		s.sent[v] = sent
 		s.out.send(message{
 			Type: "open", View: v.id, Stage: v.stage,
-			Path: status.scope.path, LabelSelector: status.scope.labelSelector, FieldSelector: status.scope.fieldSelector,
+			Path: scope.path, LabelSelector: scope.labelSelector, FieldSelector: scope.fieldSelector,
 		})
 	}
-	t.current = true
-	if calls := v.calls.Load(); calls != t.calls {
-		t.calls, t.callsAt = calls, now
+	sent.current = true
+	return sent
+}
+
+func (sent *sentView) isBlocked(v *view, now time.Duration) bool {
+	calls := v.calls.Load()
+	if calls != sent.calls {
+		sent.calls = calls
+		sent.callsAt = now
 	}
-	state := state{Stopped: status.stopped, Blocked: t.calls%2 == 1 && now-t.callsAt >= blockedAfter, Failing: status.failing}
-	switch {
-	case status.mixed:
-		state.Untracked = "scope"
-	case v.table == nil:
-		state.Untracked = "handlers"
-	}
-	if !state.equal(t.state) {
-		t.state = state
+	return calls%2 == 1 && now-sent.callsAt >= blockedAfter
+}
+
+func (s *session) reportView(v *view, state state, synced bool) {
+	sent := s.sent[v]
+	if !state.equal(sent.state) {
+		sent.state = state
 		s.out.send(message{Type: "state", View: v.id, state: state})
 	}
-	if state.Untracked == "" && v.synced.Load() {
+	if state.Untracked == "" && synced {
 		s.reportObjects(v)
 	}
+}
+
+func (s *session) reportReads(t *tracker, hasHandlers bool, now time.Duration) {
+	reads := t.reads.Load()
+	if reads == nil {
+		return
+	}
+	objectsRead := t.store.markRead(reads.returned.take())
+	sent := s.sent[t.cached]
+	if sent.reads != nil && now-sent.readsAt < readsInterval {
+		return
+	}
+	report := &readReport{readCounts: reads.take(), ObjectsRead: objectsRead, Scans: reads.takeScans()}
+	// An informer that has a handler would be there without the read.
+	if !hasHandlers {
+		report.StartedBy = t.startedBy.place()
+	}
+	unchanged := sent.reads != nil && report.ObjectsRead == sent.reads.ObjectsRead && report.StartedBy == sent.reads.StartedBy
+	if unchanged && report.readCounts == (readCounts{}) && len(report.Scans) == 0 {
+		return
+	}
+	sent.reads = report
+	sent.readsAt = now
+	s.out.send(message{Type: "reads", View: t.cached.id, Reads: report})
+}
+
+func (s *session) reportUnseen() {
+	found := s.unseen.Load()
+	if found == nil || s.sentUnseen != nil && slices.Equal(*found, s.sentUnseen) {
+		return
+	}
+	s.sentUnseen = *found
+	s.out.send(message{Type: "unseen", Unseen: *found})
 }
 
 func (s *session) reportObjects(v *view) {
@@ -118,12 +214,12 @@ func (s *session) reportCounts(id uint64, c counts) {
 
 func (s *session) closeMissing() {
 	var missing []uint64
-	for v, t := range s.told {
-		if !t.current {
+	for v, sent := range s.sent {
+		if !sent.current {
 			missing = append(missing, v.id)
-			delete(s.told, v)
+			s.forget(v)
 		}
-		t.current = false
+		sent.current = false
 	}
 	slices.Sort(missing)
 	for _, id := range missing {
@@ -131,11 +227,17 @@ func (s *session) closeMissing() {
 	}
 }
 
+// forget makes the view start from a snapshot, should it be reported again.
+func (s *session) forget(v *view) {
+	delete(s.sent, v)
+	if v.table != nil {
+		v.table.unfollow()
+	}
+}
+
 // end makes the next session start from snapshots.
 func (s *session) end() {
-	for v := range s.told {
-		if v.table != nil {
-			v.table.unfollow()
-		}
+	for v := range s.sent {
+		s.forget(v)
 	}
 }

@@ -9,6 +9,7 @@ import (
 // cost of an event is bounded however large the objects are.
 const (
 	stepsPerObject = 4
+	stepsPerUpdate = 1 // most updates leave the size about as it was
 	maxSteps       = 200_000 // also the allowance at the start, so that small caches are measured whole
 	maxDepth       = 64
 	meanWindow     = 256
@@ -24,8 +25,12 @@ type sizer struct {
 
 func newSizer() sizer { return sizer{steps: maxSteps} }
 
-func (s *sizer) size(obj any) (bytes int32, measured bool) {
-	s.steps = min(s.steps+stepsPerObject, maxSteps)
+func (s *sizer) size(obj any, isNew bool) (bytes int32, measured bool) {
+	earned := stepsPerUpdate
+	if isNew {
+		earned = stepsPerObject
+	}
+	s.steps = min(s.steps+earned, maxSteps)
 	if s.steps <= 0 {
 		return int32(s.mean), false
 	}
@@ -52,7 +57,8 @@ func (s *sizer) behind(v reflect.Value, depth int) int {
 		}
 		elem := v.Elem()
 		total = s.behind(elem, depth+1)
-		if boxedInPlace := elem.Kind() == reflect.Pointer || elem.Kind() == reflect.Map; !boxedInPlace {
+		boxedInPlace := elem.Kind() == reflect.Pointer || elem.Kind() == reflect.Map
+		if !boxedInPlace {
 			total += allocated(int(elem.Type().Size()))
 		}
 	case reflect.Struct:

@@ -55,7 +55,7 @@ func TestSizesAreCloseToTheHeap(t *testing.T) {
 		actual := heapInUse() - before
 		s, estimate, measured := newSizer(), 0.0, 0
 		for _, o := range objects {
-			size, exact := s.size(o)
+			size, exact := s.size(o, true)
 			if estimate += float64(size); exact {
 				measured++
 			}
@@ -72,7 +72,7 @@ func TestSizingEndsOnACycle(t *testing.T) {
 	r := &ring{}
 	r.Left, r.Right = r, r
 	s := newSizer()
-	if size, _ := s.size(r); size <= 0 {
+	if size, _ := s.size(r, true); size <= 0 {
 		t.Errorf("got %d", size)
 	}
 }

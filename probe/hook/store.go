@@ -13,12 +13,13 @@ type stored struct {
 	// object is only ever compared: once it is in the store, the controller may be changing it.
 	object any
 	// leaving says that the store has passed the object again, at leftAt, and may have dropped it.
-	leaving bool
-	leftAt  time.Duration
-	listed  bool // it is in storeTable.suspects
+	leaving   bool
+	leftAt    time.Duration
+	inLeaving bool // it is in storeTable.leaving
 	// deletedIn is the version of the DELETED event, which a store is not told.
 	deletedIn string
 	measured  bool
+	wasRead   bool
 	sweep     uint32
 }
 
@@ -28,9 +29,10 @@ type stored struct {
 type storeTable struct {
 	*table
 	// These are guarded by table.mu.
-	suspects []*record
-	sizer    sizer
-	sweeps   uint32
+	leaving     []*record
+	sizer       sizer
+	sweeps      uint32
+	objectsRead int
 }
 
 func newStoreTable(c clock) *storeTable {
@@ -42,35 +44,68 @@ func (t *storeTable) touch(obj any) {
 	if !ok || reflect.TypeOf(obj).Kind() != reflect.Pointer {
 		return
 	}
-	slot := t.slot(id.key)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	r := t.records[slot]
+	r := t.takeReplaced(id.key, obj)
 	if r == nil {
-		both := &struct {
-			r record
-			s stored
-		}{}
-		r, both.r.stored = &both.r, &both.s
-		t.records[slot] = r
-	} else if r.stored.object == obj {
-		t.suspect(r)
+		r = t.recordOf(id.key)
+	}
+	s := r.stored
+	if s.object == obj {
+		t.markLeaving(r)
 		return
 	}
-	t.set(r, id)
-	s := r.stored
-	s.object, s.leaving, s.deletedIn, s.sweep = obj, false, "", t.sweeps
-	if size, measured := t.sizer.size(obj); measured || !s.measured {
-		r.size, s.measured = size, measured
+	isNew := s.object == nil
+	t.set(r, id, t.clock())
+	s.object = obj
+	s.leaving = false
+	s.deletedIn = ""
+	s.sweep = t.sweeps
+	size, measured := t.sizer.size(obj, isNew)
+	if measured || !s.measured {
+		r.size = size
+		s.measured = measured
 	}
 }
 
-// suspect has settle look for the object in the store. The caller holds mu.
-func (t *storeTable) suspect(r *record) {
-	r.stored.leaving, r.stored.leftAt = true, t.clock()
-	if !r.stored.listed {
-		r.stored.listed = true
-		t.suspects = append(t.suspects, r)
+// takeReplaced is the short way for an update, which passes the old object and then the new one.
+func (t *storeTable) takeReplaced(key objectKey, obj any) *record {
+	if len(t.leaving) == 0 {
+		return nil
+	}
+	last := len(t.leaving) - 1
+	r := t.leaving[last]
+	if r.stored == nil || r.stored.object == obj || r.key != key {
+		return nil
+	}
+	r.stored.inLeaving = false
+	t.leaving[last] = nil
+	t.leaving = t.leaving[:last]
+	return r
+}
+
+func (t *storeTable) recordOf(key objectKey) *record {
+	slot := t.slot(key)
+	r := t.records[slot]
+	if r == nil {
+		both := &struct { // in one allocation
+			r record
+			s stored
+		}{}
+		r = &both.r
+		r.stored = &both.s
+		t.records[slot] = r
+	}
+	return r
+}
+
+// markLeaving has removeLeft look for the object in the store. The caller holds mu.
+func (t *storeTable) markLeaving(r *record) {
+	r.stored.leaving = true
+	r.stored.leftAt = t.clock()
+	if !r.stored.inLeaving {
+		r.stored.inLeaving = true
+		t.leaving = append(t.leaving, r)
 	}
 }
 
@@ -83,35 +118,39 @@ func (t *storeTable) sawDeletion(obj any) {
 	}
 }
 
-// settle asks the store about each object that seemed to leave, and removes those that did. It
+// removeLeft asks the store about each object that seemed to leave, and removes those that did. It
 // never holds mu while it calls the store, which calls touch under its own lock.
-func (t *storeTable) settle(store cache.Store) {
-	type question struct {
+func (t *storeTable) removeLeft(store cache.Store) {
+	type candidate struct {
 		record *record
 		key    objectKey
 		object any
 	}
-	var questions []question
+	var candidates []candidate
 	t.mu.Lock()
-	for _, r := range t.suspects {
+	for _, r := range t.leaving {
 		if s := r.stored; s != nil {
 			if s.leaving {
-				questions = append(questions, question{r, r.key, s.object})
+				candidates = append(candidates, candidate{r, r.key, s.object})
 			}
-			s.leaving, s.listed = false, false
+			s.leaving = false
+			s.inLeaving = false
 		}
 	}
-	clear(t.suspects)
-	t.suspects = t.suspects[:0]
+	clear(t.leaving)
+	t.leaving = t.leaving[:0]
 	t.mu.Unlock()
 
-	for _, q := range questions {
-		if _, held, err := store.GetByKey(q.key.String()); held || err != nil {
+	for _, c := range candidates {
+		if _, held, err := store.GetByKey(c.key.String()); held || err != nil {
 			continue
 		}
 		t.mu.Lock()
-		if s := q.record.stored; s != nil && s.object == q.object && !s.leaving {
-			t.remove(q.record, s.deletedIn, s.leftAt)
+		if s := c.record.stored; s != nil && s.object == c.object && !s.leaving {
+			if s.wasRead {
+				t.objectsRead--
+			}
+			t.remove(c.record, s.deletedIn, s.leftAt)
 		}
 		t.mu.Unlock()
 	}
@@ -142,8 +181,52 @@ func (t *storeTable) sweep(store cache.Store) int {
 	defer t.mu.Unlock()
 	for _, r := range t.records {
 		if r.stored.sweep != t.sweeps && !r.stored.leaving {
-			t.suspect(r)
+			t.markLeaving(r)
 		}
 	}
 	return len(keys)
+}
+
+// versionOf returns the version that the store has, or "" if it lacks the object.
+func (t *storeTable) versionOf(key objectKey) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := t.records[t.slot(key)]
+	if r == nil || r.stored.leaving {
+		return ""
+	}
+	return r.version
+}
+
+// markRead notes the objects in the given slots, and returns how many of those held were ever read.
+func (t *storeTable) markRead(slots []uint64) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, slot := range slots {
+		if r := t.records[slot]; r != nil {
+			t.markRecordRead(r)
+		}
+	}
+	return t.objectsRead
+}
+
+func (t *storeTable) markNamespacesRead(namespaces map[string]bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.objectsRead == len(t.records) {
+		return
+	}
+	all := namespaces[allNamespaces]
+	for _, r := range t.records {
+		if !r.stored.wasRead && (all || namespaces[r.key.namespace]) {
+			t.markRecordRead(r)
+		}
+	}
+}
+
+func (t *storeTable) markRecordRead(r *record) {
+	if !r.stored.wasRead {
+		r.stored.wasRead = true
+		t.objectsRead++
+	}
 }

@@ -13,6 +13,8 @@ type change struct {
 	at   time.Duration
 	size int32
 	gone bool
+	// dropped marks a change at the reconciled stage that was never enqueued.
+	dropped bool
 }
 
 type record struct {
@@ -56,7 +58,7 @@ func (t *table) put(id identity) {
 		r = &record{}
 		t.records[slot] = r
 	}
-	t.set(r, id)
+	t.set(r, id, t.clock())
 }
 
 func (t *table) delete(key objectKey, version string) {
@@ -67,9 +69,45 @@ func (t *table) delete(key objectKey, version string) {
 	}
 }
 
+// append takes a change without merging it into one that waits to be reported, so each keeps its time.
+func (t *table) append(c change) {
+	slot := t.slot(c.key)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := t.records[slot]
+	if r == nil || r.queued {
+		r = &record{}
+		t.records[slot] = r
+	}
+	if c.gone {
+		delete(t.records, slot)
+	}
+	r.change = c
+	t.changed(r)
+}
+
+func (t *table) holds(id identity) bool {
+	slot := t.slot(id.key)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := t.records[slot]
+	return r != nil && r.identity == id
+}
+
+func (t *table) clone() *table {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	clone := &table{clock: t.clock, seed: t.seed, version: t.version, records: make(map[uint64]*record, len(t.records))}
+	for slot, r := range t.records {
+		clone.records[slot] = &record{change: r.change}
+	}
+	return clone
+}
+
 // set gives r a new state. The caller holds mu.
-func (t *table) set(r *record, id identity) {
-	r.identity, r.at = id, t.clock()
+func (t *table) set(r *record, id identity, at time.Duration) {
+	r.identity = id
+	r.at = at
 	t.changed(r)
 }
 
@@ -78,7 +116,8 @@ func (t *table) remove(r *record, version string, at time.Duration) {
 	delete(t.records, t.slot(r.key))
 	r.change = change{identity: identity{key: r.key, version: version}, at: at, gone: true}
 	if r.stored != nil {
-		*r.stored, r.stored = stored{}, nil
+		*r.stored = stored{}
+		r.stored = nil
 	}
 	t.changed(r)
 }
@@ -135,7 +174,8 @@ func (t *table) drain(buffer []change, send func([]change)) {
 	for chunk := range slices.Chunk(queue, len(buffer)) {
 		t.mu.Lock()
 		for i, r := range chunk {
-			r.queued, buffer[i] = false, r.change
+			r.queued = false
+			buffer[i] = r.change
 		}
 		t.mu.Unlock()
 		send(buffer[:len(chunk)])
@@ -153,7 +193,8 @@ func (t *table) dropQueue() {
 	for _, r := range t.queue {
 		r.queued = false
 	}
-	t.queue, t.following = nil, false
+	t.queue = nil
+	t.following = false
 }
 
 // older orders resource versions as numbers of any length. Versions of another form have no order,

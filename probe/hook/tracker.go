@@ -30,6 +30,8 @@ type view struct {
 	calls atomic.Uint64
 	// synced is set once the view has had the whole first list.
 	synced atomic.Bool
+	// reconciled is nil until a handler adds to a hooked queue.
+	reconciled atomic.Pointer[progress]
 }
 
 // storeToken is reachable only through the store's index function, so it lives as long as the store.
@@ -41,6 +43,13 @@ type tracker struct {
 	store    *storeTable
 	token    weak.Pointer[storeToken]
 	start    sync.Once
+	cached   *view
+	// reads is nil until someone has been given the store through the hook.
+	reads atomic.Pointer[reads]
+	// startedBy is the cached read that made the informer, if one did.
+	startedBy frame
+	// reflector is the goroutine that lists and watches.
+	reflector atomic.Uint64
 
 	// refreshing guards the sweep's timing, and is the only lock held while calling client-go.
 	refreshing        sync.Mutex
@@ -48,20 +57,23 @@ type tracker struct {
 
 	mu sync.Mutex
 	// informer and handlers are let go when the informer stops, so that its store can be collected.
-	informer cache.SharedIndexInformer
-	handlers map[registration]*view
-	views    []*view // the store's comes first
-	excess   *view
-	done     <-chan struct{}
-	scope    scope
-	unscoped bool // a request was answered, and never passed the transport
-	mixed    bool // its requests do not add up to one scope
-	replaced bool
-	lists    int
-	listedAt time.Duration
-	first    string // the version of the first list
-	failing  *int   // the code of the last failure, until a watch opens
-	unsent   counts
+	informer  cache.SharedIndexInformer
+	handlers  map[registration]*view
+	listeners listeners
+	adding    int     // handlers that the informer may have, and that handlers lacks so far
+	removed   int     // counts removals, so that one can be noticed between two looks
+	views     []*view // the store's comes first
+	excess    *view
+	done      <-chan struct{}
+	scope     scope
+	unscoped  bool // a request was answered, and never passed the transport
+	mixed     bool // its requests do not add up to one scope
+	replaced  bool
+	lists     int
+	listedAt  time.Duration
+	first     string // the version of the first list
+	failing   *int   // the code of the last failure, until a watch opens
+	unsent    counts
 }
 
 // counts are the occurrences that the sidecar has not been told of.
@@ -72,8 +84,16 @@ type counts struct {
 
 func newTracker(r *reporter) *tracker {
 	t := &tracker{reporter: r, store: newStoreTable(r.clock), handlers: map[registration]*view{}}
-	t.views = []*view{r.newView(stageCached, t.store.table)}
+	t.cached = r.newView(stageCached, t.store.table)
+	t.views = []*view{t.cached}
 	return t
+}
+
+func (t *tracker) startCountingReads() *reads {
+	if t.reads.Load() == nil {
+		t.reads.CompareAndSwap(nil, &reads{store: t.store, off: &t.reporter.readsOff})
+	}
+	return t.reads.Load()
 }
 
 // indexers returns the index through which the store reports to us. It indexes nothing.
@@ -89,20 +109,19 @@ func (t *tracker) indexers() cache.Indexers {
 func (t *tracker) addHandler(h cache.ResourceEventHandler, add func(cache.ResourceEventHandler) (registration, error)) (registration, error) {
 	t.mu.Lock()
 	full := len(t.views) > maxHandlers
+	t.adding++
 	t.mu.Unlock()
 	var v *view
 	if !full {
 		v = t.reporter.newView(stageHandled, newTable(t.reporter.clock))
-		h = handler{next: h, table: v.table, calls: &v.calls}
+		h = &handler{next: h, view: v, work: t.reporter.work}
 	}
 	handle, err := add(h)
-	if err != nil {
-		return handle, err
-	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.informer == nil {
-		return handle, nil
+	t.adding--
+	if err != nil || t.informer == nil {
+		return handle, err
 	}
 	if full {
 		if t.excess == nil {
@@ -122,10 +141,33 @@ func (t *tracker) removeHandler(handle registration) {
 	defer t.mu.Unlock()
 	removed := t.handlers[handle]
 	delete(t.handlers, handle)
+	t.removed++
 	t.views = slices.DeleteFunc(t.views, func(v *view) bool { return v == removed })
 	if t.informer != nil && len(t.handlers) < len(t.views) {
 		t.excess = nil
 	}
+}
+
+// bypassingHandlers counts the informer's handlers that were not added through the hook.
+func (t *tracker) bypassingHandlers() (path string, count int) {
+	t.mu.Lock()
+	listeners := t.listeners
+	removedBefore := t.removed
+	t.mu.Unlock()
+	all := listeners.count()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.informer == nil {
+		return "", 0
+	}
+	return t.scope.path, all - len(t.handlers) - t.adding - (t.removed - removedBefore)
+}
+
+func (t *tracker) isRunning() bool {
+	t.mu.Lock()
+	informer := t.informer
+	t.mu.Unlock()
+	return informer != nil && !informer.IsStopped()
 }
 
 // begin marks the context of a list or watch. An informer that never makes one is never handed to
@@ -135,6 +177,13 @@ func (t *tracker) begin(ctx context.Context) context.Context {
 		t.mu.Lock()
 		t.done = ctx.Done()
 		t.mu.Unlock()
+		// A reflector watches on its own goroutine, and lists on a child of that.
+		g := currentGoroutine()
+		if g.outermost(isReflectorLoop) >= 0 {
+			t.reflector.Store(g.id)
+		} else {
+			t.reflector.Store(g.parent)
+		}
 		t.reporter.add(t)
 	})
 	return context.WithValue(ctx, trackerKey{}, t)
@@ -188,6 +237,9 @@ func (t *tracker) listed(version string) {
 	}
 	for _, v := range t.views {
 		v.table.listed(version, t.lists == 1)
+		if p := v.reconciled.Load(); p != nil {
+			p.view.table.listed(version, t.lists == 1)
+		}
 	}
 }
 

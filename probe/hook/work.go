@@ -1,0 +1,254 @@
+package hook
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// maxPendingChanges bounds what is kept of one object. Later changes merge into the last.
+	maxPendingChanges = 16
+	// A handler that adds a key with a longer delay than this is setting a timer, which owes no reconcile.
+	maxEnqueueDelay = 5 * time.Second
+)
+
+// work follows each change from the handler that enqueues it to the end of its reconciles.
+type work struct {
+	reporter  *reporter
+	hasQueues atomic.Bool
+	calls     handlerCalls
+
+	// mu guards the fields below, and every progress, pendingChange, queueState and item.
+	mu       sync.Mutex
+	queues   []*queueState
+	nextScan time.Duration
+	scans    uint64
+}
+
+// progress is the reconciled stage of one handler. Its table takes each change, in order, once all
+// the keys that the handler enqueued for it have been reconciled.
+type progress struct {
+	view    *view
+	pending map[objectKey][]*pendingChange
+	queues  []*queueState // those that the handler has added to
+
+	// What the scan numbered scan found of the oldest pending change.
+	scan   uint64
+	oldest time.Duration
+	stuck  string
+}
+
+// pendingChange is a change that has yet to reach the reconciled stage.
+type pendingChange struct {
+	change   // at is when it was enqueued
+	progress *progress
+	// waits counts the keys that it waits for, and the handler until that has returned.
+	waits int
+}
+
+// queueState is what is known of one hooked queue.
+type queueState struct {
+	work *work
+	// hasWorkers is false in a replica that stands by, which may fill its queue and never read it.
+	hasWorkers atomic.Bool
+	shutDown   bool
+	items      map[any]*item
+}
+
+// item is a key that is being reconciled, or that changes wait for.
+type item struct {
+	// waiting changes need a reconcile that has yet to begin. For covered ones the running one will do.
+	waiting, covered changeSet
+	running          bool
+	startedAt        time.Duration
+	failed           bool // the last reconcile did
+}
+
+type changeSet map[*pendingChange]struct{}
+
+func (w *work) newQueue() *queueState {
+	q := &queueState{work: w, items: map[any]*item{}}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.queues = append(w.queues, q)
+	w.hasQueues.Store(true)
+	return q
+}
+
+// enqueued makes the handler's event wait for the key. It must come before the real queue has the
+// key, or else the reconcile could begin first.
+func (q *queueState) enqueued(h *handler, key any, delay time.Duration) {
+	if !h.event.isNews || delay > maxEnqueueDelay {
+		return
+	}
+	if h.pending == nil && !h.event.gone && h.view.table.holds(h.event.identity) {
+		return // a relist passes unchanged objects again
+	}
+	p := q.work.progressOf(h)
+	q.work.mu.Lock()
+	defer q.work.mu.Unlock()
+	if q.shutDown {
+		return
+	}
+	if !slices.Contains(p.queues, q) {
+		p.queues = append(p.queues, q)
+	}
+	if h.pending == nil {
+		h.pending = p.push(h.event, q.work.reporter.clock())
+		h.pending.dropped = false
+		h.pending.waits++
+	}
+	it := q.item(key)
+	if it.waiting == nil {
+		it.waiting = changeSet{}
+	}
+	if _, already := it.waiting[h.pending]; !already {
+		it.waiting[h.pending] = struct{}{}
+		h.pending.waits++
+	}
+}
+
+// progressOf starts the stage at the handler's first enqueue. All that it handled before was dropped.
+func (w *work) progressOf(h *handler) *progress {
+	p := h.view.reconciled.Load()
+	if p == nil {
+		p = &progress{
+			view:    w.reporter.newView(stageReconciled, h.view.table.clone()),
+			pending: map[objectKey][]*pendingChange{},
+		}
+		h.view.reconciled.Store(p)
+	}
+	return p
+}
+
+func (w *work) handlerReturned(h *handler, e event) {
+	p := h.view.reconciled.Load()
+	now := w.reporter.clock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case h.pending != nil:
+		h.pending.release(now)
+		h.pending = nil
+	case len(p.pending[e.key]) > 0:
+		p.push(e, now) // it was dropped, but may not overtake a change that was not
+	default:
+		p.view.table.append(change{identity: e.identity, gone: e.gone, dropped: true, at: now})
+	}
+}
+
+// push puts an event behind the object's pending changes, as one that was dropped.
+func (p *progress) push(e event, now time.Duration) *pendingChange {
+	changes := p.pending[e.key]
+	if len(changes) == maxPendingChanges {
+		last := changes[len(changes)-1]
+		last.identity = e.identity
+		last.gone = e.gone
+		return last
+	}
+	c := &pendingChange{change: change{identity: e.identity, gone: e.gone, dropped: true, at: now}, progress: p}
+	p.pending[e.key] = append(changes, c)
+	return c
+}
+
+// release ends one wait, and moves the object's changes that wait for nothing more to the table.
+func (c *pendingChange) release(now time.Duration) {
+	c.waits--
+	if c.waits > 0 {
+		return
+	}
+	p := c.progress
+	changes := p.pending[c.key]
+	for len(changes) > 0 && changes[0].waits == 0 {
+		done := changes[0].change
+		done.at = now
+		p.view.table.append(done)
+		changes = changes[1:]
+	}
+	if len(changes) == 0 {
+		delete(p.pending, c.key)
+	} else {
+		p.pending[c.key] = changes
+	}
+}
+
+func (q *queueState) item(key any) *item {
+	it := q.items[key]
+	if it == nil {
+		it = &item{}
+		q.items[key] = it
+	}
+	return it
+}
+
+// began says that a reconcile of the key is about to run.
+func (q *queueState) began(key any) {
+	now := q.work.reporter.clock()
+	q.work.mu.Lock()
+	defer q.work.mu.Unlock()
+	if q.shutDown {
+		return
+	}
+	it := q.item(key)
+	it.running = true
+	it.startedAt = now
+	it.covered = union(it.covered, it.waiting)
+	it.waiting = nil
+}
+
+// ended says that the reconcile of the key has returned.
+func (q *queueState) ended(key any, succeeded bool) {
+	now := q.work.reporter.clock()
+	q.work.mu.Lock()
+	defer q.work.mu.Unlock()
+	it := q.items[key]
+	if it == nil {
+		return
+	}
+	it.running = false
+	it.failed = !succeeded
+	if succeeded {
+		for c := range it.covered {
+			c.release(now)
+		}
+	} else {
+		it.waiting = union(it.covered, it.waiting)
+	}
+	it.covered = nil
+	if len(it.waiting) == 0 {
+		delete(q.items, key)
+	}
+}
+
+// union returns one set with the changes of both. A change that was in both now waits once.
+func union(into, from changeSet) changeSet {
+	if into == nil {
+		return from
+	}
+	for c := range from {
+		if _, both := into[c]; both {
+			c.waits--
+		}
+		into[c] = struct{}{}
+	}
+	return into
+}
+
+// stop lets go of all that waits: a controller that was shut down owes nothing.
+func (q *queueState) stop() {
+	w := q.work
+	now := w.reporter.clock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, it := range q.items {
+		for c := range union(it.covered, it.waiting) {
+			c.dropped = true
+			c.release(now)
+		}
+	}
+	q.items = nil
+	q.shutDown = true
+	w.queues = slices.DeleteFunc(w.queues, func(other *queueState) bool { return other == q })
+}
