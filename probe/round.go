@@ -20,6 +20,8 @@ type round struct {
 	result   view.Subject
 	observed witness.Observations
 	findings []view.Finding
+	reads    map[view.Resource]*view.Reads
+	mayWatch []view.Resource
 	started  time.Time // of the subject's process; zero if unknown
 	// seesInformers is true if a witness that would show every informer is up.
 	seesInformers bool
@@ -35,6 +37,7 @@ func (s *subject) judge(now time.Time) view.Subject {
 		Round:    judge.Round{Now: now, Shared: s.shared},
 		result:   view.Subject{Name: s.name, Local: s.local(), Problems: slices.Clone(s.plan.problems), ScopesDropped: s.plan.dropped},
 		observed: witness.Observations{},
+		reads:    map[view.Resource]*view.Reads{},
 	}
 	s.addLeader(r)
 	for _, w := range s.witnesses {
@@ -57,6 +60,7 @@ func (s *subject) judge(now time.Time) view.Subject {
 		}
 	}
 	r.addGaps()
+	r.result.MayWatch = slices.DeleteFunc(r.mayWatch, func(resource view.Resource) bool { return r.observed[resource] != nil })
 	s.finishDefinitions(r)
 	s.forgetTotals(r.Now)
 	return r.result
@@ -74,6 +78,8 @@ func (r *round) add(report witness.Report, kind witnessKind) {
 	}
 	r.hasReconciled = r.hasReconciled || report.HasReconciled
 	r.observed.Add(report.Observations...)
+	maps.Copy(r.reads, report.Reads)
+	r.mayWatch = append(r.mayWatch, report.MayWatch...)
 	r.result.Gaps = append(r.result.Gaps, report.Gaps...)
 	r.findings = view.MergeFindings(r.findings, report.Findings...)
 	r.result.ScopesDropped = max(r.result.ScopesDropped, report.ScopesDropped)
@@ -118,7 +124,7 @@ func (s *subject) addUnwitnessed(r *round) {
 }
 
 func (s *subject) judgeResource(r *round, resource view.Resource) view.ResourceState {
-	state := view.ResourceState{Resource: resource, Definition: s.definition(r, resource)}
+	state := view.ResourceState{Resource: resource, Reads: r.reads[resource], Definition: s.definition(r, resource)}
 	state.Results = judge.Resource(r.Round, r.observed[resource], state.Definition)
 	var shadows []*shadow.Shadow
 	for _, o := range r.observed[resource] {

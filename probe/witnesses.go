@@ -44,7 +44,7 @@ func witnessKinds() []witnessKind {
 	}, {
 		start:         hookd.Start,
 		wanted:        func(s spec.Subject) bool { return s.Hook != nil },
-		same:          func(old, next spec.Subject) bool { return reflect.DeepEqual(old.Hook, next.Hook) },
+		same:          func(old, next spec.Subject) bool { return old.Hook.Socket == next.Hook.Socket },
 		seesProcess:   true,
 		seesInformers: true,
 	}, {

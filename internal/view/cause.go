@@ -19,6 +19,9 @@ const (
 	CauseDefinitionChanged Cause = "definition_changed"
 	CauseReconcilerBehind  Cause = "reconciler_behind"
 	CauseNobodyReconciled  Cause = "nobody_reconciled" // status is late, and no field manager ties it to the subject
+	CauseReconcileFailing  Cause = "reconcile_failing" // the reconcile that the change waits for returns errors
+	CauseReconcileHanging  Cause = "reconcile_hanging" // it has not returned
+	CauseQueueStarved      Cause = "queue_starved"     // no worker has taken it
 	CauseNoLeader          Cause = "no_leader"
 	CauseCacheBehind       Cause = "cache_behind" // status is late because the subject's cache is
 )
@@ -42,6 +45,7 @@ const (
 	CauseOtherManager         Cause = "other_manager"          // the subject's field manager writes no status here
 	CauseOpaqueVersions       Cause = "opaque_versions"        // resource versions cannot be ordered
 	CauseScopeCap             Cause = "scope_cap"              // more scopes than the cap allows
+	CauseNotHooked            Cause = "not_hooked"             // the process has an informer that the hook does not follow
 	CauseJudgeStalled         Cause = "judge_stalled"          // stalewatch itself has stopped judging
 	CauseImpossibleGeneration Cause = "impossible_generation"  // a status claims a generation that its object never had
 	CauseLeaderUnknown        Cause = "leader_unknown"         // the Lease has not been seen to be renewed, or to lapse
@@ -54,10 +58,11 @@ func Causes() []Cause {
 		CauseWatchSilent, CauseEventLost, CauseLagging, CauseNotReopened, CauseWatchFailing, CauseForbidden,
 		CauseNeverSynced, CauseInformerStopped, CauseHandlerBlocked, CauseVersionRegression,
 		CauseDefinitionChanged, CauseReconcilerBehind, CauseNobodyReconciled, CauseNoLeader,
+		CauseReconcileFailing, CauseReconcileHanging, CauseQueueStarved,
 		CauseStarting, CauseReferenceBlind, CauseReferenceForbidden, CauseReferenceBehind, CauseNotServed,
 		CauseNoWitness, CauseWitnessDown, CauseNotWatched, CauseUnreadable, CauseResumed, CauseAgeUnknown,
 		CauseUnconfirmed, CauseRecovering, CauseNoObservedGeneration, CauseOtherManager,
-		CauseOpaqueVersions, CauseScopeCap, CauseJudgeStalled,
+		CauseOpaqueVersions, CauseScopeCap, CauseNotHooked, CauseJudgeStalled,
 		CauseCacheBehind, CauseImpossibleGeneration, CauseLeaderUnknown, CauseNoSignOfLife,
 	}
 }

@@ -31,6 +31,9 @@ type Subject struct {
 	WatchesDefinitions *bool
 	// Gaps are what its views do not cover, such as a witness that is down or a leader that is dead.
 	Gaps []Gap
+	// MayWatch has what the account may watch and no view covers. It is set only where the hook cannot
+	// name all that its process watches.
+	MayWatch []Resource
 	// Problems are faults in the set-up, such as a resource name that cannot be resolved yet.
 	Problems []string
 	// Findings are those about the subject as a whole, or about resources that need not have a view.
@@ -68,6 +71,8 @@ type ResourceState struct {
 	Shadow  ShadowState
 	// Findings has at most one entry of each kind.
 	Findings []Finding
+	// Reads is nil unless the hook counts the reads of some cache of this resource.
+	Reads *Reads
 	// Definition is nil for a resource that no CRD defines.
 	Definition *Definition
 }

@@ -76,6 +76,18 @@ var adviceByCause = map[view.Cause]advice{
 		"Nobody has recorded the latest generation in these objects' status.",
 		"Find the controller that owns them (kubectl get --show-managed-fields) and check that it runs. Set --status.field-manager to judge only this subject's objects.",
 	},
+	view.CauseReconcileFailing: {
+		"The change was enqueued, and its reconcile ends in an error.",
+		"Find the error in the controller's log, and fix it or the object. The next retry can be 17 minutes away, or never come: change the object to bring one on.",
+	},
+	view.CauseReconcileHanging: {
+		"The reconcile that the change waits for has not returned.",
+		"Take a goroutine dump to see where it waits, then restart the controller. Look for a call with no timeout, or a cached read of a kind that it may not list.",
+	},
+	view.CauseQueueStarved: {
+		"The change was enqueued, and no worker has taken it.",
+		"Look for other reconciles that hang or are slow. If there are none, give the controller more workers or a looser rate limit.",
+	},
 	view.CauseNoLeader: {
 		"No replica holds the controller's Lease and renews it, so nothing reconciles.",
 		"Check that the controller's pods run and may update the Lease. Restart them if none contends for it.",
@@ -164,6 +176,10 @@ var adviceByCause = map[view.Cause]advice{
 	view.CauseNoSignOfLife: {
 		"Nothing shows that the controller runs: it has no reconciled object, or has done nothing since its Lease lapsed.",
 		"Check that it runs. If it does, name its Lease with --lease, delete a Lease that is left over, or turn on the tap or the hook.",
+	},
+	view.CauseNotHooked: {
+		"The controller has informers, watches or handlers that the hook does not follow, so nothing judges them.",
+		"Add the line that the detail gives. If they need not be judged, name them in --hook.out-of-scope.",
 	},
 	view.CauseJudgeStalled: {
 		"stalewatch itself has stopped judging.",

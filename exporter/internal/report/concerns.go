@@ -100,7 +100,7 @@ func (c *concerns) add(l level, a advice, one Case) {
 func (c *concerns) addView(place string, v View) {
 	one := Case{ID: fmt.Sprint(place, "-", v.Stage, "-", v.Witness), Detail: v.Detail, Scopes: v.Scopes, words: []string{string(v.Stage)}}
 	if len(v.Objects) > 0 {
-		one.Objects = objectTable(v.Objects, v.Stage)
+		one.Objects = objectTable(v.Objects, v.Witness)
 		one.Listed = listed(v.Objects, v.Divergent)
 	}
 	switch v.Verdict {

@@ -46,7 +46,7 @@ func (s Subject) Words() []string {
 }
 
 // ObjectTable lists the objects that the episode kept.
-func (e Episode) ObjectTable() *layout.Table { return objectTable(e.Objects, e.Stage) }
+func (e Episode) ObjectTable() *layout.Table { return objectTable(e.Objects, e.Witness) }
 
 // Listed says how many of the episode's objects are shown.
 func (e Episode) Listed() string { return listed(e.Objects, e.Divergent) }
@@ -56,9 +56,9 @@ func (e Episode) Words() []string {
 	return convert(e.Objects, func(o Object) string { return string(o.Reason) })
 }
 
-func objectTable(objects []Object, stage view.Stage) *layout.Table {
+func objectTable(objects []Object, witness view.Witness) *layout.Table {
 	version := "version"
-	if stage == view.StageReconciled {
+	if witness == view.WitnessStatus {
 		version = "generation"
 	}
 	table := layout.NewTable("Object", "Reason", "Cluster's "+version, "Controller's "+version, "Age")

@@ -138,6 +138,8 @@ func (c *Case) reconcileCause() view.Cause {
 		return view.CauseNoLeader
 	case slices.ContainsFunc(c.Others, c.isHeldUpBy):
 		return view.CauseCacheBehind
+	case c.Facts.Queue.Followed:
+		return c.queueCause()
 	case c.Facts.Attributed:
 		return view.CauseReconcilerBehind
 	default:

@@ -65,6 +65,8 @@ type Facts struct {
 	ImpossibleGeneration bool
 	// Attributed is true if the reconciled stage is known to be the subject's work.
 	Attributed bool
+	// Queue is set at the reconciled stage by a witness that sees the work queues.
+	Queue Queue
 	// Detail gives specifics. It may quote the API server, and never names an object.
 	Detail string
 }

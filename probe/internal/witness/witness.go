@@ -50,6 +50,10 @@ type Report struct {
 	Usage *footprint.Usage
 	// Gaps are caches that the witness knows of and cannot observe. They keep the subject from being fresh.
 	Gaps []view.Gap
+	// Reads has the resources whose cache reads the witness counts.
+	Reads map[view.Resource]*view.Reads
+	// MayWatch is what the subject's account may watch, if the witness cannot tell what it does watch.
+	MayWatch []view.Resource
 	// ScopesDropped counts the scopes that are not judged because of the cap.
 	ScopesDropped int
 	// Started is when the subject's process started, or zero.

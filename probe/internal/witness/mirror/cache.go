@@ -28,13 +28,14 @@ type Cache struct {
 	condition Condition
 	goneSince time.Time
 	unserved  bool
+	untimed   bool // what reaches the stage now has no lag to measure
 }
 
 // Replace gives the whole contents, as listed at version. The cache keeps the table.
 func (c *Cache) Replace(contents *ledger.Table, version string, at time.Time) {
 	regressed := false
 	c.shadow.Do(func() { regressed = c.ledger.Replace(contents, version, at) })
-	if regressed && c.checker.ID.Stage != view.StageHandled {
+	if regressed && !c.isHandler() {
 		c.set.count(c.shadow.Scope(), view.FindingRegressions)
 	}
 }
@@ -94,9 +95,13 @@ func (c *Cache) Close() {
 
 // observe also reports whether the informer still lists, watches or holds what is no longer served.
 func (c *Cache) observe(round judge.Round, limits spec.Limits) (o judge.Observation, shown, dangling bool) {
-	isHandler := c.checker.ID.Stage == view.StageHandled
+	isHandler := c.isHandler()
+	limit := limits.MaxStaleness
+	if c.checker.ID.Stage == view.StageReconciled {
+		limit = limits.MaxReconcileLag
+	}
 	c.shadow.SetLimit(limits.MaxStaleness)
-	o = c.checker.Observe(round, limits.Grace, limits.MaxStaleness, func(q ledger.Query) (ledger.Evidence, judge.Facts) {
+	o = c.checker.Observe(round, limits.Grace, limit, func(q ledger.Query) (ledger.Evidence, judge.Facts) {
 		// An API server that is starting can answer 404 for a moment.
 		if q.Reference.Fault != view.CauseNotServed {
 			c.goneSince = time.Time{}

@@ -186,7 +186,12 @@ func (s *Set) Open(scope kube.Scope, stage view.Stage) (*Cache, error) {
 	}
 	delete(s.dropped, scope)
 	id := s.id(scope, stage)
-	c := &Cache{set: s, ledger: ledger.NewCache(func(lag view.Lag) { s.env.Observer.Lag(id, lag) })}
+	c := &Cache{set: s, untimed: stage == view.StageReconciled}
+	c.ledger = ledger.NewCache(func(lag view.Lag) {
+		if !c.untimed {
+			s.env.Observer.Lag(id, lag)
+		}
+	})
 	c.shadow = s.env.Pool.Acquire(scope, shadow.Need{
 		Limit: s.limits(scope).MaxStaleness, Audit: s.plan.Subject.AuditInterval, Follower: c.ledger,
 	})
