@@ -77,6 +77,7 @@ func (r *round) add(report witness.Report, kind witnessKind) {
 		}
 	}
 	r.hasReconciled = r.hasReconciled || report.HasReconciled
+	r.result.Usage = cmp.Or(r.result.Usage, report.Usage)
 	r.observed.Add(report.Observations...)
 	maps.Copy(r.reads, report.Reads)
 	r.mayWatch = append(r.mayWatch, report.MayWatch...)

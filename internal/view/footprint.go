@@ -21,6 +21,12 @@ func (s *Subject) Footprint() *footprint.Usage {
 				cache.Bytes = result.Cost.Bytes
 			}
 		}
+		if reads := resource.Reads; reads != nil {
+			recorded = true
+			cache.Reads = &footprint.Reads{
+				Gets: reads.Gets, Lists: reads.Lists + reads.Lookups, Scanned: reads.Scanned, Objects: uint64(reads.ObjectsRead),
+			}
+		}
 		if held {
 			joined.Caches = append(joined.Caches, cache)
 		}
