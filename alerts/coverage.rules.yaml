@@ -22,6 +22,7 @@ groups:
           description: >-
             No reference of {{ $labels.subject }} can be verified, so its freshness is unknown.
             The API server is down, or out of the pod's reach.
+            Run: kubectl get --raw '/readyz?verbose'
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchReferenceBlind.md
 
       - alert: StalewatchVerdictUnknown
@@ -45,10 +46,13 @@ groups:
         annotations:
           summary: A controller's freshness has been unknown for too long.
           description: >-
+            {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
             stalewatch cannot tell whether {{ $labels.subject }} is fresh.
-            {{- range $i, $v := printf "group by (resource, cause) (stalewatch_cause{cluster=%q, namespace=%q, subject=%q, cause!~'no_witness|no_observed_generation|other_manager|opaque_versions'} and ignoring (cause, verdict) stalewatch_verdict{verdict='unknown'} == 1)" $labels.cluster $labels.namespace $labels.subject | query | sortByLabel "cause" | sortByLabel "resource" }}
+            {{- range $i, $v := printf "group by (resource, cause) (stalewatch_cause{%s, cause!~'no_witness|no_observed_generation|other_manager|opaque_versions'} and ignoring (cause, verdict) stalewatch_verdict{verdict='unknown'} == 1)" $of | query | sortByLabel "cause" | sortByLabel "resource" }}
             {{- if lt $i 5 }} {{ $v.Labels.resource }}: {{ $v.Labels.cause }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
-            {{- range printf "group by (cause) (stalewatch_coverage_gaps{cluster=%q, namespace=%q, subject=%q})" $labels.cluster $labels.namespace $labels.subject | query | sortByLabel "cause" }} As a whole: {{ .Labels.cause }}.{{ end }}
+            {{- range printf "group by (cause) (stalewatch_coverage_gaps{%s})" $of | query | sortByLabel "cause" }} As a whole: {{ .Labels.cause }}.{{ end }}
+            {{- with printf "stalewatch_subject_verdict{%s, verdict='unknown'} == 1 or stalewatch_verdict{%s, verdict='unknown'} == 1" $of $of | query | sortByLabel "pod" }}{{ with first . }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchVerdictUnknown.md
 
       - alert: StalewatchCoverageGap
@@ -78,7 +82,11 @@ groups:
           nist_csf: DE.CM-09
         annotations:
           summary: Part of a controller is not being judged.
-          description: "The set-up of stalewatch for {{ $labels.subject }} leaves a gap: {{ $labels.gap }}."
+          description: >-
+            {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
+            The set-up of stalewatch for {{ $labels.subject }} leaves a gap: {{ $labels.gap }}.
+            {{- with printf "stalewatch_scopes_dropped{%s}" $of | query | sortByLabel "pod" }}{{ with first . }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCoverageGap.md
 
       - alert: StalewatchSidecarDown
@@ -100,6 +108,7 @@ groups:
           description: >-
             Scrapes fail for {{ $value }} of the stalewatch containers{{ with $labels.namespace }} in {{ . }}{{ end }},
             so no alert can fire for what they watch.
+            Run: kubectl{{ with $labels.namespace }} -n {{ . }}{{ end }} get pods
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchSidecarDown.md
 
       - alert: StalewatchSidecarGone
@@ -114,7 +123,9 @@ groups:
           nist_csf: DE.CM-09
         annotations:
           summary: A controller that was watched no longer is.
-          description: Nothing reports a verdict on {{ $labels.subject }} any more.
+          description: >-
+            Nothing reports a verdict on {{ $labels.subject }} any more.
+            Run: kubectl{{ with $labels.namespace }} -n {{ . }}{{ end }} get pods -L stalewatch.io/inject
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchSidecarGone.md
 
       - alert: StalewatchInjectionMissed
@@ -130,6 +141,7 @@ groups:
           description: >-
             In {{ $labels.workload_namespace }}, {{ $value }} of the pods labelled stalewatch.io/inject
             started with no stalewatch container.
+            Run: kubectl -n {{ $labels.workload_namespace }} get pods -l stalewatch.io/inject=true
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchInjectionMissed.md
 
       - alert: StalewatchInjectionScanFailing
@@ -144,6 +156,7 @@ groups:
           description: >-
             No replica of the webhook{{ with $labels.namespace }} in {{ . }}{{ end }} can list pods, so
             StalewatchInjectionMissed cannot fire.
+            Run: kubectl{{ with $labels.namespace }} -n {{ . }}{{ end }} logs -l stalewatch.io/component=injector
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchInjectionScanFailing.md
 
       - alert: StalewatchEvidenceDropped
@@ -155,8 +168,11 @@ groups:
         annotations:
           summary: The evidence log has a gap.
           description: >-
+            {{- $of := printf "cluster=%q, namespace=%q" $labels.cluster $labels.namespace -}}
             stalewatch{{ with $labels.namespace }} in {{ . }}{{ end }} dropped about {{ $value | printf "%.0f" }} of its
             evidence records, because they could not be written to standard output in time.
+            {{- with printf "increase(stalewatch_evidence_dropped_total{%s}[30m]) > 0" $of | query | sortByLabel "pod" }}{{ with first . }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} describe pod {{ .Labels.pod }}{{ else }}curl {{ .Labels.instance }}/metrics{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchEvidenceDropped.md
 
       - alert: StalewatchConfigReloadFailed
@@ -170,6 +186,9 @@ groups:
         annotations:
           summary: stalewatch refused its new configuration.
           description: >-
+            {{- $of := printf "cluster=%q, namespace=%q" $labels.cluster $labels.namespace -}}
             stalewatch{{ with $labels.namespace }} in {{ . }}{{ end }} runs on its last good configuration,
             and will not start again until the file is fixed.
+            {{- with printf "stalewatch_config_last_reload_successful{%s} == 0" $of | query | sortByLabel "pod" }}{{ with first . }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} logs {{ .Labels.pod }} -c stalewatch --tail=20{{ else }}curl {{ .Labels.instance }}/metrics{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchConfigReloadFailed.md

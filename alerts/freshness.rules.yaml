@@ -3,21 +3,33 @@
 # Each alert is aggregated to (cluster, namespace, subject), so replicas, shards, stages and
 # resources make one alert, and its description lists the first few of them. The exporter compares
 # staleness with the limit and confirms the difference, so the rules hold no staleness threshold.
+#
+# A standalone instance has a namespace of its own. Where a sidecar finds the same fault in the same
+# subject, `and ... stalewatch_subject_local ... or on (cluster, subject)` keeps only the sidecar's alert.
 groups:
   - name: stalewatch-freshness
     rules:
-      - alert: StalewatchIdentityStale
+      - record: subject:stalewatch_identity_staleness_seconds:max
         expr: |
           max by (cluster, namespace, subject) (
-            stalewatch_staleness_seconds / stalewatch_max_staleness_seconds
+            stalewatch_staleness_seconds
             and ignoring (verdict) (
               stalewatch_verdict{verdict="stale", stage!="reconciled", group="", resource=~"secrets|serviceaccounts"} == 1
               or
               stalewatch_verdict{verdict="stale", stage!="reconciled", group="rbac.authorization.k8s.io"} == 1
             )
           )
-        # Bridges a failed scrape, and outlasts StalewatchCacheStale, which it inhibits.
-        keep_firing_for: 4m
+
+      - alert: StalewatchIdentityStale
+        # It goes on firing for a while with the value 0. That bridges a failed scrape and outlasts
+        # StalewatchCacheStale, which it inhibits. Unlike keep_firing_for, it lets the text say that it is over.
+        expr: |
+          subject:stalewatch_identity_staleness_seconds:max and on (cluster, namespace, subject) stalewatch_subject_local == 1
+          or on (cluster, subject) subject:stalewatch_identity_staleness_seconds:max
+          or on (cluster, namespace, subject) (
+            0 * max_over_time(subject:stalewatch_identity_staleness_seconds:max[4m])
+            and on (cluster, namespace, subject) ALERTS{alertname="StalewatchIdentityStale", alertstate="firing"}
+          )
         labels:
           severity: critical
           cis_safeguard: "8.11"
@@ -26,24 +38,46 @@ groups:
         annotations:
           summary: A controller holds stale Secrets, ServiceAccounts or RBAC objects.
           description: >-
-            {{ $labels.subject }} may still act on credentials or rights that were revoked or rotated.
-            Its oldest missed change is {{ $value | printf "%.1f" }} times as old as its limit allows.
-            {{- range $i, $v := printf "stalewatch_cause{cluster=%q, namespace=%q, subject=%q, stage!='reconciled', group=~'|rbac.authorization.k8s.io', resource=~'secrets|serviceaccounts|(cluster)?role(binding)?s'} and ignoring (cause, verdict) stalewatch_verdict{verdict='stale'} == 1" $labels.cluster $labels.namespace $labels.subject | query | sortByLabel "pod" | sortByLabel "stage" | sortByLabel "resource" }}
+            {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
+            {{ $labels.subject }}
+            {{- if gt $value 0.0 }} has been missing a change for {{ printf "%.0f" $value }} s.
+            {{- else }} was {{ with printf "max_over_time(subject:stalewatch_identity_staleness_seconds:max{%s}[10m])" $of | query }}{{ first . | value | printf "%.0f" }} s {{ end }}behind,
+            {{- if printf "stalewatch_verdict{%s, stage=~'delivered|cached|handled', verdict='unknown'} == 1 or absent(stalewatch_verdict{%s})" $of $of | query }} and stalewatch can no longer tell whether it is.
+            {{- else }} and has caught up.{{ end }}{{ end }}
+            {{- $reasons := printf "max by (reason) (stalewatch_divergent_objects{%s, stage!='reconciled', group=~'|rbac.authorization.k8s.io', resource=~'secrets|serviceaccounts|(cluster)?role(binding)?s'} > 0 and ignoring (reason, verdict) stalewatch_verdict{verdict='stale'} == 1)" $of | query | sortByLabel "reason" }}
+            {{- range $reasons }}
+            {{- if eq .Labels.reason "ghost" }} Deleted, and still held: {{ .Value }}.
+            {{- else if eq .Labels.reason "missing" }} Created, and not seen yet: {{ .Value }}.
+            {{- else if eq .Labels.reason "replaced" }} Made again, with the old one still held: {{ .Value }}.
+            {{- else }} Changed, with an older version held: {{ .Value }}.{{ end }}{{ end }}
+            {{- $old := false }}{{ range $reasons }}{{ if ne .Labels.reason "missing" }}{{ $old = true }}{{ end }}{{ end }}
+            {{- if $old }} It may still use a credential or right that was revoked or rotated.{{ end }}
+            {{- range $i, $v := printf "stalewatch_cause{%s, stage!='reconciled', group=~'|rbac.authorization.k8s.io', resource=~'secrets|serviceaccounts|(cluster)?role(binding)?s'} and ignoring (cause, verdict) stalewatch_verdict{verdict='stale'} == 1" $of | query | sortByLabel "pod" | sortByLabel "stage" | sortByLabel "resource" }}
             {{- if lt $i 5 }} {{ $v.Labels.resource }} at {{ $v.Labels.stage }} in {{ or $v.Labels.pod $v.Labels.instance }}: {{ $v.Labels.cause }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
+            {{- with printf "max_over_time(stalewatch_verdict{%s, stage!='reconciled', group=~'|rbac.authorization.k8s.io', resource=~'secrets|serviceaccounts|(cluster)?role(binding)?s', verdict='stale'}[5m]) == 1" $of | query | sortByLabel "pod" }}{{ with first . }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchIdentityStale.md
 
-      - alert: StalewatchCacheStale
+      - record: subject:stalewatch_cache_staleness_seconds:max
         expr: |
           max by (cluster, namespace, subject) (
-            stalewatch_staleness_seconds{stage!="reconciled", group!="rbac.authorization.k8s.io"} / stalewatch_max_staleness_seconds
+            stalewatch_staleness_seconds{stage!="reconciled", group!="rbac.authorization.k8s.io"}
             and ignoring (verdict) (
               stalewatch_verdict{verdict="stale"} == 1
               unless
               stalewatch_verdict{group="", resource=~"secrets|serviceaccounts"}
             )
           )
+
+      - alert: StalewatchCacheStale
+        expr: |
+          subject:stalewatch_cache_staleness_seconds:max and on (cluster, namespace, subject) stalewatch_subject_local == 1
+          or on (cluster, subject) subject:stalewatch_cache_staleness_seconds:max
+          or on (cluster, namespace, subject) (
+            0 * max_over_time(subject:stalewatch_cache_staleness_seconds:max[2m])
+            and on (cluster, namespace, subject) ALERTS{alertname="StalewatchCacheStale", alertstate="firing"}
+          )
         for: 2m
-        keep_firing_for: 2m
         labels:
           severity: critical
           cis_safeguard: "8.11"
@@ -51,10 +85,22 @@ groups:
         annotations:
           summary: A controller's cache is stale.
           description: >-
-            {{ $labels.subject }} acts on state that the cluster no longer has.
-            Its oldest missed change is {{ $value | printf "%.1f" }} times as old as its limit allows.
-            {{- range $i, $v := printf "stalewatch_cause{cluster=%q, namespace=%q, subject=%q, stage!='reconciled'} and ignoring (cause, verdict) stalewatch_verdict{verdict='stale'} == 1" $labels.cluster $labels.namespace $labels.subject | query | sortByLabel "pod" | sortByLabel "stage" | sortByLabel "resource" }}
+            {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
+            {{ $labels.subject }}
+            {{- if gt $value 0.0 }} has been missing a change for {{ printf "%.0f" $value }} s.
+            {{- else }} was {{ with printf "max_over_time(subject:stalewatch_cache_staleness_seconds:max{%s}[10m])" $of | query }}{{ first . | value | printf "%.0f" }} s {{ end }}behind,
+            {{- if printf "stalewatch_verdict{%s, stage=~'delivered|cached|handled', verdict='unknown'} == 1 or absent(stalewatch_verdict{%s})" $of $of | query }} and stalewatch can no longer tell whether it is.
+            {{- else }} and has caught up.{{ end }}{{ end }}
+            {{- $reasons := printf "max by (reason) (stalewatch_divergent_objects{%s, stage!='reconciled'} > 0 and ignoring (reason, verdict) stalewatch_verdict{verdict='stale'} == 1)" $of | query | sortByLabel "reason" }}
+            {{- range $reasons }}
+            {{- if eq .Labels.reason "ghost" }} Deleted, and still held: {{ .Value }}.
+            {{- else if eq .Labels.reason "missing" }} Created, and not seen yet: {{ .Value }}.
+            {{- else if eq .Labels.reason "replaced" }} Made again, with the old one still held: {{ .Value }}.
+            {{- else }} Changed, with an older version held: {{ .Value }}.{{ end }}{{ end }}
+            {{- range $i, $v := printf "stalewatch_cause{%s, stage!='reconciled'} and ignoring (cause, verdict) stalewatch_verdict{verdict='stale'} == 1" $of | query | sortByLabel "pod" | sortByLabel "stage" | sortByLabel "resource" }}
             {{- if lt $i 5 }} {{ $v.Labels.resource }} at {{ $v.Labels.stage }} in {{ or $v.Labels.pod $v.Labels.instance }}: {{ $v.Labels.cause }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
+            {{- with printf "max_over_time(stalewatch_verdict{%s, stage!='reconciled', verdict='stale'}[5m]) == 1" $of | query | sortByLabel "pod" }}{{ with first . }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCacheStale.md
 
       - alert: StalewatchCacheDivergent
@@ -71,16 +117,23 @@ groups:
         annotations:
           summary: A controller's cache keeps differing from the cluster.
           description: >-
+            {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
             {{ $labels.subject }} has had objects out of date for longer than the grace period at every
             check. Its worst cache now has {{ $value }} of them.
+            {{- with printf "stalewatch_divergent_objects{%s, stage!='reconciled'} > 0" $of | query | sortByLabel "pod" }}{{ with first . }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCacheDivergent.md
+
+      - record: subject:stalewatch_reconcile_staleness_seconds:max
+        expr: |
+          max by (cluster, namespace, subject) (
+            stalewatch_staleness_seconds{stage="reconciled"} and ignoring (verdict) stalewatch_verdict{verdict="stale"} == 1
+          )
 
       - alert: StalewatchReconcileBehind
         expr: |
-          max by (cluster, namespace, subject) (
-            stalewatch_staleness_seconds{stage="reconciled"} / stalewatch_max_staleness_seconds
-            and ignoring (verdict) stalewatch_verdict{verdict="stale"} == 1
-          )
+          subject:stalewatch_reconcile_staleness_seconds:max and on (cluster, namespace, subject) stalewatch_subject_local == 1
+          or on (cluster, subject) subject:stalewatch_reconcile_staleness_seconds:max
         for: 5m
         keep_firing_for: 1m
         labels:
@@ -90,13 +143,18 @@ groups:
         annotations:
           summary: Changes are not being reconciled.
           description: >-
-            A change that {{ $labels.subject }} should reconcile has waited {{ $value | printf "%.1f" }} times as long as its limit allows.
-            {{- range $i, $v := printf "group by (resource, cause) (stalewatch_cause{cluster=%q, namespace=%q, subject=%q, stage='reconciled'} and ignoring (cause, verdict) stalewatch_verdict{verdict='stale'} == 1)" $labels.cluster $labels.namespace $labels.subject | query | sortByLabel "cause" | sortByLabel "resource" }}
+            {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
+            A change that {{ $labels.subject }} should reconcile has waited {{ printf "%.0f" $value }} s.
+            {{- range $i, $v := printf "group by (resource, cause) (stalewatch_cause{%s, stage='reconciled'} and ignoring (cause, verdict) stalewatch_verdict{verdict='stale'} == 1)" $of | query | sortByLabel "cause" | sortByLabel "resource" }}
             {{- if lt $i 5 }} {{ $v.Labels.resource }}: {{ $v.Labels.cause }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
+            {{- with printf "stalewatch_verdict{%s, stage='reconciled', verdict='stale'} == 1" $of | query | sortByLabel "pod" }}{{ with first . }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchReconcileBehind.md
 
       - alert: StalewatchNoLeader
-        expr: max by (cluster, namespace, subject) (stalewatch_leader_live) == 0
+        expr: |
+          max by (cluster, namespace, subject) (stalewatch_leader_live) == 0 and on (cluster, namespace, subject) stalewatch_subject_local == 1
+          or on (cluster, subject) max by (cluster, namespace, subject) (stalewatch_leader_live) == 0
         for: 5m
         keep_firing_for: 2m
         labels:
@@ -105,7 +163,9 @@ groups:
           nist_csf: DE.CM-09
         annotations:
           summary: A controller has no live leader.
-          description: No replica of {{ $labels.subject }} holds and renews its Lease, so nothing is reconciled.
+          description: >-
+            No replica of {{ $labels.subject }} holds and renews its Lease, so nothing is reconciled.
+            Run: kubectl get leases --all-namespaces
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchNoLeader.md
 
       - alert: StalewatchWatchErrorLoop
@@ -123,9 +183,12 @@ groups:
         annotations:
           summary: A controller's lists or watches keep failing.
           description: >-
-            The API server keeps refusing or dropping requests of {{ $labels.subject }}.
-            {{- range $i, $v := printf "group by (resource, reason) (increase(stalewatch_watch_errors_total{cluster=%q, namespace=%q, subject=%q, reason!='expired'}[5m]) > 0)" $labels.cluster $labels.namespace $labels.subject | query | sortByLabel "reason" | sortByLabel "resource" }}
+            {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
+            The API server refused or dropped about {{ printf "%.0f" $value }} lists or watches of {{ $labels.subject }} in five minutes.
+            {{- range $i, $v := printf "group by (resource, reason) (increase(stalewatch_watch_errors_total{%s, reason!='expired'}[5m]) > 0)" $of | query | sortByLabel "reason" | sortByLabel "resource" }}
             {{- if lt $i 5 }} {{ $v.Labels.resource }}: {{ $v.Labels.reason }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
+            {{- with printf "increase(stalewatch_watch_errors_total{%s, reason!='expired'}[5m]) > 0" $of | query | sortByLabel "pod" }}{{ with first . }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchWatchErrorLoop.md
 
       - alert: StalewatchRepeatedEpisodes
@@ -145,8 +208,11 @@ groups:
         annotations:
           summary: A controller's cache keeps going stale.
           description: >-
+            {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
             One cache of {{ $labels.subject }} turned stale, or was forced to relist,
             {{ $value | printf "%.0f" }} times in the last hour.
+            {{- with printf "increase(stalewatch_episodes_total{%s}[1h]) > 0 or increase(stalewatch_heals_total{%s}[1h]) > 0" $of $of | query | sortByLabel "pod" }}{{ with first . }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchRepeatedEpisodes.md
 
       - alert: StalewatchVersionRegression
@@ -160,4 +226,5 @@ groups:
           description: >-
             {{ $labels.subject }} was given an older state than one that it had already seen, and may have
             acted on objects that are gone.
+            Run: kubectl get --raw '/readyz?verbose'
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchVersionRegression.md

@@ -12,8 +12,8 @@ import (
 
 var (
 	alertLabel    = regexp.MustCompile(`\$labels\.(\w+)`)
-	templateQuery = regexp.MustCompile(`:= printf "([^"]+)"`)
-	templateLabel = regexp.MustCompile(`(?:\$v\.Labels\.|sortByLabel ")(\w+)`)
+	templateQuery = regexp.MustCompile(`printf "([^"]+)"[^"|]*\| query([^}]*)`)
+	templateLabel = regexp.MustCompile(`(?:\.Labels\.|sortByLabel ")(\w+)`)
 	legendLabel   = regexp.MustCompile(`{{(\w+)}}`)
 	labelValues   = regexp.MustCompile(`^label_values\((.+), (\w+)\)$`)
 	durations     = strings.NewReplacer("$__rate_interval", "1m", "$__interval", "1m", "$__range", "1h")
@@ -61,7 +61,7 @@ func (c catalogue) expect(t *testing.T, owner, query string, pattern *regexp.Reg
 // checkRules also adds what the rules record to the catalogue.
 func (c catalogue) checkRules(t *testing.T) {
 	t.Helper()
-	c["ALERTS"] = []string{"alertname", "alertstate"}
+	c["ALERTS"] = []string{"alertname", "alertstate", "cluster", "namespace", "subject"}
 	for _, r := range readRules(t) {
 		description := r.Annotations["description"]
 		labels := c.expect(t, r.Record+r.Alert, r.Expr, alertLabel, description)
@@ -77,12 +77,25 @@ func (c catalogue) checkRules(t *testing.T) {
 				t.Errorf("%s fires once for each %s", r.Alert, label)
 			}
 		}
-		for _, match := range templateQuery.FindAllStringSubmatch(description, -1) {
-			c.expect(t, r.Alert+"'s description", strings.ReplaceAll(match[1], "%q", `""`), templateLabel, description)
-		}
+		c.checkDescription(t, r.Alert, description)
 		c["ALERTS"] = append(c["ALERTS"], labels...)
 		for name := range r.Labels {
 			c["ALERTS"] = append(c["ALERTS"], name)
+		}
+	}
+}
+
+// checkDescription checks the queries in an alert's text, and that each label it prints comes from one.
+func (c catalogue) checkDescription(t *testing.T, alert, description string) {
+	t.Helper()
+	filled := strings.NewReplacer("%q", `""`, "%s", `cluster=""`)
+	var labels []string
+	for _, match := range templateQuery.FindAllStringSubmatch(description, -1) {
+		labels = append(labels, c.expect(t, alert+"'s description", filled.Replace(match[1]), templateLabel, match[2])...)
+	}
+	for _, match := range templateLabel.FindAllStringSubmatch(description, -1) {
+		if !slices.Contains(labels, match[1]) {
+			t.Errorf("%s: no query in its description has the label %q", alert, match[1])
 		}
 	}
 }

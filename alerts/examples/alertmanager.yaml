@@ -55,12 +55,13 @@ inhibit_rules:
 
   # What follows from a stale cache, which has already paged.
   - source_matchers: ['alertname=~"StalewatchIdentityStale|StalewatchCacheStale"']
-    target_matchers: ['alertname=~"StalewatchCacheDivergent|StalewatchReconcileBehind|StalewatchBudgetBurnFast|StalewatchBudgetBurnSlow"']
+    target_matchers: ['alertname=~"StalewatchCacheDivergent|StalewatchBudgetBurnFast|StalewatchBudgetBurnSlow"']
     equal: [cluster, namespace, subject]
 
-  - source_matchers: ['alertname="StalewatchNoLeader"']
+  # In any namespace, since a standalone instance sees the effect of what a sidecar has paged for.
+  - source_matchers: ['alertname=~"StalewatchIdentityStale|StalewatchCacheStale|StalewatchNoLeader"']
     target_matchers: ['alertname="StalewatchReconcileBehind"']
-    equal: [cluster, namespace, subject]
+    equal: [cluster, subject]
 
   - source_matchers: ['alertname="StalewatchBudgetBurnFast"']
     target_matchers: ['alertname="StalewatchBudgetBurnSlow"']
@@ -68,8 +69,8 @@ inhibit_rules:
 
   # The more specific finding about one definition.
   - source_matchers: ['alertname=~"StalewatchSchemaLoosened|StalewatchDanglingInformer"']
-    target_matchers: ['alertname="StalewatchCRDDrift"']
-    equal: [cluster, namespace, subject, group, resource]
+    target_matchers: ['alertname=~"StalewatchCRDDrift|StalewatchCRDPinDrift"']
+    equal: [cluster, subject, group, resource]
 
   # A target that is down reports no verdict. It has no subject label either.
   - source_matchers: ['alertname="StalewatchSidecarDown"']

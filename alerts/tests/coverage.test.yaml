@@ -45,7 +45,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.2", nist_csf: DE.CM-01}
             exp_annotations:
               summary: stalewatch cannot verify anything against the API server.
-              description: "No reference of shop can be verified, so its freshness is unknown. The API server is down, or out of the pod's reach."
+              description: "No reference of shop can be verified, so its freshness is unknown. The API server is down, or out of the pod's reach. Run: kubectl get --raw '/readyz?verbose'"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchReferenceBlind.md
       - eval_time: 22m
         alertname: StalewatchVerdictUnknown
@@ -53,7 +53,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.2", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller's freshness has been unknown for too long.
-              description: "stalewatch cannot tell whether shop is fresh. pods: reference_blind. secrets: reference_blind."
+              description: "stalewatch cannot tell whether shop is fresh. pods: reference_blind. secrets: reference_blind. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchVerdictUnknown.md
       - {eval_time: 27m, alertname: StalewatchVerdictUnknown, exp_alerts: []}
       - eval_time: 34m
@@ -62,7 +62,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.2", nist_csf: DE.CM-01}
             exp_annotations:
               summary: stalewatch cannot verify anything against the API server.
-              description: "No reference of shop can be verified, so its freshness is unknown. The API server is down, or out of the pod's reach."
+              description: "No reference of shop can be verified, so its freshness is unknown. The API server is down, or out of the pod's reach. Run: kubectl get --raw '/readyz?verbose'"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchReferenceBlind.md
       - {eval_time: 36m, alertname: StalewatchReferenceBlind, exp_alerts: []}
 
@@ -82,7 +82,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.2", nist_csf: DE.CM-01}
             exp_annotations:
               summary: stalewatch cannot verify anything against the API server.
-              description: "No reference of shop can be verified, so its freshness is unknown. The API server is down, or out of the pod's reach."
+              description: "No reference of shop can be verified, so its freshness is unknown. The API server is down, or out of the pod's reach. Run: kubectl get --raw '/readyz?verbose'"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchReferenceBlind.md
       - {eval_time: 21m, alertname: StalewatchReferenceBlind, exp_alerts: []}
 
@@ -131,7 +131,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.2", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller's freshness has been unknown for too long.
-              description: "stalewatch cannot tell whether shop is fresh. configmaps: witness_down."
+              description: "stalewatch cannot tell whether shop is fresh. configmaps: witness_down. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchVerdictUnknown.md
       - {eval_time: 28m, alertname: StalewatchVerdictUnknown, exp_alerts: []}
 
@@ -216,7 +216,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: gate, gap: scopes_dropped, severity: info, cis_safeguard: "8.2", nist_csf: DE.CM-09}
             exp_annotations:
               summary: Part of a controller is not being judged.
-              description: "The set-up of stalewatch for gate leaves a gap: scopes_dropped."
+              description: "The set-up of stalewatch for gate leaves a gap: scopes_dropped. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCoverageGap.md
           - exp_labels: {cluster: eu, namespace: ops, subject: safe, gap: definitions_unreadable, severity: info, cis_safeguard: "8.2", nist_csf: DE.CM-09}
             exp_annotations:
@@ -263,7 +263,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, severity: warning, cis_safeguard: "8.2", nist_csf: DE.CM-09}
             exp_annotations:
               summary: Prometheus cannot scrape stalewatch.
-              description: "Scrapes fail for 2 of the stalewatch containers in ops, so no alert can fire for what they watch."
+              description: "Scrapes fail for 2 of the stalewatch containers in ops, so no alert can fire for what they watch. Run: kubectl -n ops get pods"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchSidecarDown.md
       - {eval_time: 24m, alertname: StalewatchSidecarDown, exp_alerts: []}
 
@@ -284,7 +284,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.2", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller that was watched no longer is.
-              description: "Nothing reports a verdict on shop any more."
+              description: "Nothing reports a verdict on shop any more. Run: kubectl -n ops get pods -L stalewatch.io/inject"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchSidecarGone.md
       - {eval_time: 30m, alertname: StalewatchSidecarGone, exp_alerts: []}
 
@@ -319,7 +319,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, workload_namespace: apps, severity: warning, cis_safeguard: "8.2", nist_csf: DE.CM-09}
             exp_annotations:
               summary: Pods that asked for the sidecar run without it.
-              description: "In apps, 2 of the pods labelled stalewatch.io/inject started with no stalewatch container."
+              description: "In apps, 2 of the pods labelled stalewatch.io/inject started with no stalewatch container. Run: kubectl -n apps get pods -l stalewatch.io/inject=true"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchInjectionMissed.md
       - {eval_time: 24m, alertname: StalewatchInjectionMissed, exp_alerts: []}
 
@@ -338,7 +338,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, severity: info, cis_safeguard: "8.2", nist_csf: DE.CM-09}
             exp_annotations:
               summary: The webhook cannot look for pods that missed injection.
-              description: "No replica of the webhook in ops can list pods, so StalewatchInjectionMissed cannot fire."
+              description: "No replica of the webhook in ops can list pods, so StalewatchInjectionMissed cannot fire. Run: kubectl -n ops logs -l stalewatch.io/component=injector"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchInjectionScanFailing.md
       - {eval_time: 75m, alertname: StalewatchInjectionScanFailing, exp_alerts: []}
 
@@ -357,7 +357,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, severity: warning, cis_safeguard: "8.9", nist_csf: DE.CM-09}
             exp_annotations:
               summary: The evidence log has a gap.
-              description: "stalewatch in ops dropped about 8 of its evidence records, because they could not be written to standard output in time."
+              description: "stalewatch in ops dropped about 8 of its evidence records, because they could not be written to standard output in time. Run: kubectl -n ops describe pod a"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchEvidenceDropped.md
       - {eval_time: 71m, alertname: StalewatchEvidenceDropped, exp_alerts: []}
 
@@ -376,7 +376,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, severity: warning, cis_safeguard: "4.1", nist_csf: DE.CM-09}
             exp_annotations:
               summary: stalewatch refused its new configuration.
-              description: "stalewatch in ops runs on its last good configuration, and will not start again until the file is fixed."
+              description: "stalewatch in ops runs on its last good configuration, and will not start again until the file is fixed. Run: kubectl -n ops logs a -c stalewatch --tail=20"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchConfigReloadFailed.md
       - {eval_time: 24m, alertname: StalewatchConfigReloadFailed, exp_alerts: []}
 

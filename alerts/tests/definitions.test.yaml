@@ -17,7 +17,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, group: example.com, resource: widgets, severity: warning, cis_safeguard: "4.1", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A definition changed under a running controller.
-              description: "The definition of widgets.example.com changed 16m 0s ago, and shop has neither restarted nor received the change."
+              description: "The definition of widgets.example.com changed 16m 0s ago, and shop has neither restarted nor received the change. Run: kubectl get crd widgets.example.com -o yaml --show-managed-fields"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCRDDrift.md
       - eval_time: 28m
         alertname: StalewatchCRDDrift
@@ -25,7 +25,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, group: example.com, resource: widgets, severity: warning, cis_safeguard: "4.1", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A definition changed under a running controller.
-              description: "The definition of widgets.example.com changed 24m 0s ago, and shop has neither restarted nor received the change."
+              description: "The definition of widgets.example.com changed 24m 0s ago, and shop has neither restarted nor received the change. Run: kubectl get crd widgets.example.com -o yaml --show-managed-fields"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCRDDrift.md
       - {eval_time: 34m, alertname: StalewatchCRDDrift, exp_alerts: []}
 
@@ -44,7 +44,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, group: example.com, resource: widgets, severity: warning, cis_safeguard: "4.1", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A definition differs from the one that its controller shipped with.
-              description: "The installed definition of widgets.example.com differs from the manifest pinned for shop."
+              description: "The installed definition of widgets.example.com differs from the manifest pinned for shop. Differences: 1. Run: kubectl get crd widgets.example.com -o yaml --show-managed-fields"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCRDPinDrift.md
       - {eval_time: 29m, alertname: StalewatchCRDPinDrift, exp_alerts: []}
 
@@ -63,7 +63,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, group: example.com, resource: widgets, severity: warning, cis_safeguard: "4.1", nist_csf: DE.CM-03}
             exp_annotations:
               summary: A schema was loosened behind its controller's back.
-              description: "The schema of widgets.example.com admits, or for a while admitted, values that shop expects the API server to refuse."
+              description: "The schema of widgets.example.com admits, or for a while admitted, values that shop expects the API server to refuse. Run: kubectl get crd widgets.example.com -o yaml --show-managed-fields"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchSchemaLoosened.md
       - {eval_time: 25m, alertname: StalewatchSchemaLoosened, exp_alerts: []}
 
@@ -84,7 +84,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, group: example.com, resource: widgets, severity: warning, cis_safeguard: "4.1", nist_csf: DE.CM-03}
             exp_annotations:
               summary: A schema was loosened behind its controller's back.
-              description: "The schema of widgets.example.com admits, or for a while admitted, values that shop expects the API server to refuse."
+              description: "The schema of widgets.example.com admits, or for a while admitted, values that shop expects the API server to refuse. Run: kubectl get crd widgets.example.com -o yaml --show-managed-fields"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchSchemaLoosened.md
       - {eval_time: 55m, alertname: StalewatchSchemaLoosened, exp_alerts: []}
 
@@ -133,7 +133,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, group: example.com, resource: widgets, severity: warning, cis_safeguard: "4.1", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller still watches something that is no longer served.
-              description: "shop has an informer for widgets.example.com, whose definition or version is gone. What it holds will never be updated."
+              description: "shop has an informer for widgets.example.com, whose definition or version is gone. What it holds will never be updated. Run: kubectl api-resources --api-group=example.com"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchDanglingInformer.md
       - {eval_time: 25m, alertname: StalewatchDanglingInformer, exp_alerts: []}
 

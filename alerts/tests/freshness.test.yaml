@@ -21,7 +21,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller's cache keeps differing from the cluster.
-              description: "shop has had objects out of date for longer than the grace period at every check. Its worst cache now has 3 of them."
+              description: "shop has had objects out of date for longer than the grace period at every check. Its worst cache now has 3 of them. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCacheDivergent.md
       - {eval_time: 23m, alertname: StalewatchCacheDivergent, exp_alerts: []}
 
@@ -64,7 +64,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: Changes are not being reconciled.
-              description: "A change that shop should reconcile has waited 2.0 times as long as its limit allows. deployments: reconciler_behind."
+              description: "A change that shop should reconcile has waited 600 s. deployments: reconciler_behind. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchReconcileBehind.md
       - {eval_time: 18m, alertname: StalewatchReconcileBehind, exp_alerts: []}
     promql_expr_test:
@@ -87,7 +87,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: critical, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller has no live leader.
-              description: "No replica of shop holds and renews its Lease, so nothing is reconciled."
+              description: "No replica of shop holds and renews its Lease, so nothing is reconciled. Run: kubectl get leases --all-namespaces"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchNoLeader.md
       - {eval_time: 19m, alertname: StalewatchNoLeader, exp_alerts: []}
 
@@ -118,7 +118,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.11", nist_csf: DE.CM-01}
             exp_annotations:
               summary: A controller's lists or watches keep failing.
-              description: "The API server keeps refusing or dropping requests of shop. secrets: forbidden."
+              description: "The API server refused or dropped about 10 lists or watches of shop in five minutes. secrets: forbidden. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchWatchErrorLoop.md
       - {eval_time: 31m, alertname: StalewatchWatchErrorLoop, exp_alerts: []}
 
@@ -149,7 +149,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller's cache keeps going stale.
-              description: "One cache of shop turned stale, or was forced to relist, 3 times in the last hour."
+              description: "One cache of shop turned stale, or was forced to relist, 3 times in the last hour. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchRepeatedEpisodes.md
       - {eval_time: 95m, alertname: StalewatchRepeatedEpisodes, exp_alerts: []}
 
@@ -165,7 +165,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller's cache keeps going stale.
-              description: "One cache of shop turned stale, or was forced to relist, 3 times in the last hour."
+              description: "One cache of shop turned stale, or was forced to relist, 3 times in the last hour. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchRepeatedEpisodes.md
 
   - name: two episodes that show in every replica and stage, their heals, and a reset
@@ -203,6 +203,6 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller's view of the cluster moved backwards.
-              description: "shop was given an older state than one that it had already seen, and may have acted on objects that are gone."
+              description: "shop was given an older state than one that it had already seen, and may have acted on objects that are gone. Run: kubectl get --raw '/readyz?verbose'"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchVersionRegression.md
       - {eval_time: 46m, alertname: StalewatchVersionRegression, exp_alerts: []}

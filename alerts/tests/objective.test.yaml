@@ -21,7 +21,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller is spending its freshness budget fast.
-              description: "shop is stale 100 times as much as its objective allows. At this rate a 30-day budget lasts five days or less."
+              description: "shop was stale for about 360 s of the last hour. At this rate a 30-day budget lasts five days or less. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchBudgetBurnFast.md
       - {eval_time: 490m, alertname: StalewatchBudgetBurnFast, exp_alerts: []}
     promql_expr_test:
@@ -43,7 +43,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller is spending its freshness budget fast.
-              description: "shop is stale 100 times as much as its objective allows. At this rate a 30-day budget lasts five days or less."
+              description: "shop was stale for about 359 s of the last hour. At this rate a 30-day budget lasts five days or less. Run: kubectl -n ops port-forward b 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchBudgetBurnFast.md
       - {eval_time: 480m, alertname: StalewatchBudgetBurnFast, exp_alerts: []}
 
@@ -62,7 +62,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: info, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller is on course to miss its freshness objective.
-              description: "shop is stale 4.0 times as much as its objective allows. At this rate a 30-day budget runs out early."
+              description: "shop was stale for about 343 s of the last day. At this rate a 30-day budget runs out early. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchBudgetBurnSlow.md
       - {eval_time: 770m, alertname: StalewatchBudgetBurnSlow, exp_alerts: []}
     promql_expr_test:

@@ -49,6 +49,8 @@ var subjectFamilies = []family[*view.Subject]{
 			}
 			return one(bit(s.Leader.Live)).when(s.Leader.Known)
 		}},
+	{metrics.ALPHA, "subject_local", noLabel, "Whether the subject runs in this pod. 0 in standalone mode.",
+		func(s *view.Subject) samples { return one(bit(s.Local)) }},
 	{metrics.STABLE, "scopes_dropped", noLabel, "Scopes that are not judged because of the cap.",
 		func(s *view.Subject) samples { return one(s.ScopesDropped) }},
 	{metrics.STABLE, "watches_definitions", noLabel, "Whether the subject watches CRDs itself. Absent if no witness can tell.",

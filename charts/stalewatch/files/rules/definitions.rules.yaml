@@ -1,12 +1,16 @@
 # A custom resource's definition no longer matches what its controller was built or started with.
 #
 # These alerts keep group and resource, because each definition is a finding of its own. Their
-# `for` leaves a rolling upgrade the time to replace the subject's pods.
+# `for` leaves a rolling upgrade the time to replace the subject's pods. As in
+# freshness.rules.yaml, a sidecar's alert stands for a standalone instance's too.
 groups:
   - name: stalewatch-definitions
     rules:
       - alert: StalewatchCRDDrift
-        expr: max by (cluster, namespace, subject, group, resource) (stalewatch_crd_drift_seconds) > 0
+        expr: |
+          max by (cluster, namespace, subject, group, resource) (stalewatch_crd_drift_seconds) > 0
+          and on (cluster, namespace, subject) stalewatch_subject_local == 1
+          or on (cluster, subject, group, resource) max by (cluster, namespace, subject, group, resource) (stalewatch_crd_drift_seconds) > 0
         for: 15m
         keep_firing_for: 2m
         labels:
@@ -18,10 +22,14 @@ groups:
           description: >-
             The definition of {{ $labels.resource }}.{{ $labels.group }} changed {{ $value | humanizeDuration }} ago,
             and {{ $labels.subject }} has neither restarted nor received the change.
+            Run: kubectl get crd {{ $labels.resource }}.{{ $labels.group }} -o yaml --show-managed-fields
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCRDDrift.md
 
       - alert: StalewatchCRDPinDrift
-        expr: max by (cluster, namespace, subject, group, resource) (stalewatch_crd_pin_drift) > 0
+        expr: |
+          max by (cluster, namespace, subject, group, resource) (stalewatch_crd_pin_drift) > 0
+          and on (cluster, namespace, subject) stalewatch_subject_local == 1
+          or on (cluster, subject, group, resource) max by (cluster, namespace, subject, group, resource) (stalewatch_crd_pin_drift) > 0
         for: 15m
         keep_firing_for: 2m
         labels:
@@ -32,10 +40,11 @@ groups:
           summary: A definition differs from the one that its controller shipped with.
           description: >-
             The installed definition of {{ $labels.resource }}.{{ $labels.group }} differs from the manifest
-            pinned for {{ $labels.subject }}.
+            pinned for {{ $labels.subject }}. Differences: {{ $value }}.
+            Run: kubectl get crd {{ $labels.resource }}.{{ $labels.group }} -o yaml --show-managed-fields
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCRDPinDrift.md
 
-      - alert: StalewatchSchemaLoosened
+      - record: resource:stalewatch_crd_loosened:max
         # The second half catches a schema that was opened and closed again, even between two
         # scrapes. An upgrade that loosens a schema changes it only once.
         expr: |
@@ -47,6 +56,11 @@ groups:
               and ignoring (change) increase(stalewatch_crd_changes_total{change="schema"}[30m]) > 1.5
             )
           )
+
+      - alert: StalewatchSchemaLoosened
+        expr: |
+          resource:stalewatch_crd_loosened:max and on (cluster, namespace, subject) stalewatch_subject_local == 1
+          or on (cluster, subject, group, resource) resource:stalewatch_crd_loosened:max
         for: 10m
         keep_firing_for: 3m
         labels:
@@ -58,6 +72,7 @@ groups:
           description: >-
             The schema of {{ $labels.resource }}.{{ $labels.group }} admits, or for a while admitted, values
             that {{ $labels.subject }} expects the API server to refuse.
+            Run: kubectl get crd {{ $labels.resource }}.{{ $labels.group }} -o yaml --show-managed-fields
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchSchemaLoosened.md
 
       - alert: StalewatchDanglingInformer
@@ -73,4 +88,5 @@ groups:
           description: >-
             {{ $labels.subject }} has an informer for {{ $labels.resource }}{{ with $labels.group }}.{{ . }}{{ end }},
             whose definition or version is gone. What it holds will never be updated.
+            Run: kubectl api-resources --api-group={{ $labels.group }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchDanglingInformer.md

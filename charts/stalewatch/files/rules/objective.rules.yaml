@@ -77,8 +77,11 @@ groups:
         annotations:
           summary: A controller is spending its freshness budget fast.
           description: >-
-            {{ $labels.subject }} is stale {{ $value | printf "%.0f" }} times as much as its objective allows.
+            {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
+            {{ $labels.subject }} was stale for about {{ with printf "subject:stalewatch_stale:ratio_rate1h{%s} * 3600" $of | query }}{{ first . | value | printf "%.0f" }}{{ end }} s of the last hour.
             At this rate a 30-day budget lasts five days or less.
+            {{- with printf "stalewatch_verdict_seconds_total{%s, verdict='stale', stage!='reconciled'} > 0" $of | query | sortByLabel "pod" }}{{ with first . }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchBudgetBurnFast.md
 
       - alert: StalewatchBudgetBurnSlow
@@ -102,6 +105,9 @@ groups:
         annotations:
           summary: A controller is on course to miss its freshness objective.
           description: >-
-            {{ $labels.subject }} is stale {{ $value | printf "%.1f" }} times as much as its objective allows.
+            {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
+            {{ $labels.subject }} was stale for about {{ with printf "subject:stalewatch_stale:ratio_rate1d{%s} * 86400" $of | query }}{{ first . | value | printf "%.0f" }}{{ end }} s of the last day.
             At this rate a 30-day budget runs out early.
+            {{- with printf "stalewatch_verdict_seconds_total{%s, verdict='stale', stage!='reconciled'} > 0" $of | query | sortByLabel "pod" }}{{ with first . }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchBudgetBurnSlow.md
