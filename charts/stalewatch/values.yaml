@@ -85,17 +85,24 @@ podMonitor: # the sidecars
   labels: {}
   interval: 30s
   namespaces: [] # all
+  # One monitor in each of those namespaces, for OpenShift's user-workload monitoring.
+  perNamespace: false
+  # Keeps the buckets that the dashboards read, where Prometheus scrapes native histograms.
+  scrapeClassicHistograms: false
   relabelings: []
   metricRelabelings: []
 serviceMonitor: # the injector and standalone mode
   enabled: auto
   labels: {}
   interval: 30s
+  scrapeClassicHistograms: false
   relabelings: []
   metricRelabelings: []
 prometheusRule:
   enabled: auto
   labels: {}
+  # A copy in each of podMonitor.namespaces, for OpenShift's user-workload monitoring.
+  perNamespace: false
   # Labels for every alert, to route by.
   alertLabels: {}
   # Names of alerts to leave out.

@@ -54,6 +54,22 @@ metadata:
   labels: {{- include "stalewatch.labels" . | nindent 4 }}
 {{- end }}
 
+{{/* The same in any namespace. Takes (list $ component labels namespace). */}}
+{{- define "stalewatch.metadataIn" -}}
+{{- $root := index . 0 }}
+{{- $namespace := index . 3 -}}
+metadata:
+  name: {{ include (ternary "stalewatch.fullname" "stalewatch.globalname" (eq $namespace $root.Release.Namespace)) $root }}-{{ index . 1 }}
+  namespace: {{ $namespace | quote }}
+  labels: {{- include "stalewatch.labels" (slice . 0 3) | nindent 4 }}
+{{- end }}
+
+{{/* The namespaces that get objects of their own, as a JSON list. */}}
+{{- define "stalewatch.sidecarNamespaces" -}}
+{{- if not .Values.podMonitor.namespaces }}{{ fail "perNamespace: list the controllers' namespaces in podMonitor.namespaces" }}{{ end }}
+{{- .Values.podMonitor.namespaces | uniq | toJson }}
+{{- end }}
+
 {{/* Not empty if a Prometheus Operator object is wanted. Takes (list $ values kind). */}}
 {{- define "stalewatch.wanted" -}}
 {{- $enabled := toString (index . 1).enabled }}

@@ -1,11 +1,19 @@
 {{- if include "stalewatch.wanted" (list . .Values.podMonitor "PodMonitor") }}
-{{- with .Values.podMonitor }}
+{{- $homes := list .Release.Namespace }}
+{{- if .Values.podMonitor.perNamespace }}{{ $homes = include "stalewatch.sidecarNamespaces" . | fromJsonArray }}{{ end }}
+{{- range $namespace := $homes }}
+{{- with $.Values.podMonitor }}
+{{- $scraped := .namespaces }}
+{{- if .perNamespace }}{{ $scraped = list $namespace }}{{ end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
-{{ include "stalewatch.metadata" (list $ "sidecar" .labels) }}
+{{ include "stalewatch.metadataIn" (list $ "sidecar" .labels $namespace) }}
 spec:
-  namespaceSelector: {{- ternary (dict "any" true) (dict "matchNames" .namespaces) (empty .namespaces) | toYaml | nindent 4 }}
+  namespaceSelector: {{- ternary (dict "any" true) (dict "matchNames" $scraped) (empty $scraped) | toYaml | nindent 4 }}
+  {{- if .scrapeClassicHistograms }}
+  scrapeClassicHistograms: true
+  {{- end }}
   # The port's name finds the sidecars, including those from `stalewatch inject`, which have no label.
   selector: {}
   podMetricsEndpoints:
@@ -17,6 +25,7 @@ spec:
       {{- end }}
 {{- end }}
 {{- end }}
+{{- end }}
 {{- range $component, $job := dict "injector" "stalewatch-webhook" "standalone" "stalewatch-standalone" }}
 {{- if and (index $.Values $component).enabled (include "stalewatch.wanted" (list $ $.Values.serviceMonitor "ServiceMonitor")) }}
 {{- with $.Values.serviceMonitor }}
@@ -25,6 +34,9 @@ apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 {{ include "stalewatch.metadata" (list $ $component .labels) }}
 spec:
+  {{- if .scrapeClassicHistograms }}
+  scrapeClassicHistograms: true
+  {{- end }}
   selector:
     matchLabels: {{- include "stalewatch.selector" (list $ $component) | nindent 6 }}
   endpoints:

@@ -22,9 +22,14 @@
   {{- end }}
 {{- end }}
 {{- if $unmatched }}{{ fail (printf "prometheusRule.disabled: there is no alert %q" (first $unmatched)) }}{{ end }}
+{{- $homes := list .Release.Namespace }}
+{{- if $values.perNamespace }}{{ $homes = concat $homes (include "stalewatch.sidecarNamespaces" . | fromJsonArray) | uniq }}{{ end }}
+{{- range $namespace := $homes }}
+---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-{{ include "stalewatch.metadata" (list . "rules" $values.labels) }}
+{{ include "stalewatch.metadataIn" (list $ "rules" $values.labels $namespace) }}
 spec:
   groups: {{- toYaml $groups | nindent 4 }}
+{{- end }}
 {{- end }}
