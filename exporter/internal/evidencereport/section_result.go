@@ -11,7 +11,7 @@ import (
 )
 
 // maxResults keeps the first page to one sheet.
-const maxResults = 6
+const maxResults = 4
 
 // headline answers the auditor's question in one sentence, and gives its colour.
 func headline(p *page) (text, tone string) {

@@ -6,6 +6,7 @@ import (
 	"embed"
 	"fmt"
 	"html/template"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -17,7 +18,7 @@ var parts embed.FS
 
 // Templates returns the templates "style", "table" and "terms", for a page to add its own to.
 func Templates() *template.Template {
-	funcs := template.FuncMap{"isLong": isLong, "join": strings.Join}
+	funcs := template.FuncMap{"classOf": classOf, "join": strings.Join}
 	return template.Must(template.New("").Funcs(funcs).ParseFS(parts, "parts.html"))
 }
 
@@ -83,9 +84,19 @@ func (t *Table) Text(indent string) string {
 	return printable.Table(indent, rows)
 }
 
-// isLong reports whether text has a word that must be allowed to break, or it would widen the page.
-func isLong(text string) bool {
-	return slices.ContainsFunc(strings.Fields(text), func(word string) bool { return len(word) > 22 })
+var startsWithDate = regexp.MustCompile(`^\d{4}-\d\d-\d\d `)
+
+// classOf marks a cell with a word that must be allowed to break, or it would widen the page, and a
+// cell with a date, which must not.
+func classOf(cell string) string {
+	switch {
+	case slices.ContainsFunc(strings.Fields(cell), func(word string) bool { return len(word) > 22 }):
+		return "long"
+	case startsWithDate.MatchString(cell):
+		return "date"
+	default:
+		return ""
+	}
 }
 
 // Plural counts a noun whose plural ends in a plain "s".

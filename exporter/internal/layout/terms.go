@@ -10,10 +10,10 @@ var meanings = map[string]string{
 	"limit":   "how far behind a controller may be before it counts as stale",
 	"episode": "a stretch of time in which a view was stale",
 
-	"delivered":  "the change has been sent to the controller",
-	"cached":     "the change is in the controller's cache",
-	"handled":    "the controller's event handlers have seen the change",
-	"reconciled": "the controller has acted on the change",
+	"delivered":  "the stage at which a change has been sent to the controller",
+	"cached":     "the stage at which a change is in the controller's cache",
+	"handled":    "the stage at which the controller's event handlers have seen a change",
+	"reconciled": "the stage at which the controller has acted on a change",
 
 	"tap":     "a proxy in the pod that sees the controller's requests",
 	"hook":    "a library in the controller that reports on its caches",
