@@ -171,3 +171,22 @@ func TestIncidentH8HarmlessEdits(t *testing.T) {
 		in.Quiet("definitions", "no drift")
 	})
 }
+
+func TestStallAfterASurvivedEditIsNotBlamedOnIt(t *testing.T) {
+	bothWays(t, func(t *testing.T, w *world) {
+		w.widgets.Create("a")
+		controller := w.startWithTap()
+		w.edit("upgrade", "{op: add, path: "+specSchema+"/properties/colour, value: {type: string}}")
+		w.Eventually(changes("schema", 1))
+		subject := fault.Match{Agent: sample.ClientGo}
+		w.proxy.AwaitWatch(t, subject)
+		w.proxy.Expire(subject)
+		w.widgets.Update("a")
+		controller.AwaitCurrent(w.widgets)
+		w.Eventually(sw.Fresh(delivered), sw.AtLeast("relists_total", nil, 1), sw.Equals("staleness_seconds", delivered, 0))
+
+		w.proxy.StallAll(subject)
+		w.widgets.Update("a")
+		w.AwaitReport(delivered, "stale", "watch_silent", nil)
+	})
+}

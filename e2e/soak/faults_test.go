@@ -13,7 +13,7 @@ import (
 const recovery = 150 * time.Second
 
 type activeFault struct {
-	name  string
+	kind
 	until time.Time
 	lift  func()
 }
@@ -21,6 +21,8 @@ type activeFault struct {
 type kind struct {
 	name  string
 	start func() (lift func())
+	// onReference is true if the fault can keep stalewatch from seeing the cluster.
+	onReference bool
 }
 
 func (l *lane) kinds() []kind {
@@ -30,23 +32,26 @@ func (l *lane) kinds() []kind {
 		return func() func() { defer p.Cut(m); return p.Refuse(m, status) }
 	}
 	kinds := []kind{
-		{"stall the subject", func() func() { return p.StallAll(subject) }},
-		{"delay the subject", func() func() { return p.Delay(subject, l.upTo(limit*3/2)) }},
+		{"stall the subject", func() func() { return p.StallAll(subject) }, false},
+		{"delay the subject", func() func() { return p.Delay(subject, l.upTo(limit*3/2)) }, false},
 		{"lose the subject's events", func() func() {
 			var events atomic.Int64
 			lift := p.Drop(subject, func(e fault.Event) bool { return e.Type != "BOOKMARK" && events.Add(1)%3 == 1 })
 			return func() { lift(); p.Expire(subject) }
-		}},
-		{"refuse the subject", refuse(subject, http.StatusServiceUnavailable)},
-		{"forbid the subject", refuse(subject, http.StatusForbidden)},
-		{"stall the shadow", func() func() { return p.StallAll(own) }},
-		{"hang the shadow", func() func() { return p.Hang(own) }},
-		{"throttle the shadow", refuse(own, http.StatusTooManyRequests)},
-		{"stall both", func() func() { return p.StallAll(all) }},
-		{"blackhole both", func() func() { return p.Blackhole(all) }},
-		{"cut every watch", once(func() { p.Cut(all) })},
-		{"expire every watch", once(func() { p.Expire(all) })},
-		{"restart the subject", once(func() { l.controller.Restart(); l.startedAt = time.Now() })},
+		}, false},
+		{"refuse the subject", refuse(subject, http.StatusServiceUnavailable), false},
+		{"forbid the subject", refuse(subject, http.StatusForbidden), false},
+		{"stall the shadow", func() func() { return p.StallAll(own) }, true},
+		{"hang the shadow", func() func() { return p.Hang(own) }, true},
+		{"throttle the shadow", refuse(own, http.StatusTooManyRequests), true},
+		{"stall both", func() func() { return p.StallAll(all) }, true},
+		{"blackhole both", func() func() { return p.Blackhole(all) }, true},
+		{"cut every watch", once(func() { p.Cut(all) }), true},
+		{"expire every watch", once(func() { p.Expire(all) }), true},
+	}
+	// A controller-runtime manager exits if it starts while its requests fail.
+	if !l.runtime || len(l.active) == 0 && !l.serverAway {
+		kinds = append(kinds, kind{"restart the subject", once(func() { l.controller.Restart(); l.startedAt = time.Now() }), false})
 	}
 	away := func(leave, comeBack func()) func() func() {
 		return func() func() {
@@ -56,12 +61,12 @@ func (l *lane) kinds() []kind {
 		}
 	}
 	if !l.sidecarAway {
-		kinds = append(kinds, kind{"freeze the sidecar", away(l.sidecar.Pause, l.sidecar.Resume)})
+		kinds = append(kinds, kind{"freeze the sidecar", away(l.sidecar.Pause, l.sidecar.Resume), true})
 	}
 	if !l.sidecarAway && l.mortal {
 		kinds = append(kinds,
-			kind{"kill the sidecar", away(l.sidecar.Kill, l.sidecar.Restart)},
-			kind{"restart the sidecar", once(func() { l.sidecar.Terminate(); l.sidecar.Restart() })})
+			kind{"kill the sidecar", away(l.sidecar.Kill, l.sidecar.Restart), true},
+			kind{"restart the sidecar", once(func() { l.sidecar.Terminate(); l.sidecar.Restart() }), true})
 	}
 	return kinds
 }
@@ -70,7 +75,7 @@ func (l *lane) upTo(d time.Duration) time.Duration { return time.Duration(l.rand
 
 func (l *lane) inject(k kind, span time.Duration) {
 	l.note("%s, for %s", k.name, span.Round(time.Millisecond))
-	l.active = append(l.active, activeFault{k.name, time.Now().Add(span), k.start()})
+	l.active = append(l.active, activeFault{k, time.Now().Add(span), k.start()})
 	l.faults++
 }
 

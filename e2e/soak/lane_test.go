@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -22,6 +23,7 @@ type lane struct {
 	random *rand.Rand
 	// mortal sidecars get restarted. The others run throughout, so that growth shows.
 	mortal     bool
+	runtime    bool // the controller is built on controller-runtime
 	stages     []string
 	proxy      *fault.Proxy
 	sidecar    *sw.Stalewatch
@@ -32,40 +34,52 @@ type lane struct {
 	liftedAt    time.Time
 	restUntil   time.Time
 	sidecarAway bool
+	serverAway  bool
 	startedAt   time.Time // of the controller
 	diary       []string
 	rightUntil  map[string]time.Time // by object
 
 	lacking   time.Time // the oldest change that the last look found lacking
 	overdueAt time.Time // when the cache may last have been beyond the limit
-	episodes  float64
-	fresh     bool
-	quietTill time.Time // one false verdict is reported once
-	verdicts  map[string]int
-	faults    int
-	usage     []usage
+	// disturbedAt is when the reference was last under a fault, and soundSince when it was first seen
+	// verified after that. It is zero until then.
+	disturbedAt, soundSince time.Time
+	episodes                float64
+	fresh                   bool
+	quietTill               time.Time      // one false verdict is reported once
+	verdicts                map[string]int // by the true state of the cache, verdict and cause
+	caught                  bool
+	faults                  int
+	usage                   []usage
 }
 
-func startLane(t *testing.T, c *cluster.Cluster, objects *cluster.Objects, witness string, mortal bool, random *rand.Rand) *lane {
-	l := &lane{t: t, name: witness, random: random, mortal: mortal, proxy: fault.Start(t, c), verdicts: map[string]int{}}
+func startLane(t *testing.T, c *cluster.Cluster, objects *cluster.Objects, witness string, mortal, runtime bool, random *rand.Rand) *lane {
+	l := &lane{t: t, name: witness, random: random, mortal: mortal, runtime: runtime, proxy: fault.Start(t, c), verdicts: map[string]int{}}
 	l.rightUntil = map[string]time.Time{}
 	if mortal {
 		l.name += "-restarted"
 	}
+	if runtime {
+		l.name += "-runtime"
+	}
 	access, dir := l.proxy.For(c.Admin), t.TempDir()
 	flags := []string{"--subject=" + l.name, "--max-staleness=" + limit.String()}
-	options := sample.Options{Watch: []*cluster.Objects{objects}, Unsynced: true}
+	options := sample.Options{Watch: []*cluster.Objects{objects}, Unsynced: !runtime}
 	if witness == "tap" {
 		address := rig.Address(t)
-		l.sidecar = sw.Start(t, access, append(flags, "--tap.listen-address="+address, "--tap.dir="+dir, "--tap.relist-resumed")...)
+		l.sidecar = sw.Start(t, access, append(flags, "--tap.listen-address="+address, "--tap.dir="+dir)...)
 		l.stages, options.Program = []string{"delivered"}, sample.ClientGo
+		if runtime {
+			options.Program = sample.Runtime
+		}
 		access = c.Admin.Via("https://"+address, filepath.Join(dir, "ca.crt"))
 	} else {
 		socket := filepath.Join(dir, "hook.sock")
 		l.sidecar = sw.Start(t, access, append(flags, "--hook.socket="+socket)...)
 		l.stages, options.Program, options.Env = []string{"cached", "handled"}, "hooked", []string{"STALEWATCH_HOOK_SOCKET=" + socket}
-		// A controller-runtime manager exits if it starts while its requests are refused.
-		options.Flags = []string{"--client=typed"}
+		if !runtime {
+			options.Flags = []string{"--client=typed"}
+		}
 	}
 	l.subject = fault.Match{Agent: options.Program}
 	l.controller = sample.Start(t, access, options)
@@ -98,18 +112,24 @@ func (l *lane) look(w *truth) {
 		}
 	}
 	l.lacking, l.fresh = lacking, !l.sidecarAway
+	l.noteReference(m, now)
 	if l.sidecarAway {
 		return
 	}
+	// After an outage the subject is given the limit anew, so both must have lasted that long.
+	provable := !lacking.IsZero() && !l.soundSince.IsZero() && min(began.Sub(lacking), began.Sub(l.soundSince)) > limit+slack
 	blameless := began.Sub(l.overdueAt) > slack
 	for _, stage := range l.stages {
 		view := sw.View("configmaps", stage)
 		verdict := m.Verdict(view)
-		l.verdicts[verdict]++
+		l.verdicts[strings.TrimSpace(fmt.Sprintf("%s: %s %s", truthOf(lacking, began), verdict, m.Cause(view)))]++
+		l.caught = l.caught || verdict == "stale"
 		l.fresh = l.fresh && verdict == "fresh"
 		switch {
 		case verdict == "fresh" && !lacking.IsZero() && began.Sub(lacking) > limit+slack:
 			l.fail("false fresh at %s: the cache has lacked a change to %s for %s", stage, key, began.Sub(lacking))
+		case verdict != "stale" && provable:
+			l.fail("%s at %s, with a sound reference: the cache has lacked a change to %s for %s", verdict, stage, key, began.Sub(lacking))
 		case verdict == "stale" && blameless:
 			l.fail("false stale at %s: the cache was last overdue at %s", stage, l.overdueAt.Format("15:04:05.000"))
 		}
@@ -126,6 +146,27 @@ func (l *lane) look(w *truth) {
 	}
 	if l.fresh && len(l.active) == 0 {
 		l.usage = append(l.usage, usageOf(m))
+	}
+}
+
+func truthOf(lacking, now time.Time) string {
+	if !lacking.IsZero() && now.Sub(lacking) > limit {
+		return "overdue"
+	}
+	return "in time"
+}
+
+// noteReference follows since when stalewatch has had every means to see the cluster.
+func (l *lane) noteReference(m sw.Metrics, now time.Time) {
+	if l.serverAway || slices.ContainsFunc(l.active, func(f activeFault) bool { return f.onReference }) {
+		l.disturbedAt = now
+	}
+	verified := time.UnixMilli(int64(1000 * m.Sum("shadow_last_verified_timestamp_seconds", sw.Resource("configmaps"))))
+	switch {
+	case m.Sum("shadow_up", sw.Resource("configmaps")) == 0 || !verified.After(l.disturbedAt):
+		l.soundSince = time.Time{}
+	case l.soundSince.IsZero():
+		l.soundSince = now
 	}
 }
 

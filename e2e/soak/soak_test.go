@@ -5,6 +5,7 @@ package soak_test
 
 import (
 	"flag"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -42,7 +43,7 @@ func TestSoak(t *testing.T) {
 	objects := c.ConfigMaps(t, c.Namespace(t))
 	s := &soak{cluster: c, truth: newTruth(objects, random(0))}
 	for i := range 4 {
-		s.lanes = append(s.lanes, startLane(t, c, objects, []string{"tap", "hook"}[i%2], i >= 2, random(2+i)))
+		s.lanes = append(s.lanes, startLane(t, c, objects, []string{"tap", "hook"}[i%2], i >= 2, i == 1 || i == 2, random(2+i)))
 	}
 	s.settle()
 
@@ -62,11 +63,14 @@ func TestSoak(t *testing.T) {
 
 	t.Logf("%d writes, %d restarts of the API server", s.truth.writes, outages)
 	for _, l := range s.lanes {
-		t.Logf("%s: %d faults, verdicts checked: %v", l.name, l.faults, l.verdicts)
+		t.Logf("%s: %d faults", l.name, l.faults)
+		for _, kind := range slices.Sorted(maps.Keys(l.verdicts)) {
+			t.Logf("%s: %6d %s", l.name, l.verdicts[kind], kind)
+		}
 		if *diary {
 			t.Log("\n" + strings.Join(l.diary, "\n"))
 		}
-		if l.verdicts["stale"] == 0 {
+		if !l.caught {
 			t.Errorf("%s was never judged stale", l.name)
 		}
 		if !l.mortal {
@@ -98,20 +102,22 @@ func (s *soak) settle() {
 }
 
 func (s *soak) outage(span time.Duration) {
-	note := func(text string) {
+	note := func(text string, away bool) {
 		for _, l := range s.lanes {
 			l.note("API server %s", text)
 			l.liftedAt = time.Now()
+			l.disturbedAt = time.Now()
+			l.serverAway = away
 		}
 	}
-	note("killed")
+	note("killed", true)
 	s.cluster.Stop()
 	s.cluster.Compact()
 	for began := time.Now(); time.Since(began) < span; {
 		s.step(false, true)
 	}
 	s.cluster.Restart()
-	note("back")
+	note("back", false)
 }
 
 // usage is a sidecar's size at one moment at which it was fresh and free of faults.

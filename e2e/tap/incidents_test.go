@@ -104,9 +104,9 @@ func TestIncident5RelistGoesBackInTime(t *testing.T) {
 	s.controller.AwaitCurrent(s.widgets)
 	s.faults.ReplayList(subjectOnly, old)
 	s.faults.StallAll(subjectOnly)
+	in.Begin()
 	s.faults.Expire(subjectOnly)
 	s.Eventually(sw.Equals("version_regressions_total", resource(s.widgets), 1))
-	in.Begin()
 	in.Stale(s.Stalewatch, s.view, s.only("a", "ghost", "version_regression"))
 	s.Now(sw.Equals("relists_total", resource(s.widgets), 1))
 	if _, held := s.controller.Cache(s.widgets)[s.widgets.Key("a")]; !held {
@@ -133,10 +133,10 @@ func TestIncident6EtcdRestored(t *testing.T) {
 	controller.Pause()
 	s.faults.Cut(subjectOnly)
 	c.Restore(backup)
+	in.Begin() // the restored server is up
 	c.AwaitServed(t, w.GroupVersionResource)
 	controller.Resume()
 	s.Eventually(sw.Equals("shadow_objects", resource(w), 1), sw.Equals("shadow_up", resource(w), 1))
-	in.Begin()
 	in.Stale(s.Stalewatch, view, incident.Expected{
 		Cause: "version_regression", Objects: map[string]string{w.Key("a"): "outdated", w.Key("lost"): "ghost"},
 	})
@@ -163,10 +163,10 @@ func TestIncident8DeleteLostForEveryone(t *testing.T) {
 	s := newScene(t, shared.Get(t), sample.Options{}, "--audit-interval=1s")
 	in := s.play(t, "8")
 	s.faults.Drop(fault.Match{}, fault.Deletion("a"))
+	in.Begin()
 	s.widgets.Delete("a")
 	s.widgets.Update("b")
 	s.Eventually(sw.Equals("shadow_objects", resource(s.widgets), 1))
-	in.Begin()
 	in.Stale(s.Stalewatch, s.view, s.only("a", "ghost", "event_lost"))
 	s.Now(sw.AtLeast("shadow_repairs_total", resource(s.widgets), 1))
 }

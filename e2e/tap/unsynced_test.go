@@ -63,9 +63,9 @@ func TestIncident10UndecodableObject(t *testing.T) {
 	w.Create("good")
 	w.CreateFrom("bad", `{spec: {size: large}}`)
 	s, view := startSidecar(t, c), delivered(w)
+	in.Begin()
 	informer, _ := typedInformer(t, s.subject, w)
 	s.Eventually(sw.Cause(view, "never_synced"))
-	in.Begin()
 	in.Stale(s.Stalewatch, view, incident.Expected{Cause: "never_synced"})
 	s.Now(sw.Equals("verdict_seconds_total", view.With("verdict", "fresh"), 0))
 	if informer.HasSynced() {
@@ -92,7 +92,7 @@ func TestIncident11ConversionWebhookDown(t *testing.T) {
 	in.Controller(controller.URL)
 	// The server answers 429 while its watch cache cannot fill, and 500 from etcd.
 	s.Eventually(sw.AtLeast("watch_errors_total", resource(w), 3), sw.Verdict(view, "unknown", "stale"))
-	in.Found("tap", "watch errors counted; never fresh")
+	in.Noticed("tap", "watch errors counted; never fresh")
 	s.Always(limit/2, sw.Equals("verdict_seconds_total", view.With("verdict", "fresh"), 0))
 }
 

@@ -1,10 +1,16 @@
 package incident
 
+import "slices"
+
 // Entry is one case of the scoreboard.
 type Entry struct{ ID, Title string }
 
 // Healthy reports whether the case is one on which nothing may be raised.
 func (e Entry) Healthy() bool { return e.ID[0] == 'H' }
+
+// Slow reports whether stalewatch can start its own clock only some time after the fault. It is then
+// no failure to be late, but a late catch is counted apart.
+func (e Entry) Slow() bool { return slices.Contains([]string{"5", "6", "8", "10"}, e.ID) }
 
 // Catalogue lists every case, in the order of docs/incidents.md.
 func Catalogue() []Entry {

@@ -27,6 +27,10 @@ type Record struct {
 	// After is the time from the fault to the finding. Limit is the staleness limit in force, and is
 	// 0 for a finding that is not staleness.
 	After, Limit time.Duration
+	// Unproven is true if the fault showed, but only as an unknown verdict.
+	Unproven bool
+	// Settings are the flags that were not at their default, apart from the limits and from what to watch.
+	Settings string
 	// Health and Metrics are what the controller itself showed; they are empty if it has no such page.
 	Health, Metrics string
 }
@@ -58,7 +62,8 @@ func Play(t rig.T, id string) *Case {
 // fault: what they show at the finding is compared with what they show now.
 func (c *Case) Controller(url string) { c.own = observe(url) }
 
-// Begin starts the clock. For staleness, call it just before the first change that will be missed.
+// Begin starts the clock. Call it just before the fault or, where the fault is harmless until something
+// changes, just before that change. It must not wait for anything that stalewatch does.
 func (c *Case) Begin() { c.began = time.Now() }
 
 // Expected is what the report must say of a stale view.
@@ -93,6 +98,13 @@ func (c *Case) Found(witness, finding string) {
 	c.Quiet(witness, finding)
 }
 
+// Noticed stops the clock on a fault that leaves the verdict unknown. It does not count as caught.
+func (c *Case) Noticed(witness, finding string) {
+	c.t.Helper()
+	c.Found(witness, finding)
+	c.record.Unproven = true
+}
+
 // Also adds to the finding something else that the test has asserted.
 func (c *Case) Also(finding string) { c.record.Finding += "; " + finding }
 
@@ -124,6 +136,7 @@ func (c *Case) save() {
 		return
 	}
 	c.record.Passed = !c.t.Failed()
+	c.record.Settings = strings.Join(sw.Settings(c.t), " ")
 	dir := os.Getenv(DirVariable)
 	if dir == "" {
 		return

@@ -41,11 +41,12 @@ func Scoreboard(records []Record) (string, error) {
 		return cmp.Or(strings.Compare(a.Witness, b.Witness), strings.Compare(a.Finding, b.Finding), cmp.Compare(b.After, a.After))
 	})
 	var (
-		faults  = "| # | Fault | Witness | Finding | After | Its `/healthz` | Its own metrics |\n|---|---|---|---|--:|---|---|\n"
-		healthy = "| # | Healthy case | Witness | Outcome |\n|---|---|---|---|\n"
-		misses  []error
-		right   = map[bool]int{}
-		total   = map[bool]int{}
+		faults         = "| # | Fault | Witness | Finding | After | Its `/healthz` | Its own metrics |\n|---|---|---|---|--:|---|---|\n"
+		healthy        = "| # | Healthy case | Witness | Outcome |\n|---|---|---|---|\n"
+		misses         []error
+		right          = map[bool]int{}
+		total          = map[bool]int{}
+		late, unproven int
 	)
 	for _, e := range Catalogue() {
 		played := slices.DeleteFunc(slices.Clone(records), func(r Record) bool { return r.ID != e.ID })
@@ -55,9 +56,12 @@ func Scoreboard(records []Record) (string, error) {
 		}
 		before := len(misses)
 		for i, r := range played {
-			if miss := r.miss(); miss != "" {
+			if miss := r.miss(); miss != "" && (!e.Slow() || !r.Passed) {
 				misses = append(misses, fmt.Errorf("incident %s: %s", e.ID, miss))
 				r.Finding = strings.TrimSpace("**MISS: " + miss + "** " + r.Finding)
+			}
+			if r.Settings != "" {
+				r.Finding += " (with `" + r.Settings + "`)"
 			}
 			id, title := e.ID, e.Title
 			if i > 0 {
@@ -70,16 +74,23 @@ func Scoreboard(records []Record) (string, error) {
 			}
 		}
 		total[e.Healthy()]++
-		if len(misses) == before {
+		switch {
+		case len(misses) > before:
+		case slices.ContainsFunc(played, func(r Record) bool { return r.Unproven }):
+			unproven++
+		case slices.ContainsFunc(played, func(r Record) bool { return r.miss() != "" }):
+			late++
+		default:
 			right[e.Healthy()]++
 		}
 	}
-	return fmt.Sprintf("%d of %d faults caught; %d of %d healthy cases raised nothing.\n\n%s\n%s",
-		right[false], total[false], right[true], total[true], faults, healthy), errors.Join(misses...)
+	return fmt.Sprintf("%d of %d faults caught in time, %d caught late, %d only shown as `unknown`; %d of %d healthy cases raised nothing.\n\n%s\n%s",
+		right[false], total[false], late, unproven, right[true], total[true], faults, healthy), errors.Join(misses...)
 }
 
 func sameOutcome(a, b Record) bool {
-	return a.Witness == b.Witness && a.Finding == b.Finding && a.Health == b.Health && a.Metrics == b.Metrics && a.miss() == b.miss()
+	return a.Witness == b.Witness && a.Finding == b.Finding && a.Settings == b.Settings && a.Health == b.Health && a.Metrics == b.Metrics &&
+		(a.miss() == "") == (b.miss() == "") && a.Passed == b.Passed
 }
 
 func (r Record) miss() string {

@@ -11,7 +11,8 @@ func TestScoreboard(t *testing.T) {
 		change     func(first *Record)
 		head, miss string
 	}{
-		"all right":     {func(*Record) {}, "20 of 20 faults caught; 10 of 10", ""},
+		"all right":     {func(*Record) {}, "20 of 20 faults caught in time, 0 caught late, 0 only shown as `unknown`; 10 of 10", ""},
+		"unproven":      {func(r *Record) { r.Unproven = true }, "19 of 20 faults caught in time, 0 caught late, 1 only", ""},
 		"not staleness": {func(r *Record) { r.After, r.Limit = time.Hour, 0 }, "20 of 20", ""},
 		"absent":        {func(r *Record) { r.ID = "2" }, "19 of 20", "not played"},
 		"failed":        {func(r *Record) { r.Passed = false }, "19 of 20", "TestIncident failed"},

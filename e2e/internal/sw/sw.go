@@ -25,6 +25,7 @@ func Start(t rig.T, as cluster.Access, flags ...string) *Stalewatch {
 // StartEnv is Start with more environment variables, such as POD_NAME.
 func StartEnv(t rig.T, as cluster.Access, env []string, flags ...string) *Stalewatch {
 	t.Helper()
+	noteSettings(t, flags)
 	address := rig.Address(t)
 	s := &Stalewatch{URL: "http://" + address, t: t}
 	s.Process = rig.Start(t, rig.Command{
