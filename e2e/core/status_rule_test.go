@@ -97,5 +97,6 @@ func TestAnswerWithoutAGenerationIsNotBlamed(t *testing.T) {
 		sw.Equals("exempt_objects", sw.View("poddisruptionbudgets", "reconciled"), 1), subjectIs("fresh"))
 	before.Eventually(answered)
 	watch(t, c.Admin, flags...).Eventually(answered) // it has only the objects' times to go by
-	before.Always(limit+2*time.Second, answered)
+	before.Always(limit+2*time.Second, sw.NoEpisode(nil))
+	before.Eventually(answered)
 }
