@@ -60,6 +60,7 @@ func newApplication() *application {
 	app.add(footprintreport.Register(app.Application))
 	app.add(inject.Register(app.Application))
 	app.add(webhook.Register(app.Application))
+	app.add(registerReady(app.Application))
 	return app
 }
 

@@ -61,6 +61,8 @@ func TestDeployment(t *testing.T) {
 			"sidecars get opt-in rights":     s.sidecarRights,
 			"inject needs no webhook":        s.injectCommand,
 			"two pods on the host's network": s.hostNetwork,
+			"a service mesh":                 s.serviceMesh,
+			"OpenShift":                      s.openShift,
 			"three shards":                   s.shards,
 			"tap across restarts":            func(t *testing.T) { s.acrossRestarts(t, tapMode) },
 			"hook across restarts":           func(t *testing.T) { s.acrossRestarts(t, hookMode) },

@@ -20,6 +20,7 @@ func Register(app *kingpin.Application) (name string, run func(ctx context.Conte
 	var r rewriter
 	command := app.Command("inject", "Print manifests with the sidecar added to every workload.")
 	r.options.AddFlags(command)
+	command.Flag("workload", "Change only this workload, as NAME or KIND/NAME. Repeatable.").PlaceHolder("NAME").StringsVar(&r.choice.wanted)
 	command.Flag("undo", "Remove the sidecar instead.").BoolVar(&r.undo)
 	command.Flag("kustomize", "Print a strategic merge patch for Kustomize instead of the manifests.").BoolVar(&r.kustomize)
 	files := command.Arg("file", "YAML or JSON manifests, or - for standard input.").Required().Strings()
@@ -57,8 +58,14 @@ func (r *rewriter) run(files []string, stdin io.Reader, stdout, stderr io.Writer
 		}
 		rewritten = append(rewritten, documents)
 	}
+	if err := r.choice.check(); err != nil {
+		return err
+	}
+	if !r.undo {
+		r.choice.noteSeveral(stderr)
+	}
 	switch {
-	case r.workloads == 0:
+	case len(r.choice.chosen) == 0:
 		fmt.Fprintln(stderr, "found no workload, so nothing was changed")
 	case !r.undo && r.options.Image == DefaultImage():
 		fmt.Fprintf(stderr, "the sidecar's image is %s: pass --image if your nodes know it by another name\n", r.options.Image)

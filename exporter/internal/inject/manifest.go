@@ -18,8 +18,8 @@ type rewriter struct {
 	undo      bool
 	kustomize bool
 
-	workloads int
-	notes     []string
+	choice choice
+	notes  []string
 }
 
 func (r *rewriter) note(format string, args ...any) {
@@ -46,7 +46,8 @@ func (r *rewriter) rewriteDocument(original manifest.Document) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.workloads += len(f.found)
+	r.choice.record(f.found)
+	f.found = r.choice.keep(f.found)
 	for _, w := range f.foreign {
 		r.note("%.40q %.80q is left as it is, not being a built-in workload: the webhook can inject its pods", w.Kind, w.metadata.Name)
 	}
@@ -68,7 +69,7 @@ func (r *rewriter) rewriteDocument(original manifest.Document) ([]byte, error) {
 		}
 	}
 	edits = nil
-	for _, w := range f.found {
+	for _, w := range r.choice.keep(f.found) {
 		injection, err := r.plan(w)
 		if err != nil {
 			return nil, err

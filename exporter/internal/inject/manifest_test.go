@@ -32,6 +32,9 @@ func pipe(r rewriter, input string, files ...string) (stdout, stderr string, err
 func mustPipe(t *testing.T, r rewriter, input string) string {
 	t.Helper()
 	stdout, stderr, err := pipe(r, input)
+	if _, rest, _ := strings.Cut(stderr, "\n"); strings.Contains(stderr, "with --workload") {
+		stderr = rest
+	}
 	if err != nil || stderr != "" {
 		t.Fatalf("error %v, notes %q, for\n%s", err, stderr, input)
 	}
@@ -94,6 +97,40 @@ func TestInjectionOnlyAddsAndUndoRestoresEveryByte(t *testing.T) {
 	}
 }
 
+func TestChoosingWorkloads(t *testing.T) {
+	const object = "---\n{apiVersion: %s, kind: %s, metadata: {name: %s}, spec: {template: {spec: {containers: [{name: a}]}}}}\n"
+	chart := fmt.Sprintf(object+object+object, "apps/v1", "Deployment", "certs", "apps/v1", "Deployment", "certs-webhook", "batch/v1", "Job", "certs")
+	choosing := func(r rewriter, wanted ...string) rewriter {
+		r.choice.wanted = wanted
+		return r
+	}
+	expect := func(text, want string) {
+		t.Helper()
+		var got []bool
+		for _, w := range workloadsOf(t, text) {
+			got = append(got, w.pod.HasSidecar())
+		}
+		if fmt.Sprint(got) != want {
+			t.Errorf("sidecars: %v, want %s", got, want)
+		}
+	}
+	all, notes, err := pipe(withTap(), chart)
+	if err != nil || !strings.Contains(notes, `all 3 workloads get the sidecar; choose among them with --workload: ["deployment/certs" "deployment/certs-webhook" "job/certs"]`) {
+		t.Errorf("error %v, notes %q", err, notes)
+	}
+	one, notes, err := pipe(choosing(withTap(), "Deployment/certs"), chart)
+	if err != nil || notes != "" {
+		t.Errorf("error %v, notes %q", err, notes)
+	}
+	expect(one, "[true false false]")
+	expect(mustPipe(t, choosing(withTap(), "certs"), chart), "[true false true]")
+	expect(mustPipe(t, choosing(withTap(), "job/certs"), one), "[true false true]")
+	expect(mustPipe(t, choosing(undoing(), "certs-webhook", "job/certs"), all), "[true false false]")
+	if out, _, err := pipe(choosing(withTap(), "certs", "cert"), chart); out != "" || err == nil || !strings.Contains(err.Error(), "--workload=cert matches none") {
+		t.Errorf("error %v, output %q", err, out)
+	}
+}
+
 func TestSecondRunFollowsNewFlags(t *testing.T) {
 	original, plain := contents(t, samples[1]), rewriter{options: Options{Image: "stalewatch:next"}}
 	if diff := cmp.Diff(mustPipe(t, plain, original), mustPipe(t, plain, mustPipe(t, withTap(), original))); diff != "" {
@@ -148,7 +185,7 @@ func TestListsSharedByAnchorsChangeOnlyInTheController(t *testing.T) {
 	for _, c := range workloadsOf(t, stdout)[0].pod.Spec.Containers {
 		lengths = append(lengths, len(c.Env))
 	}
-	if diff := cmp.Diff([]int{4, 1, 1}, lengths); diff != "" {
+	if diff := cmp.Diff([]int{7, 1, 1}, lengths); diff != "" {
 		t.Errorf("variables in each container:\n%s", diff)
 	}
 }

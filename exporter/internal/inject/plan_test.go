@@ -98,7 +98,8 @@ func TestPlan(t *testing.T) {
 		"tap": {"tap=true tap-heal-after=2m tap-relist-resumed=true", withToken, []string{
 			"stalewatch native true gated true", "stalewatch --tap.listen-address=127.0.0.1:9977", "stalewatch --tap.heal-after=2m",
 			"stalewatch --tap.relist-resumed", "stalewatch --tap.service-account-dir=" + keptDir + accountDir,
-			"a KUBERNETES_SERVICE_HOST=127.0.0.1", "a KUBERNETES_SERVICE_PORT=9977",
+			"a KUBERNETES_SERVICE_HOST=127.0.0.1", "a KUBERNETES_SERVICE_PORT=9977", "a KUBERNETES_SERVICE_PORT_HTTPS=9977",
+			"stalewatch mounts account at " + keptDir + accountDir,
 			"a mounts stalewatch-tap at " + accountDir, "a mounts account at " + keptDir + accountDir,
 		}},
 		"tap with the controller's own server": {"tap=true",
@@ -106,6 +107,8 @@ func TestPlan(t *testing.T) {
 			[]string{"stalewatch IP=10.0.0.1", "stalewatch KUBERNETES_SERVICE_HOST=$(IP)", "a STALEWATCH_ORIGINAL_KUBERNETES_SERVICE_HOST=$(IP)"}},
 		"hook in a named container": {"hook=true container=b", "containers: [{name: manager}, {name: b}]",
 			[]string{"b STALEWATCH_HOOK_SOCKET=/var/run/stalewatch/hook/hook.sock", "stalewatch native true gated false"}},
+		"names in the evidence": {"evidence-object-names=true feature-gates=Reads=false", bare,
+			[]string{"stalewatch --evidence.object-names", "stalewatch --feature-gates=Reads=false"}},
 		"ports in use": {"tap=true", "containers: [{name: a, " + mount + ", args: ['--listen=:9977', '9979'], ports: [{containerPort: 9976}]}]",
 			[]string{"stalewatch port 9978 host 0", "a KUBERNETES_SERVICE_PORT=9980"}},
 		"a client of the sidecar": {"", "containers: [{name: a, args: ['http://localhost:9976']}]", []string{"stalewatch port 9976 host 0"}},

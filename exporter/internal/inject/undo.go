@@ -33,6 +33,14 @@ func unwire(c container, at splice.Path) []splice.Edit {
 		return slices.ContainsFunc(c.VolumeMounts, func(m volumeMount) bool { return m.Name == volume })
 	}
 	ours := map[string]bool{hostVariable: mounts(tapVolume), portVariable: mounts(tapVolume), hookVariable: mounts(hookVolume)}
+	// Earlier releases set no other variable for the tap, so the rest are ours only if they lead to it.
+	if i := slices.IndexFunc(c.Env, func(v envVar) bool { return v.Name == portVariable }); i >= 0 && ours[portVariable] {
+		for _, set := range tapVariables(c.Env[i].Value) {
+			if slices.ContainsFunc(c.Env, func(v envVar) bool { return v.Name == set.Name && v.Value == set.Value }) {
+				ours[set.Name] = true
+			}
+		}
+	}
 	edits := removeItems(nil, at.Key("env"), c.Env, func(v envVar) bool { return ours[v.Name] })
 	edits = removeItems(edits, at.Key("volumeMounts"), c.VolumeMounts, func(m volumeMount) bool { return isOurVolume(m.Name) })
 	for i, v := range c.Env {

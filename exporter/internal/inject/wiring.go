@@ -20,6 +20,7 @@ const (
 	hostVariable = "KUBERNETES_SERVICE_HOST"
 	portVariable = "KUBERNETES_SERVICE_PORT"
 	hookVariable = "STALEWATCH_HOOK_SOCKET"
+	loopback     = "127.0.0.1"
 
 	tokenVolume    = "stalewatch-token"
 	tapVolume      = "stalewatch-tap"
@@ -28,10 +29,11 @@ const (
 
 	inMemory = `{"medium":"Memory","sizeLimit":"1Mi"}`
 	// tokenSources are those of the volume that the API server adds. It takes 3607 s to mean a token
-	// that may outlive its expiry, for clients that never read the file again.
+	// that may outlive its expiry, for clients that never read the file again. Only OpenShift has the last.
 	tokenSources = `{"sources":[{"serviceAccountToken":{"expirationSeconds":3607,"path":"token"}},` +
 		`{"configMap":{"name":"kube-root-ca.crt","items":[{"key":"ca.crt","path":"ca.crt"}]}},` +
-		`{"downwardAPI":{"items":[{"path":"namespace","fieldRef":{"fieldPath":"metadata.namespace"}}]}}]}`
+		`{"downwardAPI":{"items":[{"path":"namespace","fieldRef":{"fieldPath":"metadata.namespace"}}]}},` +
+		`{"configMap":{"name":"openshift-service-ca.crt","items":[{"key":"service-ca.crt","path":"service-ca.crt"}],"optional":true}}]}`
 )
 
 func isOurVolume(name string) bool {
@@ -92,23 +94,39 @@ func (in *Injection) wireTap(port, tapPort int, admitted bool) error {
 		if automount := in.pod.Spec.Automount; admitted || automount != nil && !*automount {
 			return errors.New("the controller has no token at " + accountDir + ", so it does not use the in-cluster configuration")
 		}
-		original.MountPath = accountDir
+		original = volumeMount{Name: tokenVolume, MountPath: accountDir}
 		in.mounts = append(in.mounts, volumeMount{Name: tokenVolume, MountPath: keptDir + accountDir, ReadOnly: true})
 	}
 	in.mounts = append(in.mounts, volumeMount{Name: tapVolume, MountPath: accountDir, ReadOnly: true})
-	in.env = append(in.env, envVar{Name: hostVariable, Value: "127.0.0.1"}, envVar{Name: portVariable, Value: strconv.Itoa(tapPort)})
+	in.env = append(in.env, tapVariables(strconv.Itoa(tapPort))...)
 	in.volumes = append(in.volumes,
 		// Not in memory: there the folder is sticky, and Linux lets no other user follow our links.
 		volume{Name: tapVolume, EmptyDir: json.RawMessage(`{"sizeLimit":"1Mi"}`)},
 		volume{Name: tapStateVolume, EmptyDir: json.RawMessage(inMemory)})
 	in.sidecar.VolumeMounts = append(in.sidecar.VolumeMounts,
 		volumeMount{Name: tapVolume, MountPath: runDir + "/tap"}, volumeMount{Name: tapStateVolume, MountPath: runDir + "/tap-state"})
+	// The tap links to each entry, so it must see the folder where the controller does.
+	original.MountPath = path.Clean(keptDir + original.MountPath)
+	original.ReadOnly = true
+	in.sidecar.VolumeMounts = append(in.sidecar.VolumeMounts, original)
 	in.sidecar.Args = append(in.sidecar.Args,
 		fmt.Sprintf("--tap.listen-address=127.0.0.1:%d", tapPort), "--tap.dir="+runDir+"/tap", "--tap.state-dir="+runDir+"/tap-state",
-		"--tap.service-account-dir="+path.Clean(keptDir+original.MountPath))
+		"--tap.service-account-dir="+original.MountPath)
 	in.sidecar.StartupProbe = fmt.Appendf(nil,
-		`{"httpGet":{"path":"/-/ready","port":%d},"periodSeconds":1,"timeoutSeconds":3,"failureThreshold":120}`, port)
+		`{"exec":{"command":["/stalewatch","ready","--port=%d"]},"periodSeconds":1,"timeoutSeconds":5,"failureThreshold":120}`, port)
 	return nil
+}
+
+// tapVariables are all that the kubelet sets to the API server's host or port alone, since clients
+// pair them in every way.
+func tapVariables(port string) []envVar {
+	return []envVar{
+		{Name: hostVariable, Value: loopback},
+		{Name: portVariable, Value: port},
+		{Name: "KUBERNETES_SERVICE_PORT_HTTPS", Value: port},
+		{Name: "KUBERNETES_PORT_443_TCP_ADDR", Value: loopback},
+		{Name: "KUBERNETES_PORT_443_TCP_PORT", Value: port},
+	}
 }
 
 func (in *Injection) wireHook() {

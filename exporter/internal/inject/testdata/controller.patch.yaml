@@ -47,11 +47,13 @@ spec:
           containerPort: 9977
           protocol: TCP
         startupProbe:
-          httpGet:
-            path: /-/ready
-            port: 9977
+          exec:
+            command:
+            - /stalewatch
+            - ready
+            - --port=9977
           periodSeconds: 1
-          timeoutSeconds: 3
+          timeoutSeconds: 5
           failureThreshold: 120
         resources:
           requests:
@@ -76,6 +78,9 @@ spec:
           mountPath: /var/run/stalewatch/tap
         - name: stalewatch-tap-state
           mountPath: /var/run/stalewatch/tap-state
+        - name: account
+          mountPath: /var/run/stalewatch/original/var/run/secrets/kubernetes.io/serviceaccount
+          readOnly: true
         - name: stalewatch-hook
           mountPath: /var/run/stalewatch/hook
       containers:
@@ -86,6 +91,12 @@ spec:
           value: "127.0.0.1"
           valueFrom: null
         - name: KUBERNETES_SERVICE_PORT
+          value: "9978"
+        - name: KUBERNETES_SERVICE_PORT_HTTPS
+          value: "9978"
+        - name: KUBERNETES_PORT_443_TCP_ADDR
+          value: "127.0.0.1"
+        - name: KUBERNETES_PORT_443_TCP_PORT
           value: "9978"
         - name: STALEWATCH_HOOK_SOCKET
           value: /var/run/stalewatch/hook/hook.sock

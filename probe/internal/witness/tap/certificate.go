@@ -118,7 +118,7 @@ func publish(cfg spec.Tap, certificate tls.Certificate, clusterCA []byte) error 
 		return fmt.Errorf("make the tap's directory: %w", err)
 	}
 	if cfg.ServiceAccountDir != "" {
-		for _, name := range []string{"token", "namespace"} {
+		for _, name := range accountEntries(cfg.ServiceAccountDir) {
 			if err := link(filepath.Join(cfg.ServiceAccountDir, name), filepath.Join(cfg.Dir, name)); err != nil {
 				return fmt.Errorf("link the service account's %s into the tap's directory: %w", name, err)
 			}
