@@ -35,6 +35,7 @@ func (e exitError) Error() string { return e.message }
 
 type checkCommand struct {
 	targetFlags
+	all         bool
 	url, output string
 	timeout     time.Duration
 	logLevel    *promslog.Level
@@ -43,6 +44,7 @@ type checkCommand struct {
 func registerCheck(app *kingpin.Application, logLevel *promslog.Level) (string, func(context.Context) error) {
 	c := checkCommand{logLevel: logLevel}
 	cmd := app.Command(checkName, "Judge once and print the result. Exits 0 if fresh, 1 if stale, 2 if unknown and 3 on an error.")
+	cmd.Flag("all", "Find every controller of the cluster, as discover does, and judge them all.").BoolVar(&c.all)
 	cmd.Flag("url", "Print the report of the stalewatch at this address, instead of asking the cluster.").
 		PlaceHolder("URL").StringVar(&c.url)
 	cmd.Flag("output", "Format of the result: text or json.").Short('o').Default("text").EnumVar(&c.output, "text", "json")
@@ -53,27 +55,42 @@ func registerCheck(app *kingpin.Application, logLevel *promslog.Level) (string, 
 }
 
 func (c *checkCommand) run(ctx context.Context) error {
-	r, err := c.report(ctx)
-	if err == nil && c.output == "json" {
-		err = r.WriteJSON(os.Stdout)
-	} else if err == nil {
-		err = r.WriteText(os.Stdout)
+	if c.timeout < 0 {
+		return exitError{exitCheckError, fmt.Sprintf("--timeout: %s is negative", c.timeout)}
 	}
+	judge := c.checkNamed
+	if c.all {
+		judge = c.checkAll
+	}
+	verdict, err := judge(ctx)
 	switch {
 	case err != nil:
 		return exitError{exitCheckError, err.Error()}
-	case r.Verdict == view.Fresh, r.Verdict == view.Standby:
+	case verdict == view.Fresh, verdict == view.Standby:
 		return nil
-	case r.Verdict == view.Stale:
+	case verdict == view.Stale:
 		return exitError{code: exitCheckStale}
 	}
 	return exitError{code: exitCheckUnknown}
 }
 
-func (c *checkCommand) report(ctx context.Context) (*report.Report, error) {
-	if c.timeout < 0 {
-		return nil, fmt.Errorf("--timeout: %s is negative", c.timeout)
+// checkNamed judges the subjects that the flags give, and prints the result.
+func (c *checkCommand) checkNamed(ctx context.Context) (view.Verdict, error) {
+	r, err := c.report(ctx)
+	if err != nil {
+		return "", err
 	}
+	if c.output == "json" {
+		return r.Verdict, r.WriteJSON(os.Stdout)
+	}
+	err = r.WriteText(os.Stdout)
+	if c.url == "" && !c.NamesSubjects() && foundNothing(r) {
+		fmt.Println("No controller was named. To find and judge all of the cluster's, run: stalewatch check --all")
+	}
+	return r.Verdict, err
+}
+
+func (c *checkCommand) report(ctx context.Context) (*report.Report, error) {
 	if c.url != "" {
 		return check.Fetch(ctx, c.url, c.timeout)
 	}
@@ -93,6 +110,11 @@ func (c *checkCommand) report(ctx context.Context) (*report.Report, error) {
 	if err := check.Reach(ctx, t.client, c.timeout, os.Stderr); err != nil {
 		return nil, err
 	}
+	return c.judge(ctx, t, started, 0)
+}
+
+// judge runs a probe until its verdicts have settled.
+func (c *checkCommand) judge(ctx context.Context, t *target, started time.Time, secondLook time.Duration) (*report.Report, error) {
 	history := report.NewHistory(started)
 	canaries := check.NewCanaries(t.subjects)
 	p := probe.New(probe.Options{Client: t.client, Shard: t.shard, Observer: view.Observers{history, canaries}, Logger: slog.Default()})
@@ -101,7 +123,7 @@ func (c *checkCommand) report(ctx context.Context) (*report.Report, error) {
 		return nil, err
 	}
 	snapshot := check.Settle(ctx, check.Wait{
-		Snapshot: p.Snapshot, Canaries: canaries, Started: started, Timeout: c.timeout, Progress: os.Stderr,
+		Snapshot: p.Snapshot, Canaries: canaries, Started: started, Timeout: c.timeout, Progress: os.Stderr, SecondLook: secondLook,
 	})
 	return report.Build(snapshot, history, true), nil
 }

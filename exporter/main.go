@@ -9,9 +9,11 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kingpin/v2"
@@ -49,13 +51,14 @@ type application struct {
 
 func newApplication() *application {
 	app := &application{
-		Application: kingpin.New("stalewatch", "Proves whether a Kubernetes controller's cache is fresh."),
+		Application: kingpin.New(programName(), "Proves whether a Kubernetes controller's cache is fresh."),
 		commands:    map[string]func(context.Context) error{},
 	}
 	app.Version(version.Print("stalewatch")).UsageWriter(os.Stdout).UsageTemplate(usage).HelpFlag.Short('h')
 	promslogflag.AddFlags(app.Application, &app.log)
 	app.add(registerRun(app.Application))
 	app.add(registerCheck(app.Application, app.log.Level))
+	app.add(registerDiscover(app.Application))
 	app.add(evidencereport.Register(app.Application))
 	app.add(footprintreport.Register(app.Application))
 	app.add(inject.Register(app.Application))
@@ -65,6 +68,14 @@ func newApplication() *application {
 }
 
 func (app *application) add(name string, run func(context.Context) error) { app.commands[name] = run }
+
+// programName is what to type. kubectl runs a program called kubectl-NAME as its plugin.
+func programName() string {
+	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-") {
+		return "kubectl stalewatch"
+	}
+	return "stalewatch"
+}
 
 // Main runs the command that args name, and returns the process's exit code.
 func Main(args []string) int {

@@ -6,22 +6,30 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/prometheus/common/version"
+	"k8s.io/client-go/rest"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/config"
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
 )
 
-// targetFlags say which cluster and which subjects to watch. run and check share them.
+// clusterFlags say which cluster to talk to.
+type clusterFlags struct{ kubeconfig, context string }
+
+func (f *clusterFlags) register(cmd *kingpin.CmdClause) {
+	cmd.Flag("kubeconfig", "Kubeconfig file. Defaults to $KUBECONFIG, then ~/.kube/config, then the pod's service account.").
+		PlaceHolder("FILE").StringVar(&f.kubeconfig)
+	cmd.Flag("context", "Context in the kubeconfig. Defaults to the current one.").PlaceHolder("NAME").StringVar(&f.context)
+}
+
+// targetFlags also say which subjects to watch. run and check share them.
 type targetFlags struct {
-	kubeconfig, context string
+	clusterFlags
 	config.Flags
 }
 
 func (f *targetFlags) register(cmd *kingpin.CmdClause) {
-	cmd.Flag("kubeconfig", "Kubeconfig file. Defaults to $KUBECONFIG, then ~/.kube/config, then the pod's service account.").
-		PlaceHolder("FILE").StringVar(&f.kubeconfig)
-	cmd.Flag("context", "Context in the kubeconfig. Defaults to the current one.").PlaceHolder("NAME").StringVar(&f.context)
+	f.clusterFlags.register(cmd)
 	f.Register(cmd)
 }
 
@@ -52,14 +60,18 @@ func (f *targetFlags) read(namespace string) (*target, error) {
 
 // load contacts nothing. wrap, if not nil, wraps the transport to the API server.
 func (f *targetFlags) load(wrap func(http.RoundTripper) http.RoundTripper) (*target, error) {
-	rest, namespace, noCluster := kube.Load(f.kubeconfig, f.context)
+	access, namespace, noCluster := kube.Load(f.kubeconfig, f.context)
 	t, err := f.read(namespace)
 	// A fault in the settings is told before a missing cluster.
 	if err != nil || noCluster != nil {
 		return nil, cmp.Or(err, noCluster)
 	}
-	rest.UserAgent = "stalewatch/" + version.Version
-	rest.Wrap(wrap)
-	t.client, err = kube.New(rest)
+	t.client, err = newClient(access, wrap)
 	return t, err
+}
+
+func newClient(access *rest.Config, wrap func(http.RoundTripper) http.RoundTripper) (*kube.Client, error) {
+	access.UserAgent = "stalewatch/" + version.Version
+	access.Wrap(wrap)
+	return kube.New(access)
 }

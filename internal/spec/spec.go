@@ -81,6 +81,14 @@ type Status struct {
 	Exempt []Match
 	// UsualExemptions adds spec.suspend and spec.paused, except on Kubernetes' own kinds.
 	UsualExemptions bool
+	// FieldTimes, if set, lets managedFields say for how long an object had been behind when we first saw it.
+	FieldTimes *FieldTimes
+}
+
+// FieldTimes says how to read the times in managedFields.
+type FieldTimes struct {
+	// ClockAhead is how far our clock is ahead of the API server's.
+	ClockAhead time.Duration
 }
 
 // IsManager reports whether FieldManager names this manager.
@@ -157,6 +165,7 @@ type Lease struct {
 
 // Definitions configures the following of CRDs.
 type Definitions struct {
+	Disabled bool
 	// Pins are files and folders with the CRD manifests that the subject shipped with.
 	Pins []string
 	// PollInterval applies without the right to read CRDs.

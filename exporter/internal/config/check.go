@@ -11,8 +11,8 @@ import (
 
 // check finds what no single value shows: missing keys, repeated names and counts.
 func (f *file) check() error {
-	if len(f.Subjects) > maxSubjects {
-		return f.Subjects[maxSubjects].errorf("more than %d subjects: split them among several instances", maxSubjects)
+	if len(f.Subjects) > MaxSubjects {
+		return f.Subjects[MaxSubjects].errorf("more than %d subjects: split them among several instances", MaxSubjects)
 	}
 	if err := f.Defaults.check(f.position); err != nil {
 		return err
@@ -45,8 +45,8 @@ func checkEntry(kind string, at position, n name, r rules, resources []resource,
 		return at.errorf("the %s %q is already on line %d: rename one of them", kind, n, line)
 	}
 	lines[n] = at.line
-	if len(resources) > maxResources {
-		return resources[maxResources].errorf("more than %d resources in one %s", maxResources, kind)
+	if len(resources) > MaxResources {
+		return resources[MaxResources].errorf("more than %d resources in one %s", MaxResources, kind)
 	}
 	for _, res := range resources {
 		if res.Name == "" {

@@ -34,9 +34,9 @@ func ReadEnvironment(namespace string) Environment {
 var podSuffix = regexp.MustCompile(strings.ReplaceAll(`-(X{6,10}-X{5}|\d{8,}-X{5}|X{5}|\d+)$`,
 	"X", "[bcdfghjklmnpqrstvwxz2456789]"))
 
-// workloadOf guesses a workload's name from that of one of its pods, so that it needs no right to
+// WorkloadOf guesses a workload's name from that of one of its pods, so that it needs no right to
 // read the pod and is known with the API server away.
-func workloadOf(pod string) string {
+func WorkloadOf(pod string) string {
 	return podSuffix.ReplaceAllString(pod, "")
 }
 

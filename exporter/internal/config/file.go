@@ -11,8 +11,8 @@ const (
 	MaxFileSize   = 1 << 20
 	maxDepth      = 20
 	maxValues     = 100_000 // with aliases expanded
-	maxSubjects   = 200
-	maxResources  = 200  // of one subject
+	MaxSubjects   = 200
+	MaxResources  = 200  // of one subject
 	maxNamespaces = 200  // of one resource
 	maxTotal      = 5000 // scopes of all subjects
 )

@@ -127,7 +127,7 @@ var badFiles = map[string]string{
 	head + "  <<: 1":                                       ":4: << merges keys",
 	head + "  hook: &h {socket: s}\n- {name: b, hook: *h}": ":5: another subject already has the hook socket",
 	head + "  selector: " + strings.Repeat("a", 5000):      ":4: selector: the value is longer than 4096 bytes",
-	head + numbered("- name: s%d\n", maxSubjects):          ":203: more than 200 subjects",
+	head + numbered("- name: s%d\n", MaxSubjects):          ":203: more than 200 subjects",
 	head + "  resources: [" + numbered("r%d,", 201) + "]":  ":4: more than 200 resources",
 	head + "  namespaces: [" + numbered("n%d,", 201) + "]": ":3: more than 200 namespaces",
 	head + "  namespaces: [" + numbered("n%d,", 100) + "]\n  resources: [" + numbered("r%d,", 51) + "]": ":3: more than 5000 scopes",

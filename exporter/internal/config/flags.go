@@ -50,7 +50,7 @@ func (f *Flags) Register(cmd FlagGroup) {
 	own("profile", "NAME", single(&s.Profile), "Settings for a known controller: built in, or from the config file.")
 	own("resource", "RESOURCE", list(&s.Resources),
 		"Resource to judge, in any kubectl spelling or as apps/v1/Deployment. Repeatable; commas too. Discovered if absent.")
-	shared("namespace", "NAME", list(&s.Namespaces), "Namespace that the subject watches. Repeatable; commas too. All if absent.")
+	f.RegisterNamespace(cmd, "Namespace that the subject watches.")
 	shared("selector", "SELECTOR", optional(&s.Selector), "Label selector that the subject uses.")
 	shared("field-selector", "SELECTOR", optional(&s.FieldSelector), "Field selector that the subject uses.")
 	shared("grace-period", show(defaultGrace), optional(&s.GracePeriod), "How long a difference must last to count as divergence.")

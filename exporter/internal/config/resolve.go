@@ -59,7 +59,7 @@ func (d defaults) over(base defaults) defaults {
 func (r rules) resolve(name resourceName) (spec.Resource, error) {
 	resolved := spec.Resource{
 		Name:          string(name),
-		Namespaces:    slices.Compact(slices.Sorted(slices.Values(stringsOf(r.Namespaces)))),
+		Namespaces:    distinct(r.Namespaces),
 		Selector:      string(ptr.Deref(r.Selector, "")),
 		FieldSelector: string(ptr.Deref(r.FieldSelector, "")),
 		Limits: spec.Limits{
@@ -231,6 +231,10 @@ func orSlice[T any](s, fallback []T) []T {
 
 func durationOr[T ~int64](p *T, fallback time.Duration) time.Duration {
 	return time.Duration(ptr.Deref(p, T(fallback)))
+}
+
+func distinct(namespaces []namespace) []string {
+	return slices.Compact(slices.Sorted(slices.Values(stringsOf(namespaces))))
 }
 
 func stringsOf[T ~string](values []T) []string {

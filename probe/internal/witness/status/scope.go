@@ -14,9 +14,10 @@ import (
 
 // scope is the reconciled stage of one target.
 type scope struct {
-	checker *judge.Checker
-	rule    rule
-	limits  spec.Limits
+	checker    *judge.Checker
+	rule       rule
+	limits     spec.Limits
+	fieldTimes *spec.FieldTimes
 	// declared is true if the kind is known to report an observed generation; never, if known not to.
 	declared, never bool
 
@@ -38,7 +39,7 @@ func newScope(id view.ID, resource spec.Resource, observer view.Observer) *scope
 		resource.Status.UsualExemptions = false // a paused Deployment's observed generation keeps up
 	}
 	s := &scope{
-		rule: compile(resource.Status), limits: resource.Limits,
+		rule: compile(resource.Status), limits: resource.Limits, fieldTimes: resource.Status.FieldTimes,
 		declared: reports || len(resource.Status.ObservedGeneration) > 0,
 		ledger:   ledger.NewGenerations(func(lag view.Lag) { observer.Lag(id, lag) }),
 		behind:   map[string]*reading{},
@@ -99,6 +100,9 @@ func (s *scope) Inspect(key string, object []byte, stamp ledger.Stamp) {
 	if r.Behind() && r.impossible > 0 {
 		s.ledger.Delete(key)
 		return
+	}
+	if !s.listed && s.fieldTimes != nil && r.Behind() {
+		stamp = backdate(stamp, object, s.fieldTimes)
 	}
 	s.ledger.Put(key, progress, stamp)
 }

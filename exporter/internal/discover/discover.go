@@ -1,0 +1,182 @@
+// Package discover finds a cluster's controllers from what the cluster already records: managedFields
+// say who writes each kind's status, Leases who leads, and RBAC what each may do. It only reads.
+package discover
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/spec"
+)
+
+// FormatVersion is the version of a Cluster's JSON.
+const FormatVersion = 1
+
+// Options say where to look.
+type Options struct {
+	Client *kube.Client
+	// Namespaces limits the objects that are sampled. None means all.
+	Namespaces []string
+	// Profiles are the known controllers, each as the subject that its profile gives.
+	Profiles []spec.Subject
+	Progress io.Writer
+}
+
+// Cluster is all that was found.
+type Cluster struct {
+	FormatVersion int           `json:"formatVersion"`
+	Controllers   []*Controller `json:"controllers"` // highest risk first
+	// NotJudged are the kinds with objects that no controller can be judged on from outside.
+	NotJudged []NotJudged `json:"notJudged"`
+	// Warnings say what could not be seen.
+	Warnings []string `json:"warnings"`
+
+	namespaces []string
+	// clockAhead is how far our clock is ahead of the API server's.
+	clockAhead time.Duration
+}
+
+// Controller is one or more field managers that belong together.
+type Controller struct {
+	Name     string   `json:"name"`
+	Managers []string `json:"managers"`
+	Profile  string   `json:"profile,omitempty"`
+	Kinds    []Kind   `json:"kinds"`
+
+	Lease    *Link `json:"lease,omitempty"`
+	Workload *Link `json:"workload,omitempty"`
+	Account  *Link `json:"account,omitempty"`
+	// These are a guess if the account or the workload is.
+	ReadsSecrets Reach   `json:"readsSecrets"`
+	ChangesRBAC  Reach   `json:"changesRBAC"`
+	Sidecar      Sidecar `json:"sidecar"`
+
+	Risk Risk `json:"risk"`
+	// NextStep is what it takes to judge its cache.
+	NextStep string `json:"nextStep"`
+
+	profile *spec.Subject
+	// product is the name that its managers share with its API group, if any.
+	product string
+}
+
+// Kind is a resource whose status a controller writes.
+type Kind struct {
+	Resource string `json:"resource"`
+	// Judged is true if it reports an observed generation. Otherwise Reason says why not.
+	Judged bool   `json:"observedGeneration"`
+	Reason string `json:"reason,omitempty"`
+	// Sampled counts the objects read, and Partial is true if there are more.
+	Sampled int  `json:"sampled"`
+	Partial bool `json:"partial,omitempty"`
+	// Shared is true if another controller is judged on other objects of the kind.
+	Shared bool `json:"shared,omitempty"`
+
+	sample *sample
+}
+
+// NotJudged is a kind that tells nothing from outside.
+type NotJudged struct {
+	Resource string `json:"resource"`
+	Reason   string `json:"reason"`
+}
+
+// Link ties an object to a controller.
+type Link struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	// Guess is true if only names or elimination suggest it. A guess never enters a config.
+	Guess    bool   `json:"guess"`
+	Evidence string `json:"evidence"`
+}
+
+// Reach is how far a right goes.
+type Reach string
+
+// The values of Reach.
+const (
+	ReachAll     Reach = "all"
+	ReachSome    Reach = "some" // in some namespaces, or on some names
+	ReachNone    Reach = "none"
+	ReachUnknown Reach = "unknown"
+)
+
+// Sidecar says whether stalewatch runs in a controller's pods.
+type Sidecar string
+
+// The values of Sidecar.
+const (
+	SidecarYes     Sidecar = "yes"
+	SidecarNo      Sidecar = "no"
+	SidecarUnknown Sidecar = "unknown"
+)
+
+// Risk is the harm that a controller could do on a stale cache.
+type Risk string
+
+// The values of Risk.
+const (
+	RiskHigh    Risk = "high"
+	RiskMedium  Risk = "medium"
+	RiskUnknown Risk = "unknown"
+	RiskLow     Risk = "low"
+)
+
+// Find fails only if the API server cannot say what it serves. Any other failure is a warning.
+func Find(ctx context.Context, options Options) (*Cluster, error) {
+	r := &reader{Options: options}
+	served, err := r.resources(ctx)
+	if err != nil {
+		return nil, err
+	}
+	samples := r.sampleAll(ctx, served)
+	controllers := groupWriters(samples)
+	assignKinds(controllers, samples, options.Profiles)
+	around := r.surroundings(ctx)
+	for _, c := range controllers {
+		around.link(c, controllers)
+		c.Sidecar = r.sidecar(ctx, around.workload(c.Workload))
+		c.Risk = c.risk()
+		c.NextStep = c.nextStep()
+	}
+	slices.SortFunc(controllers, byRisk)
+	return &Cluster{
+		FormatVersion: FormatVersion, Controllers: controllers, NotJudged: notJudged(controllers, samples), Warnings: r.warnings(),
+		namespaces: options.Namespaces, clockAhead: r.clockAhead,
+	}, context.Cause(ctx)
+}
+
+func (c *Controller) risk() Risk {
+	reaches := []Reach{c.ReadsSecrets, c.ChangesRBAC}
+	switch {
+	case slices.Contains(reaches, ReachAll):
+		return RiskHigh
+	case slices.Contains(reaches, ReachSome):
+		return RiskMedium
+	case slices.Contains(reaches, ReachUnknown):
+		return RiskUnknown
+	}
+	return RiskLow
+}
+
+// byRisk puts first, among equal risks, those that nobody watches and those that can do more.
+func byRisk(a, b *Controller) int {
+	risks := []Risk{RiskHigh, RiskMedium, RiskUnknown, RiskLow}
+	sidecars := []Sidecar{SidecarNo, SidecarUnknown, SidecarYes}
+	reaches := []Reach{ReachAll, ReachSome, ReachUnknown, ReachNone}
+	return cmp.Or(
+		slices.Index(risks, a.Risk)-slices.Index(risks, b.Risk),
+		slices.Index(sidecars, a.Sidecar)-slices.Index(sidecars, b.Sidecar),
+		slices.Index(reaches, a.ChangesRBAC)-slices.Index(reaches, b.ChangesRBAC),
+		len(b.judged())-len(a.judged()),
+		cmp.Compare(a.Name, b.Name))
+}
+
+func (c *Controller) judged() []Kind {
+	return slices.DeleteFunc(slices.Clone(c.Kinds), func(k Kind) bool { return !k.Judged })
+}

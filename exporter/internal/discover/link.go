@@ -1,0 +1,177 @@
+package discover
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/stalewatch/stalewatch/exporter/internal/config"
+)
+
+// link finds a controller's Lease, workload and account. Each can lead to the next: a Lease names the
+// pod that holds it, and a workload its account. Evidence is tried first, and then names.
+func (s *surroundings) link(c *Controller, all []*Controller) {
+	c.Lease = s.leaseByManager(c, all)
+	c.Account = s.accountByRights(c)
+	c.Workload = s.workloadByEvidence(c)
+	if c.Lease == nil {
+		c.Lease = s.leaseByWorkload(c)
+	}
+	if c.Lease == nil {
+		c.Lease = s.leaseByName(c)
+	}
+	if c.Workload == nil {
+		c.Workload = s.workloadByEvidence(c)
+	}
+	if c.Workload == nil {
+		c.Workload = s.workloadByName(c)
+	}
+	if w := s.workload(c.Workload); w != nil && (c.Account == nil || !c.Workload.Guess) {
+		c.Account = w.account.link("its workload runs as it", c.Workload.Guess)
+	}
+	c.ReadsSecrets = ReachUnknown
+	c.ChangesRBAC = ReachUnknown
+	if c.Account != nil {
+		c.ReadsSecrets = s.rights.readsSecrets(c.Account.account())
+		c.ChangesRBAC = s.rights.changesRBAC(c.Account.account())
+	}
+}
+
+// only returns the one item that matches, or nil if none or several do.
+func only[T any](items []T, matches func(T) bool) *T {
+	i := slices.IndexFunc(items, matches)
+	if i < 0 || slices.ContainsFunc(items[i+1:], matches) {
+		return nil
+	}
+	return &items[i]
+}
+
+func (l *lease) link(evidence string, guess bool) *Link {
+	if l == nil {
+		return nil
+	}
+	return &Link{Kind: "Lease", Namespace: l.namespace, Name: l.name, Evidence: evidence, Guess: guess}
+}
+
+func (w *workload) link(evidence string, guess bool) *Link {
+	if w == nil {
+		return nil
+	}
+	return &Link{Kind: w.kind, Namespace: w.namespace, Name: w.name, Evidence: evidence, Guess: guess}
+}
+
+func (a account) link(evidence string, guess bool) *Link {
+	return &Link{Kind: a.kind, Namespace: a.namespace, Name: a.name, Evidence: evidence, Guess: guess}
+}
+
+func (l *Link) account() account { return account{l.Kind, l.Namespace, l.Name} }
+
+// isHeldBy goes by the pod's name, which most libraries follow with "_" and an id, and cert-manager with "-external-".
+func (l lease) isHeldBy(w workload) bool {
+	pod, _, _ := strings.Cut(l.holder, "_")
+	pod, _, _ = strings.Cut(pod, "-external-")
+	return pod != w.name && config.WorkloadOf(pod) == w.name
+}
+
+// leaseByManager needs a manager's name that can be nobody else's. Another operator called "manager"
+// may hold the only Lease of that name and have written no status yet.
+func (s *surroundings) leaseByManager(c *Controller, all []*Controller) *Link {
+	isOurs := func(manager string) bool { return slices.Contains(c.Managers, manager) }
+	shared := slices.ContainsFunc(all, func(other *Controller) bool { return other != c && slices.ContainsFunc(other.Managers, isOurs) })
+	return only(s.leases, func(l lease) bool {
+		return isOurs(l.manager) && !shared && (c.product != "" || strings.HasPrefix(l.name, l.manager) || c.isProfilesLease(l))
+	}).link("its field manager renews it", false)
+}
+
+func (c *Controller) isProfilesLease(l lease) bool {
+	return c.profile != nil && c.profile.Lease != nil && c.profile.Lease.Name == l.name
+}
+
+func (s *surroundings) leaseByWorkload(c *Controller) *Link {
+	w := s.workload(c.Workload)
+	return only(s.leases, func(l lease) bool {
+		return w != nil && l.isHeldBy(*w) && (l.namespace == w.namespace || l.namespace == "kube-system")
+	}).link("a pod of its workload holds it", false)
+}
+
+func (s *surroundings) leaseByName(c *Controller) *Link {
+	if l := only(s.leases, c.isProfilesLease); l != nil {
+		return l.link("its profile names it", true)
+	}
+	// kubebuilder names a Lease after a hash and the domain of the API group.
+	inDomain := func(l lease) bool {
+		_, domain, _ := strings.Cut(l.name, ".")
+		return slices.ContainsFunc(c.Kinds, func(k Kind) bool { return strings.HasSuffix("."+k.sample.Group, "."+domain) && domain != "" })
+	}
+	for _, matches := range []func(lease) bool{
+		func(l lease) bool { return slices.Contains(c.Managers, l.manager) && inDomain(l) },
+		func(l lease) bool { return slices.Contains(c.Managers, l.manager) && !strings.Contains(c.Name, "/") },
+		func(l lease) bool { return c.isNamedLike(l.name) },
+	} {
+		if l := only(s.leases, matches); l != nil {
+			return l.link("its name or manager is alike", true)
+		}
+	}
+	return nil
+}
+
+func (c *Controller) isNamedLike(name string) bool {
+	for _, base := range []string{c.product, c.Name} {
+		if rest, found := strings.CutPrefix(name, base); found && base != "" &&
+			slices.Contains([]string{"", "-controller", "-operator", "-controller-manager"}, rest) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *surroundings) accountByRights(c *Controller) *Link {
+	if user := (account{kind: rbacv1.UserKind, name: "system:" + c.Name}); s.rights.grants[user] != nil {
+		return user.link("Kubernetes' own component runs as it", false)
+	}
+	if writers := s.rights.statusWriters(c); len(writers) == 1 {
+		return writers[0].link("no other account is granted the status of its kinds", !s.rights.complete)
+	}
+	return nil
+}
+
+func (s *surroundings) workloadByEvidence(c *Controller) *Link {
+	if l := only(s.leases, func(l lease) bool {
+		return c.Lease != nil && l.namespace == c.Lease.Namespace && l.name == c.Lease.Name
+	}); l != nil {
+		w := only(s.workloads, func(w workload) bool { return l.isHeldBy(w) && w.namespace == l.namespace })
+		if w == nil {
+			w = only(s.workloads, l.isHeldBy)
+		}
+		if w != nil {
+			return w.link("its pod holds the Lease", c.Lease.Guess)
+		}
+	}
+	if c.Account == nil {
+		return nil
+	}
+	w := only(s.workloads, func(w workload) bool { return w.account == c.Account.account() })
+	return w.link("nothing else runs as its account", c.Account.Guess)
+}
+
+func (s *surroundings) workloadByName(c *Controller) *Link {
+	return only(s.workloads, func(w workload) bool { return c.isNamedLike(w.name) }).link("its name is alike", true)
+}
+
+func (c *Controller) nextStep() string {
+	w := c.Workload
+	switch {
+	case c.Sidecar == SidecarYes:
+		return fmt.Sprintf("Ask its sidecar: kubectl -n %s port-forward %s/%s 9976, then stalewatch check --url=localhost:9976",
+			w.Namespace, strings.ToLower(w.Kind), w.Name)
+	case w != nil:
+		return fmt.Sprintf(`With the chart installed: kubectl -n %s patch %s %s -p '{"spec":{"template":{"metadata":`+
+			`{"labels":{"stalewatch.io/inject":"true"},"annotations":{"stalewatch.io/tap":"true"}}}}}'`,
+			w.Namespace, strings.ToLower(w.Kind), w.Name)
+	case !slices.ContainsFunc(c.Kinds, func(k Kind) bool { return !isBuiltIn(k.sample.Group) }):
+		return "If it exports informer_store_resource_version, give its metrics page to stalewatch run --controller.metrics-url"
+	}
+	return "Find its workload, and pass its manifest through stalewatch inject --set tap=true"
+}

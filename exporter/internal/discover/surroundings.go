@@ -1,0 +1,128 @@
+package discover
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stalewatch/stalewatch/exporter/internal/inject"
+	"github.com/stalewatch/stalewatch/internal/kube"
+)
+
+// surroundings are the objects that may belong to a controller.
+type surroundings struct {
+	rights    rights
+	leases    []lease
+	workloads []workload
+}
+
+type lease struct {
+	namespace, name string
+	// manager is the last to have renewed it.
+	manager, holder string
+}
+
+type workload struct {
+	kind, namespace, name string
+	account               account
+	selector              string
+}
+
+func (r *reader) surroundings(ctx context.Context) *surroundings {
+	s := &surroundings{rights: r.rights(ctx)}
+	// Nodes and API servers keep Leases as heartbeats, not to elect a leader.
+	listAll(ctx, r, kube.Scope{
+		Group: "coordination.k8s.io", Version: "v1", Resource: "leases",
+		FieldSelector: "metadata.namespace!=kube-node-lease", Selector: "!apiserver.kubernetes.io/identity",
+	}, s.addLease)
+	for _, kind := range []string{"Deployment", "StatefulSet", "DaemonSet"} {
+		scope := kube.Scope{Group: "apps", Version: "v1", Resource: strings.ToLower(kind) + "s"}
+		listAll(ctx, r, scope, func(o workloadObject) { s.addWorkload(kind, o) })
+	}
+	return s
+}
+
+// listAll reads all namespaces, or else the chosen ones. It reports whether it saw everything.
+func listAll[T any](ctx context.Context, r *reader, scope kube.Scope, each func(T)) bool {
+	_, err := list(ctx, r, listing{scope: scope}, each)
+	if err == nil {
+		return true
+	}
+	r.couldNotSee(scope.GroupResource().String(), err)
+	if kube.Code(err) == http.StatusForbidden && !strings.HasPrefix(scope.Resource, "cluster") {
+		for _, namespace := range r.Namespaces {
+			scope.Namespace = namespace
+			_, _ = list(ctx, r, listing{scope: scope}, each) // the warning above covers it
+		}
+	}
+	return false
+}
+
+type leaseObject struct {
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Spec     struct {
+		Holder string `json:"holderIdentity"`
+	} `json:"spec"`
+}
+
+func (s *surroundings) addLease(o leaseObject) {
+	l := lease{namespace: o.Metadata.Namespace, name: o.Metadata.Name, holder: o.Spec.Holder}
+	for _, entry := range o.Metadata.ManagedFields {
+		if entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), `"f:renewTime"`) {
+			l.manager = entry.Manager
+		}
+	}
+	s.leases = append(s.leases, l)
+}
+
+type workloadObject struct {
+	Metadata struct{ Namespace, Name string }
+	Spec     struct {
+		Selector *metav1.LabelSelector
+		Template struct {
+			Spec struct{ ServiceAccountName string }
+		}
+	}
+}
+
+func (s *surroundings) addWorkload(kind string, o workloadObject) {
+	s.workloads = append(s.workloads, workload{
+		kind: kind, namespace: o.Metadata.Namespace, name: o.Metadata.Name, selector: metav1.FormatLabelSelector(o.Spec.Selector),
+		account: account{rbacv1.ServiceAccountKind, o.Metadata.Namespace, cmp.Or(o.Spec.Template.Spec.ServiceAccountName, "default")},
+	})
+}
+
+func (s *surroundings) workload(link *Link) *workload {
+	i := slices.IndexFunc(s.workloads, func(w workload) bool {
+		return link != nil && w.kind == link.Kind && w.namespace == link.Namespace && w.name == link.Name
+	})
+	if i < 0 {
+		return nil
+	}
+	return &s.workloads[i]
+}
+
+// sidecar looks at pods, since the webhook leaves a workload's template as it is.
+func (r *reader) sidecar(ctx context.Context, w *workload) Sidecar {
+	if w == nil {
+		return SidecarUnknown
+	}
+	found := SidecarUnknown
+	scope := kube.Scope{Version: "v1", Resource: "pods", Namespace: w.namespace, Selector: w.selector}
+	_, err := list(ctx, r, listing{scope: scope, enough: func() bool { return true }}, func(pod inject.Pod) {
+		if !pod.HasSidecar() {
+			found = SidecarNo
+		} else if found == SidecarUnknown {
+			found = SidecarYes
+		}
+	})
+	if err != nil {
+		r.couldNotSee("pods", err)
+	}
+	return found
+}
