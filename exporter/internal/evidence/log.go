@@ -89,7 +89,7 @@ func NewLog(w io.Writer, options Options) *Log {
 		queue:    make(chan string, queueLines),
 		done:     make(chan struct{}),
 		limiter:  rate.NewLimiter(eventsPerSecond, eventBurst),
-		summary:  summariser{tracks: map[view.ID]*track{}},
+		summary:  summariser{tracks: map[view.ID]*track{}, gaps: map[string][]Gap{}},
 		latest:   &view.Snapshot{},
 		findings: findingLog{},
 	}

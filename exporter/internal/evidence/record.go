@@ -74,6 +74,7 @@ func (v View) GroupResource() string { return view.Resource{Group: v.Group, Name
 type Summary struct {
 	From  time.Time  `json:"from"`
 	Views []Coverage `json:"views"`
+	Gaps  []Gap      `json:"gaps,omitempty"`
 }
 
 // Coverage is what was known of one view during a summary. Time outside its spans was not judged.

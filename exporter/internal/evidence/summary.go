@@ -34,6 +34,7 @@ type track struct {
 type summariser struct {
 	fromMS, nowMS int64
 	tracks        map[view.ID]*track
+	gaps          map[string][]Gap // by subject
 }
 
 func (s *summariser) track(id view.ID) *track {
@@ -111,6 +112,12 @@ func (s *summariser) observe(snapshot *view.Snapshot) {
 		t.last = now
 		t.seenMS = s.nowMS
 	}
+	if !watched {
+		return
+	}
+	for i := range snapshot.Subjects {
+		s.observeGaps(&snapshot.Subjects[i], before-s.fromMS, s.nowMS-s.fromMS)
+	}
 }
 
 // flush returns the summaries so far, one or more for each subject, and starts the next.
@@ -134,7 +141,7 @@ func (s *summariser) flush() []Record {
 		if len(records) == 0 || records[len(records)-1].Subject != id.Subject || used+size > lineBudget {
 			records = append(records, Record{
 				Type: TypeSummary, Time: time.UnixMilli(s.nowMS), Subject: id.Subject,
-				Summary: &Summary{From: view.Stamp(time.UnixMilli(s.fromMS))},
+				Summary: &Summary{From: view.Stamp(time.UnixMilli(s.fromMS)), Gaps: s.gaps[id.Subject]},
 			})
 			used = 0
 		}
@@ -148,5 +155,6 @@ func (s *summariser) flush() []Record {
 		t.lags = Lags{}
 	}
 	s.fromMS = s.nowMS
+	clear(s.gaps)
 	return records
 }

@@ -198,6 +198,11 @@ func validateSummary(r *evidence.Record) error {
 	}
 	length := r.Time.UnixMilli() - r.Summary.From.UnixMilli()
 	verdicts := view.Verdicts()
+	for _, g := range r.Summary.Gaps {
+		if !sane(g.FromMS, g.ToMS) || len(g.Cause) > maxName {
+			return errors.New("a gap has impossible bounds")
+		}
+	}
 	for _, c := range r.Summary.Views {
 		if c.Resource == "" || longestName(c.View) > maxName || !sane(c.LimitMS, c.WorstLagMS, c.WorstDeletionLagMS) {
 			return errors.New("a view has no proper name, limit or lag")

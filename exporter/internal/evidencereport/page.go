@@ -17,6 +17,7 @@ var sections = []func(*page) *section{
 	changeSection,
 	timeSection,
 	gapSection,
+	subjectGapSection,
 	lagSection,
 	rightsSection,
 	controlSection,

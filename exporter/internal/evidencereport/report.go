@@ -37,18 +37,19 @@ func (s Seconds) MarshalJSON() ([]byte, error) {
 
 // Report is the answer for one period. It is the JSON output as well.
 type Report struct {
-	Format       int         `json:"format"`
-	From         time.Time   `json:"from"`
-	To           time.Time   `json:"to"`
-	Length       Seconds     `json:"period_seconds"`
-	Views        []View      `json:"views"`
-	Happenings   []Happening `json:"changes"`
-	Findings     []Finding   `json:"findings"`
-	Footprints   []Footprint `json:"footprints,omitempty"`
-	Runs         []Run       `json:"runs"`
-	Controls     []Control   `json:"controls"`
-	DoesNotProve []string    `json:"does_not_prove"`
-	Input        Input       `json:"input"`
+	Format       int          `json:"format"`
+	From         time.Time    `json:"from"`
+	To           time.Time    `json:"to"`
+	Length       Seconds      `json:"period_seconds"`
+	Views        []View       `json:"views"`
+	Happenings   []Happening  `json:"changes"`
+	SubjectGaps  []SubjectGap `json:"subject_gaps"`
+	Findings     []Finding    `json:"findings"`
+	Footprints   []Footprint  `json:"footprints,omitempty"`
+	Runs         []Run        `json:"runs"`
+	Controls     []Control    `json:"controls"`
+	DoesNotProve []string     `json:"does_not_prove"`
+	Input        Input        `json:"input"`
 }
 
 // View is the account of one view. Fresh, Stale, Standby and Unproven add up to the period.
@@ -140,7 +141,7 @@ func (t *tally) report() (*Report, error) {
 	r := &Report{
 		Format: 1, From: at(period.from), To: at(period.to), Length: Seconds(period.to - period.from),
 		Happenings: append([]Happening{}, t.happenings...), Runs: t.runsIn(period), DoesNotProve: doesNotProve(), Input: t.input,
-		Findings: t.sortedFindings(),
+		Findings: t.sortedFindings(), SubjectGaps: t.sortedSubjectGaps(),
 	}
 	r.Input.Warnings = append([]string{}, t.input.Warnings...)
 	for _, key := range t.witnessed() {

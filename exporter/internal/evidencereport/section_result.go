@@ -22,6 +22,9 @@ func headline(p *page) (text, tone string) {
 		unproven = max(unproven, v.Unproven)
 		fresh = max(fresh, v.Fresh)
 	}
+	for _, g := range p.SubjectGaps {
+		unproven = max(unproven, g.Duration)
+	}
 	who := printable.Line(layout.Some(p.subjects, 2))
 	switch {
 	case breaches == 1:
@@ -31,7 +34,7 @@ func headline(p *page) (text, tone string) {
 	case fresh == 0:
 		return "Nothing is proven of " + who + ".", "unproven"
 	case unproven > 0:
-		return fmt.Sprintf("No breach is on record, and up to %s of the period is unproven.", portion(unproven, p.Length)), "unproven"
+		return fmt.Sprintf("No breach is on record, but %s of the period is unproven in the worst case.", portion(unproven, p.Length)), "unproven"
 	default:
 		return "No breach is on record, and no time is unproven.", "fresh"
 	}

@@ -137,3 +137,22 @@ func TestAQuietLogMakesAShortReport(t *testing.T) {
 		t.Error(out)
 	}
 }
+
+func TestFreshViewsDoNotHideAGapOfTheirSubject(t *testing.T) {
+	log := played(t, func(l *evidence.Log) {
+		show(l, time.Minute, func(elapsed time.Duration) view.Subject {
+			s := current(0)
+			if elapsed > 15*time.Second && elapsed <= 45*time.Second {
+				s.Gaps = []view.Gap{{Cause: view.CauseNoLeader}}
+			}
+			return s
+		})
+	})
+	first, details, _ := strings.Cut(text(t, log), "== What this does not prove")
+	if !strings.Contains(first, "but 30s (50.00%) of the period is unproven") || !strings.Contains(details, "no_leader: No replica holds") {
+		t.Error(first, details)
+	}
+	if gaps := summarise(t, between(40*time.Second, time.Minute), log+log).SubjectGaps; len(gaps) != 1 || gaps[0].Duration != 5000 {
+		t.Errorf("in the last 20 s: %+v", gaps)
+	}
+}

@@ -89,6 +89,7 @@ type tally struct {
 	runs        map[runKey]*runTally
 	views       map[viewKey]*viewTally
 	happenings  []Happening
+	subjectGaps map[subjectGapKey]*gathering
 	findings    map[findingKey]*Finding
 	usages      evidence.Usages
 	untilWeigh  int
@@ -99,6 +100,7 @@ func newTally(q query) *tally {
 	t := &tally{
 		query: q, period: interval{0, math.MaxInt64},
 		runs: map[runKey]*runTally{}, views: map[viewKey]*viewTally{}, findings: map[findingKey]*Finding{},
+		subjectGaps: map[subjectGapKey]*gathering{},
 	}
 	if !q.from.IsZero() {
 		t.period.from = q.from.UnixMilli()
@@ -170,6 +172,7 @@ func (t *tally) take(r *evidence.Record) {
 			t.usages.Add(r)
 		}
 	case evidence.TypeSummary:
+		t.addSubjectGaps(r)
 		for i := range r.Summary.Views {
 			t.cover(r, &r.Summary.Views[i])
 		}
@@ -305,6 +308,10 @@ func (t *tally) weigh() (held, steps int) {
 	held = t.happenBytes
 	for _, run := range t.runs {
 		held += pageBytes * len(run.seen)
+		steps++
+	}
+	for _, g := range t.subjectGaps {
+		held += intervalBytes * cap(*g)
 		steps++
 	}
 	for _, v := range t.views {

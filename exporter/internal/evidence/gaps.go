@@ -1,0 +1,34 @@
+package evidence
+
+import (
+	"slices"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+// Gap is a stretch in which a subject was not proven fresh as a whole, although some of its views
+// were. It runs from the first to the last such moment of its summary, in milliseconds from the start.
+type Gap struct {
+	Cause  view.Cause `json:"cause"`
+	FromMS int64      `json:"from_ms,omitempty"`
+	ToMS   int64      `json:"to_ms"`
+}
+
+func (s *summariser) observeGaps(subject *view.Subject, fromMS, toMS int64) {
+	// If no view is fresh, the spans claim nothing that a gap would take back.
+	anyFresh := slices.ContainsFunc(subject.Resources, func(r view.ResourceState) bool {
+		return slices.ContainsFunc(r.Results, func(result view.Result) bool { return result.Verdict == view.Fresh })
+	})
+	if !anyFresh {
+		return
+	}
+	for _, gap := range subject.Gaps {
+		gaps := s.gaps[subject.Name]
+		i := slices.IndexFunc(gaps, func(g Gap) bool { return g.Cause == gap.Cause })
+		if i < 0 {
+			s.gaps[subject.Name] = append(gaps, Gap{Cause: gap.Cause, FromMS: fromMS, ToMS: toMS})
+		} else {
+			gaps[i].ToMS = toMS
+		}
+	}
+}
