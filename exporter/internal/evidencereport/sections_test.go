@@ -149,7 +149,7 @@ func TestFreshViewsDoNotHideAGapOfTheirSubject(t *testing.T) {
 		})
 	})
 	first, details, _ := strings.Cut(text(t, log), "== What this does not prove")
-	if !strings.Contains(first, "but 30s (50.00%) of the period is unproven") || !strings.Contains(details, "no_leader: No replica holds") {
+	if !strings.Contains(first, "No breach is on record, but 30s (") || !strings.Contains(details, "no_leader: No replica holds") {
 		t.Error(first, details)
 	}
 	if gaps := summarise(t, between(40*time.Second, time.Minute), log+log).SubjectGaps; len(gaps) != 1 || gaps[0].Duration != 5000 {
