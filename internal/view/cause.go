@@ -23,7 +23,9 @@ const (
 	CauseReconcileHanging  Cause = "reconcile_hanging" // it has not returned
 	CauseQueueStarved      Cause = "queue_starved"     // no worker has taken it
 	CauseNoLeader          Cause = "no_leader"
-	CauseCacheBehind       Cause = "cache_behind" // status is late because the subject's cache is
+	CauseNotReading        Cause = "not_reading"       // the change lies unread in the subject's connection
+	CauseDeletionNotSent   Cause = "deletion_not_sent" // a watch from no version sends no earlier deletion
+	CauseCacheBehind       Cause = "cache_behind"      // status is late because the subject's cache is
 )
 
 // Causes of an unknown verdict.
@@ -52,17 +54,28 @@ const (
 	CauseNoSignOfLife         Cause = "no_sign_of_life"        // nothing shows that the subject runs
 )
 
+// Causes of an unknown verdict that name a habit of the subject's client. The same traffic fits a cache
+// that is right and one that is wrong, and Result.Objects has the objects at risk.
+const (
+	CauseListBesideWatch  Cause = "list_beside_watch"
+	CauseScopesDiffer     Cause = "scopes_differ"
+	CauseWatchRestarted   Cause = "watch_restarted"
+	CauseInformerClosed   Cause = "informer_closed"
+	CauseListedNotWatched Cause = "listed_not_watched"
+)
+
 // Causes lists every cause.
 func Causes() []Cause {
 	return []Cause{
 		CauseWatchSilent, CauseEventLost, CauseLagging, CauseNotReopened, CauseWatchFailing, CauseForbidden,
 		CauseNeverSynced, CauseInformerStopped, CauseHandlerBlocked, CauseVersionRegression,
-		CauseDefinitionChanged, CauseReconcilerBehind, CauseNobodyReconciled, CauseNoLeader,
+		CauseDefinitionChanged, CauseReconcilerBehind, CauseNobodyReconciled, CauseNoLeader, CauseNotReading, CauseDeletionNotSent,
 		CauseReconcileFailing, CauseReconcileHanging, CauseQueueStarved,
 		CauseStarting, CauseReferenceBlind, CauseReferenceForbidden, CauseReferenceBehind, CauseNotServed,
 		CauseNoWitness, CauseWitnessDown, CauseNotWatched, CauseUnreadable, CauseResumed, CauseAgeUnknown,
 		CauseUnconfirmed, CauseRecovering, CauseNoObservedGeneration, CauseOtherManager,
 		CauseOpaqueVersions, CauseScopeCap, CauseNotHooked, CauseJudgeStalled,
+		CauseListBesideWatch, CauseScopesDiffer, CauseWatchRestarted, CauseInformerClosed, CauseListedNotWatched,
 		CauseCacheBehind, CauseImpossibleGeneration, CauseLeaderUnknown, CauseNoSignOfLife,
 	}
 }

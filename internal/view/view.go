@@ -80,10 +80,15 @@ const (
 	Outdated Reason = "outdated" // held at another version
 	Ghost    Reason = "ghost"    // gone, still held
 	Replaced Reason = "replaced" // same name, other UID
+	// Behind is for a cache whose list went unseen: it lacks a change, and may or may not hold the object.
+	Behind Reason = "behind"
 )
 
-// Reasons lists every reason for divergence.
+// Reasons lists the reasons that are counted always, be it as 0.
 func Reasons() []Reason { return []Reason{Missing, Outdated, Ghost, Replaced} }
+
+// AllReasons adds those that are counted only where they occur.
+func AllReasons() []Reason { return append(Reasons(), Behind) }
 
 // MaxObjects caps Result.Objects.
 const MaxObjects = 20
@@ -96,6 +101,8 @@ type Object struct {
 	// empty where that side has no such object.
 	Reference, Held string
 	Age             time.Duration
+	// AgeAtLeast is true if the object was found to differ, and may have done so for longer.
+	AgeAtLeast bool
 }
 
 // Cost is what a cache holds. Bytes is an estimate.
@@ -125,10 +132,13 @@ type Result struct {
 	// Staleness is the age of the oldest change that has not reached the stage. It and the fields
 	// down to Exempt are measurements: they mean something only if Measured.
 	Staleness time.Duration
+	// StalenessAtLeast is true if that change may be older.
+	StalenessAtLeast bool
 	// Divergent counts the objects that have differed for the grace period. It is nil for a witness
 	// that sees no single objects, and has all four reasons otherwise.
 	Divergent map[Reason]int
 	// Objects are the oldest divergent objects, oldest first.
+	// With a cause that names a habit, they are the objects at risk.
 	Objects []Object
 	// DeletionStaleness is Staleness counting only deletions.
 	DeletionStaleness time.Duration

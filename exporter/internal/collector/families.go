@@ -115,7 +115,11 @@ var viewFamilies = []family[*view.Result]{
 		func(r *view.Result) samples { return one(r.Limit.Seconds()).when(r.Limit > 0) }},
 	{metrics.STABLE, "divergent_objects", "reason", "Objects that have differed from the reference for the grace period. Absent unless measured object by object.",
 		func(r *view.Result) samples {
-			return each(view.Reasons(), func(reason view.Reason) int { return r.Divergent[reason] }).when(r.Measured() && r.Divergent != nil)
+			reasons := view.Reasons()
+			if r.Divergent[view.Behind] > 0 {
+				reasons = view.AllReasons()
+			}
+			return each(reasons, func(reason view.Reason) int { return r.Divergent[reason] }).when(r.Measured() && r.Divergent != nil)
 		}},
 	{metrics.STABLE, "exempt_objects", noLabel, "Suspended and terminating objects, which the reconciled stage does not judge.",
 		func(r *view.Result) samples {

@@ -52,9 +52,17 @@ var adviceByCause = map[view.Cause]advice{
 		"The controller's lists fail or repeat, and never reach a watch.",
 		"Look in the controller's log for an object that it cannot decode, or a failing conversion webhook, and repair that. A restart alone will not help.",
 	},
+	view.CauseNotReading: {
+		"The change was sent to the controller, which has not read it. The process is frozen, or the code that reads the watch is blocked.",
+		"Take a stack dump to see where it waits, and check whether it is stopped or starved of CPU. Then restart it.",
+	},
+	view.CauseDeletionNotSent: {
+		"The controller watches from no version. Such a watch sends what exists, and never a deletion from before it began.",
+		"Remove what the controller made from these objects, and replace its pod. Its client must list first, or resume from a version. If it empties its cache before each watch, set --tap.bare-watches=clear.",
+	},
 	view.CauseInformerStopped: {
 		"The controller stopped this informer, and still holds its cache.",
-		"Restart the controller, and find the context that was cancelled. If it stops informers on purpose, set stopsInformers in the config file.",
+		"Restart the controller, and find the context that was cancelled. If it stops informers on purpose, set --stops-informers.",
 	},
 	view.CauseHandlerBlocked: {
 		"The change is in the controller's cache, but an event handler has not got to it.",
@@ -131,7 +139,27 @@ var adviceByCause = map[view.Cause]advice{
 	},
 	view.CauseResumed: {
 		"The controller filled its cache before stalewatch was there to see it.",
-		"Wait for its next list, restart the controller, or set --tap.relist-resumed.",
+		"Wait a minute: unless --tap.relist-resumed is off, the tap makes the controller list again. If this lasts, restart the controller.",
+	},
+	view.CauseListBesideWatch: {
+		"The watch missed a change, and the controller has listed since. Some clients repair their cache from such a list, and others do not.",
+		"Set --tap.plain-lists to refill if its lists go into its cache, as with kubernetes-fluent-client, and to read if they do not.",
+	},
+	view.CauseScopesDiffer: {
+		"The controller watches other objects than it listed, so it may hold some that it never hears of again, or lack some.",
+		"Give its list and its watch the same namespace and selectors. If it lists only to learn a version, set --tap.plain-lists=read; if it keeps the list, refill.",
+	},
+	view.CauseWatchRestarted: {
+		"The controller began a watch from no version after these objects were deleted. It still holds them, unless it started afresh.",
+		"Set --tap.bare-watches to clear if it starts each watch with nothing, and to keep if what it made of an object outlives a restart. Replacing the pod clears this.",
+	},
+	view.CauseInformerClosed: {
+		"The controller closed a watch and opened no other. It may be done with that cache, or may still read it.",
+		"If it stops informers on purpose, set --stops-informers. Otherwise restart it, and find the context that was cancelled.",
+	},
+	view.CauseListedNotWatched: {
+		"The controller lists this resource again and again, and never watches it. It may be polling, or failing to start an informer.",
+		"Set --tap.plain-lists to refill if it keeps what it lists, to read if it does not, and to start if it should be watching.",
 	},
 	view.CauseAgeUnknown: {
 		"A difference was there from the start, so its age is not known.",

@@ -61,6 +61,12 @@ func (b builder) subject(s view.Subject) Subject {
 	worstFirst(out.Resources, func(r Resource) view.Verdict { return r.Verdict })
 	out.Footprint = b.footprint(&s)
 	out.Coverage = coverageOf(out.Resources)
+	for _, f := range findings {
+		if f.Kind == view.FindingUnwatched {
+			out.Coverage.ListedNotWatched = append(out.Coverage.ListedNotWatched, f.Resource.String())
+		}
+	}
+	slices.Sort(out.Coverage.ListedNotWatched)
 	if len(out.Resources) == 0 {
 		out.NextStep = nothingJudged
 	}
@@ -118,6 +124,9 @@ func (b builder) view(r view.Result) View {
 		out.StalenessSeconds = new(secondsOf(r.Staleness))
 		out.Divergent = r.Divergent
 		out.Exempt = r.Exempt
+		out.StalenessAtLeast = r.StalenessAtLeast
+	}
+	if r.Measured() || r.Verdict == view.Unknown {
 		out.Objects = convert(r.Objects, b.object)
 	}
 	return out
@@ -134,7 +143,7 @@ func (b builder) object(o view.Object) Object {
 	namespace, name := kube.SplitKey(b.private(o.Key))
 	return Object{
 		Namespace: namespace, Name: name, Reason: o.Reason,
-		ReferenceVersion: o.Reference, HeldVersion: o.Held, AgeSeconds: secondsOf(o.Age),
+		ReferenceVersion: o.Reference, HeldVersion: o.Held, AgeSeconds: secondsOf(o.Age), AgeAtLeast: o.AgeAtLeast,
 	}
 }
 

@@ -103,6 +103,9 @@ func (c *concerns) addView(place string, v View) {
 		one.Objects = objectTable(v.Objects, v.Witness)
 		one.Listed = listed(v.Objects, v.Divergent)
 	}
+	if len(v.Objects) > 0 && v.Verdict == view.Unknown {
+		one.Listed = "At risk: " + one.Listed
+	}
 	switch v.Verdict {
 	case view.Stale:
 		one.Title = fmt.Sprintf("%s is stale at %s, %s behind%s", place, v.Stage, v.Behind(), after(": ", v.Divergence()))

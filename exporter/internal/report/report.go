@@ -55,6 +55,8 @@ type Coverage struct {
 	Resources int `json:"resources"`
 	Cache     int `json:"cache"`
 	Status    int `json:"status"`
+	// ListedNotWatched names the resources that are listed again and again, and never watched.
+	ListedNotWatched []string `json:"listedNotWatched,omitempty"`
 }
 
 // Witness says whether a witness works.
@@ -130,6 +132,7 @@ type View struct {
 	AsOf             time.Time           `json:"asOf,omitzero"`
 	LimitSeconds     Seconds             `json:"limitSeconds"`
 	StalenessSeconds *Seconds            `json:"stalenessSeconds,omitempty"`
+	StalenessAtLeast bool                `json:"stalenessAtLeast,omitempty"`
 	Divergent        map[view.Reason]int `json:"divergent,omitempty"`
 	Exempt           int                 `json:"exempt,omitempty"`
 	Scopes           []string            `json:"scopes,omitempty"`
@@ -144,6 +147,7 @@ type Object struct {
 	ReferenceVersion string      `json:"referenceVersion,omitempty"`
 	HeldVersion      string      `json:"heldVersion,omitempty"`
 	AgeSeconds       Seconds     `json:"ageSeconds"`
+	AgeAtLeast       bool        `json:"ageAtLeast,omitempty"`
 }
 
 // Episode is one stretch of time during which a view was stale.

@@ -85,7 +85,7 @@ func listed(objects []Object, divergent map[view.Reason]int) string {
 }
 
 func reasonsIn(divergent map[view.Reason]int) []string {
-	present := slices.DeleteFunc(view.Reasons(), func(reason view.Reason) bool { return divergent[reason] == 0 })
+	present := slices.DeleteFunc(view.AllReasons(), func(reason view.Reason) bool { return divergent[reason] == 0 })
 	return view.Strings(present)
 }
 

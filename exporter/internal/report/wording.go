@@ -101,6 +101,9 @@ func (s Subject) Covered() string {
 	default:
 		text = fmt.Sprintf("Cache judged for %d of %s. Whether changes were acted on is judged for %d.", c.Cache, resources, c.Status)
 	}
+	if len(c.ListedNotWatched) > 0 {
+		text += " Listed again and again, and never watched: " + strings.Join(c.ListedNotWatched, ", ") + "."
+	}
 	if s.ScopesDropped > 0 {
 		text += " Left out, because of the cap: " + layout.Plural(s.ScopesDropped, "more scope") + "."
 	}
@@ -215,7 +218,14 @@ func (v View) Behind() string {
 	if v.StalenessSeconds == nil {
 		return ""
 	}
-	return v.StalenessSeconds.String()
+	return atLeast(v.StalenessAtLeast, *v.StalenessSeconds)
+}
+
+func atLeast(bound bool, s Seconds) string {
+	if bound {
+		return "at least " + s.String()
+	}
+	return s.String()
 }
 
 // Limit is the limit, or empty where none applies.
@@ -229,7 +239,7 @@ func (v View) Limit() string {
 // Divergence counts the divergent objects by reason. It is empty if there are none.
 func (v View) Divergence() string {
 	var parts []string
-	for _, reason := range view.Reasons() {
+	for _, reason := range view.AllReasons() {
 		if n := v.Divergent[reason]; n > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", n, reason))
 		}
@@ -241,7 +251,7 @@ func (v View) Divergence() string {
 func (o Object) Key() string { return cmp.Or(kube.Key(o.Namespace, o.Name), "(name hidden)") }
 
 // Age is how long the object has differed.
-func (o Object) Age() string { return o.AgeSeconds.String() }
+func (o Object) Age() string { return atLeast(o.AgeAtLeast, o.AgeSeconds) }
 
 // after returns text behind a separator, or nothing if text is empty.
 func after(separator, text string) string {

@@ -38,6 +38,8 @@ func Explain(c *Case) Causes {
 	switch failure := c.Facts.failureCause(); {
 	case failure != "":
 		causes.NotFresh = failure
+	case c.Facts.OnlyListed:
+		causes.NotFresh = view.CauseListedNotWatched
 	case e.NoVersion:
 		causes.NotFresh = view.CauseNeverSynced
 	case e.Starting || e.Unlisted:
@@ -96,6 +98,8 @@ func (f Facts) informerCause() view.Cause {
 	switch {
 	case f.Blind() || f.failureCause() != "":
 		return f.failureCause()
+	case f.Polls:
+		return view.CauseLagging
 	case f.Reopening:
 		return view.CauseWatchSilent
 	case f.WatchClosed:
@@ -157,6 +161,8 @@ func (c *Case) isHeldUpBy(cache Observation) bool {
 func (o *Observation) cacheCause() view.Cause {
 	e := &o.Evidence
 	switch seen := o.Facts.informerCause(); {
+	case e.NotRead:
+		return view.CauseNotReading
 	case seen != "":
 		return seen
 	case e.Unlisted || e.NoVersion:
@@ -165,6 +171,8 @@ func (o *Observation) cacheCause() view.Cause {
 		return view.CauseVersionRegression
 	case o.Stage == view.StageHandled && !o.Facts.Blind():
 		return view.CauseHandlerBlocked
+	case e.NotSent:
+		return view.CauseDeletionNotSent
 	case e.Overtaken:
 		return view.CauseEventLost
 	case e.Receiving:

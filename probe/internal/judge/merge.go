@@ -68,6 +68,9 @@ func mergeView(caches []decided) view.Result {
 			sum := cmp.Or(r.Cost, &view.Cost{})
 			r.Cost = &view.Cost{Objects: sum.Objects + e.Cost.Objects, Bytes: sum.Bytes + e.Cost.Bytes}
 		}
+		if r.Verdict == view.Unknown && c.Cause == r.Cause && c.Cause == c.Facts.Habit {
+			r.Objects = append(r.Objects, e.AtRisk...)
+		}
 		if r.Measured() && (c.Verdict == view.Stale || c.Verdict == view.Fresh) {
 			addMeasurements(&r, e, counted)
 		}
@@ -81,7 +84,10 @@ func mergeView(caches []decided) view.Result {
 }
 
 func addMeasurements(r *view.Result, e *ledger.Evidence, counted map[string]bool) {
-	r.Staleness = max(r.Staleness, e.Age())
+	if e.Age() > r.Staleness {
+		r.Staleness = e.Age()
+		r.StalenessAtLeast = e.MayBeOlder
+	}
 	r.DeletionStaleness = max(r.DeletionStaleness, e.Since(e.OldestDeletion))
 	r.Exempt += e.Exempt
 	r.Objects = append(r.Objects, e.Objects...)

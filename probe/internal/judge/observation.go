@@ -60,6 +60,10 @@ type Facts struct {
 	WatchClosed bool // its watch ended, and it has not asked for another
 	Stopped     bool // it no longer tries to list or watch
 	Blocked     bool // a handler has not returned
+	Polls       bool // it keeps its cache by lists alone
+	OnlyListed  bool // it lists again and again, and may keep nothing
+	// Habit names what leaves it open whether the subject lacks the objects at risk.
+	Habit view.Cause
 
 	// ImpossibleGeneration is true if some status claims a generation that its object never had.
 	ImpossibleGeneration bool

@@ -78,6 +78,8 @@ func decideAsLeader(c *Case) Ruling {
 		return unknown(view.CauseUnconfirmed, "")
 	case causes.NotFresh != "":
 		return unknown(causes.NotFresh, c.Facts.Detail)
+	case e.Since(e.AtRiskSince) > c.Limit:
+		return unknown(c.Facts.Habit, c.Facts.Detail)
 	case e.Since(e.Lead) > min(c.Grace+ConfirmWindow, c.Limit):
 		return unknown(view.CauseReferenceBehind, "")
 	case e.Since(e.Earliest) > c.Limit:

@@ -18,7 +18,9 @@ type Cache struct {
 	held *Table     // nil until the subject has listed or resumed
 	// resumed is true if the subject's list went unseen. It is then presumed to have every change up
 	// to floor.
-	resumed  bool
+	resumed bool
+	// presumed is true if that presumption is good enough for a fresh verdict.
+	presumed bool
 	floor    string
 	position string
 	lastNews time.Time
@@ -30,6 +32,10 @@ type Cache struct {
 	diffs      map[string]*diff
 	fleeting   int
 	horizon    horizon
+	doubt      Doubt
+	inFlight   inFlight
+	// rewatchedAt is when the subject last began a watch that sends no earlier deletions.
+	rewatchedAt time.Time
 }
 
 // diff is either a lag, with pending steps, or a lead, where the witness has what the reference
@@ -45,9 +51,10 @@ type diff struct {
 }
 
 // oldest is the first pending step, dated from when it made the cache wrong.
-func (d *diff) oldest(held State) step {
-	s := d.pending[0]
-	if !held.Exists() && d.born != nil && d.born.Seen.After(s.Seen) {
+func (d *diff) oldest(held State) step { return d.dated(d.pending[0], held.Exists()) }
+
+func (d *diff) dated(s step, holds bool) step {
+	if !holds && d.born != nil && d.born.Seen.After(s.Seen) {
 		s.Stamp = *d.born
 	}
 	return s
@@ -69,6 +76,23 @@ func (c *Cache) Held() int {
 	return c.held.Len()
 }
 
+// Contents returns what the subject holds, for reading, or nil if that is not known.
+func (c *Cache) Contents() *Table {
+	if c.resumed || c.inFlight.stuck {
+		return nil
+	}
+	return c.held
+}
+
+// CopyOf copies a table. Each object gets the mean size.
+func CopyOf(table *Table) *Table {
+	copied := NewTable()
+	for key, state := range table.All() {
+		copied.Put(key, state, int(table.Bytes())/table.Len())
+	}
+	return copied
+}
+
 // Listed implements Follower.
 func (c *Cache) Listed(ref *Reference, at time.Time) {
 	if c.ref != nil {
@@ -88,27 +112,38 @@ func (c *Cache) Replace(contents *Table, version string, at time.Time) (regresse
 		c.regressedAt = at
 	}
 	before := c.held
+	c.startOver(contents, version, at)
 	c.listedAt = at
-	c.held = contents
-	c.resumed = false
-	c.position = version
-	c.lastNews = at
-	c.horizon = horizon{}
 	c.compare(before, at)
 	return regressed
 }
 
 // Resume takes a watch that continues from version, with contents that we never saw.
 func (c *Cache) Resume(version string, at time.Time) {
-	c.held = NewTable()
+	c.startOver(NewTable(), version, at)
 	c.resumed = true
-	c.position = version
-	c.lastNews = at
-	c.horizon = horizon{}
 	c.diffs = map[string]*diff{}
 	c.spare = 0
 	c.fleeting = 0
 	c.compare(nil, at)
+}
+
+// Presume is Resume for a subject that is known to have everything up to version that it cares for.
+func (c *Cache) Presume(version string, at time.Time) {
+	c.Resume(version, at)
+	c.presumed = true
+}
+
+func (c *Cache) startOver(contents *Table, version string, at time.Time) {
+	c.held = contents
+	c.resumed = false
+	c.presumed = false
+	c.position = version
+	c.lastNews = at
+	c.horizon = horizon{}
+	c.doubt = Doubt{}
+	c.inFlight.events = nil
+	c.rewatchedAt = time.Time{}
 }
 
 // compare sets the whole contents against the reference. An object held as it was before keeps its
@@ -164,6 +199,7 @@ func (c *Cache) Put(key string, held State, version string, size int, at time.Ti
 	if c.held == nil {
 		c.held = NewTable()
 	}
+	c.noteSent(key, held, at)
 	c.held.Put(key, held, size)
 	c.Progress(version, at)
 	if c.ref != nil {

@@ -21,7 +21,7 @@ func (c *Cache) Evidence(q Query) Evidence {
 		c.collectUnlisted(t)
 	default:
 		c.collectDiffs(t)
-		t.Resumed = c.resumed
+		t.Resumed = c.resumed && !c.presumed
 		// Where the contents are known, they show what a restore cost once storage has caught up.
 		t.beyondStorage(c.horizon.check(c.position, q, c.resumed))
 	}
@@ -32,6 +32,13 @@ func (c *Cache) collectUnlisted(t *collector) {
 	t.Unlisted = true
 	stamp := Stamp{Seen: c.emptySince, Slack: AgeUnknown}
 	for key, want := range c.ref.objects.All() {
+		if t.query.DoubtAll {
+			t.atRisk(key, want, State{}, stamp)
+			if len(t.AtRisk) == view.MaxObjects {
+				break
+			}
+			continue
+		}
 		t.add(key, want, State{}, stamp)
 		if !t.query.Keys && len(t.Objects) == view.MaxObjects {
 			t.Divergent[view.Missing] = c.ref.objects.Len()
@@ -44,38 +51,60 @@ func (c *Cache) collectUnlisted(t *collector) {
 }
 
 func (c *Cache) collectDiffs(t *collector) {
-	var oldestVersion string
+	unread := c.unread()
 	for key, d := range c.diffs {
-		if d.fleeting {
+		_, isUnread := unread[key]
+		switch {
+		case d.fleeting:
 			if c.passed(d, t.AsOf) {
 				d.pending = c.drop(d.pending, len(d.pending))
 				d.lead = nil
 				c.prune(key, d, true)
 			}
-			continue
-		}
-		held := c.held.Get(key)
-		if d.lead != nil {
-			if t.Lead.IsZero() || d.lead.since.Before(t.Lead) {
-				t.Lead = d.lead.since
-				t.Leader = Suspect{Key: key, Held: held}
-			}
-			if d.lead.owed != nil {
-				t.mayBePending(d.lead.owed.Stamp)
-			}
-			continue
-		}
-		if t.add(key, c.ref.objects.Get(key), held, d.oldest(held).Stamp) {
-			oldestVersion = d.pending[0].version
-		}
-		if held.Exists() {
-			t.deletions(d.pending)
-			t.pending(d.pending[min(len(d.pending)-1, 2)].Stamp) // a burst is noticed only at its third event
+		case d.lead != nil:
+			c.collectLead(t, key, d.lead)
+		case !isUnread:
+			c.collectLag(t, key, d)
 		}
 	}
+	c.collectUnread(t, unread)
 	t.Regressed = !t.Oldest.IsZero() && t.Oldest.Equal(c.regressedAt)
-	t.Overtaken = Reached(c.position, oldestVersion)
 	t.Receiving = c.lastNews.Sub(t.Oldest) > t.AsOf.Sub(t.Oldest)/2
+}
+
+func (c *Cache) collectLead(t *collector, key string, l *lead) {
+	if t.Lead.IsZero() || l.since.Before(t.Lead) {
+		t.Lead = l.since
+		t.Leader = Suspect{Key: key, Held: c.held.Get(key)}
+	}
+	if l.owed != nil {
+		t.mayBePending(l.owed.Stamp)
+	}
+}
+
+func (c *Cache) collectLag(t *collector, key string, d *diff) {
+	want, held := c.ref.objects.Get(key), c.held.Get(key)
+	holds := held.Exists()
+	blamed := c.blamed(d, want, t.query)
+	if doubted := len(d.pending) - len(blamed); doubted > 0 {
+		t.atRisk(key, want, held, d.oldest(held).Stamp)
+		holds = holds && !d.pending[doubted-1].deletion
+	}
+	if len(blamed) == 0 {
+		return
+	}
+	reason := reasonOf(want, held)
+	if c.resumed && !held.Exists() && d.pending[0].Slack == AgeUnknown {
+		reason = view.Behind // it changed before we saw the cache, which may or may not hold an older version
+	}
+	if t.addAs(reason, key, want, held, d.dated(blamed[0], holds).Stamp) {
+		t.Overtaken = Reached(c.position, blamed[0].version)
+		t.NotSent = !want.Exists() && !c.rewatchedAt.IsZero() && blamed[0].happenedBy(c.rewatchedAt)
+	}
+	if holds {
+		t.deletions(blamed)
+		t.pending(blamed[min(len(blamed)-1, 2)].Stamp) // a burst is noticed only at its third event
+	}
 }
 
 // passed reports whether the side that had yet to see a fleeting object never will.

@@ -18,6 +18,8 @@ type Query struct {
 	// Keys asks for Evidence.Keys, so that several caches can be merged into distinct objects.
 	Keys      bool
 	Reference Trust
+	// DoubtAll puts every pending change at risk, and blames none.
+	DoubtAll bool
 }
 
 // Trust is the state of the reference.
@@ -47,9 +49,12 @@ type Evidence struct {
 	Resumed        bool // the subject's list went unseen
 	MayHaveSkipped bool // the subject has moved on from a version that a restore undid
 	// These describe the oldest pending change.
-	Regressed bool // it is pending because the subject went back in time, or is beyond storage
-	Overtaken bool // later changes have arrived
-	Receiving bool // other changes are still arriving
+	Regressed  bool // it is pending because the subject went back in time, or is beyond storage
+	Overtaken  bool // later changes have arrived
+	Receiving  bool // other changes are still arriving
+	NotSent    bool // it is a deletion from before a watch that sends none
+	NotRead    bool // it was sent, and the subject has not read it
+	MayBeOlder bool // it was found, and not seen to happen
 
 	// Oldest is when the oldest pending change was seen, and Earliest the earliest that any pending
 	// change may have happened. OldestDeletion counts only deletions. Each is zero if there is none.
@@ -59,6 +64,9 @@ type Evidence struct {
 	// Lead is since when the witness has been ahead of the reference, on the object Leader.
 	Lead   time.Time
 	Leader Suspect
+	// AtRisk are the objects that the subject may or may not have wrong, since AtRiskSince at the earliest.
+	AtRisk      []view.Object
+	AtRiskSince time.Time
 	// Proven is true if the staleness needs no direct read to confirm it.
 	Proven bool
 
@@ -118,6 +126,7 @@ func (e *Evidence) pending(s Stamp) (oldest bool) {
 	e.mayBePending(s)
 	if e.Oldest.IsZero() || s.Seen.Before(e.Oldest) {
 		e.Oldest = s.Seen
+		e.MayBeOlder = s.Slack > 0
 		return true
 	}
 	return false
@@ -142,12 +151,19 @@ func (e *Evidence) beyondStorage(since time.Time) {
 
 // add counts an object that differs, and reports whether it is the oldest so far.
 func (t *collector) add(key string, want, held State, s Stamp) (oldest bool) {
+	return t.addAs(reasonOf(want, held), key, want, held, s)
+}
+
+func (t *collector) object(reason view.Reason, key string, want, held State, s Stamp) view.Object {
+	return view.Object{Key: key, Reason: reason, Reference: want.Version, Held: held.Version, Age: t.Since(s.Seen), AgeAtLeast: s.Slack > 0}
+}
+
+func (t *collector) addAs(reason view.Reason, key string, want, held State, s Stamp) (oldest bool) {
 	oldest = t.pending(s)
-	age := t.Since(s.Seen)
-	if age < t.query.Grace {
+	if t.Since(s.Seen) < t.query.Grace {
 		return oldest
 	}
-	object := view.Object{Key: key, Reason: reasonOf(want, held), Reference: want.Version, Held: held.Version, Age: age}
+	object := t.object(reason, key, want, held, s)
 	t.Divergent[object.Reason]++
 	if t.Keys != nil {
 		t.Keys[key] = object.Reason

@@ -4,8 +4,7 @@
 package ledger
 
 import (
-	"hash/maphash"
-
+	"github.com/cespare/xxhash/v2"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 )
 
@@ -13,10 +12,8 @@ import (
 // read as outdated, since its version differs too.
 type UID uint32
 
-var uidSeed = maphash.MakeSeed()
-
-// Fingerprint shrinks a UID. The result means nothing to another process.
-func Fingerprint(uid string) UID { return max(UID(maphash.String(uidSeed, uid)), 1) }
+// Fingerprint shrinks a UID. The tap saves fingerprints, so the hash must not change.
+func Fingerprint(uid string) UID { return max(UID(xxhash.Sum64String(uid)), 1) }
 
 // State is all that we keep of an object. The zero value stands for no object.
 type State struct {

@@ -1,0 +1,79 @@
+package ledger
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+// Doubt says that the subject may have caught up by a way that the witness cannot confirm, such as a
+// list that may or may not have gone into its cache. The changes that it covers are at risk: they are
+// not blamed on the subject, and they keep it from being fresh.
+type Doubt struct {
+	// Version is the latest change that it covers. Where versions do not tell, Until does.
+	Version string
+	Until   time.Time
+	// OnlyGhosts narrows it to objects that are gone.
+	OnlyGhosts bool
+}
+
+func (d Doubt) covers(s step) bool {
+	if order, ordered := Compare(s.version, d.Version); ordered {
+		return order <= 0
+	}
+	return !d.Until.IsZero() && s.happenedBy(d.Until)
+}
+
+// happenedBy is true also of a difference that was found at some later time, and has no known cause.
+func (s step) happenedBy(moment time.Time) bool {
+	return !s.Seen.After(moment) || s.Slack == AgeUnknown
+}
+
+// SetDoubt replaces the doubt. Replace and Resume end it.
+func (c *Cache) SetDoubt(d Doubt) { c.doubt = d }
+
+// blamed returns those of an object's pending changes that the subject lacks even if the doubt is in
+// its favour.
+func (c *Cache) blamed(d *diff, want State, q Query) queue {
+	switch {
+	case q.DoubtAll:
+		return nil
+	case c.doubt.OnlyGhosts && want.Exists():
+		return d.pending
+	}
+	first := slices.IndexFunc(d.pending, func(s step) bool { return !c.doubt.covers(s) })
+	if first < 0 || first > 0 && d.pending[first-1].deletion && !want.Exists() {
+		return nil // in the second case the subject may have let go of the object, and missed only its brief return
+	}
+	return d.pending[first:]
+}
+
+// atRisk counts an object that the subject may or may not have wrong.
+func (t *collector) atRisk(key string, want, held State, s Stamp) {
+	if t.AtRiskSince.IsZero() || s.earliestPossible().Before(t.AtRiskSince) {
+		t.AtRiskSince = s.earliestPossible()
+	}
+	object := t.object(reasonOf(want, held), key, want, held, s)
+	if at, _ := slices.BinarySearchFunc(t.AtRisk, object, OldestFirst); at < view.MaxObjects {
+		t.AtRisk = slices.Insert(t.AtRisk, at, object)[:min(len(t.AtRisk)+1, view.MaxObjects)]
+	}
+}
+
+// Repair takes from a list those objects that the cache has wrong and the list has newer. Unlike
+// Replace, it keeps what the watch has delivered since the list was made.
+func (c *Cache) Repair(list *Table, version string, at time.Time) {
+	made := Doubt{Version: version, Until: at}
+	for key, d := range c.diffs {
+		listed := list.Get(key)
+		if d.lead != nil || listed == c.held.Get(key) || len(d.pending) == 0 || !made.covers(d.pending[0]) {
+			continue
+		}
+		c.held.Put(key, listed, 0)
+		c.witnessed(key, listed, cmp.Or(listed.Version, version), at)
+	}
+}
+
+// Rewatch takes the start of a watch that sends every object again, and no earlier deletion.
+func (c *Cache) Rewatch(at time.Time) { c.rewatchedAt = at }
