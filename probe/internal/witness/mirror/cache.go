@@ -15,6 +15,8 @@ type Condition struct {
 	judge.Facts
 	// Hidden takes the cache out of the results.
 	Hidden bool
+	// DoubtAll says that the subject may no longer need the cache, so nothing that it lacks is blamed.
+	DoubtAll bool
 }
 
 // Cache is one informer, at one stage.
@@ -43,6 +45,42 @@ func (c *Cache) Replace(contents *ledger.Table, version string, at time.Time) {
 // Resume says that a watch continues from version, after a list that the witness did not see.
 func (c *Cache) Resume(version string, at time.Time) {
 	c.shadow.Do(func() { c.ledger.Resume(version, at) })
+}
+
+// Presume is Resume for a cache that is known to have been right up to version.
+func (c *Cache) Presume(version string, at time.Time) {
+	c.shadow.Do(func() { c.ledger.Presume(version, at) })
+}
+
+// Repair says that the subject refilled the cache from a list, while its watch went on.
+func (c *Cache) Repair(list *ledger.Table, version string, at time.Time) {
+	c.shadow.Do(func() { c.ledger.Repair(list, version, at) })
+}
+
+// Rewatch says that a watch began that sends every object again, and no earlier deletion.
+func (c *Cache) Rewatch(at time.Time) {
+	c.shadow.Do(func() { c.ledger.Rewatch(at) })
+}
+
+// SetDoubt says which changes the subject may have without our knowing.
+func (c *Cache) SetDoubt(doubt ledger.Doubt) {
+	c.shadow.Do(func() { c.ledger.SetDoubt(doubt) })
+}
+
+// SetRead says up to when the subject has read what it was sent, and whether it is stuck there.
+func (c *Cache) SetRead(before time.Time, stuck bool) {
+	c.shadow.Do(func() { c.ledger.SetRead(before, stuck) })
+}
+
+// Copy returns the contents and their version, or nil if they are not known or are too many.
+func (c *Cache) Copy(maxObjects int) (contents *ledger.Table, version string) {
+	c.shadow.Do(func() {
+		if held := c.ledger.Contents(); held != nil && held.Len() <= maxObjects {
+			contents = ledger.CopyOf(held)
+			version = c.ledger.Position()
+		}
+	})
+	return contents, version
 }
 
 // Put says that an object reached the stage.
@@ -114,6 +152,7 @@ func (c *Cache) observe(round judge.Round, limits spec.Limits) (o judge.Observat
 		}
 		shown = true
 		dangling = c.unserved && !isHandler && !c.condition.WitnessDown && (!c.condition.Stopped || c.ledger.Held() > 0)
+		q.DoubtAll = c.condition.DoubtAll
 		return c.ledger.Evidence(q), c.condition.Facts
 	})
 	if isHandler {

@@ -58,6 +58,11 @@ func (s *Set) Report(round judge.Round, _ witness.Observations) witness.Report {
 	for resource := range observed {
 		report.Findings = append(report.Findings, s.findings(resource, dangling[resource], round)...)
 	}
+	for resource, scopes := range s.unwatched {
+		finding := view.NewFinding(view.FindingUnwatched, scopes)
+		finding.Resource = resource
+		report.Findings = append(report.Findings, finding)
+	}
 	for resource, c := range s.counters {
 		if round.Now.Sub(c.touched) > counterLife && !s.named[resource] {
 			delete(s.counters, resource)

@@ -44,6 +44,7 @@ type Set struct {
 	started   time.Time
 	caches    map[*Cache]struct{}
 	dropped   map[kube.Scope]view.Stage
+	unwatched map[view.Resource]uint64
 	counters  map[view.Resource]*counters
 }
 
@@ -95,6 +96,14 @@ func (s *Set) SetStarted(at time.Time) {
 		clear(s.dropped) // they were the old process's
 	}
 	s.started = at
+}
+
+// SetUnwatched counts the scopes of each resource that the subject lists again and again, and never
+// watches. The set keeps the map.
+func (s *Set) SetUnwatched(scopes map[view.Resource]uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unwatched = scopes
 }
 
 // Named reports whether the user named the scope's resource.
@@ -201,6 +210,13 @@ func (s *Set) Open(scope kube.Scope, stage view.Stage) (*Cache, error) {
 	}
 	s.caches[c] = struct{}{}
 	return c, nil
+}
+
+// Withdraw says that the subject no longer has a cache that Open refused.
+func (s *Set) Withdraw(scope kube.Scope) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.dropped, scope.Canonical())
 }
 
 func (s *Set) admits(scope kube.Scope) bool {

@@ -88,7 +88,7 @@ func (c *call) end(by relay.Ending) {
 func (c *call) expire() {
 	c.expired.Store(true)
 	c.exchange.Interrupt(func() []byte {
-		last := farewell(c)
+		last := goneEvent(c)
 		if c.reply.gzip && last != nil {
 			return wire.GzipMember(last)
 		}

@@ -9,100 +9,41 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/habit"
 )
 
 const (
-	// persistent is the number of fruitless tries that make a pattern.
-	persistent = 3
-	// longestBackoff is a little more than client-go ever waits between two tries.
-	longestBackoff = 75 * time.Second
-	// shortestPatience is a little more than its first wait.
-	shortestPatience = 5 * time.Second
 	// retention is how long an informer that is no longer judged is kept in case it resumes.
 	retention = 3 * time.Minute
 	// maxBacklog is how far a parser may trail the traffic before its view is unknown.
 	maxBacklog = 2 * time.Second
+	// maxClosed caps the informers that the subject has closed, and that are kept in doubt. Each costs a
+	// shadow, and a few are enough to raise the question.
+	maxClosed = 8
+
+	detailUnused = "no request has come through the tap"
+	detailGone   = "the subject closed its watches and its connections"
 )
 
 type condition = mirror.Condition
-
-// tries is a run of lists and watches of one scope that has not led to a lasting watch.
-type tries struct {
-	informerLike, plain int
-	first, last         time.Time
-	// failing is true if the last try failed, with code. watchFailed is true if it was a watch.
-	failing, watchFailed bool
-	code                 int
-	// rejected is true if the client dropped a streaming list at once.
-	rejected bool
-}
-
-func (r *tries) add(informerLike bool) {
-	now := time.Now()
-	if now.Sub(r.last) > longestBackoff {
-		*r = tries{first: now}
-	}
-	r.last = now
-	if informerLike {
-		r.informerLike++
-	} else {
-		r.plain++
-	}
-}
-
-// ongoing reports whether another try is to be expected. Clients back off, so the longer one has
-// been trying, the longer we wait.
-func (r *tries) ongoing(now time.Time) bool {
-	return now.Sub(r.last) < min(shortestPatience+4*r.last.Sub(r.first), longestBackoff)
-}
-
-// facts describes the last try, if it failed.
-func (r *tries) facts() judge.Facts {
-	switch {
-	case !r.failing:
-		return judge.Facts{}
-	case r.code == 0:
-		return judge.Facts{Failing: true, Detail: "the subject's lists or watches get no answer"}
-	default:
-		return judge.Facts{
-			Failing: true, Denied: r.code == http.StatusUnauthorized || r.code == http.StatusForbidden,
-			Detail: fmt.Sprintf("the subject's lists or watches are answered with %d %s", r.code, http.StatusText(r.code)),
-		}
-	}
-}
-
-func (i *informer) report(c condition) {
-	if c != i.condition {
-		i.condition = c
-		i.cache.SetCondition(c)
-	}
-}
 
 // review applies every rule that depends on time passing.
 func (t *tracker) review(now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	subject := t.traffic.subject()
-	if subject.process > t.known.process {
-		t.noteRestart(subject)
+	missed := t.reviewPresence(now)
+	clear(t.watching)
+	t.full = false
+	cached := map[view.Resource]bool{}
+	for s, i := range t.informers() {
+		resource := s.GroupResource()
+		t.watching[resource] = t.watching[resource] || i.watch != nil && !i.SingleName
+		t.full = t.full || i.overCap
+		cached[resource] = cached[resource] || !i.condition.Hidden
 	}
-	missed := subject.missed > t.known.missed
-	t.known = subject
-	switch {
-	case !subject.seen:
-		t.sink.SetUp(false, "no request has come through the tap")
-	case t.subjectGone(now) && subject.connections == 0:
-		t.sink.SetUp(false, detailGone)
-	default:
-		t.sink.SetUp(true, "")
-	}
+	t.admitOne(now)
 
-	watched := map[view.Resource]bool{}
-	for _, s := range t.scopes {
-		if slices.ContainsFunc(s.informers, func(i *informer) bool { return !i.condition.Hidden }) {
-			watched[s.GroupResource()] = true
-		}
-	}
+	unwatched := map[view.Resource]uint64{}
 	for key, s := range t.scopes {
 		s.expireListings(now)
 		for _, i := range s.informers {
@@ -112,24 +53,65 @@ func (t *tracker) review(now time.Time) {
 			t.reviewInformer(s, i, now)
 		}
 		s.informers = slices.DeleteFunc(s.informers, func(i *informer) bool { return t.discard(s, i, now) })
-		t.reviewUnsynced(s, watched[s.GroupResource()], now)
+		if t.reviewUnwatched(s, cached[s.GroupResource()], now) {
+			unwatched[s.GroupResource()]++
+		}
 		if s.idle() && len(s.listings) == 0 && now.Sub(s.used) > longestBackoff {
 			delete(t.scopes, key)
 		}
 	}
-	t.healOne(now)
+	t.sink.SetUnwatched(unwatched)
+	t.trimClosed()
+	if !t.healOne(now) {
+		t.relistOne(now)
+	}
 }
 
-const detailGone = "the subject closed its watches and its connections"
+// reviewPresence reports whether calls have passed unobserved since the last review.
+func (t *tracker) reviewPresence(now time.Time) (missed bool) {
+	subject := t.traffic.subject()
+	if subject.process > t.known.process {
+		t.noteRestart(subject)
+	}
+	missed = subject.missed > t.known.missed
+	t.known = subject
+	switch {
+	case !subject.seen:
+		t.sink.SetUp(false, detailUnused)
+	case t.subjectGone(now) && subject.connections == 0:
+		t.sink.SetUp(false, detailGone)
+	default:
+		t.sink.SetUp(true, "")
+	}
+	return missed
+}
 
 func (t *tracker) subjectGone(now time.Time) bool {
 	return !t.known.gone.IsZero() && now.Sub(t.known.gone) >= restartGap
+}
+
+// admitOne tries to judge one of the informers for which there was no room. Maps are walked in random
+// order, so each gets its turn.
+func (t *tracker) admitOne(now time.Time) {
+	for s, i := range t.informers() {
+		if !i.overCap || i.watch == nil {
+			continue
+		}
+		if opened, err := t.sink.open(s.Scope); err == nil {
+			i.feed.replace(opened, now)
+			i.overCap = false
+			i.unknown = true
+			i.condition = condition{}
+		}
+		return
+	}
 }
 
 func (t *tracker) reviewInformer(s *scope, i *informer, now time.Time) {
 	if i.watch != nil && now.Sub(i.attached) >= settle && !s.tries.last.After(i.attached) {
 		s.tries = tries{}
 	}
+	i.feed.reviewReader(t.progressOf, now)
 	i.report(t.conditionOf(s, i, now))
 }
 
@@ -147,44 +129,70 @@ func (t *tracker) conditionOf(s *scope, i *informer, now time.Time) condition {
 		c.Unreadable = true
 		c.Detail = i.unreadable.Error()
 	}
+	if !c.DoubtAll {
+		c.Habit = i.Doubt
+	}
 	return c
 }
 
 // idleCondition describes an informer that has no watch.
 func (t *tracker) idleCondition(s *scope, i *informer, now time.Time) condition {
-	// Within half the limit nothing can turn stale, so that long any client may take to come back.
-	overdue := now.Sub(i.ended) > t.sink.Limits(s.Scope).MaxStaleness/2
+	// Within half the limit nothing can turn stale, so that long any client may take to come back. A
+	// cache that is stale already keeps its cause meanwhile.
+	patience := t.sink.Limits(s.Scope).MaxStaleness / 2
+	overdue := now.Sub(i.ended) > patience
 	tried := !s.tries.last.Before(i.ended) && (s.tries.informerLike > 1 || s.tries.failing)
 	trying := tried && s.tries.ongoing(now) || slices.ContainsFunc(s.syncing, func(c *call) bool { return c.informerLike() })
 
 	var c condition
-	c.WatchClosed = !trying
 	switch {
 	case trying && s.tries.failing && (tried || s.tries.informerLike >= persistent):
 		c.Facts = s.tries.facts()
 	case trying && s.tries.informerLike >= persistent:
 		c.Facts = judge.Facts{Unsynced: true, Detail: detailRepeating}
 	case trying:
-		c.Reopening = true
-	case i.code != 0:
-		c.Detail = fmt.Sprintf("the last watch ended with %d %s", i.code, http.StatusText(i.code))
-	case i.dropped:
-		c.Detail = "the subject closed its last watch"
+		c.Reopening = overdue
+	case overdue:
+		c.Facts = judge.Facts{WatchClosed: true, Stopped: true, Detail: i.ending()}
 	}
-	c.Stopped = overdue && !trying
 
-	replaced := slices.ContainsFunc(s.informers, func(o *informer) bool { return o.watch != nil })
-	deliberate := i.singleName || (i.dropped && replaced) ||
-		(!t.sink.Named(s.Scope) && (i.dropped || t.sink.StopsInformers()))
-	c.Hidden = deliberate && c.Stopped
-	if t.subjectGone(now) {
+	switch {
+	case i.orphaned, i.restored && (i.Reflector || i.SingleName) && !trying:
+		c.Hidden = true // if its process still runs, it will be back
+	case i.restored && !trying:
+		c.DoubtAll = true // it may have died with the connection, or with its process
+		c.Habit = view.CauseInformerClosed
+	case c.Stopped:
+		reading := t.client(s, i.Reflector).OnStop(habit.Stop{
+			Closed: i.dropped, Failed: i.code != 0, Renewed: i.watches > 1, Brief: i.ended.Sub(i.attached) < patience,
+			SingleName: i.SingleName, OthersWatched: t.watching[s.GroupResource()],
+			Replaced: slices.ContainsFunc(s.informers, func(o *informer) bool { return o.watch != nil }),
+		})
+		c.Hidden = reading.Action == habit.LeaveOut
+		c.DoubtAll = reading.Doubt != ""
+		c.Habit = reading.Doubt
+	}
+	switch {
+	case t.subjectGone(now):
 		c.WitnessDown = true
 		c.Detail = detailGone
+	case i.restored && !t.known.seen:
+		c.WitnessDown = true
+		c.Detail = detailUnused
 	}
 	return c
 }
 
-const detailRepeating = "the subject lists again and again, and keeps no watch"
+func (o outcome) ending() string {
+	switch {
+	case o.code != 0:
+		return fmt.Sprintf("the last watch ended with %d %s", o.code, http.StatusText(o.code))
+	case o.dropped:
+		return "the subject closed its last watch"
+	default:
+		return ""
+	}
+}
 
 // discard closes an informer that is of no more interest.
 func (t *tracker) discard(s *scope, i *informer, now time.Time) bool {
@@ -194,66 +202,35 @@ func (t *tracker) discard(s *scope, i *informer, now time.Time) bool {
 	if s.tries.failing && !s.tries.last.Before(i.ended) {
 		i.code = s.tries.code
 	}
-	unserved := i.condition.Stopped && !t.sink.Named(s.Scope) && (i.code == http.StatusNotFound || i.cache.Unserved())
-	unjudged := i.condition.Hidden || (t.subjectGone(now) && !t.sink.Named(s.Scope))
+	named := t.sink.Named(s.Scope)
+	unserved := i.condition.Stopped && !named && (i.code == http.StatusNotFound || i.feed.cache.Unserved())
+	unjudged := i.condition.Hidden || (t.subjectGone(now) && !named)
 	// A subject can wait on any number of single names, and each would count against the scope cap.
-	if unserved || (i.condition.Hidden && i.singleName) || (unjudged && now.Sub(i.ended) > retention) {
-		i.cache.Close()
+	inTheWay := i.condition.Hidden && !i.restored && (i.SingleName || i.overCap || t.full && !i.orphaned)
+	if unserved || inTheWay || (unjudged && now.Sub(i.ended) > retention) {
+		i.feed.cache.Close()
 		return true
 	}
 	return false
 }
 
-// reviewUnsynced keeps a cache that lacks everything for as long as an informer tries in vain.
-func (t *tracker) reviewUnsynced(s *scope, resourceWatched bool, now time.Time) {
-	if !t.neverSynced(s, resourceWatched, now) {
-		if s.unsynced != nil && len(s.syncing) == 0 && (!s.tries.ongoing(now) || !t.persists(s, resourceWatched)) {
-			s.dropUnsynced()
+// trimClosed lets go of the informer that was closed first, if too many are in doubt.
+func (t *tracker) trimClosed() {
+	var oldest *informer
+	var of *scope
+	closed := 0
+	for s, i := range t.informers() {
+		if !i.condition.DoubtAll || i.restored || i.condition.WitnessDown {
+			continue
 		}
-		return
+		closed++
+		if oldest == nil || i.ended.Before(oldest.ended) {
+			oldest = i
+			of = s
+		}
 	}
-	if s.unsynced == nil {
-		s.unsynced = t.open(s)
-	}
-	if s.unsynced == nil {
-		return
-	}
-	c := condition{Facts: s.tries.facts()}
-	c.Unsynced = true
-	switch {
-	case c.Detail != "":
-	case t.persists(s, resourceWatched):
-		c.Detail = detailRepeating
-	default:
-		c.Detail = "the subject's first list does not finish"
-	}
-	s.unsynced.report(c)
-}
-
-func (t *tracker) neverSynced(s *scope, resourceWatched bool, now time.Time) bool {
-	// The tries of a scope that has an idle informer are that informer's.
-	if t.subjectGone(now) || slices.ContainsFunc(s.informers, func(i *informer) bool {
-		return i.watch == nil || now.Sub(i.attached) < settle
-	}) {
-		return false
-	}
-	hangs := slices.ContainsFunc(s.syncing, func(c *call) bool {
-		return c.informerLike() && !c.singleName && now.Sub(c.began) > t.sink.Limits(s.Scope).MaxStaleness/2
-	})
-	return hangs || (t.persists(s, resourceWatched) && s.tries.ongoing(now) && s.tries.last.Sub(s.tries.first) >= time.Second)
-}
-
-// persists reports whether the tries so far are those of an informer, rather than of code that polls.
-func (t *tracker) persists(s *scope, resourceWatched bool) bool {
-	r := &s.tries
-	switch {
-	case r.informerLike >= persistent:
-		return true
-	case r.informerLike+r.plain < persistent || resourceWatched:
-		return false
-	default:
-		// Other errors come from outages, or from asking whether an optional kind is installed.
-		denied := r.code == http.StatusUnauthorized || r.code == http.StatusForbidden || r.code == http.StatusInternalServerError
-		return (r.failing && denied) || t.sink.Named(s.Scope)
+	if closed > maxClosed {
+		oldest.feed.cache.Close()
+		of.informers = slices.DeleteFunc(of.informers, func(i *informer) bool { return i == oldest })
 	}
 }

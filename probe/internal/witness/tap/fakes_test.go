@@ -18,6 +18,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
 )
 
@@ -32,6 +33,9 @@ type fakeSink struct {
 	errors                     []view.WatchError
 	starts, relists, heals     int
 	staleSince                 time.Time
+	unwatched, refused         int
+	// full makes open fail.
+	full bool
 	// stuck, if set, blocks every Put until it is closed.
 	stuck chan struct{}
 }
@@ -54,9 +58,21 @@ func (s *fakeSink) WatchError(_ kube.Scope, reason view.WatchError) {
 	s.do(func() { s.errors = append(s.errors, reason) })
 }
 
+func (s *fakeSink) SetUnwatched(scopes map[view.Resource]uint64) {
+	s.do(func() { s.unwatched = len(scopes) })
+}
+func (s *fakeSink) Withdraw(kube.Scope) { s.do(func() { s.refused = 0 }) }
+
 func (s *fakeSink) open(kube.Scope) (cache, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.full {
+		s.refused = 1
+		return nil, mirror.ErrScopeCap
+	}
+	s.refused = 0
 	c := &fakeCache{sink: s}
-	s.do(func() { s.caches = append(s.caches, c) })
+	s.caches = append(s.caches, c)
 	return c, nil
 }
 
@@ -76,7 +92,8 @@ func (s *fakeSink) String() string {
 			text = fmt.Sprint(objects)
 		}
 		text += when(c.resumed, "resumed") + when(c.condition.Cause() != "", string(c.condition.Cause())) +
-			when(c.condition.Blind(), "blind") + when(c.condition.Hidden, "hidden") + when(c.condition.Stopped, "stopped")
+			when(c.condition.Blind(), "blind") + when(c.condition.Hidden, "hidden") + when(c.condition.Stopped, "stopped") +
+			when(c.presumed, "presumed") + when(c.stuck, "stuck") + when(c.condition.Habit != "", string(c.condition.Habit)+"?")
 		all = append(all, text)
 	}
 	return strings.Join(all, "; ")
@@ -90,30 +107,64 @@ func when(holds bool, word string) string {
 }
 
 type fakeCache struct {
-	sink      *fakeSink
-	contents  *ledger.Table
-	resumed   bool
-	condition condition
+	sink                     *fakeSink
+	contents                 *ledger.Table
+	version                  string
+	resumed, presumed, stuck bool
+	condition                condition
 }
 
-func (c *fakeCache) Replace(t *ledger.Table, _ string, _ time.Time) {
-	c.sink.do(func() { c.contents, c.resumed = t, false })
+func (c *fakeCache) Replace(t *ledger.Table, version string, _ time.Time) {
+	c.sink.do(func() {
+		c.contents = t
+		c.version = version
+		c.resumed = false
+		c.presumed = false
+	})
 }
 
-func (c *fakeCache) Resume(string, time.Time) {
-	c.sink.do(func() { c.contents, c.resumed = ledger.NewTable(), true })
+func (c *fakeCache) Repair(t *ledger.Table, version string, at time.Time) {
+	c.Replace(ledger.CopyOf(t), version, at)
 }
 
-func (c *fakeCache) Put(key string, s ledger.State, size int, _ time.Time) {
+func (c *fakeCache) Resume(version string, at time.Time) {
+	c.Replace(ledger.NewTable(), version, at)
+	c.sink.do(func() { c.resumed = true })
+}
+
+func (c *fakeCache) Presume(version string, at time.Time) {
+	c.Replace(ledger.NewTable(), version, at)
+	c.sink.do(func() { c.presumed = true })
+}
+
+func (c *fakeCache) Put(key string, s ledger.State, size int, at time.Time) {
 	if c.sink.stuck != nil {
 		<-c.sink.stuck
 	}
 	c.sink.do(func() { c.contents.Put(key, s, size) })
+	c.Progress(s.Version, at)
 }
 
-func (c *fakeCache) Delete(key, _ string, at time.Time) { c.Put(key, ledger.State{}, 0, at) }
-func (c *fakeCache) Progress(string, time.Time)         {}
-func (c *fakeCache) SetCondition(to condition)          { c.sink.do(func() { c.condition = to }) }
+func (c *fakeCache) Delete(key, version string, at time.Time) {
+	c.Put(key, ledger.State{}, 0, at)
+	c.Progress(version, at)
+}
+
+func (c *fakeCache) Progress(version string, _ time.Time) { c.sink.do(func() { c.version = version }) }
+func (c *fakeCache) Rewatch(time.Time)                    {}
+func (c *fakeCache) SetDoubt(ledger.Doubt)                {}
+func (c *fakeCache) SetRead(_ time.Time, stuck bool)      { c.sink.do(func() { c.stuck = stuck }) }
+func (c *fakeCache) SetCondition(to condition)            { c.sink.do(func() { c.condition = to }) }
+
+func (c *fakeCache) Copy(maxObjects int) (contents *ledger.Table, version string) {
+	c.sink.do(func() {
+		if c.contents != nil && !c.resumed && !c.presumed && c.contents.Len() <= maxObjects {
+			contents = ledger.CopyOf(c.contents)
+			version = c.version
+		}
+	})
+	return contents, version
+}
 
 func (c *fakeCache) StaleSince() (onset time.Time, confirmed bool) {
 	c.sink.do(func() { onset = c.sink.staleSince })
@@ -137,14 +188,20 @@ type bench struct {
 	running context.Context
 	header  http.Header
 	http2   bool
+	// impersonate is the user in whose name requests are made, if any.
+	impersonate string
 }
 
 func onBench(t *testing.T, cfg spec.Tap, play func(*bench)) {
 	t.Helper()
+	if cfg.Dir == "" {
+		cfg.Dir = t.TempDir()
+	}
 	synctest.Test(t, func(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		b := &bench{t: t, sink: &fakeSink{}, running: ctx, header: http.Header{"Content-Type": {"application/json"}}}
 		b.tracker = newTracker(cfg, b.sink, func() {}, quiet)
+		b.tracker.saver.restore()
 		b.connection(http.StateNew, http.StateActive)
 		go every(ctx, reviewInterval, b.tracker.review)
 		defer b.tracker.close()
@@ -199,6 +256,7 @@ func (b *bench) get(query string, code int) *exchange {
 		return &http.Response{StatusCode: code, Header: b.header.Clone(), Body: from, ContentLength: -1}, nil
 	}), quiet, b.tracker.observe)
 	r := httptest.NewRequestWithContext(ctx, http.MethodGet, "/api/v1/nodes?"+query, nil)
+	r.Header.Set("Impersonate-User", b.impersonate)
 	if b.http2 {
 		r.ProtoMajor = 2
 	}

@@ -18,62 +18,77 @@ const (
 	// starts over once it has needed none for twice as long.
 	shortestHealWait = 30 * time.Second
 	longestHealWait  = 30 * time.Minute
-	// resumeWindow is how long after our start a watch with no list can be one that we interrupted.
-	resumeWindow = 5 * time.Minute
 )
 
-type healing struct {
+// backoff paces the 410s that one informer gets.
+type backoff struct {
 	last time.Time
 	wait time.Duration
 }
 
-func (h *healing) due(now time.Time) bool { return now.Sub(h.last) >= h.wait }
+func (b *backoff) due(now time.Time) bool { return now.Sub(b.last) >= b.wait }
 
-func (h *healing) record(now time.Time, healAfter time.Duration) {
-	if now.Sub(h.last) > 2*(h.wait+healAfter) {
-		h.wait = 0
+func (b *backoff) record(now time.Time, healAfter time.Duration) {
+	if now.Sub(b.last) > 2*(b.wait+healAfter) {
+		b.wait = 0
 	}
-	h.last = now
-	h.wait = max(min(2*h.wait, longestHealWait), shortestHealWait, healAfter)
+	b.last = now
+	b.wait = max(min(2*b.wait, longestHealWait), shortestHealWait, healAfter)
 }
 
 // healOne heals at most one informer, so that a subject whose every watch is stalled does not
 // relist them all at once.
-func (t *tracker) healOne(now time.Time) {
+func (t *tracker) healOne(now time.Time) (healed bool) {
 	if t.cfg.HealAfter <= 0 {
-		return
+		return false
 	}
-	for _, s := range t.scopes {
-		for _, i := range s.informers {
-			if i.watch == nil || i.watch.expired.Load() || i.condition.Blind() || !i.healing.due(now) {
-				continue
-			}
-			onset, confirmed := i.cache.StaleSince()
-			if !confirmed || now.Sub(onset) < t.cfg.HealAfter {
-				continue
-			}
-			i.healing.record(now, t.cfg.HealAfter)
-			t.reconnect() // the connection may be what is stalled
-			i.watch.expire()
-			t.sink.Heal(s.Scope)
-			t.log.Warn("Ended a stale watch, so that the subject relists", "resource", s.GroupResource().String(),
-				"stale_for", now.Sub(onset).Round(time.Second), "next_heal_not_before", i.healing.wait)
-			return
+	for s, i := range t.informers() {
+		// A client that does not read would not read the 410 either.
+		if i.watch == nil || i.watch.expired.Load() || i.condition.Blind() || !i.healing.due(now) || i.feed.isStuck() {
+			continue
+		}
+		onset, confirmed := i.feed.cache.StaleSince()
+		if !confirmed || now.Sub(onset) < t.cfg.HealAfter {
+			continue
+		}
+		i.healing.record(now, t.cfg.HealAfter)
+		i.relisting.ignored = 0
+		t.reconnect() // the connection may be what is stalled
+		others := t.endSilentNeighbours(i.watch, onset)
+		i.watch.expire()
+		t.sink.Heal(s.Scope)
+		t.log.Warn("Ended a stale watch, so that the subject relists", "resource", s.GroupResource().String(),
+			"stale_for", now.Sub(onset).Round(time.Second), "next_heal_not_before", i.healing.wait, "other_watches_ended", others)
+		return true
+	}
+	return false
+}
+
+// endSilentNeighbours ends the other watches of a stale one's connection, if none has carried a byte
+// since the missed change. They get no 410: they resume on a new connection, and miss nothing.
+func (t *tracker) endSilentNeighbours(stale *call, onset time.Time) (ended int) {
+	var neighbours []*call
+	for _, i := range t.informers() {
+		c := i.watch
+		if c == nil || !c.multiplexed || c.exchange.Conn != stale.exchange.Conn || c.began.After(onset) {
+			continue
+		}
+		if c.queue.latest().At.After(onset.Add(shadowLag)) {
+			return 0
+		}
+		if c != stale {
+			neighbours = append(neighbours, c)
 		}
 	}
-}
-
-// relistResumed makes an informer relist whose list passed before we started, if that was asked for.
-func (t *tracker) relistResumed(i *informer) {
-	if t.cfg.RelistResumed && i.watch != nil && !i.singleName && i.watch.versioned() && time.Since(t.born) < resumeWindow {
-		i.watch.expire()
-		t.log.Info("Ended a resumed watch, so that the subject relists", "resource", i.watch.scope.GroupResource().String())
+	for _, c := range neighbours {
+		c.end(byServer)
 	}
+	return len(neighbours)
 }
 
-// farewell returns the 410 that ends an expired watch, or nothing if the stream stopped where no
+// goneEvent returns the 410 that ends an expired watch, or nothing if the stream stopped where no
 // event can follow. The watch that resumes it is then answered with one.
-func farewell(c *call) []byte {
+func goneEvent(c *call) []byte {
 	timeout := time.NewTimer(maxBacklog)
 	defer timeout.Stop()
 	select {

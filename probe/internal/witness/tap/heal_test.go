@@ -3,6 +3,7 @@ package tap
 import (
 	"bytes"
 	"io"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -81,17 +82,44 @@ func TestHealingLeavesAlone(t *testing.T) {
 	}
 }
 
-func TestAResumedWatchIsMadeToRelistOnce(t *testing.T) {
-	onBench(t, spec.Tap{RelistResumed: true}, func(b *bench) {
-		if got := <-b.watch("3").received; !endsWith410(got) {
-			t.Fatalf("the client got %q", got)
-		}
-		w := b.watch("4") // a client that cannot list
-		time.Sleep(time.Minute)
-		if got := w.end(); got != "" {
-			t.Fatalf("the client got %q", got)
-		}
+func TestTheCauseStaysThroughAHeal(t *testing.T) {
+	onBench(t, spec.Tap{HealAfter: healAfter}, func(b *bench) {
+		b.turnStale()
+		<-b.informer().received
+		b.after(2*time.Second, "[a@1]")
+		list := b.get(firstList, http.StatusOK)
+		b.after(time.Second, "[a@1]")
+		list.end()
 	})
+}
+
+func TestAHealEndsTheOtherWatchesOfASilentConnection(t *testing.T) {
+	for name, talks := range map[string]bool{"silent": false, "alive": true} {
+		t.Run(name, func(t *testing.T) {
+			onBench(t, spec.Tap{HealAfter: healAfter}, func(b *bench) {
+				b.http2 = true
+				watches := []*exchange{b.informer(), b.informer()}
+				time.Sleep(time.Second)
+				b.turnStale()
+				time.Sleep(healAfter / 2)
+				if talks {
+					watches[0].send(event("ADDED", "b@6"))
+					watches[1].send(event("ADDED", "b@6"))
+				}
+				time.Sleep(healAfter/2 + 3*reviewInterval)
+				healed := 0
+				for _, w := range watches {
+					if endsWith410(<-w.received) {
+						healed++
+					}
+				}
+				// Both are stale here. On a live connection each needs its own 410.
+				if want := map[bool]int{false: 1, true: 2}[talks]; healed != want {
+					t.Errorf("%d watches got a 410, want %d", healed, want)
+				}
+			})
+		})
+	}
 }
 
 func TestTheExpiredEventInEveryEncoding(t *testing.T) {

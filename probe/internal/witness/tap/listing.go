@@ -1,13 +1,11 @@
 package tap
 
 import (
-	"cmp"
-	"math"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/habit"
 )
 
 const (
@@ -33,6 +31,8 @@ type listing struct {
 	page         string // the token for the next page
 	began, at    time.Time
 	informerLike bool
+	// presumed stands for a list that we did not see, and take to have been right.
+	presumed bool
 }
 
 // listed takes one page of a list.
@@ -43,6 +43,7 @@ func (t *tracker) listed(c *call, l *listing) {
 		s.tries.add(l.informerLike)
 		// A list that works is no news if it is the watch that fails.
 		s.tries.failing = s.tries.failing && s.tries.watchFailed
+		t.listedBeside(s, c, l)
 	}
 	s.listings = append(s.listings, l)
 	if len(s.listings) > maxListings {
@@ -111,83 +112,48 @@ func (s *scope) listingFor(c *call) *listing {
 	return nil
 }
 
-// origin works out what a watch from a version continues: an informer as it is, or a list, which
-// refills the informer if there is one.
-func (s *scope) origin(c *call) (*informer, *listing) {
-	nearest, l := s.nearestIdle(c), s.listingFor(c)
-	exact := nearest != nil && nearest.version == c.version
-	// A list made while the informer was still watching was someone else's.
-	if exact && (l == nil || (l.began.Before(nearest.ended) && !l.informerLike && !nearest.mustRelist())) {
-		return nearest, nil
-	}
-	if l == nil {
-		if n := slices.IndexFunc(s.listings, func(l *listing) bool { return l.unreadable != nil }); n >= 0 {
-			l = s.listings[n]
+// otherListingFor returns a list of the same resource that a watch starts from, though it is of
+// another scope or is only a first page.
+func (t *tracker) otherListingFor(of *scope, c *call) *listing {
+	var latest *listing
+	for _, s := range t.scopes {
+		if s.GroupResource() != of.GroupResource() || s.impersonates != of.impersonates {
+			continue
+		}
+		for _, l := range s.listings {
+			// An informer of client-go never starts from one of the program's own lists.
+			fits := l.version == c.version && l.contents != nil && (l.informerLike || !c.reflector)
+			if fits && (latest == nil || l.at.After(latest.at)) {
+				latest = l
+			}
 		}
 	}
-	if l != nil {
-		return s.lastIdle(c), l
-	}
-	if nearest != nil && nearest.accept != c.accept {
-		return nil, nil // another informer's, which we do not know
-	}
-	return nearest, nil
+	return latest
 }
 
-// mustRelist reports whether the last watch ended in a way that cannot be resumed. The client can
-// then begin its list before we have taken in that end.
-func (i *informer) mustRelist() bool { return i.code != 0 || i.dropped }
-
-// lastIdle returns the informer that a new list most likely refills: one that has long been idle
-// is rather one that died.
-func (s *scope) lastIdle(c *call) *informer {
-	return s.bestIdle(c, func(a, b *informer) int { return b.ended.Compare(a.ended) })
-}
-
-func (s *scope) nearestIdle(c *call) *informer {
-	return s.bestIdle(c, func(a, b *informer) int {
-		return cmp.Or(cmp.Compare(distance(a.version, c.version), distance(b.version, c.version)), b.ended.Compare(a.ended))
-	})
-}
-
-func (s *scope) bestIdle(c *call, order func(a, b *informer) int) *informer {
-	idle := slices.DeleteFunc(slices.Clone(s.informers), func(i *informer) bool { return i.watch != nil })
-	if alike := slices.DeleteFunc(slices.Clone(idle), func(i *informer) bool { return i.accept != c.accept }); len(alike) > 0 {
-		idle = alike
-	}
-	if len(idle) == 0 {
-		return nil
-	}
-	return slices.MinFunc(idle, order)
-}
-
-// distance only ranks candidates, so versions that are not numbers are simply far apart.
-func distance(a, b string) uint64 {
-	x, errX := strconv.ParseUint(a, 10, 64)
-	y, errY := strconv.ParseUint(b, 10, 64)
-	switch {
-	case a == b:
-		return 0
-	case errX != nil || errY != nil:
-		return math.MaxUint64
-	default:
-		return max(x, y) - min(x, y)
+// listedBeside takes a list that the caches of other watches may have been refilled from.
+func (t *tracker) listedBeside(of *scope, c *call, l *listing) {
+	lister := t.client(of, l.informerLike)
+	for s, i := range t.informers() {
+		if !of.overlaps(s) || c.singleName && s != of {
+			continue
+		}
+		reading := t.client(s, i.Reflector).OnListBesideWatch(lister, s == of)
+		switch {
+		case reading.Action == habit.Repair && l.contents != nil:
+			i.feed.cache.Repair(l.contents, l.version, l.at)
+			i.feed.changes.Add(1)
+		case reading.Doubt != "":
+			i.Doubt = reading.Doubt
+			i.feed.cache.SetDoubt(ledger.Doubt{Version: l.version, Until: l.at})
+		}
 	}
 }
 
-// continues reports whether a watch starts exactly where a list or an informer left off.
-func (t *tracker) continues(c *call) bool {
-	s := t.enter(c)
-	defer t.mu.Unlock()
-	i := s.nearestIdle(c)
-	return s.listingFor(c) != nil || (i != nil && i.version == c.version)
-}
-
-// expects reports whether an informer of the scope is between two watches.
-func (t *tracker) expects(c *call) bool {
-	s := t.enter(c)
-	defer t.mu.Unlock()
-	return s.lastIdle(c) != nil
+// overlaps reports whether two scopes can share an object. Selectors are taken to, since we keep no labels.
+func (s *scope) overlaps(other *scope) bool {
+	return s.Group == other.Group && s.Resource == other.Resource &&
+		(s.Namespace == "" || other.Namespace == "" || s.Namespace == other.Namespace)
 }
 
 // evictScope makes room for one more scope, at the cost of the least recently used idle one.
@@ -206,7 +172,7 @@ func (t *tracker) evictScope() {
 		}
 	}
 	if idle >= maxIdleScopes {
-		delete(t.scopes, oldest.Scope)
+		delete(t.scopes, oldest.scopeKey)
 	}
 }
 

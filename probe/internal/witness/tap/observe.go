@@ -68,7 +68,7 @@ func (t *tracker) catchUp(c *call) (othersOpen bool) {
 		// One whose last bytes the client does not take would hold us up for ever.
 		if earlier.received.Load() && earlier.endsWithin(maxBacklog) {
 			<-earlier.observed
-		} else {
+		} else if earlier.scope == c.scope {
 			othersOpen = true
 		}
 	}
@@ -119,7 +119,8 @@ type watcher struct {
 	snapshot *listing
 	complete bool // the snapshot is
 	informer *informer
-	version  string // where the client would resume
+	progress progress // of the client, when a snapshot was last held back
+	version  string   // where the client would resume
 }
 
 // observeWatch reports whether the client closed a watch that it had accepted.
@@ -130,17 +131,16 @@ func (t *tracker) observeWatch(c *call) (dropped bool) {
 		return false
 	}
 	w := &watcher{tracker: t, call: c, version: c.version}
-	if c.snapshot {
+	if othersOpen && !c.streaming && !t.continues(c) && !c.endsWithin(closeDelay) {
+		t.catchUp(c)
+	}
+	w.informer = t.attach(c)
+	if w.informer == nil {
 		w.snapshot = &listing{contents: ledger.NewTable(), began: c.began, at: time.Now(), informerLike: c.streaming}
 		w.version = ""
 		if !c.streaming {
 			w.adoptAt(time.Now().Add(settle))
 		}
-	} else {
-		if othersOpen && !t.continues(c) && !c.endsWithin(closeDelay) {
-			t.catchUp(c)
-		}
-		w.informer = t.attach(c, nil)
 	}
 
 	code, err := w.read()
@@ -163,11 +163,8 @@ func (t *tracker) observeWatch(c *call) (dropped bool) {
 	} else if w.snapshot != nil && dropped && c.streaming {
 		t.cutShort(c)
 	}
-	if c.expired.Load() && !c.whole {
-		t.traffic.doom(resumption{c.scope, w.version}, time.Now())
-	}
 	broken := code == 0 && c.endedBy == byNetwork
-	t.detach(c, w.informer, outcome{version: w.version, code: code, broken: broken, dropped: dropped})
+	t.detach(c, w.informer, outcome{version: w.version, code: code, broken: broken, dropped: dropped, expired: c.expired.Load()})
 	return dropped && w.informer != nil
 }
 
@@ -198,20 +195,12 @@ func (w *watcher) read() (code int, err error) {
 		}
 		if w.snapshot != nil {
 			w.collect(event)
-		} else if w.informer != nil {
-			deliver(w.informer.cache, event, w.call.queue.at)
+			continue
 		}
-	}
-}
-
-func deliver(to cache, event *wire.Event, at time.Time) {
-	switch o := &event.Object; event.Type {
-	case wire.Bookmark:
-		to.Progress(o.Version, at)
-	case wire.Deleted:
-		to.Delete(kube.Key(o.Namespace, o.Name), o.Version, at)
-	default:
-		to.Put(kube.Key(o.Namespace, o.Name), stateOf(o), o.Size, at)
+		w.informer.feed.deliver(event, piece{w.call, w.call.queue.sent})
+		if w.call.snapshot && !w.call.streaming {
+			w.saver.hurry()
+		}
 	}
 }
 
@@ -237,7 +226,19 @@ func (w *watcher) collect(event *wire.Event) {
 
 func (w *watcher) adoptAt(when time.Time) {
 	w.call.queue.alarm = when
-	w.call.queue.ring = w.adopt
+	w.call.queue.ring = w.adoptIfReading
+}
+
+// adoptIfReading waits with a snapshot for as long as the client has stopped short of its end.
+func (w *watcher) adoptIfReading() {
+	now := w.progressOf(w.call)
+	moving := w.progress != progress{} && w.progress != now
+	if now.covers(w.call.queue.sent) || moving {
+		w.adopt()
+		return
+	}
+	w.progress = now
+	w.adoptAt(time.Now().Add(reviewInterval))
 }
 
 func (w *watcher) adopt() {
@@ -246,8 +247,9 @@ func (w *watcher) adopt() {
 		w.snapshot.version = w.version
 	}
 	w.catchUp(w.call)
-	w.informer = w.attach(w.call, w.snapshot)
+	w.informer = w.attachSnapshot(w.call, w.snapshot)
 	w.snapshot = nil
+	w.saver.hurry()
 }
 
 // giveUp blinds the informer, whose contents we no longer know.
@@ -256,7 +258,7 @@ func (w *watcher) giveUp(err error) {
 		w.snapshot.contents = nil
 		w.snapshot.unreadable = err
 		w.adopt()
-	} else if w.informer != nil {
+	} else {
 		w.blind(w.informer, err)
 	}
 }

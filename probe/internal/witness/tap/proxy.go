@@ -28,7 +28,7 @@ func (t *tracker) observe(x *relay.Exchange) *relay.Hooks {
 
 func (t *tracker) answered(c *call, status int, header http.Header) {
 	answer := replyOf(&http.Response{StatusCode: status, Header: header})
-	if answer.accepted() && c.watch && t.traffic.takeDoom(c.request) {
+	if answer.accepted() && c.watch && t.traffic.takeExpiry(c.request) {
 		c.expire()
 	}
 	c.answer(answer)

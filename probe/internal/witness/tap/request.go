@@ -13,6 +13,7 @@ const maxURL = 64 << 10
 
 // request is what a list or watch asks for.
 type request struct {
+	manner
 	scope   kube.Scope
 	watch   bool
 	version string
@@ -56,6 +57,7 @@ func parseRequest(r *http.Request) (request, bool) {
 		singleName:  strings.Contains(","+info.FieldSelector, ",metadata.name="),
 		multiplexed: r.ProtoMajor == 2,
 	}
+	req.manner = mannerOf(r)
 	req.streaming = req.watch && kube.IsTrue(query, "sendInitialEvents")
 	req.snapshot = req.streaming || (req.watch && !req.versioned() && !query.Has("sendInitialEvents"))
 	return req, true

@@ -17,11 +17,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
-	"github.com/stalewatch/stalewatch/internal/view"
-	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
 )
 
@@ -68,6 +64,7 @@ func start(cfg spec.Tap, cluster *rest.Config, to sink, log *slog.Logger) (*Tap,
 	ctx, stop := context.WithCancel(context.Background())
 	t := &Tap{address: listener.Addr().String(), files: files, stop: stop}
 	t.tracker = newTracker(cfg, to, func() { t.server.Renew() }, log)
+	t.tracker.saver.restore()
 	t.tracker.review(time.Now())
 	t.server = relay.Serve(listener, relay.Options{
 		Upstream:    up,
@@ -77,6 +74,7 @@ func start(cfg spec.Tap, cluster *rest.Config, to sink, log *slog.Logger) (*Tap,
 		Log:         log,
 	})
 	t.workers.Go(func() { every(ctx, reviewInterval, t.tracker.review) })
+	t.workers.Go(func() { t.tracker.saver.run(ctx) })
 	t.workers.Go(func() { every(ctx, caPollInterval, func(time.Time) { files.refresh() }) })
 	log.Info("The tap is listening", "address", t.address)
 	return t, nil
@@ -133,32 +131,3 @@ func loopback(address string) (netip.AddrPort, error) {
 	}
 	return parsed, nil
 }
-
-// sink and cache are what the tap uses of package mirror.
-type sink interface {
-	SetUp(up bool, detail string)
-	SetStarted(time.Time)
-	Named(kube.Scope) bool
-	StopsInformers() bool
-	Limits(kube.Scope) spec.Limits
-	WatchError(kube.Scope, view.WatchError)
-	Relist(kube.Scope)
-	Heal(kube.Scope)
-	open(kube.Scope) (cache, error)
-}
-
-type cache interface {
-	Replace(contents *ledger.Table, version string, at time.Time)
-	Resume(version string, at time.Time)
-	Put(key string, s ledger.State, size int, at time.Time)
-	Delete(key, version string, at time.Time)
-	Progress(version string, at time.Time)
-	SetCondition(mirror.Condition)
-	StaleSince() (onset time.Time, confirmed bool)
-	Unserved() bool
-	Close()
-}
-
-type mirrorSink struct{ *mirror.Set }
-
-func (s mirrorSink) open(scope kube.Scope) (cache, error) { return s.Open(scope, view.StageDelivered) }

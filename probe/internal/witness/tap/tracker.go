@@ -1,6 +1,7 @@
 package tap
 
 import (
+	"iter"
 	"log/slog"
 	"net"
 	"net/http"
@@ -15,62 +16,58 @@ import (
 
 // tracker works out from single calls which informers the subject has.
 type tracker struct {
-	cfg       spec.Tap
 	sink      sink
 	log       *slog.Logger
 	reconnect func()
-	born      time.Time
+	// progressOf says how far the client of a call has read.
+	progressOf func(*call) progress
+	warnOnce   sync.Once
+	saver      *saver
+	born       time.Time
+	// restarted is true if the tap has run here before.
+	restarted bool
 	traffic   traffic
 	observers sync.WaitGroup
 
 	mu     sync.Mutex
-	scopes map[kube.Scope]*scope
-	known  presence // as of the last review
+	cfg    spec.Tap
+	habits spec.Habits
+	scopes map[scopeKey]*scope
+	// These are as of the last review. watching has the resources with an open watch of more than one
+	// name, and full is true if some informer waits for room under the cap.
+	known    presence
+	watching map[view.Resource]bool
+	full     bool
+}
+
+// scopeKey keeps what the subject asks for itself apart from what it asks in another's name.
+type scopeKey struct {
+	kube.Scope
+	impersonates bool
 }
 
 // scope holds the informers that ask for the same objects, and the signs of further ones.
 type scope struct {
-	kube.Scope
+	scopeKey
 	informers []*informer
 	listings  []*listing
 	// syncing are the open calls that have not reached an informer.
 	syncing []*call
 	tries   tries
-	// unsynced stands for an informer that tries, and has never got as far as a watch.
+	// unsynced stands for a client that lists or tries, and has never got as far as a watch.
 	unsynced *informer
 	used     time.Time
 }
 
-// informer is one cache of the subject.
-type informer struct {
-	cache      cache
-	accept     string
-	singleName bool
-	filled     bool // by a list or a resumed watch
-	unreadable error
-	condition  condition
-	healing    healing
-
-	// watch is nil between watches, and the rest is about the last one.
-	watch    *call
-	attached time.Time
-	ended    time.Time
-	outcome
-}
-
-// outcome is how a watch ended.
-type outcome struct {
-	version string
-	code    int // of an ERROR event
-	broken  bool
-	dropped bool // the client closed it
-}
-
 func newTracker(cfg spec.Tap, to sink, reconnect func(), log *slog.Logger) *tracker {
-	return &tracker{
-		cfg: cfg, sink: to, log: log, reconnect: reconnect, born: time.Now(), scopes: map[kube.Scope]*scope{},
-		traffic: traffic{calls: map[kube.Scope][]*call{}, doomed: map[resumption]time.Time{}, inUse: map[net.Conn]bool{}},
+	t := &tracker{
+		cfg: cfg, sink: to, log: log, reconnect: reconnect, born: time.Now(),
+		scopes: map[scopeKey]*scope{}, watching: map[view.Resource]bool{},
+		traffic: traffic{calls: map[view.Resource][]*call{}, expiring: map[resumption]time.Time{}, inUse: map[net.Conn]bool{}},
 	}
+	t.progressOf = t.askKernel
+	t.saver = newSaver(t)
+	return t
 }
 
 func (t *tracker) close() {
@@ -78,10 +75,28 @@ func (t *tracker) close() {
 		c.end(byServer)
 	}
 	t.observers.Wait()
+	t.saver.save(true)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, s := range t.scopes {
-		s.forget()
+		s.dropUnsynced()
+		for _, i := range s.informers {
+			i.feed.cache.Close()
+		}
+	}
+	clear(t.scopes)
+}
+
+// informers yields every informer, in no order. The caller holds the lock.
+func (t *tracker) informers() iter.Seq2[*scope, *informer] {
+	return func(yield func(*scope, *informer) bool) {
+		for _, s := range t.scopes {
+			for _, i := range s.informers {
+				if !yield(s, i) {
+					return
+				}
+			}
+		}
 	}
 }
 
@@ -91,38 +106,52 @@ func (t *tracker) enter(c *call) *scope {
 	if c.process > t.known.process {
 		t.noteRestart(t.traffic.subject())
 	}
-	s := t.scopes[c.scope]
+	return t.scope(scopeKey{c.scope, c.impersonates})
+}
+
+func (t *tracker) scope(key scopeKey) *scope {
+	s := t.scopes[key]
 	if s == nil {
 		t.evictScope()
-		s = &scope{Scope: c.scope}
-		t.scopes[c.scope] = s
+		s = &scope{scopeKey: key}
+		t.scopes[key] = s
 	}
 	s.used = time.Now()
 	return s
 }
 
 func (t *tracker) noteRestart(now presence) {
+	first := t.known.process == 0
 	t.known.process = now.process
 	t.sink.SetStarted(now.started)
+	if first {
+		return // it may be the process whose informers were restored
+	}
 	for _, s := range t.scopes {
-		s.forget()
+		s.forget(now.started)
 	}
 }
 
-// forget drops what belonged to a process that has gone.
-func (s *scope) forget() {
-	for _, i := range s.informers {
-		i.cache.Close()
-	}
+// forget drops what belonged to a process that has gone. A client of bare watches looks the same when
+// it only reconnects, and then still holds everything, so its cache is kept for its next watch.
+func (s *scope) forget(now time.Time) {
+	s.informers = slices.DeleteFunc(s.informers, func(i *informer) bool {
+		if i.Bare && i.watch == nil {
+			i.orphaned = true
+			i.ended = now
+			return false
+		}
+		i.feed.cache.Close()
+		return true
+	})
 	s.dropUnsynced()
-	s.informers = nil
 	s.listings = nil
 	s.tries = tries{}
 }
 
 func (s *scope) dropUnsynced() {
 	if s.unsynced != nil {
-		s.unsynced.cache.Close()
+		s.unsynced.feed.cache.Close()
 		s.unsynced = nil
 	}
 }
@@ -186,48 +215,14 @@ func (t *tracker) cutShort(c *call) {
 }
 
 func (t *tracker) failed(s *scope, c *call, code int) {
-	t.sink.WatchError(s.Scope, view.WatchErrorOf(code))
+	// What a tenant may not read is no fault of the subject's, unless it keeps a cache of it.
+	if !s.impersonates || len(s.informers) > 0 {
+		t.sink.WatchError(s.Scope, view.WatchErrorOf(code))
+	}
 	s.tries.add(c.informerLike())
 	s.tries.failing = code != http.StatusGone
 	s.tries.watchFailed = c.watch && !c.snapshot
 	s.tries.code = code
-}
-
-// attach finds or makes the informer that a watch feeds. It returns nil beyond the scope cap.
-func (t *tracker) attach(c *call, snapshot *listing) *informer {
-	s := t.enter(c)
-	defer t.mu.Unlock()
-	s.untrack(c)
-	i, l := s.lastIdle(c), snapshot
-	if l == nil {
-		i, l = s.origin(c)
-	}
-	if i == nil {
-		i = s.unsynced
-		s.unsynced = nil
-		if i == nil {
-			i = t.open(s)
-			if i == nil {
-				return nil
-			}
-		}
-		s.informers = append(s.informers, i)
-	}
-	i.watch = c
-	i.attached = time.Now()
-	i.accept = c.accept
-	i.singleName = c.singleName
-	if l == nil && !i.filled {
-		l = &listing{version: c.version, at: c.began}
-	}
-	if l != nil {
-		t.fill(s, i, l)
-	}
-	if snapshot != nil {
-		s.tries = tries{} // it has lasted already
-	}
-	i.report(t.conditionOf(s, i, i.attached))
-	return i
 }
 
 // settleTime is how long the client must keep a complete snapshot before we take it for accepted.
@@ -240,31 +235,16 @@ func (t *tracker) settleTime(c *call) time.Duration {
 	return settle
 }
 
+// open makes an informer, which is followed but not judged while the cap on scopes leaves no room.
 func (t *tracker) open(s *scope) *informer {
+	i := &informer{}
 	opened, err := t.sink.open(s.Scope)
-	if err != nil {
-		return nil // the sink reports it
+	if err != nil { // the sink reports it
+		opened = noCache{close: func() { t.sink.Withdraw(s.Scope) }}
+		i.overCap = true
 	}
-	return &informer{cache: opened}
-}
-
-// fill gives an informer the contents that its watch starts from.
-func (t *tracker) fill(s *scope, i *informer, l *listing) {
-	s.listings = slices.DeleteFunc(s.listings, func(o *listing) bool { return o == l })
-	if i.filled {
-		t.sink.Relist(s.Scope)
-	}
-	if l.contents != nil {
-		i.cache.Replace(l.contents, l.version, l.at)
-	} else {
-		i.cache.Resume(l.version, l.at)
-		if l.began.IsZero() {
-			t.relistResumed(i)
-		}
-	}
-	i.filled = true
-	i.version = l.version
-	i.unreadable = l.unreadable
+	i.feed.cache = opened
+	return i
 }
 
 func (t *tracker) blind(i *informer, why error) {
@@ -294,5 +274,22 @@ func (t *tracker) detach(c *call, i *informer, o outcome) {
 		i.watch = nil
 		i.ended = now
 		i.outcome = o
+	}
+	if o.expired {
+		t.expireNext(c, i, now)
+	}
+}
+
+// expireNext has a client that tries the same version again, after a 410 of ours or a cut in place of
+// one, answered as the API server would answer it.
+func (t *tracker) expireNext(c *call, i *informer, now time.Time) {
+	if i == nil {
+		return
+	}
+	if c.whole {
+		i.relisting.ignored++
+	}
+	if i.relisting.ignored < maxExpiries {
+		t.traffic.expireNextWatch(resumption{c.scope, i.version}, now)
 	}
 }

@@ -46,7 +46,7 @@ func TestWhatAnInformerHolds(t *testing.T) {
 			time.Sleep(time.Second)
 			w.end()
 			b.watch("5")
-			b.after(0, "[a@1]")
+			b.after(0, "[a@1] list_beside_watch?")
 		},
 		"a streaming list": func(b *bench) {
 			b.get(streamingList, http.StatusOK).send(event("ADDED", "a@1"), initialEnd, event("ADDED", "b@6"))
@@ -58,15 +58,15 @@ func TestWhatAnInformerHolds(t *testing.T) {
 			b.after(resettle, "[b@2]")
 			w.drop()
 			b.get(streamingList, http.StatusOK).send(event("ADDED", "c@3"), initialEnd)
-			b.after(resettle, "[b@2] watch_silent")
+			b.after(resettle, "[b@2]")
 			b.after(settle, "[c@3]")
 		},
 		"a watch from no version": func(b *bench) {
 			w := b.watch("").send(event("ADDED", "b@3"), event("ADDED", "a@1"))
 			b.after(settle, "[a@1 b@3]")
 			w.end()
-			b.watch("0").send(event("ADDED", "b@3"))
-			b.after(settle, "[b@3]")
+			b.watch("0").send(event("ADDED", "b@4"))
+			b.after(settle, "[a@1 b@4]") // it was never told that a is gone
 		},
 		"a watch with no list": func(b *bench) {
 			b.watch("5").send(event("ADDED", "a@6"))
@@ -75,7 +75,7 @@ func TestWhatAnInformerHolds(t *testing.T) {
 		"a first page alone is not the contents": func(b *bench) {
 			b.page("limit=1", "5", "next", "a@1")
 			b.watch("5")
-			b.after(0, "[] resumed")
+			b.after(0, "[a@1] scopes_differ?")
 		},
 		"a list that we no longer have is not blamed on old contents": func(b *bench) {
 			b.informer().send(expiry).drop()
@@ -94,7 +94,7 @@ func TestWhatAnInformerHolds(t *testing.T) {
 			first.send(event("ADDED", "first@6")).end()
 			second.send(event("ADDED", "second@7")).end()
 			b.watch("6").send(event("ADDED", "x@8"))
-			b.after(0, "[a@1 first@6 x@8]; [a@1 second@7] watch_not_reopened")
+			b.after(testLimit/2, "[a@1 first@6 x@8]; [a@1 second@7] watch_not_reopened stopped")
 		},
 	})
 }
@@ -111,21 +111,21 @@ func TestInformersThatStop(t *testing.T) {
 			b.informer().end()
 			b.after(testLimit/2, "[a@1] watch_not_reopened hidden stopped")
 		},
-		"closed by the client": func(b *bench) {
+		"closed by the client at once": func(b *bench) {
 			b.informer().drop()
 			b.after(testLimit/2, "[a@1] watch_not_reopened hidden stopped")
 			b.after(retention, "")
 		},
 		"closed by the client, and named": func(b *bench) {
 			b.sink.do(func() { b.sink.named = true })
-			b.informer().drop()
+			b.lastingInformer().drop()
 			b.after(time.Minute, "[a@1] watch_not_reopened stopped")
 			b.connection(http.StateClosed) // idle for too long, which is no exit
 			b.after(time.Hour, "[a@1] watch_not_reopened stopped")
 		},
 		"the process exits and starts again": func(b *bench) {
 			b.sink.do(func() { b.sink.named = true })
-			b.informer().drop()
+			b.lastingInformer().drop()
 			b.connection(http.StateClosed)
 			b.after(time.Hour, "[a@1] witness_down blind stopped")
 			b.connection(http.StateActive)
@@ -174,7 +174,7 @@ func TestInformersThatStop(t *testing.T) {
 			b.after(time.Second, "")
 			w.end()
 			w = b.get(one, http.StatusOK).send(event("MODIFIED", "a@6"))
-			b.after(singleNameAge, "[a@6] resumed")
+			b.after(singleNameAge, "[a@6] presumed")
 			w.end()
 			b.after(testLimit/2, "")
 		},
@@ -236,17 +236,20 @@ func TestInformersThatNeverSync(t *testing.T) {
 			b.get(firstList, http.StatusForbidden).end()
 			b.after(time.Second, "")
 		},
-		"a poller counts only if named": func(b *bench) {
+		"a poller has a view only if named": func(b *bench) {
 			repeat(func() { b.list("", "5", "a@1") })
 			b.after(0, "")
+			b.count("unwatched", &b.sink.unwatched, 1)
 			b.sink.do(func() { b.sink.named = true })
-			b.after(0, "unsynced never_synced")
+			b.after(0, "unsynced listed_not_watched?")
+			b.after(time.Minute, "")
+			b.count("unwatched", &b.sink.unwatched, 0)
 		},
 		"uncached lists of a watched resource": func(b *bench) {
 			b.sink.do(func() { b.sink.named = true })
 			b.informer()
 			repeat(func() { b.list("labelSelector=x", "5") })
-			b.after(0, "[a@1]")
+			b.after(0, "[a@1] list_beside_watch?")
 		},
 	})
 }

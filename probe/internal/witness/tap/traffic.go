@@ -1,6 +1,7 @@
 package tap
 
 import (
+	"maps"
 	"net"
 	"net/http"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/view"
 )
 
 const (
@@ -29,11 +31,11 @@ type traffic struct {
 	budget budget
 
 	mu       sync.Mutex
-	calls    map[kube.Scope][]*call
+	calls    map[view.Resource][]*call
 	open     int
 	sequence uint64
 	closed   bool
-	doomed   map[resumption]time.Time
+	expiring map[resumption]time.Time
 	inUse    map[net.Conn]bool
 	presence
 	dropped time.Time // when the client last closed a watch
@@ -105,7 +107,7 @@ func (t *traffic) begin(c *call, observe func()) bool {
 	afresh := !c.watch || c.snapshot
 	exited := (t.left && c.multiplexed) || (!t.gone.IsZero() && (c.multiplexed || c.began.Sub(t.gone) >= restartGap))
 	if t.process == 0 || (afresh && exited) {
-		t.process = t.process + 1
+		t.process++
 		t.started = c.began
 	}
 	if !t.gone.IsZero() {
@@ -116,11 +118,14 @@ func (t *traffic) begin(c *call, observe func()) bool {
 	if c.multiplexed {
 		t.lastShared = c.began
 	}
+	if afresh {
+		maps.DeleteFunc(t.expiring, func(r resumption, _ time.Time) bool { return r.scope == c.scope })
+	}
 	t.open++
 	t.sequence++
 	c.sequence = t.sequence
 	c.process = t.process
-	t.calls[c.scope] = append(t.calls[c.scope], c)
+	t.calls[c.scope.GroupResource()] = append(t.calls[c.scope.GroupResource()], c)
 	observe()
 	return true
 }
@@ -130,9 +135,9 @@ func (t *traffic) retire(c *call, dropped bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.open--
-	t.calls[c.scope] = slices.DeleteFunc(t.calls[c.scope], func(o *call) bool { return o == c })
-	if len(t.calls[c.scope]) == 0 {
-		delete(t.calls, c.scope)
+	t.calls[c.scope.GroupResource()] = slices.DeleteFunc(t.calls[c.scope.GroupResource()], func(o *call) bool { return o == c })
+	if len(t.calls[c.scope.GroupResource()]) == 0 {
+		delete(t.calls, c.scope.GroupResource())
 	}
 	if c.multiplexed {
 		t.lastShared = c.endedAt
@@ -143,11 +148,18 @@ func (t *traffic) retire(c *call, dropped bool) {
 	}
 }
 
-// before returns the calls of c's scope that began earlier, and are not fully observed.
+// before returns the calls that c may go on from, and that are not fully observed: the earlier ones of
+// its scope and, for a watch, the earlier lists of its resource.
 func (t *traffic) before(c *call) []*call {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(t.calls[c.scope]), func(o *call) bool { return o.sequence >= c.sequence })
+	var earlier []*call
+	for _, o := range t.calls[c.scope.GroupResource()] {
+		if o.sequence < c.sequence && (o.scope == c.scope || c.watch && !o.watch) {
+			earlier = append(earlier, o)
+		}
+	}
+	return earlier
 }
 
 func (t *traffic) subject() presence {
@@ -167,26 +179,26 @@ func (t *traffic) close() (open []*call) {
 	return open
 }
 
-// doom has the next watch from this version answered with 410.
-func (t *traffic) doom(r resumption, now time.Time) {
+// expireNextWatch has the next watch from this version answered with 410.
+func (t *traffic) expireNextWatch(r resumption, now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for old, since := range t.doomed {
+	for old, since := range t.expiring {
 		if now.Sub(since) > longestBackoff {
-			delete(t.doomed, old)
+			delete(t.expiring, old)
 		}
 	}
-	t.doomed[r] = now
+	t.expiring[r] = now
 }
 
-func (t *traffic) takeDoom(req request) bool {
+func (t *traffic) takeExpiry(req request) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r := resumption{req.scope, req.version}
-	since, doomed := t.doomed[r]
-	if req.snapshot || !doomed {
+	since, found := t.expiring[r]
+	if req.snapshot || !found {
 		return false
 	}
-	delete(t.doomed, r)
+	delete(t.expiring, r)
 	return time.Since(since) <= longestBackoff
 }

@@ -1,0 +1,91 @@
+package tap
+
+import (
+	"errors"
+	"math"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/socket"
+)
+
+const (
+	// stuckAfter is how long bytes may lie unread before their events no longer count as delivered.
+	stuckAfter = time.Second
+	// goWindowStep is the most that Go's HTTP/2 client reads of a stream without telling the server.
+	goWindowStep = 4 << 10
+)
+
+// piece is a part of a watch that was written to the client's socket.
+type piece struct {
+	call *call
+	relay.Sent
+}
+
+// progress is how far a client has read, in bytes of its connection and of one reply's body.
+type progress struct {
+	socket, body int64
+	closed       bool
+}
+
+var readEverything = progress{socket: math.MaxInt64, body: math.MaxInt64}
+
+func (p progress) covers(sent relay.Sent) bool { return sent.Socket <= p.socket && sent.Body <= p.body }
+
+// askKernel finds out how far the client of a call has read.
+func (t *tracker) askKernel(c *call) progress {
+	p := readEverything
+	conn := c.exchange.Conn
+	if conn == nil {
+		return p
+	}
+	// Go's client empties the socket whether or not the program reads, but grants a window only if it does.
+	if c.multiplexed && c.clientGo && !c.received.Load() {
+		p.body = c.exchange.Acknowledged() + goWindowStep
+	}
+	read, err := socket.BytesRead(conn.LocalAddr().(*net.TCPAddr).AddrPort(), conn.RemoteAddr().(*net.TCPAddr).AddrPort())
+	switch {
+	case err == nil:
+		p.socket = read
+	case errors.Is(err, socket.ErrClosed):
+		p.closed = true
+	default:
+		t.warnOnce.Do(func() {
+			t.log.Warn("The tap cannot see what the subject has read, so a frozen process will look fresh", "err", err)
+		})
+	}
+	return p
+}
+
+// reviewReader tells the cache which of its events the client has read.
+func (f *feed) reviewReader(progressOf func(*call) progress, now time.Time) {
+	f.mu.Lock()
+	if len(f.unread) == 0 {
+		f.mu.Unlock()
+		return
+	}
+	p := progressOf(f.unread[0].call) // restart leaves only the pieces of one watch
+	if p.closed && f.stuck {
+		f.mu.Unlock()
+		return // what it had left unread is lost
+	}
+	readBefore := f.unread[len(f.unread)-1].At.Add(time.Nanosecond)
+	if first := slices.IndexFunc(f.unread, func(u piece) bool { return !p.covers(u.Sent) }); first >= 0 {
+		readBefore = f.unread[first].At
+		f.unread = slices.Delete(f.unread, 0, first)
+	} else {
+		f.unread = nil
+	}
+	stuck := len(f.unread) > 0 && now.Sub(readBefore) > stuckAfter
+	f.stuck = stuck
+	f.mu.Unlock()
+	f.cache.SetRead(readBefore, stuck)
+}
+
+func (f *feed) isStuck() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.stuck
+}

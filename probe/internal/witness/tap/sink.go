@@ -1,0 +1,48 @@
+package tap
+
+import (
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/spec"
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+)
+
+// sink and cache are what the tap uses of package mirror.
+type sink interface {
+	SetUp(up bool, detail string)
+	SetStarted(time.Time)
+	SetUnwatched(scopes map[view.Resource]uint64)
+	Named(kube.Scope) bool
+	StopsInformers() bool
+	Limits(kube.Scope) spec.Limits
+	WatchError(kube.Scope, view.WatchError)
+	Relist(kube.Scope)
+	Heal(kube.Scope)
+	open(kube.Scope) (cache, error)
+	Withdraw(kube.Scope)
+}
+
+type cache interface {
+	Replace(contents *ledger.Table, version string, at time.Time)
+	Repair(list *ledger.Table, version string, at time.Time)
+	Resume(version string, at time.Time)
+	Presume(version string, at time.Time)
+	Rewatch(at time.Time)
+	Put(key string, s ledger.State, size int, at time.Time)
+	Delete(key, version string, at time.Time)
+	Progress(version string, at time.Time)
+	SetDoubt(ledger.Doubt)
+	SetRead(before time.Time, stuck bool)
+	SetCondition(mirror.Condition)
+	Copy(maxObjects int) (contents *ledger.Table, version string)
+	StaleSince() (onset time.Time, confirmed bool)
+	Unserved() bool
+	Close()
+}
+
+type mirrorSink struct{ *mirror.Set }
+
+func (s mirrorSink) open(scope kube.Scope) (cache, error) { return s.Open(scope, view.StageDelivered) }
