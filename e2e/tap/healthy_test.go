@@ -2,6 +2,8 @@ package tap_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -65,6 +67,7 @@ func TestIncidentH7SidecarIsKilledUnderALeader(t *testing.T) {
 			}}
 			listed := len(s.faults.Requests(lists))
 			s.Kill()
+			rig.Check(t, os.RemoveAll(filepath.Join(s.dir, "caches"))) // as for a cache too large to save
 			s.widgets.Delete("a")
 			s.Restart()
 			if now := renewedAfter(time.Now()); now != holder {
