@@ -26,8 +26,8 @@ type Subject struct {
 	AuditInterval time.Duration
 	// ChurnWindow is the time within which fights and loops are counted.
 	ChurnWindow time.Duration
-	// StopsInformers says that the subject stops informers on purpose, so a stopped informer of a
-	// resource that was not named is no longer judged.
+	// StopsInformers says that the subject stops informers on purpose, so a stopped informer is no
+	// longer judged. The hook still judges one of a named resource.
 	StopsInformers bool
 	Features       Features
 
@@ -136,8 +136,9 @@ type Tap struct {
 	// then gets symbolic links to them, and can be mounted over the service-account folder.
 	ServiceAccountDir string
 	HealAfter         time.Duration // 0 is off
-	// RelistResumed answers 410 to a watch that resumes a cache whose list we did not see.
+	// RelistResumed answers 410 to the watch of a cache whose contents we do not know.
 	RelistResumed bool
+	Habits        Habits
 }
 
 // Hook configures the hook's socket.

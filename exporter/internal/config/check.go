@@ -97,9 +97,9 @@ func (s *subject) checkWitnesses() error {
 		return needs("the metrics witness has settings but no page to read", "metrics.url", "--controller.metrics-url")
 	case bool(s.Metrics.Insecure) && s.Metrics.CAFile != "":
 		return errors.New("the metrics witness has a CA file and is told not to verify: keep one of them")
-	case s.Tap != tap{} && s.Tap.ListenAddress == "":
+	case s.Tap.isSet() && s.Tap.ListenAddress == "":
 		return needs("the tap has settings but no address", "tap.listenAddress", "--tap.listen-address")
-	case s.Tap != tap{} && s.Tap.Dir == "":
+	case s.Tap.isSet() && s.Tap.Dir == "":
 		return needs("the tap needs a folder to write ca.crt in", "tap.dir", "--tap.dir")
 	}
 	for key, value := range s.Canary.Labels {

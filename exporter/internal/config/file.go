@@ -126,7 +126,9 @@ type tap struct {
 	StateDir          filePath        `key:"stateDir"`
 	ServiceAccountDir text            `key:"serviceAccountDir"` // a path in another container
 	HealAfter         duration        `key:"healAfter"`
-	RelistResumed     boolean         `key:"relistResumed"`
+	RelistResumed     *boolean        `key:"relistResumed"`
+	PlainLists        plainLists      `key:"plainLists"`
+	BareWatches       bareWatches     `key:"bareWatches"`
 }
 
 type hook struct {

@@ -89,7 +89,11 @@ func (f *Flags) Register(cmd FlagGroup) {
 	own("tap.service-account-dir", "DIR", single(&s.Tap.ServiceAccountDir),
 		"Where the subject sees its real token and namespace files, to link to from --tap.dir.")
 	own("tap.heal-after", "DURATION", single(&s.Tap.HealAfter), "Make a watch that has been provably stale this long relist. Off if absent.")
-	own("tap.relist-resumed", "", toggle(&s.Tap.RelistResumed), "Make a watch relist if it resumes a cache whose list the tap did not see.")
+	own("tap.relist-resumed", "", optionalToggle(&s.Tap.RelistResumed),
+		"Make an informer relist if the tap does not know its contents, as after a restart. On unless set to false.")
+	own("tap.plain-lists", "USE", single(&s.Tap.PlainLists), "What the subject does with a list that no watch follows: read, refill or start.")
+	own("tap.bare-watches", "USE", single(&s.Tap.BareWatches), "What the subject does with its cache on a watch from no version: keep or clear.")
+	own("stops-informers", "", optionalToggle(&s.StopsInformers), "The subject stops informers on purpose, so a stopped one is no longer judged.")
 	own("hook.socket", "PATH", single(&s.Hook.Socket), "Unix socket for the hook library. Turns on the hook witness.")
 
 	own("crd.pin", "PATH", repeated(&s.Definitions.Pins), "File or folder with the CRD manifests that the subject shipped with. Repeatable.")

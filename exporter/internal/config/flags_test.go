@@ -42,7 +42,8 @@ func TestFlagsAndFileSayTheSame(t *testing.T) {
 		selector: "a=b,c", fieldSelector: d=e, gracePeriod: 0s, maxStaleness: 1d, maxReconcileLag: 1.5s, status: {fieldManager: m},
 		auditInterval: 0, churnWindow: 1m, maxDiscovered: 3, maxScopes: 4, lease: {namespace: n, name: l, identity: i}, hook: {socket: /h},
 		metrics: {url: "http://m/", tokenFile: /t, caFile: /c, serverName: s},
-		tap: {listenAddress: "127.0.0.1:1", dir: /d, stateDir: /s, serviceAccountDir: /a, healAfter: 3s, relistResumed: true},
+		tap: {listenAddress: "127.0.0.1:1", dir: /d, stateDir: /s, serviceAccountDir: /a, healAfter: 3s, relistResumed: true, plainLists: refill, bareWatches: keep},
+		stopsInformers: true,
 		canary: {enabled: true, interval: 4s, resource: secrets, namespace: z, labels: {a: b, c: ""}},
 		definitions: {pins: [/p, /q], pollInterval: 5s, podNamespace: pn, podSelector: p=s}}]}`)
 	if err != nil {
@@ -53,6 +54,7 @@ func TestFlagsAndFileSayTheSame(t *testing.T) {
 		--audit-interval=0s --churn.window=1m --max-discovered=3 --max-scopes=4 --lease=n/l --lease.identity=i --hook.socket=/h --profile=
 		--controller.metrics-url=http://m/ --controller.token-file=/t --controller.ca-file=/c --controller.server-name=s
 		--controller.insecure-skip-verify=false --tap.listen-address=:1 --tap.dir=/d --tap.state-dir=/s --tap.service-account-dir=/a
+		--tap.plain-lists=refill --tap.bare-watches=keep --stops-informers
 		--tap.heal-after=3s --tap.relist-resumed --canary.enabled=true --canary.interval=4s --canary.resource=secrets
 		--canary.namespace=z --canary.label=a=b,c= --crd.pin=/p --crd.pin=/q --crd.poll-interval=5s
 		--controller.pod-namespace=pn --controller.pod-selector=p=s`, "", sidecar), want)

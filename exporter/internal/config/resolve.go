@@ -159,7 +159,8 @@ func (s *subject) resolveWitnesses(into *spec.Subject, p *profile, env Environme
 		into.Tap = &spec.Tap{
 			ListenAddress: string(t.ListenAddress), Dir: string(t.Dir), StateDir: string(t.StateDir),
 			ServiceAccountDir: string(t.ServiceAccountDir), HealAfter: time.Duration(t.HealAfter),
-			RelistResumed: bool(t.RelistResumed),
+			RelistResumed: bool(ptr.Deref(t.RelistResumed, true)),
+			Habits:        spec.Habits{PlainLists: spec.PlainLists(t.PlainLists), BareWatches: spec.BareWatches(t.BareWatches)},
 		}
 	}
 	if s.Hook.Socket != "" {

@@ -30,6 +30,8 @@ type setting struct {
 	// flag, if any, takes the value. A switch has none to take.
 	flag     string
 	isSwitch bool
+	// mayBeOn marks a switch that can be on without its flag, so that "false" has to be passed.
+	mayBeOn bool
 	// check is for what `stalewatch run` would not check, or not so strictly.
 	check func(value string) error
 	// needs names a switch without which this setting means nothing.
@@ -63,7 +65,10 @@ func known() []setting {
 		{name: "lease", flag: "lease"},
 		{name: "tap", isSwitch: true},
 		{name: "tap-heal-after", flag: "tap.heal-after", needs: "tap"},
-		{name: "tap-relist-resumed", flag: "tap.relist-resumed", isSwitch: true, needs: "tap"},
+		{name: "tap-relist-resumed", flag: "tap.relist-resumed", isSwitch: true, mayBeOn: true, needs: "tap"},
+		{name: "tap-plain-lists", flag: "tap.plain-lists", needs: "tap"},
+		{name: "tap-bare-watches", flag: "tap.bare-watches", needs: "tap"},
+		{name: "stops-informers", flag: "stops-informers", isSwitch: true, mayBeOn: true},
 		{name: "hook", isSwitch: true},
 		{name: "canary", flag: "canary.enabled", isSwitch: true},
 		{name: "canary-interval", flag: "canary.interval", needs: "canary"},
@@ -158,6 +163,8 @@ func (s settings) flags() []string {
 		value := s[k.name]
 		switch {
 		case k.flag == "" || value == "":
+		case k.mayBeOn && !s.on(k.name):
+			flags = append(flags, "--"+k.flag+"=false")
 		case k.isSwitch:
 			if s.on(k.name) {
 				flags = append(flags, "--"+k.flag)

@@ -56,6 +56,8 @@ subjects:
       serviceAccountDir: /var/run/real
       healAfter: 2m
       relistResumed: true
+      plainLists: read
+      bareWatches: keep
     hook: {socket: /var/run/hook.sock}
     canary:
       enabled: true

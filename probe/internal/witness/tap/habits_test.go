@@ -37,7 +37,7 @@ func (b *bench) bare() *exchange {
 func (b *bench) tell(habits spec.Habits) {
 	b.tracker.mu.Lock()
 	defer b.tracker.mu.Unlock()
-	b.tracker.habits = habits
+	b.tracker.cfg.Habits = habits
 }
 
 func TestBareWatches(t *testing.T) {

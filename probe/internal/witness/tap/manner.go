@@ -31,7 +31,7 @@ func mannerOf(r *http.Request) manner {
 // client gathers what the model of habits needs to know of a client of the scope.
 func (t *tracker) client(s *scope, reflector bool) habit.Client {
 	return habit.Client{
-		Habits: t.habits, Reflector: reflector, Impersonates: s.impersonates,
+		Habits: t.cfg.Habits, Reflector: reflector, Impersonates: s.impersonates,
 		Named: t.sink.Named(s.Scope), StopsInformers: t.sink.StopsInformers(),
 	}
 }

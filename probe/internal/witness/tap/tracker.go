@@ -31,7 +31,6 @@ type tracker struct {
 
 	mu     sync.Mutex
 	cfg    spec.Tap
-	habits spec.Habits
 	scopes map[scopeKey]*scope
 	// These are as of the last review. watching has the resources with an open watch of more than one
 	// name, and full is true if some informer waits for room under the cap.
