@@ -51,6 +51,12 @@ type stack struct {
 
 func startStack(t *testing.T, targets ...target) *stack {
 	t.Helper()
+	return startStackWith(t, func(rules string) string { return rules }, targets...)
+}
+
+// startStackWith lets a test edit each rule file after it has been scaled.
+func startStackWith(t *testing.T, edit func(rules string) string, targets ...target) *stack {
+	t.Helper()
 	s := &stack{inbox: startInbox(t), t: t, prometheus: rig.Address(t), alertmanager: rig.Address(t), started: time.Now()}
 	alerts := filepath.Join(rig.Root(t), "alerts")
 
@@ -64,7 +70,7 @@ func startStack(t *testing.T, targets ...target) *stack {
 	rules, err := filepath.Glob(filepath.Join(alerts, "*.rules.yaml"))
 	rig.Check(t, err)
 	for _, path := range rules {
-		rig.Check(t, os.WriteFile(filepath.Join(dir, filepath.Base(path)), []byte(scaled(t, path)), 0o600))
+		rig.Check(t, os.WriteFile(filepath.Join(dir, filepath.Base(path)), []byte(edit(scaled(t, path))), 0o600))
 	}
 	config := fmt.Sprintf(`
 global: {scrape_interval: 2s, evaluation_interval: 1s}
