@@ -12,10 +12,11 @@ GOLANGCI_LINT ?= golangci-lint
 # The race detector needs a C compiler.
 RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 OLDER_KUBERNETES ?= 1.30.3 1.33.4
+NEWEST_KUBERNETES := $(shell awk '/k8s.io\/kubernetes v/ { print substr($$(NF - 2), 2) }' e2e/kubernetes/go.mod)
 # The tests run binaries that the test cache knows nothing of, hence -count=1.
 E2E_FLAGS ?= -count=1 -timeout=20m
 
-.PHONY: help build demo tools test test-unit test-e2e test-deploy test-compat e2e-programs lint \
+.PHONY: help build demo tools test test-unit test-e2e test-deploy test-compat test-newest e2e-programs lint \
 	incidents bench soak generate dist clean
 
 help: ## List the targets
@@ -60,6 +61,10 @@ test-compat: e2e-programs ## Run the core tests on older versions of Kubernetes
 	cd e2e && for version in $(OLDER_KUBERNETES); do \
 		echo "Kubernetes $$version"; STALEWATCH_K8S=$$version $(GOTEST) $(E2E_FLAGS) ./core; \
 	done
+
+test-newest: tools e2e-programs ## Run the core and tap tests on the newest Kubernetes, built from source
+	@hack/install-tools.sh k8s-$(NEWEST_KUBERNETES)
+	cd e2e && STALEWATCH_K8S=$(NEWEST_KUBERNETES) $(GOTEST) $(E2E_FLAGS) -p=1 -tags=newest ./core ./tap
 
 # golangci-lint finds cached results by a file's content, but they name its absolute path. A cache that
 # two checkouts share makes one look for the other's nolint comments, so each path gets its own.

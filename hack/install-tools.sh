@@ -125,8 +125,21 @@ javascript_client() {
 	lacking "the JavaScript client" "install Node.js 18 or later with npm, and run this again"
 }
 
+newest_kubernetes() { awk '/k8s.io\/kubernetes v/ { print substr($(NF - 2), 2) }' e2e/kubernetes/go.mod; }
+
+# The version in e2e/kubernetes/go.mod is built from its Go module, since no package of it exists yet.
+build_kubernetes() {
+	local bin=$dir/k8s-$1/bin names=k8s.io/component-base/version major minor
+	[[ -x $bin/kube-apiserver && -x $bin/kube-controller-manager ]] && return
+	IFS=. read -r major minor _ <<<"$1"
+	echo "Building Kubernetes $1 into $bin, which takes a quarter of an hour or more, once"
+	go build -C e2e/kubernetes -buildvcs=false -o "$bin/" \
+		-ldflags="-s -w -X $names.gitVersion=v$1 -X $names.gitMajor=$major -X $names.gitMinor=$minor" tool
+}
+
 install() {
 	case $1 in
+	"k8s-$(newest_kubernetes)") build_kubernetes "${1#k8s-}" ;;
 	k8s-*) conda_forge "$1" kube-apiserver "kubernetes-server=${1#k8s-}" "kubernetes-client=${1#k8s-}" ;;
 	gotestsum) go_program gotestsum "gotest.tools/gotestsum@v$GOTESTSUM" ;;
 	helm)
