@@ -94,7 +94,7 @@ func (b *bench) relistInStep(t rig.T, c *cluster.Cluster, s *store, f flock) {
 	}
 	var lists []time.Time
 	for _, e := range c.AuditLog(t, f.user) {
-		firstPage := e.Verb == "list" && !strings.HasSuffix(e.RequestURI, "limit=1") && !strings.Contains(e.RequestURI, "continue=")
+		firstPage := e.Verb == "list" && strings.Contains(e.RequestURI, "limit=2000") && !strings.Contains(e.RequestURI, "continue=")
 		if e.Received.After(restarted) && (firstPage || strings.Contains(e.RequestURI, "sendInitialEvents=true")) {
 			lists = append(lists, e.Received)
 		}

@@ -36,7 +36,7 @@ type part struct {
 }
 
 func main() {
-	parts := []part{{"peers", (*bench).peers}, {"synthetic", (*bench).million}, {"idle", (*bench).idleLoad}, {"go", (*bench).goBenchmarks}}
+	parts := []part{{"peers", (*bench).peers}, {"synthetic", (*bench).million}, {"idle", (*bench).idleLoad}, {"quiet", (*bench).tenScopes}, {"fights", (*bench).fightCost}, {"go", (*bench).goBenchmarks}}
 	var names []string
 	for _, p := range parts {
 		names = append(names, p.name)
