@@ -1,6 +1,7 @@
 package crd
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -24,8 +25,12 @@ const shadowLimit = 3 * time.Minute
 type direct struct {
 	tracker *tracker
 	last    metav1.ObjectMeta // of the CRD as last read
-	listed  bool              // the shadow's current list has the CRD
 	invalid error             // why the CRD as last sent cannot be parsed
+
+	// What a list of the shadow brings counts only at its end, from which later changes can be replayed.
+	listing bool
+	listed  []byte
+	lists   int
 }
 
 func (d *direct) scope() kube.Scope {
@@ -35,12 +40,11 @@ func (d *direct) scope() kube.Scope {
 	}
 }
 
-// read fetches the CRD once, by list or else by get.
-func (d *direct) read(ctx context.Context, client *kube.Client) (mayList bool, err error) {
-	began, scope := time.Now(), d.scope()
+// read fetches the CRD once, by list or else by get. object is nil if there is none.
+func (d *direct) read(ctx context.Context, client *kube.Client) (object []byte, mayList bool, err error) {
+	scope := d.scope()
 	list, err := kube.JSON[struct{ Items []json.RawMessage }](ctx, client, kube.Request{Path: scope.Path(), Query: scope.Query()})
 	mayList = kube.Code(err) != http.StatusForbidden
-	var object json.RawMessage
 	if len(list.Items) > 0 {
 		object = list.Items[0]
 	}
@@ -48,10 +52,9 @@ func (d *direct) read(ctx context.Context, client *kube.Client) (mayList bool, e
 		object, err = kube.JSON[json.RawMessage](ctx, client, kube.Request{Path: scope.Path() + "/" + d.tracker.resource.String()})
 	}
 	if err != nil && (mayList || kube.Code(err) != http.StatusNotFound) {
-		return mayList, fmt.Errorf("read the CRD: %w", err)
+		return nil, mayList, fmt.Errorf("read the CRD: %w", err)
 	}
-	d.record(object, began, false)
-	return mayList, nil
+	return object, mayList, nil
 }
 
 // watch follows the CRD through a shadow until a right is refused, and reports whether that ever worked.
@@ -74,23 +77,29 @@ func (d *direct) watch(ctx context.Context, pool *shadow.Pool) (worked bool) {
 }
 
 // BeginList implements shadow.Inspector.
-func (d *direct) BeginList() { d.listed = false }
+func (d *direct) BeginList() {
+	d.listing = true
+	d.listed = nil
+}
 
 // Inspect implements shadow.Inspector.
 func (d *direct) Inspect(_ string, object []byte, stamp ledger.Stamp) {
-	d.listed = true
-	if stamp.Slack == 0 {
+	switch {
+	case d.listing:
+		d.listed = bytes.Clone(object)
+	case stamp.Slack == 0:
 		d.record(object, stamp.Seen, true)
-	} else {
+	default:
 		d.record(object, time.Time{}, false) // a late event says nothing of the present
 	}
 }
 
 // EndList implements shadow.Inspector.
 func (d *direct) EndList() {
-	if !d.listed {
-		d.record(nil, time.Time{}, false)
-	}
+	d.record(d.listed, time.Time{}, false)
+	d.listing = false
+	d.listed = nil
+	d.lists++
 }
 
 // record takes a CRD, or its absence if object is nil. live says that it changed just now, at asOf.

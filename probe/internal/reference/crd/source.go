@@ -33,8 +33,9 @@ func (f *Follower) follow(ctx context.Context, t *tracker) {
 	// tried again: once if we never had the right, and with a back-off if we did.
 	afterRefusal := wait.Backoff{Duration: 3 * time.Second, Factor: 100_000, Steps: 1}
 	for pause := time.Duration(0); pace.Sleep(ctx, pause, nil); {
-		mayList, err := crd.read(ctx, f.client)
-		if !t.seen() {
+		began, lists := time.Now(), crd.lists
+		object, mayList, err := crd.read(ctx, f.client)
+		if object == nil && !t.seen() {
 			err = f.checkNative(ctx, t.resource, err)
 		}
 		switch {
@@ -57,6 +58,9 @@ func (f *Follower) follow(ctx context.Context, t *tracker) {
 			afterFailure = pace.NewBackoff(15 * time.Second)
 			if mayList && crd.watch(ctx, f.pool) {
 				afterRefusal = wait.Backoff{Duration: time.Second, Factor: 2, Steps: 16}
+			}
+			if crd.lists == lists && ctx.Err() == nil {
+				crd.record(object, began, false) // no shadow has brought anything newer
 			}
 			pause = min(afterRefusal.Step(), t.interval()*19/20)
 		}

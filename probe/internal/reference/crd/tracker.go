@@ -80,7 +80,7 @@ func (t *tracker) current() *model.Definition {
 	return t.history.Current()
 }
 
-// record takes a sighting that was current at asOf.
+// record takes a sighting that was current at asOf, which is zero if that is not known.
 func (t *tracker) record(source view.DefinitionSource, s drift.Sighting, asOf time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -91,7 +91,9 @@ func (t *tracker) record(source view.DefinitionSource, s drift.Sighting, asOf ti
 		t.log.Info("Following the definition through discovery and OpenAPI. " + unseenWithoutRights)
 	}
 	t.source = source
-	t.verifyLocked(asOf)
+	if !asOf.IsZero() {
+		t.verifyLocked(asOf)
+	}
 	change := t.history.Record(s)
 	if change != nil {
 		t.log.Info("The definition changed", "kinds", change.Kinds, "loosening", change.Loosening, "manager", change.Manager)
