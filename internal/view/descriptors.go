@@ -8,13 +8,15 @@ type FindingKind string
 
 // The kinds of finding. Each has a row in descriptors.
 const (
-	FindingWatchErrors FindingKind = "watch_errors_total"
-	FindingRelists     FindingKind = "relists_total"
-	FindingRegressions FindingKind = "version_regressions_total"
-	FindingHeals       FindingKind = "heals_total"
-	FindingDangling    FindingKind = "dangling_informers"
-	FindingRights      FindingKind = "rights"
-	FindingRefusals    FindingKind = "rights_refusals_total"
+	FindingWatchErrors   FindingKind = "watch_errors_total"
+	FindingRelists       FindingKind = "relists_total"
+	FindingRegressions   FindingKind = "version_regressions_total"
+	FindingHeals         FindingKind = "heals_total"
+	FindingDangling      FindingKind = "dangling_informers"
+	FindingContested     FindingKind = "contested_objects"
+	FindingFightsSkipped FindingKind = "fight_changes_skipped_total"
+	FindingRights        FindingKind = "rights"
+	FindingRefusals      FindingKind = "rights_refusals_total"
 )
 
 // Descriptor says how the metrics, the report, the status page, check and the evidence log show one
@@ -77,6 +79,18 @@ var descriptors = []Descriptor{
 		Help:   "Informers that still watch, or hold objects of, something no longer served.",
 		Noun:   "dangling informer",
 		Advice: "The controller still watches or holds something no longer served. Restart it.",
+	},
+	{
+		Kind: FindingContested, Warning: true, Logged: true,
+		Help: "Objects in which one field went back and forth between managers, or that were deleted and made again, three times within the churn window.",
+		Noun: "contested object",
+		Advice: "Two writers keep undoing each other. Give the field, or the object, to one of them: " +
+			"take it out of the other's manifest or template, or tell the other to ignore it. Forcing the apply only speeds the fight up.",
+	},
+	{
+		Kind: FindingFightsSkipped, PerSubject: true,
+		Help: "Changes of ownership that this process did not examine for fights, mostly for lack of memory.",
+		Noun: "unexamined ownership change",
 	},
 	{
 		// The log has the usage that these counts come from.

@@ -166,6 +166,7 @@ func jsonObject(raw []byte, o *Object) error {
 	}
 	var id identity
 	o.Raw, o.Size = raw, len(raw)
+	o.Metadata = metadata
 	err = members(metadata, func(key, value []byte) bool {
 		switch string(key) {
 		case `"name"`:

@@ -171,6 +171,7 @@ func protoObject(message []byte, o *Object) error {
 	}
 	var id identity
 	o.Size = len(message)
+	o.Metadata = metadata
 	err = fields(metadata, func(number protowire.Number, value []byte) {
 		switch number {
 		case metaName:

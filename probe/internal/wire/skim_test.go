@@ -50,7 +50,7 @@ func TestSkimmingFindsWhatReadingFindsInASmallBuffer(t *testing.T) {
 		want, _ := readAll(bytes.NewReader(body), contentType)
 		w := must(SkimWatch(choppy{bytes.NewReader(body), random}, contentType))
 		for _, event := range want {
-			if diff := cmp.Diff(&event, must(w.Next()), cmpopts.IgnoreFields(Object{}, "Raw")); diff != "" || len(w.in.buf) > largeBuffer {
+			if diff := cmp.Diff(&event, must(w.Next()), cmpopts.IgnoreFields(Object{}, "Raw", "Metadata")); diff != "" || len(w.in.buf) > largeBuffer {
 				t.Fatalf("seed %d, with a buffer of %d: %s", seed, len(w.in.buf), diff)
 			}
 		}
@@ -78,7 +78,7 @@ func TestSkimmingAList(t *testing.T) {
 			skimmed = append(skimmed, *o)
 			return nil
 		}))
-		if diff := cmp.Diff(read, skimmed); diff != "" || len(read) != 3 {
+		if diff := cmp.Diff(read, skimmed, cmpopts.IgnoreFields(Object{}, "Metadata")); diff != "" || len(read) != 3 {
 			t.Errorf("%s: %s", contentType, diff)
 		}
 		_, err := SkimList(bytes.NewReader(body[:1<<19]), contentType, nil)

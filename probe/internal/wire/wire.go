@@ -54,6 +54,8 @@ type Object struct {
 	InitialEventsEnd bool
 	// Raw is the object's JSON, valid until the next object is read. It is nil for protobuf.
 	Raw []byte
+	// Metadata is still encoded, and lasts as long as Raw.
+	Metadata []byte
 }
 
 // ListMeta is the metadata of one page of a list.

@@ -31,7 +31,7 @@ var (
 	endMark  = metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
 		ResourceVersion: "9", Annotations: map[string]string{initialEventsEnd: "true"},
 	}}
-	identityOnly = cmpopts.IgnoreFields(Object{}, "Raw", "Size")
+	identityOnly = cmpopts.IgnoreFields(Object{}, "Raw", "Metadata", "Size")
 )
 
 func must[T any](value T, err error) T {
@@ -225,7 +225,7 @@ func FuzzWatch(f *testing.F) {
 	fuzz(f, watchOf, func(r io.Reader, contentType string) string {
 		events, err := readAll(r, contentType)
 		for i := range events {
-			events[i].Object.Raw = nil
+			events[i].Object.Raw, events[i].Object.Metadata = nil, nil
 		}
 		return fmt.Sprint(events, err)
 	})

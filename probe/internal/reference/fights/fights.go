@@ -1,0 +1,252 @@
+// Package fights finds objects whose fields go back and forth between field managers, or that are deleted
+// and made again and again. It needs only the managedFields of watch events, and reads no clock.
+//
+// Most changes leave ownership as it was, and cost one hash. Field sets are kept only for an object whose
+// hash differs from that of its previous change.
+package fights
+
+import (
+	"cmp"
+	"hash/maphash"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/wire"
+)
+
+// Limits for the whole process.
+const (
+	// maxRecent is how many of the objects that changed last are sure to be remembered by their hash.
+	maxRecent = 14_000
+	// maxBytes caps the field sets and moves, and maxObjectBytes the managedFields of one object.
+	maxBytes       = 4 << 20
+	maxObjectBytes = 128 << 10
+	// sweepBytes is the growth after which objects with no recent move are let go.
+	sweepBytes = 256 << 10
+)
+
+// deletedBit marks a hash in Detector.recent as that of a deleted object's UID.
+const deletedBit = 1
+
+// uidField stands for the whole object in a re-creation.
+var uidField = field{path: "metadata.uid"}
+
+// Detector holds the memory that all scopes share. The zero value is off.
+type Detector struct {
+	window  atomic.Int64
+	skipped atomic.Uint64
+
+	mu sync.Mutex
+	// recent and older hold each object's last fingerprint, by the hash of its key.
+	recent, older map[uint32]uint32
+	scopes        map[*Scope]bool // those that hold objects
+	bytes         int
+	swept         time.Time
+	sweptBytes    int              // what the last sweep left
+	owners        []wire.Ownership // reused
+}
+
+// SetWindow gives the longest window that anyone will ask about. Zero turns detection off.
+func (d *Detector) SetWindow(window time.Duration) { d.window.Store(int64(window)) }
+
+// Skipped counts the changes of ownership that were left out, for lack of memory or as unreadable.
+func (d *Detector) Skipped() uint64 { return d.skipped.Load() }
+
+// Scope is the detector's view of one stream of events.
+type Scope struct {
+	detector *Detector
+	seed     maphash.Seed
+	exempt   bool
+	objects  map[string]*object
+}
+
+// Scope starts to look at a resource. Leases and Events change hands by design, and are passed over.
+func (d *Detector) Scope(resource view.Resource) *Scope {
+	exempt := slices.Contains([]string{"leases.coordination.k8s.io", "events", "events.events.k8s.io"}, resource.String())
+	return &Scope{detector: d, seed: maphash.MakeSeed(), exempt: exempt}
+}
+
+// Close frees what the scope holds, and makes it pass over further events.
+func (s *Scope) Close() {
+	s.detector.mu.Lock()
+	defer s.detector.mu.Unlock()
+	s.exempt = true
+	s.drop(func(*object) bool { return true })
+}
+
+// Observe takes an event that happened no earlier than at.
+func (s *Scope) Observe(key string, event *wire.Event, at time.Time) {
+	d := s.detector
+	window := time.Duration(d.window.Load())
+	// Each replica removes the canary when it stops.
+	if window == 0 || strings.HasPrefix(event.Object.Name, "stalewatch-canary-") {
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if s.exempt {
+		return
+	}
+	id := uint32(maphash.String(s.seed, key))
+	asDeleted := func() uint32 { return uint32(maphash.String(seed, event.Object.UID)) | deletedBit }
+	if event.Type == wire.Deleted {
+		d.swap(id, asDeleted())
+		return
+	}
+	owners, err := event.Object.AppendOwners(d.owners[:0])
+	d.owners = owners
+	defer clear(owners) // they alias the stream's buffer
+	if err != nil {
+		d.skipped.Add(1)
+		return
+	}
+	now := uint32(fingerprint(owners)>>32) &^ deletedBit
+	before, known := d.swap(id, now)
+	o := s.objects[key]
+	switch {
+	case known && before&deletedBit != 0:
+		// With the same UID it only left the scope's selectors for a while.
+		if before != asDeleted() {
+			s.recreated(key, owners, at, window)
+		}
+	case known && before == now, !known && o == nil:
+	case o == nil:
+		if o = s.admit(key, owners, at, window); o != nil {
+			o.earlier = before
+			s.store(key, o, owners, at)
+		}
+	default:
+		s.reowned(key, o, owners, now, at, window)
+	}
+}
+
+// swap remembers an object's fingerprint, and returns its previous one.
+func (d *Detector) swap(id, fingerprint uint32) (previous uint32, known bool) {
+	previous, known = d.recent[id]
+	if !known {
+		previous, known = d.older[id]
+	}
+	if d.recent == nil || len(d.recent) >= maxRecent {
+		d.recent, d.older = d.older, d.recent
+		clear(d.recent)
+	}
+	if d.recent == nil {
+		d.recent = map[uint32]uint32{}
+	}
+	d.recent[id] = fingerprint
+	return previous, known
+}
+
+func (s *Scope) recreated(key string, owners []wire.Ownership, at time.Time, window time.Duration) {
+	o := s.admit(key, owners, at, window)
+	if o == nil {
+		return
+	}
+	m := move{at: at, fields: []field{uidField}}
+	if len(owners) > 0 {
+		m.to = clip(string(owners[0].Manager))
+	}
+	o.add(m, window)
+	s.store(key, o, owners, at)
+}
+
+func (s *Scope) reowned(key string, o *object, owners []wire.Ownership, fingerprint uint32, at time.Time, window time.Duration) {
+	moves := movesBetween(o.owners, owners)
+	if o.earlier == fingerprint {
+		// This undoes the change that made us keep the object, so that one moved the same fields.
+		for _, m := range moves {
+			o.add(move{at: o.changed, from: m.to, to: m.from, fields: m.fields}, window)
+		}
+	}
+	o.earlier = deletedBit // which no fingerprint equals
+	for _, m := range moves {
+		m.at = at
+		o.add(m, window)
+	}
+	s.store(key, o, owners, at)
+}
+
+// admit returns the object's record, or nil if there is no room for one.
+func (s *Scope) admit(key string, owners []wire.Ownership, at time.Time, window time.Duration) *object {
+	d := s.detector
+	if o := s.objects[key]; o != nil {
+		return o
+	}
+	if d.bytes > d.sweptBytes+sweepBytes || at.Sub(d.swept) > window {
+		for scope := range d.scopes {
+			scope.drop(func(o *object) bool { return !o.movedSince(at.Add(-window)) })
+		}
+		d.swept, d.sweptBytes = at, d.bytes
+	}
+	// A quarter is kept free for the moves of those that are already in.
+	if d.bytes+sizeOf(owners) > maxBytes*3/4 {
+		d.skipped.Add(1)
+		return nil
+	}
+	return &object{earlier: deletedBit}
+}
+
+// store keeps the object with its present owners, or lets it go if that would pass a limit.
+func (s *Scope) store(key string, o *object, owners []wire.Ownership, at time.Time) {
+	d := s.detector
+	d.bytes -= o.size
+	o.setOwners(owners)
+	o.changed = at
+	o.size = o.weigh(key)
+	if o.size > maxObjectBytes || d.bytes+o.size > maxBytes {
+		delete(s.objects, key)
+		d.skipped.Add(1)
+		return
+	}
+	if s.objects == nil {
+		s.objects = map[string]*object{}
+	}
+	if d.scopes == nil {
+		d.scopes = map[*Scope]bool{}
+	}
+	d.bytes += o.size
+	d.scopes[s] = true
+	s.objects[key] = o
+}
+
+func (s *Scope) drop(unwanted func(*object) bool) {
+	for key, o := range s.objects {
+		if unwanted(o) {
+			s.detector.bytes -= o.size
+			delete(s.objects, key)
+		}
+	}
+	if len(s.objects) == 0 {
+		s.objects = nil
+		delete(s.detector.scopes, s)
+	}
+}
+
+// Contested counts the objects that were fought over within the window, and describes the busiest. The
+// scopes are of one resource, and may overlap.
+func (d *Detector) Contested(scopes []*Scope, window time.Duration, now time.Time) view.Finding {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	since := now.Add(-window)
+	contested := map[string]*object{}
+	for _, s := range scopes {
+		for key, o := range s.objects {
+			if o.thirdLast.After(since) {
+				contested[key] = o
+			}
+		}
+	}
+	keys := slices.SortedFunc(maps.Keys(contested), func(a, b string) int {
+		return cmp.Or(cmp.Compare(contested[b].count, contested[a].count), cmp.Compare(a, b))
+	})
+	finding := view.NewFinding(view.FindingContested, uint64(len(keys)))
+	for _, key := range keys[:min(len(keys), view.MaxExamples)] {
+		finding.Examples = append(finding.Examples, contested[key].describe(key, since, now))
+	}
+	return finding
+}
