@@ -34,12 +34,13 @@ type Options struct {
 
 // Probe watches a set of subjects.
 type Probe struct {
-	options     Options
-	pool        *shadow.Pool
-	definitions *crd.Follower
-	judgeNow    pace.Bell
-	stop        func()
-	snapshot    atomic.Pointer[view.Snapshot]
+	options         Options
+	pool            *shadow.Pool
+	definitions     *crd.Follower
+	judgeNow        pace.Bell
+	stop            func()
+	closingCanaries sync.WaitGroup
+	snapshot        atomic.Pointer[view.Snapshot]
 
 	mu       sync.Mutex
 	applied  []spec.Subject
@@ -75,6 +76,7 @@ func (p *Probe) Apply(subjects []spec.Subject) error {
 		return err
 	}
 	p.applied = subjects
+	p.pool.Fights.SetWindow(longestFightWindow(subjects))
 	p.judge()
 	return nil
 }
@@ -121,6 +123,7 @@ func (p *Probe) Close() {
 	p.history.Update(&view.Snapshot{Taken: time.Now()})
 	_ = p.apply(nil) // with nothing to start, nothing can fail
 	p.definitions.Close()
+	p.closingCanaries.Wait()
 }
 
 func (p *Probe) run(ctx context.Context) {

@@ -142,6 +142,7 @@ func (s *subject) judgeResource(r *round, resource view.Resource) view.ResourceS
 		s.totals[resource] = &shadowTotals{}
 	}
 	state.Shadow = s.totals[resource].sum(shadows, r.Now)
+	s.addFights(r, &state, shadows)
 	for _, f := range r.findings {
 		if f.Resource == resource {
 			state.Findings = append(state.Findings, f)

@@ -141,7 +141,7 @@ func (s *subject) configureLease() {
 
 func (s *subject) configureCanary() {
 	if old := s.canary.Swap(nil); old != nil {
-		old.Close()
+		s.probe.closingCanaries.Go(old.Close) // it waits for the API server, and the judge must not
 	}
 	if s.spec.Canary != nil && owns(s.probe.options.Shard, s.name) {
 		s.canary.Store(canary.Start(canary.Options{

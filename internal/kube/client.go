@@ -9,7 +9,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -63,29 +62,11 @@ func New(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("API server address %q: %w", config.Host, err)
 	}
-	tlsConfig, err := rest.TLSConfigFor(config)
-	if err != nil {
+	connections := &reloadingTransport{config: config}
+	if err := connections.reload(); err != nil {
 		return nil, fmt.Errorf("TLS settings for %s: %w", base.Host, err)
 	}
-	proxy := config.Proxy
-	if proxy == nil {
-		proxy = http.ProxyFromEnvironment
-	}
-	transport, err := rest.HTTPWrappersForConfig(config, &http.Transport{
-		Proxy:               proxy,
-		DialContext:         (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}).DialContext,
-		TLSClientConfig:     tlsConfig,
-		TLSHandshakeTimeout: 10 * time.Second,
-		IdleConnTimeout:     90 * time.Second,
-		MaxIdleConnsPerHost: 8,
-		ForceAttemptHTTP2:   true,
-		// Metadata is small, and compressing it costs both sides more than sending it.
-		DisableCompression: true,
-		// client-go takes 45 s to give up a dead connection, which is most of the default limit.
-		HTTP2: &http.HTTP2Config{
-			SendPingTimeout: 5 * time.Second, PingTimeout: 8 * time.Second, MaxReceiveBufferPerStream: 1 << 20,
-		},
-	})
+	transport, err := rest.HTTPWrappersForConfig(config, connections)
 	if err != nil {
 		return nil, fmt.Errorf("credentials for %s: %w", base.Host, err)
 	}
@@ -149,6 +130,12 @@ func JSON[T any](ctx context.Context, c *Client, r Request) (T, error) {
 		return reply, fmt.Errorf("the reply to %s is not the expected JSON of at most %d MiB: %w", r.Path, MaxReply>>20, err)
 	}
 	return reply, nil
+}
+
+// IsStarting reports whether the API server answers, and says that it is not ready.
+func (c *Client) IsStarting(ctx context.Context) bool {
+	_, err := JSON[json.RawMessage](ctx, c, Request{Path: "/readyz"})
+	return Code(err) >= http.StatusInternalServerError
 }
 
 // Finish closes a reply that has been read. The API server logs an error for one that is closed

@@ -106,7 +106,7 @@ func TestWhatHappenedDuringAnOutageIsReplayed(t *testing.T) {
 		b.write(10)
 		b.expect(time.Minute, "unknown down")
 		b.set(func() { b.down = false })
-		if state := b.expect(20*time.Second, "none"); state.Loosenings != 1 || len(state.Recent) != 2 {
+		if state := b.expect(25*time.Second, "none"); state.Loosenings != 1 || len(state.Recent) != 2 {
 			b.Errorf("the loosening and its revert were missed: %+v", state)
 		}
 		b.write(20)
@@ -121,14 +121,14 @@ func TestAStalledWatchHidesNoChange(t *testing.T) {
 		b.expect(time.Second, "none")
 		b.set(func() { b.stalled = time.Now() })
 		b.write(20)
-		if state := b.after(100 * time.Second); state.Drift == 0 {
+		if state := b.after(160 * time.Second); state.Drift == 0 {
 			b.Errorf("no drift: %+v", state)
 		}
 		b.write(10)
 		b.expect(time.Second, "none")
 		b.set(func() { b.stalled = time.Now().Add(time.Hour) })
 		b.write(20)
-		b.expect(4*time.Minute, "unknown down")
+		b.expect(5*time.Minute, "unknown down")
 	})
 }
 

@@ -14,6 +14,8 @@ const (
 	// auditBatch objects are picked at random and read in turn, so a small scope is covered in full.
 	auditBatch     = 64
 	maxCorrections = 1024
+	// maxSharing scopes share one interval. More would leave each with next to no reads.
+	maxSharing = 10
 )
 
 // mismatch is a direct read that disagreed with the reference. Most are only changes in flight.
@@ -33,6 +35,8 @@ func (s *Shadow) audit(ctx context.Context) {
 			return
 		case m := <-s.mismatches:
 			s.resolve(ctx, m)
+		case <-s.resumed:
+			s.rereadLastChange(ctx)
 		case <-due:
 			batch = s.refill(batch)
 			if len(batch) > 0 {
@@ -45,10 +49,26 @@ func (s *Shadow) audit(ctx context.Context) {
 	}
 }
 
+// nextAudit spaces this scope's reads so that the pool as a whole makes one in each interval.
 func (s *Shadow) nextAudit() <-chan time.Time {
+	sharing := min(max(s.pool.countAudited(), 1), maxSharing)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return time.After(pace.Around(cmp.Or(s.auditInterval(), time.Minute)))
+	return time.After(pace.Around(cmp.Or(s.auditInterval(), time.Minute) * time.Duration(sharing)))
+}
+
+// rereadLastChange looks for an etcd restore during a short outage. If that undid any change in the
+// scope, it undid the last.
+func (s *Shadow) rereadLastChange(ctx context.Context) {
+	var key string
+	s.Do(func() {
+		if s.auditInterval() > 0 {
+			key = s.lastChanged
+		}
+	})
+	if key != "" {
+		_, _ = s.Read(ctx, key, false)
+	}
 }
 
 // refill returns the keys that are next in turn, and none if the audit is off or has nothing to compare with.
@@ -92,10 +112,11 @@ func (s *Shadow) resolve(ctx context.Context, m mismatch) {
 	again, err := s.fetch(ctx, m.key, m.had, whole)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err != nil || again.State != m.found || s.ref.Objects().Get(m.key) != m.had || s.listing || whole != (len(s.inspecting) > 0) {
+	if err != nil || again.State != m.found || s.ref.Objects().Get(m.key) != m.had || s.needList || s.listing || whole != (len(s.inspecting) > 0) {
 		return
 	}
 	s.repairs++
+	s.changedAt = time.Now()
 	s.log.Warn("A direct read contradicts our watch; correcting the reference")
 	s.ref.Correct(m.key, m.found, time.Now())
 	s.inspect(m.key, again.Object, ledger.Stamp{Seen: time.Now(), Slack: ledger.AgeUnknown})

@@ -22,7 +22,7 @@ func (s *Shadow) mayBeBacklog(version string, now time.Time) bool {
 	switch {
 	case s.catchingUp, s.pool.pauses.wasPaused(now):
 		return true
-	case now.Sub(s.verified) > verifyInterval(s.limit())*11/10+replayTimeout:
+	case now.Sub(s.verified) > idleInterval(s.limit())*11/10+replayTimeout:
 		return true
 	case c.head != "":
 		// Storage had it a while ago, or the replay is stuck and this watch may have been too.
@@ -31,6 +31,13 @@ func (s *Shadow) mayBeBacklog(version string, now time.Time) bool {
 	default:
 		return !c.began.IsZero() && now.Sub(c.began) > transit
 	}
+}
+
+// maybeLateBy returns for how long an event may have been held up without our noticing. A hold-up can go
+// unseen for no more than a busy scope's interval, also where an idle scope was verified longer ago.
+func (s *Shadow) maybeLateBy(suspected time.Duration, now time.Time) time.Duration {
+	unverified := now.Sub(s.verified)
+	return max(min(suspected, unverified), unverified-verifyInterval(s.limit())-replayTimeout)
 }
 
 // burstDetector notices the one trace that a hold-up between two checks leaves: after a silence, several events

@@ -18,7 +18,7 @@ func TestBacklogIsNotTakenForNews(t *testing.T) {
 		"during a prompt check":    {check: pendingCheck{at(27), "50", at(27)}, now: 29, version: "51"},
 		"older than a check":       {check: pendingCheck{at(27), "50", at(27)}, now: 29, version: "50", want: true},
 		"while a check hangs":      {check: pendingCheck{began: at(27)}, now: 29, want: true},
-		"with no check for long":   {now: 40, want: true},
+		"with no check for long":   {now: 59, want: true},
 		"with a steady beat":       {beats: []int64{9, 10}, now: 10},
 		"on waking":                {beats: []int64{1}, now: 10, want: true},
 		"just after the next beat": {beats: []int64{1, 10}, now: 10, want: true},

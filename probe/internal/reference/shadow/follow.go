@@ -16,6 +16,11 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
 )
 
+// startTime is how long after an outage an API server may still be loading its roles.
+const startTime = 20 * time.Second
+
+var errStarting = errors.New("the API server is starting, and refuses requests for now")
+
 // watcher is the state of the loop that lists and watches.
 type watcher struct {
 	*Shadow
@@ -24,6 +29,7 @@ type watcher struct {
 
 	failures     int // attempts in a row that failed or ended early
 	firstFailure time.Time
+	lastOutage   time.Time // when the API server last gave no answer, or a server error
 	backoff      wait.Backoff
 }
 
@@ -34,15 +40,17 @@ func (s *Shadow) follow(ctx context.Context) {
 		began := time.Now()
 		events, err := w.connect(attempt, cancel)
 		resumable := isPassing(err)
+		err = w.explainRefusal(attempt, err)
 		if err == nil {
 			err = w.watch(events)
 			resumable = kube.Code(err) == http.StatusTooManyRequests
 		}
-		if attempt.Err() != nil {
-			err = nil // we ended it ourselves
+		interrupted := attempt.Err() != nil
+		if interrupted {
+			err = nil
 		}
 		cancel()
-		pause = w.conclude(err, resumable, time.Since(began))
+		pause = w.conclude(err, resumable, interrupted || time.Since(began) > 5*time.Second)
 	}
 }
 
@@ -55,6 +63,22 @@ func isPassing(err error) bool {
 	default:
 		return kube.Code(err) == 0 && !wire.Unreadable(err)
 	}
+}
+
+// explainRefusal keeps a refusal from reading as our own fault while the API server starts, when it
+// refuses everyone until it has loaded its roles.
+func (w *watcher) explainRefusal(ctx context.Context, err error) error {
+	code := kube.Code(err)
+	if err != nil && ctx.Err() == nil && (code == 0 || code >= http.StatusInternalServerError) {
+		w.lastOutage = time.Now()
+	}
+	if code != http.StatusForbidden && code != http.StatusUnauthorized {
+		return err
+	}
+	if time.Since(w.lastOutage) < startTime || w.pool.serverIsStarting(ctx) {
+		return errStarting
+	}
+	return err
 }
 
 // connect lists if need be, and returns a watch that carries on from there.
@@ -74,7 +98,7 @@ func (w *watcher) connect(ctx context.Context, cancel context.CancelFunc) (event
 	return events, err
 }
 
-func watchTimeout() time.Duration { return wait.Jitter(5*time.Minute, 1) }
+func watchTimeout() time.Duration { return wait.Jitter(20*time.Minute, 1) }
 
 // watch applies events until the stream ends.
 func (w *watcher) watch(events *stream) error {
@@ -82,6 +106,7 @@ func (w *watcher) watch(events *stream) error {
 	w.Do(func() {
 		if w.streamErr != nil {
 			w.verifyNow.Ring()
+			w.resumed.Ring()
 		}
 		w.watched = true
 		w.setFailure(&w.streamErr, nil)
@@ -115,14 +140,19 @@ func (w *watcher) apply(event *wire.Event) {
 	if w.mayBeBacklog(o.Version, stamp.Seen) {
 		stamp = w.lateStamp()
 	}
-	stamp.MaybeLateBy = min(w.burst.note(stamp.Seen), stamp.Seen.Sub(w.verified))
+	stamp.MaybeLateBy = w.maybeLateBy(w.burst.note(stamp.Seen), stamp.Seen)
 	key, state, raw := kube.Key(o.Namespace, o.Name), stateOf(o), o.Raw
 	if event.Type == wire.Deleted {
 		state, raw = ledger.State{}, nil
 	}
+	if !w.changedSince(w.verified) {
+		w.verifyNow.Ring() // the scope is no longer idle
+	}
+	w.changedAt, w.lastChanged = stamp.Seen, key
 	delete(w.corrections, key)
 	w.ref.Event(key, state, o.Version, stamp)
 	w.inspect(key, raw, stamp)
+	w.fights.Observe(key, event, stamp.Seen.Add(-stamp.Slack))
 }
 
 func (s *Shadow) inspect(key string, raw []byte, stamp ledger.Stamp) {
@@ -131,14 +161,15 @@ func (s *Shadow) inspect(key string, raw []byte, stamp ledger.Stamp) {
 	}
 }
 
-// conclude records how an attempt ended, and returns the pause before the next.
-func (w *watcher) conclude(err error, resumable bool, lasted time.Duration) time.Duration {
+// conclude records how an attempt ended, and returns the pause before the next. lasted is true if
+// the attempt ran for some time, or until we ended it.
+func (w *watcher) conclude(err error, resumable, lasted bool) time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.needList = w.needList || w.listing || (err != nil && !resumable)
 	w.listing = false
 	scale := w.timeScale()
-	if w.failures == 0 || (lasted > 5*time.Second && w.streamErr == nil) {
+	if w.failures == 0 || (lasted && w.streamErr == nil) {
 		w.failures = 0
 		w.backoff = pace.NewBackoff(scale / 3)
 	}

@@ -20,6 +20,8 @@ var (
 
 // list brings the reference up to date in place. A streaming list leaves its watch open.
 func (w *watcher) list(ctx context.Context) (*stream, error) {
+	release := w.pool.awaitListSlot(ctx)
+	defer release()
 	if w.paged.Load() {
 		return nil, w.listPages(ctx)
 	}

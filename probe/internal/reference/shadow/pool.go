@@ -3,22 +3,34 @@
 package shadow
 
 import (
+	"context"
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/fights"
 )
+
+// listsAtOnce is how many lists a process starts together, so that many sidecars that restart at the same
+// moment do not send all of theirs at once.
+const listsAtOnce = 2
 
 // Pool shares one shadow among all who need the same scope.
 type Pool struct {
-	client *kube.Client
-	log    *slog.Logger
-	listed pace.Bell
-	pauses pauseDetector
+	// Fights is given every event of every shadow.
+	Fights fights.Detector
+
+	client    *kube.Client
+	log       *slog.Logger
+	listed    pace.Bell
+	pauses    pauseDetector
+	wasReady  atomic.Bool // the API server has been seen past its start
+	listSlots chan struct{}
 
 	mu      sync.Mutex
 	shadows map[kube.Scope]*Shadow
@@ -26,7 +38,7 @@ type Pool struct {
 
 // NewPool makes an empty pool. It rings listed whenever a shadow completes a list.
 func NewPool(client *kube.Client, log *slog.Logger, listed pace.Bell) *Pool {
-	return &Pool{client: client, log: log, listed: listed, shadows: map[kube.Scope]*Shadow{}}
+	return &Pool{client: client, log: log, listed: listed, listSlots: make(chan struct{}, listsAtOnce), shadows: map[kube.Scope]*Shadow{}}
 }
 
 // Need is what one user asks of a shadow. The strictest of its users' needs applies.
@@ -113,6 +125,42 @@ func (h *Handle) Release() {
 	s.inspecting = slices.DeleteFunc(s.inspecting, isThis)
 	if len(s.handles) == 0 {
 		delete(p.shadows, s.scope)
+		s.fights.Close()
 		go s.stop()
 	}
+}
+
+// serverIsStarting asks only until the API server has once been ready. Later starts follow an outage.
+func (p *Pool) serverIsStarting(ctx context.Context) bool {
+	if !p.wasReady.Load() && !p.client.IsStarting(ctx) {
+		p.wasReady.Store(true)
+	}
+	return !p.wasReady.Load()
+}
+
+// countAudited counts the shadows in which the audit has something to read.
+func (p *Pool) countAudited() (count int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, s := range p.shadows {
+		s.Do(func() {
+			if s.auditInterval() > 0 && s.ref.Objects().Len() > 0 {
+				count++
+			}
+		})
+	}
+	return count
+}
+
+// awaitListSlot waits for a list's turn. The next gets its own after a second, so that one list that
+// hangs holds up no others.
+func (p *Pool) awaitListSlot(ctx context.Context) (release func()) {
+	select {
+	case p.listSlots <- struct{}{}:
+	case <-ctx.Done():
+		return func() {}
+	}
+	release = sync.OnceFunc(func() { <-p.listSlots })
+	time.AfterFunc(time.Second, release)
+	return release
 }

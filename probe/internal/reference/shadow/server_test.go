@@ -44,6 +44,7 @@ type server struct {
 	refuse       int       // every request gets this status
 	forbidGet    bool      // only lists and watches are allowed
 	deafBefore   time.Time // watches opened before then deliver nothing and never end
+	starting     bool      // /readyz fails
 	noStreaming  bool
 	lazyCache    bool // the cache's version is that of its last event
 	stuckAt      int  // the cache takes nothing after this version, if set
@@ -172,6 +173,8 @@ func (s *server) answer(r *http.Request) (int, string) {
 		}
 	}
 	switch {
+	case r.URL.Path == "/readyz" && s.starting:
+		return http.StatusInternalServerError, ""
 	case s.refuse != 0:
 		return s.refuse, ""
 	case info.Verb == "get" && s.forbidGet:

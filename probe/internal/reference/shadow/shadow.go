@@ -13,6 +13,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/fights"
 )
 
 // Shadow is the reference of one scope.
@@ -20,7 +21,9 @@ type Shadow struct {
 	pool       *Pool
 	scope      kube.Scope
 	log        *slog.Logger
+	fights     *fights.Scope
 	stop       func()
+	resumed    pace.Bell // rung when a watch opens after a failure
 	verifyNow  pace.Bell
 	mismatches chan mismatch
 	// getForbidden is when we last learnt that we may list but not get.
@@ -42,6 +45,9 @@ type Shadow struct {
 	listedAt  time.Time
 	// catchingUp is true while events may be a replay, and so older than they look.
 	catchingUp bool
+	// changedAt is when the reference last took a change, which was to lastChanged.
+	changedAt   time.Time
+	lastChanged string
 	// mayBeRestored asks for a list, once the watch has replayed what it can.
 	mayBeRestored bool
 	watched       bool // a watch has been allowed
@@ -59,14 +65,18 @@ type Shadow struct {
 func newShadow(p *Pool, scope kube.Scope) *Shadow {
 	return &Shadow{
 		pool: p, scope: scope, ref: ledger.NewReference(), needList: true, interrupt: func() {}, corrections: map[string]ledger.State{},
+		fights: p.Fights.Scope(scope.GroupResource()),
 		// Selectors can hold object names, so they stay out of the log.
 		log:       p.log.With("resource", scope.GroupResource().String(), "namespace", scope.Namespace),
-		verifyNow: pace.NewBell(), mismatches: make(chan mismatch, 16),
+		verifyNow: pace.NewBell(), resumed: pace.NewBell(), mismatches: make(chan mismatch, 16),
 	}
 }
 
 // Scope is what the shadow covers.
 func (s *Shadow) Scope() kube.Scope { return s.scope }
+
+// Fights is the shadow's part of Pool.Fights.
+func (s *Shadow) Fights() *fights.Scope { return s.fights }
 
 // Do runs use while the reference stands still. A ledger that follows the reference may be used only
 // in this way. use must be quick, and must not call the shadow.
@@ -141,6 +151,8 @@ func (s *Shadow) stateOf(key string) ledger.State {
 	defer s.mu.Unlock()
 	return s.ref.Objects().Get(key)
 }
+
+func (s *Shadow) changedSince(t time.Time) bool { return !s.changedAt.Before(t) }
 
 func (s *Shadow) failure() error { return cmp.Or(s.streamErr, s.verifyErr) }
 

@@ -27,8 +27,9 @@ const (
 )
 
 var (
-	errDeaf        = errors.New("our watch missed changes, and was reopened")
-	errCacheBehind = errors.New("the API server's watch cache is behind its storage")
+	errDeaf         = errors.New("our watch missed changes, and was reopened")
+	errCacheBehind  = errors.New("the API server's watch cache is behind its storage")
+	errContradicted = errors.New("a list differs from the reference, and no event says why")
 )
 
 // verifier is the state of the loop that proves the reference current.
@@ -38,6 +39,8 @@ type verifier struct {
 	bookmarked bool
 	failures   int
 	backoff    wait.Backoff
+	// earlyBy is the share of its interval by which the next verification comes early, to fall out of step with others.
+	earlyBy float64
 	// relistAfter spaces the lists that find a restore which storage has since overtaken.
 	relistAfter time.Duration
 }
@@ -47,8 +50,14 @@ func verifyInterval(limit time.Duration) time.Duration {
 	return max(min(limit*9/20, (limit-4*time.Second)/2), time.Second)
 }
 
+// idleInterval applies while nothing has changed since the last verification. It leaves room for retries
+// that fail quickly; after a slow one, verdicts are unknown for a moment.
+func idleInterval(limit time.Duration) time.Duration {
+	return max(limit-max(limit/6, 10*time.Second), verifyInterval(limit))
+}
+
 func (s *Shadow) keepVerified(ctx context.Context) {
-	v := &verifier{Shadow: s, relistAfter: wait.Jitter(30*time.Minute, 2)}
+	v := &verifier{Shadow: s, relistAfter: wait.Jitter(30*time.Minute, 2), earlyBy: rand.Float64() / 2}
 	for pause := time.Second; pace.Sleep(ctx, pause, s.verifyNow); {
 		pause = v.untilDue()
 		if pause == 0 {
@@ -64,12 +73,14 @@ func (v *verifier) untilDue() time.Duration {
 	if v.needList || v.listing || v.streamErr != nil {
 		return time.Second
 	}
-	interval := verifyInterval(v.limit())
-	early := interval*9/10 - time.Since(v.verified)
-	if early <= 0 || v.catchingUp || v.mismatchAt.After(v.verified) {
+	if v.catchingUp || v.failures > 0 || !v.verified.After(v.mismatchAt) {
 		return 0
 	}
-	return early + rand.N(interval/5)
+	interval := verifyInterval(v.limit())
+	if !v.changedSince(v.verified) {
+		interval = idleInterval(v.limit())
+	}
+	return max(time.Duration(float64(interval)*(1-v.earlyBy))-time.Since(v.verified), 0)
 }
 
 // attempt verifies once, records the result, and returns the pause before the next look.
@@ -78,6 +89,7 @@ func (v *verifier) attempt(ctx context.Context) time.Duration {
 	var listedAt time.Time
 	var scale time.Duration
 	v.Do(func() { listedAt, scale = v.listedAt, v.timeScale() })
+	v.earlyBy = rand.Float64() / 20
 	limited, cancel := context.WithTimeout(ctx, max(scale/3, 6*time.Second))
 	defer cancel()
 	head, bookmark, err := v.verify(limited, began)
@@ -88,6 +100,10 @@ func (v *verifier) attempt(ctx context.Context) time.Duration {
 	case ctx.Err() != nil, v.needList, v.listing, !v.listedAt.Equal(listedAt):
 		// A list has taken over.
 	case code == http.StatusGone, code == http.StatusNotFound, err == nil && v.mayBeRestored:
+		v.relist()
+	case errors.Is(err, errContradicted):
+		v.repairs++
+		v.log.Warn("A list contradicts our watch; listing again")
 		v.relist()
 	case err == nil:
 		if ledger.Ordered(bookmark) {
@@ -112,33 +128,43 @@ func (v *verifier) attempt(ctx context.Context) time.Duration {
 
 // verify asks storage for its version, and then makes sure that we have every change up to it.
 func (v *verifier) verify(ctx context.Context, began time.Time) (head, bookmark string, err error) {
-	before := v.position()
+	var before string
+	var compare bool
 	v.Do(func() {
+		before = v.ref.Position()
+		compare = v.isWorthComparing()
 		if v.pending.began.IsZero() {
 			v.pending.began = began
 		}
 	})
-	// The version is the same without the label selector, and finding it takes no scan.
-	query := kube.Scope{FieldSelector: v.scope.FieldSelector}.Query()
-	query.Set("limit", "1")
-	meta, err := v.page(ctx, v.scope, query, false, func(*wire.Object) error { return nil })
+	page, err := v.firstPage(ctx, compare)
 	if err != nil {
 		return "", "", err
 	}
-	head = meta.Version
+	head = page.version
 	if ledger.Newer(before, head) {
 		return "", "", &kube.StatusError{Code: http.StatusGone}
 	}
+	var equal bool
 	v.Do(func() {
+		equal = page.equals(v.ref.Objects())
 		if v.pending.began.Equal(began) {
 			v.pending = pendingCheck{began: began, head: head, answered: time.Now()}
 		}
 	})
+	if equal {
+		return head, "", nil
+	}
 	// Only a server that keeps its watch cache up with etcd can stream lists, or waits for that cache.
 	cacheKeepsUp := !v.paged.Load() || time.Since(began) >= cacheTimeout
 	if from := v.position(); !ledger.Reached(from, head) {
 		bookmark, err = v.replay(ctx, from, head, v.bookmarked && cacheKeepsUp)
 	}
+	v.Do(func() {
+		if err == nil && page.complete && !v.changedSince(began) {
+			err = errContradicted
+		}
+	})
 	return head, bookmark, err
 }
 

@@ -158,8 +158,9 @@ func TestARestoreIsFound(t *testing.T) {
 		outage time.Duration
 		writes int
 	}{
-		"storage is behind us":               {3 * time.Second, 0},
-		"storage passed us in a long outage": {time.Minute, 500},
+		"storage is behind us":                {3 * time.Second, 0},
+		"storage passed us in a short outage": {3 * time.Second, 500},
+		"storage passed us in a long outage":  {time.Minute, 500},
 	} {
 		t.Run(name, func(t *testing.T) {
 			bothSizes(t, func(b *bench) {

@@ -1,0 +1,55 @@
+package kube
+
+import (
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/rest"
+)
+
+// reloadingTransport reads the CA file again whenever it cannot verify the server, since a cluster's CA
+// can be rotated while we run.
+type reloadingTransport struct {
+	config  *rest.Config
+	current atomic.Pointer[http.Transport]
+}
+
+func (t *reloadingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	resp, err := t.current.Load().RoundTrip(r)
+	if _, unverified := errors.AsType[*tls.CertificateVerificationError](err); unverified {
+		// The caller tries again. A file that cannot be read leaves the old CAs in place.
+		_ = t.reload()
+	}
+	return resp, err
+}
+
+func (t *reloadingTransport) reload() error {
+	tlsConfig, err := rest.TLSConfigFor(t.config)
+	if err != nil {
+		return err
+	}
+	proxy := t.config.Proxy
+	if proxy == nil {
+		proxy = http.ProxyFromEnvironment
+	}
+	t.current.Store(&http.Transport{
+		Proxy:               proxy,
+		DialContext:         (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}).DialContext,
+		TLSClientConfig:     tlsConfig,
+		TLSHandshakeTimeout: 10 * time.Second,
+		IdleConnTimeout:     90 * time.Second,
+		MaxIdleConnsPerHost: 8,
+		ForceAttemptHTTP2:   true,
+		// Metadata is small, and compressing it costs both sides more than sending it.
+		DisableCompression: true,
+		// client-go takes 45 s to give up a dead connection, which is most of the default limit.
+		HTTP2: &http.HTTP2Config{
+			SendPingTimeout: 5 * time.Second, PingTimeout: 8 * time.Second, MaxReceiveBufferPerStream: 1 << 20,
+		},
+	})
+	return nil
+}
