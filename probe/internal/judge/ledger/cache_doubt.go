@@ -34,6 +34,19 @@ func (s step) happenedBy(moment time.Time) bool {
 // SetDoubt replaces the doubt. Replace and Resume end it.
 func (c *Cache) SetDoubt(d Doubt) { c.doubt = d }
 
+// DoubtMatters reports whether the doubt covers a difference, or may yet do so.
+func (c *Cache) DoubtMatters(now time.Time) bool {
+	if c.ref == nil || !now.After(c.doubt.Until) {
+		return true
+	}
+	for key, d := range c.diffs {
+		if !d.fleeting && (d.lead != nil || len(c.blamed(d, c.ref.objects.Get(key), Query{})) < len(d.pending)) {
+			return true
+		}
+	}
+	return false
+}
+
 // blamed returns those of an object's pending changes that the subject lacks even if the doubt is in
 // its favour.
 func (c *Cache) blamed(d *diff, want State, q Query) queue {

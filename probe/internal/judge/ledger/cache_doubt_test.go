@@ -135,6 +135,12 @@ func TestADoubtOfGhostsLeavesOtherChangesBlamed(t *testing.T) {
 	if len(e.AtRisk) != 1 || e.AtRisk[0].Key != "gone" || !maps.Equal(e.Keys, map[string]view.Reason{"changed": view.Outdated}) {
 		t.Errorf("at risk: %v; blamed: %v", e.AtRisk, e.Keys)
 	}
+	later := s.now.Add(time.Second)
+	mattered := c.DoubtMatters(later)
+	c.Put("gone", State{}, s.head(), 0, later)
+	if !mattered || c.DoubtMatters(later) {
+		t.Errorf("the doubt matters with the ghost: %t; without it: %t", mattered, c.DoubtMatters(later))
+	}
 }
 
 func TestAResumedCacheIsNotSaidToLackWhatItMayHold(t *testing.T) {

@@ -67,6 +67,17 @@ func (c *Cache) SetDoubt(doubt ledger.Doubt) {
 	c.shadow.Do(func() { c.ledger.SetDoubt(doubt) })
 }
 
+// DropIdleDoubt ends the doubt if it covers nothing, and reports whether it did.
+func (c *Cache) DropIdleDoubt(now time.Time) (dropped bool) {
+	c.shadow.DoWithTrust(func(trust ledger.Trust) {
+		dropped = trust.Fault == "" && !c.ledger.DoubtMatters(now)
+		if dropped {
+			c.ledger.SetDoubt(ledger.Doubt{})
+		}
+	})
+	return dropped
+}
+
 // SetRead says up to when the subject has read what it was sent, and whether it is stuck there.
 func (c *Cache) SetRead(before time.Time, stuck bool) {
 	c.shadow.Do(func() { c.ledger.SetRead(before, stuck) })

@@ -112,7 +112,14 @@ func (t *tracker) reviewInformer(s *scope, i *informer, now time.Time) {
 		s.tries = tries{}
 	}
 	i.feed.reviewReader(t.progressOf, now)
+	// After a restart of the tap no ghost can be dated, so a doubt that lingered would excuse them all.
+	if i.Doubt == view.CauseWatchRestarted && i.feed.cache.DropIdleDoubt(now) {
+		i.Doubt = ""
+	}
 	i.report(t.conditionOf(s, i, now))
+	if !i.restored {
+		i.Stopped = i.condition.Stopped && !i.condition.WitnessDown
+	}
 }
 
 func (t *tracker) conditionOf(s *scope, i *informer, now time.Time) condition {
@@ -157,7 +164,7 @@ func (t *tracker) idleCondition(s *scope, i *informer, now time.Time) condition 
 	}
 
 	switch {
-	case i.orphaned, i.restored && (i.Reflector || i.SingleName) && !trying:
+	case i.orphaned, i.restored && (i.Reflector || i.SingleName) && !i.Stopped && !trying:
 		c.Hidden = true // if its process still runs, it will be back
 	case i.restored && !trying:
 		c.DoubtAll = true // it may have died with the connection, or with its process

@@ -153,6 +153,7 @@ func (c *fakeCache) Delete(key, version string, at time.Time) {
 func (c *fakeCache) Progress(version string, _ time.Time) { c.sink.do(func() { c.version = version }) }
 func (c *fakeCache) Rewatch(time.Time)                    {}
 func (c *fakeCache) SetDoubt(ledger.Doubt)                {}
+func (c *fakeCache) DropIdleDoubt(time.Time) bool         { return false }
 func (c *fakeCache) SetRead(_ time.Time, stuck bool)      { c.sink.do(func() { c.stuck = stuck }) }
 func (c *fakeCache) SetCondition(to condition)            { c.sink.do(func() { c.condition = to }) }
 

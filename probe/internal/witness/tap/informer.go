@@ -45,6 +45,8 @@ type traits struct {
 	// Bare is true if it watches from no version, and Listed if it has been known to list.
 	Bare   bool `json:"bare"`
 	Listed bool `json:"listed"`
+	// Stopped is true if it has given up watching while its process went on.
+	Stopped bool `json:"stopped"`
 	// Doubt names the habit by which it may have caught up unseen.
 	Doubt view.Cause `json:"doubt,omitempty"`
 }
@@ -136,6 +138,7 @@ func (noCache) Put(string, ledger.State, int, time.Time) {}
 func (noCache) Delete(string, string, time.Time)         {}
 func (noCache) Progress(string, time.Time)               {}
 func (noCache) SetDoubt(ledger.Doubt)                    {}
+func (noCache) DropIdleDoubt(time.Time) bool             { return true }
 func (noCache) SetRead(time.Time, bool)                  {}
 func (noCache) SetCondition(mirror.Condition)            {}
 func (noCache) Copy(int) (*ledger.Table, string)         { return nil, "" }

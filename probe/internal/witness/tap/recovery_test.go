@@ -82,6 +82,13 @@ func TestAfterARestart(t *testing.T) {
 		"a client that does not come back is in doubt": {informer, func(b *bench) {
 			b.after(10*time.Minute, "[a@1 b@6] watch_not_reopened stopped informer_closed?")
 		}},
+		"an informer that had died is not forgotten": {
+			func(b *bench) {
+				b.reflector().end()
+				time.Sleep(testLimit)
+			},
+			func(b *bench) { b.after(2*retention, "[a@1] watch_not_reopened stopped informer_closed?") },
+		},
 		"client-go that does not come back has exited": {
 			func(b *bench) { b.reflector() },
 			func(b *bench) { b.after(retention, "") },

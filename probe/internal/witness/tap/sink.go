@@ -35,6 +35,7 @@ type cache interface {
 	Delete(key, version string, at time.Time)
 	Progress(version string, at time.Time)
 	SetDoubt(ledger.Doubt)
+	DropIdleDoubt(now time.Time) (dropped bool)
 	SetRead(before time.Time, stuck bool)
 	SetCondition(mirror.Condition)
 	Copy(maxObjects int) (contents *ledger.Table, version string)
