@@ -186,7 +186,7 @@ func TestMemoryIsBoundedAndWhatIsLeftOutIsCounted(t *testing.T) {
 	if found := w.contested(); found.Total() != 1 || d.Skipped() > 0 || d.bytes > 2*sweepBytes || len(d.recent)+len(d.older) > 2*maxRecent {
 		t.Errorf("%v, %d skipped, %d bytes", found, d.Skipped(), d.bytes)
 	}
-	for i := range 3000 {
+	for i := range 3500 {
 		for range 3 {
 			w.write(fmt.Sprint("y", i), "a", "size")
 			w.write(fmt.Sprint("y", i), "b", "size")
