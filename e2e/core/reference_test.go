@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/stalewatch/stalewatch/e2e/internal/cluster"
@@ -85,6 +86,15 @@ func TestAWatchCacheThatDoesNotFollowListsIsTrusted(t *testing.T) {
 	stop()
 	c.Namespace(t)
 	s.Always(limit+4*time.Second, shadowUp)
+}
+
+func TestARevokedTokenIsNotALackOfRights(t *testing.T) {
+	t.Parallel()
+	c := shared.Get(t)
+	objects := c.Widgets(t)
+	s := watchWidgets(t, c.ServiceAccount(t, objects.Namespace, "watcher", cluster.Rule(objects.Group, "widgets")), objects)
+	rig.Check(t, c.Kube.CoreV1().ServiceAccounts(objects.Namespace).Delete(t.Context(), "watcher", metav1.DeleteOptions{}))
+	s.Eventually(sw.Cause(widgets, "reference_unauthorized"))
 }
 
 func TestARepairedObjectStaysJudged(t *testing.T) {

@@ -30,28 +30,29 @@ const (
 
 // Causes of an unknown verdict.
 const (
-	CauseStarting             Cause = "starting"               // the first list is still under way
-	CauseReferenceBlind       Cause = "reference_blind"        // our shadow is not verified
-	CauseReferenceForbidden   Cause = "reference_forbidden"    // stalewatch may not list or watch
-	CauseReferenceBehind      Cause = "reference_behind"       // the witness stays ahead of our shadow
-	CauseNotServed            Cause = "not_served"             // the resource or its version is not installed
-	CauseNoWitness            Cause = "no_witness"             // nothing tells what the subject knows
-	CauseWitnessDown          Cause = "witness_down"           // the witness is unreachable or has seen no traffic
-	CauseNotWatched           Cause = "not_watched"            // the witness works, and shows no cache of this resource
-	CauseUnreadable           Cause = "unreadable"             // the evidence could not be parsed, or came too fast
-	CauseResumed              Cause = "resumed_without_list"   // the cache was filled before we were there to see it
-	CauseAgeUnknown           Cause = "age_unknown"            // a difference was found, of unknown age
-	CauseUnconfirmed          Cause = "unconfirmed"            // no direct read has confirmed the difference yet
-	CauseRecovering           Cause = "recovering"             // the API server was away, and the subject gets time to catch up
-	CauseNoObservedGeneration Cause = "no_observed_generation" // the kind does not report one
-	CauseOtherManager         Cause = "other_manager"          // the subject's field manager writes no status here
-	CauseOpaqueVersions       Cause = "opaque_versions"        // resource versions cannot be ordered
-	CauseScopeCap             Cause = "scope_cap"              // more scopes than the cap allows
-	CauseNotHooked            Cause = "not_hooked"             // the process has an informer that the hook does not follow
-	CauseJudgeStalled         Cause = "judge_stalled"          // stalewatch itself has stopped judging
-	CauseImpossibleGeneration Cause = "impossible_generation"  // a status claims a generation that its object never had
-	CauseLeaderUnknown        Cause = "leader_unknown"         // the Lease has not been seen to be renewed, or to lapse
-	CauseNoSignOfLife         Cause = "no_sign_of_life"        // nothing shows that the subject runs
+	CauseStarting              Cause = "starting"               // the first list is still under way
+	CauseReferenceBlind        Cause = "reference_blind"        // our shadow is not verified
+	CauseReferenceForbidden    Cause = "reference_forbidden"    // stalewatch may not list or watch
+	CauseReferenceUnauthorized Cause = "reference_unauthorized" // our own credentials are rejected
+	CauseReferenceBehind       Cause = "reference_behind"       // the witness stays ahead of our shadow
+	CauseNotServed             Cause = "not_served"             // the resource or its version is not installed
+	CauseNoWitness             Cause = "no_witness"             // nothing tells what the subject knows
+	CauseWitnessDown           Cause = "witness_down"           // the witness is unreachable or has seen no traffic
+	CauseNotWatched            Cause = "not_watched"            // the witness works, and shows no cache of this resource
+	CauseUnreadable            Cause = "unreadable"             // the evidence could not be parsed, or came too fast
+	CauseResumed               Cause = "resumed_without_list"   // the cache was filled before we were there to see it
+	CauseAgeUnknown            Cause = "age_unknown"            // a difference was found, of unknown age
+	CauseUnconfirmed           Cause = "unconfirmed"            // no direct read has confirmed the difference yet
+	CauseRecovering            Cause = "recovering"             // the API server was away, and the subject gets time to catch up
+	CauseNoObservedGeneration  Cause = "no_observed_generation" // the kind does not report one
+	CauseOtherManager          Cause = "other_manager"          // the subject's field manager writes no status here
+	CauseOpaqueVersions        Cause = "opaque_versions"        // resource versions cannot be ordered
+	CauseScopeCap              Cause = "scope_cap"              // more scopes than the cap allows
+	CauseNotHooked             Cause = "not_hooked"             // the process has an informer that the hook does not follow
+	CauseJudgeStalled          Cause = "judge_stalled"          // stalewatch itself has stopped judging
+	CauseImpossibleGeneration  Cause = "impossible_generation"  // a status claims a generation that its object never had
+	CauseLeaderUnknown         Cause = "leader_unknown"         // the Lease has not been seen to be renewed, or to lapse
+	CauseNoSignOfLife          Cause = "no_sign_of_life"        // nothing shows that the subject runs
 )
 
 // Causes of an unknown verdict that name a habit of the subject's client. The same traffic fits a cache
@@ -71,7 +72,7 @@ func Causes() []Cause {
 		CauseNeverSynced, CauseInformerStopped, CauseHandlerBlocked, CauseVersionRegression,
 		CauseDefinitionChanged, CauseReconcilerBehind, CauseNobodyReconciled, CauseNoLeader, CauseNotReading, CauseDeletionNotSent,
 		CauseReconcileFailing, CauseReconcileHanging, CauseQueueStarved,
-		CauseStarting, CauseReferenceBlind, CauseReferenceForbidden, CauseReferenceBehind, CauseNotServed,
+		CauseStarting, CauseReferenceBlind, CauseReferenceForbidden, CauseReferenceUnauthorized, CauseReferenceBehind, CauseNotServed,
 		CauseNoWitness, CauseWitnessDown, CauseNotWatched, CauseUnreadable, CauseResumed, CauseAgeUnknown,
 		CauseUnconfirmed, CauseRecovering, CauseNoObservedGeneration, CauseOtherManager,
 		CauseOpaqueVersions, CauseScopeCap, CauseNotHooked, CauseJudgeStalled,

@@ -113,6 +113,10 @@ var adviceByCause = map[view.Cause]advice{
 		"stalewatch itself may not list or watch this resource.",
 		"Grant its service account get, list and watch, or narrow the scope with --namespace.",
 	},
+	view.CauseReferenceUnauthorized: {
+		"The API server rejects stalewatch's own credentials: its token was revoked or has expired.",
+		"Check that its service account still exists, and replace the pod to get a new token. Granting rights does not help.",
+	},
 	view.CauseReferenceBehind: {
 		"The controller knows of changes that stalewatch's own reference lacks.",
 		"Wait for the reference to catch up. If it recurs, check stalewatch's CPU limit, and look for an API server that lags behind its peers.",

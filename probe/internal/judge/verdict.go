@@ -56,7 +56,7 @@ func decideAsLeader(c *Case) Ruling {
 		return unknown(ref.Fault, ref.Detail)
 	case overdue && c.WasStale:
 		return stale // losing sight of a proven fault does not cure it
-	case ref.Fault == view.CauseReferenceForbidden && causes.NotFresh == view.CauseForbidden:
+	case (ref.Fault == view.CauseReferenceForbidden || ref.Fault == view.CauseReferenceUnauthorized) && causes.NotFresh == view.CauseForbidden:
 		return unknown(causes.NotFresh, c.Facts.Detail) // a sidecar shares the subject's rights
 	case ref.Fault != "":
 		return unknown(ref.Fault, ref.Detail)

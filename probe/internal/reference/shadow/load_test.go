@@ -115,7 +115,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		b.set(func() { b.starting = false })
 		expect(time.Minute, view.CauseReferenceForbidden, "403")
 		b.set(func() { b.refuse = http.StatusUnauthorized })
-		expect(time.Minute, view.CauseReferenceForbidden, "401")
+		expect(time.Minute, view.CauseReferenceUnauthorized, "401")
 		b.set(func() { b.down = true })
 		expect(time.Minute, view.CauseReferenceBlind, "refused")
 		b.set(func() { b.down, b.refuse = false, http.StatusForbidden })

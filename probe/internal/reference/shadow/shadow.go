@@ -109,7 +109,9 @@ func (s *Shadow) trust() ledger.Trust {
 		return trust
 	case code == http.StatusNotFound:
 		trust.Fault = view.CauseNotServed
-	case code == http.StatusForbidden, code == http.StatusUnauthorized:
+	case code == http.StatusUnauthorized:
+		trust.Fault = view.CauseReferenceUnauthorized
+	case code == http.StatusForbidden:
 		trust.Fault = view.CauseReferenceForbidden
 	default:
 		trust.Fault = view.CauseReferenceBlind
