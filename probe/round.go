@@ -54,6 +54,9 @@ func (s *subject) judge(now time.Time) view.Subject {
 	for _, resource := range slices.SortedFunc(maps.Keys(r.observed), compareResources) {
 		r.result.Resources = append(r.result.Resources, s.judgeResource(r, resource))
 	}
+	for _, source := range witnessesThatCan[witness.WriteSource](s) {
+		source.AddWrites(now, r.result.Resources)
+	}
 	for _, f := range r.findings {
 		if r.observed[f.Resource] == nil {
 			r.result.Findings = append(r.result.Findings, f)

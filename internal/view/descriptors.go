@@ -49,6 +49,8 @@ type Label struct {
 	Values []string
 	// WarnOn, if set, narrows Descriptor.Warning to the counts with this value.
 	WarnOn string
+	// Harmless, if set, leaves the counts with this value out of Descriptor.Warning.
+	Harmless string
 }
 
 var descriptors = []Descriptor{
@@ -105,6 +107,37 @@ var descriptors = []Descriptor{
 		Noun:   "refused request",
 		Advice: "The controller asked for a right that it lacks. `stalewatch footprint` names it.",
 	},
+	{
+		Kind:   FindingRequests,
+		Help:   "The subject's requests, by RBAC verb and result: ok, noop, conflict, denied or failed.",
+		Labels: []Label{{Name: "verb"}, {Name: "result"}},
+		Noun:   "request",
+	},
+	{
+		Kind: FindingStaleWrites, Warning: true, Logged: true,
+		Help:   "Writes that the subject made while it lacked a change older than the grace period.",
+		Labels: []Label{{Name: "kind", Values: Strings(WriteKinds()), Harmless: string(WriteRefused)}},
+		Noun:   "stale write",
+		Advice: "The controller wrote while it lacked a change. A restart undoes none of it: check each object that was not refused.",
+	},
+	{
+		Kind:   FindingRacingWrites,
+		Help:   "Writes that the subject made while it lacked a change within the grace period, which is normal.",
+		Labels: []Label{{Name: "kind", Values: Strings(RacingKinds())}},
+		Noun:   "racing write",
+	},
+	{
+		Kind: FindingLooping, Warning: true, Logged: true,
+		Help:   "Objects that the subject has kept changing in answer to its own changes, or failing on from one version, for a whole window.",
+		Noun:   "looping object",
+		Advice: "If each change prompts the next, find the field that differs every time, such as a timestamp. If each is refused, restart the controller.",
+	},
+	{
+		Kind: FindingSkippedRequests, PerSubject: true, Logged: true,
+		Help:   "Requests that passed the tap without being judged in full.",
+		Labels: []Label{{Name: "reason", Values: Strings(SkipReasons())}},
+		Noun:   "skipped request",
+	},
 }
 
 // Descriptors lists every kind of finding. Callers must not change it.
@@ -126,7 +159,7 @@ func (k FindingKind) IsCounter() bool { return strings.HasSuffix(string(k), "_to
 // WarnsOf reports whether a count under these labels is a warning.
 func (d Descriptor) WarnsOf(labels Labels) bool {
 	for i, label := range d.Labels {
-		if label.WarnOn != "" && labels[i] != label.WarnOn {
+		if label.WarnOn != "" && labels[i] != label.WarnOn || label.Harmless != "" && labels[i] == label.Harmless {
 			return false
 		}
 	}

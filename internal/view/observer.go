@@ -59,6 +59,8 @@ type Episode struct {
 	// Divergent is as at the moment when most objects differed. Objects are a Sample of all that did.
 	Divergent map[Reason]int `json:"divergent,omitempty"`
 	Objects   []Object       `json:"-"`
+	// BlastRadius is nil unless the tap sees the subject's writes.
+	BlastRadius *BlastRadius `json:"-"`
 	// Outcome is the verdict that followed; unknown if the view went away or stalewatch stopped.
 	Outcome Verdict `json:"outcome,omitempty"`
 }

@@ -42,6 +42,7 @@ func Total(divergent map[Reason]int) int {
 // Extend takes in one more stale result of the episode's view.
 func (e *Episode) Extend(r *Result) {
 	e.Peak = max(e.Peak, r.Staleness)
+	e.BlastRadius = r.BlastRadius
 	e.Objects = Sample(slices.Concat(r.Objects, e.Objects))
 	if Total(r.Divergent) >= Total(e.Divergent) {
 		e.Divergent = r.Divergent

@@ -147,6 +147,8 @@ type Result struct {
 
 	// Cost is nil unless the witness sees the cache's contents.
 	Cost *Cost
+	// BlastRadius is nil unless the verdict is stale and the tap sees the subject's writes.
+	BlastRadius *BlastRadius
 	// Episodes counts the times that the view turned stale.
 	Episodes uint64
 	// Spent is the time spent in each verdict since the view appeared.

@@ -70,7 +70,7 @@ func (h *History) note(result *view.Result, now time.Time) {
 		r.episodes++
 		r.episode = &view.Episode{
 			Onset: result.AsOf.Add(-result.Staleness), Start: now, Cause: result.Cause, Limit: result.Limit,
-			Peak: result.Staleness, Divergent: result.Divergent, Objects: result.Objects,
+			Peak: result.Staleness, Divergent: result.Divergent, Objects: result.Objects, BlastRadius: result.BlastRadius,
 		}
 		h.logOf(result.ID).Warn("Stale", "cause", result.Cause, "staleness", result.Staleness.Round(time.Millisecond))
 		h.observer.Event(view.Event{Kind: view.EpisodeStarted, Time: now, ID: result.ID, Episode: new(*r.episode)})

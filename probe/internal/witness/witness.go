@@ -86,6 +86,12 @@ type Holder interface {
 	Holds(resource view.Resource, key, version string) bool
 }
 
+// WriteSource is a witness that sees the subject's writes.
+type WriteSource interface {
+	// AddWrites takes a round's verdicts, and gives each stale result its blast radius.
+	AddWrites(now time.Time, resources []view.ResourceState)
+}
+
 // Discoverer is a witness that names the subject's resources, but not their scopes.
 type Discoverer interface {
 	// Discover gives the API version of each resource. known is false until the witness has looked.

@@ -37,7 +37,7 @@ type Tap struct {
 	workers sync.WaitGroup
 }
 
-func start(cfg spec.Tap, cluster *rest.Config, to sink, log *slog.Logger) (*Tap, error) {
+func start(cfg spec.Tap, cluster *rest.Config, to sink, log *slog.Logger, observers ...relay.Observer) (*Tap, error) {
 	address, err := loopback(cfg.ListenAddress)
 	if err != nil {
 		return nil, err
@@ -69,7 +69,7 @@ func start(cfg spec.Tap, cluster *rest.Config, to sink, log *slog.Logger) (*Tap,
 	t.server = relay.Serve(listener, relay.Options{
 		Upstream:    up,
 		Certificate: files.certificate,
-		Observers:   []relay.Observer{t.tracker.observe},
+		Observers:   append([]relay.Observer{t.tracker.observe}, observers...),
 		ConnState:   t.tracker.traffic.connectionChanged,
 		Log:         log,
 	})

@@ -1,0 +1,151 @@
+package writes
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/requests"
+)
+
+// maxResources caps the resources with counters. Further ones are counted together, under no resource.
+const maxResources = 512
+
+// counts are the counters of one subject.
+type counts struct {
+	resources             map[view.Resource]*resourceCounts
+	unreadable, uncounted uint64
+	forgotten             uint64
+}
+
+type resourceCounts struct{ requests, stale, racing view.Finding }
+
+func newCounts() *counts { return &counts{resources: map[view.Resource]*resourceCounts{}} }
+
+func (c *counts) of(resource view.Resource) *resourceCounts {
+	if c.resources[resource] == nil && len(c.resources) >= maxResources {
+		c.uncounted++
+		resource = view.Resource{}
+	}
+	if c.resources[resource] == nil {
+		resource = view.Resource{Group: strings.Clone(resource.Group), Name: strings.Clone(resource.Name)}
+		c.resources[resource] = &resourceCounts{
+			requests: view.Finding{Kind: view.FindingRequests, Resource: resource},
+			stale:    view.Finding{Kind: view.FindingStaleWrites, Resource: resource},
+			racing:   view.Finding{Kind: view.FindingRacingWrites, Resource: resource},
+		}
+	}
+	return c.resources[resource]
+}
+
+// verbLabel bounds the label's values, since a request that is not for a resource has its method for a verb.
+func verbLabel(verb string) string {
+	known := []string{"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection", "post", "put"}
+	if i := slices.Index(known, verb); i >= 0 {
+		return known[i]
+	}
+	return "other"
+}
+
+func (c *counts) addRequest(r *requests.Request, o *outcome) {
+	var resource view.Resource
+	if r.WellFormed {
+		resource = r.GroupResource()
+	}
+	finding := &c.of(resource).requests
+	finding.Add(1, verbLabel(r.Verb), string(o.result))
+	finding.Last = later(finding.Last, r.Began)
+	if o.unreadable {
+		c.unreadable++
+	}
+}
+
+func (c *counts) addWrite(v verdict) {
+	if v.kind == "" {
+		return
+	}
+	counters := c.of(v.id.resource)
+	finding := &counters.stale
+	if v.racing {
+		finding = &counters.racing
+	}
+	finding.Add(1, string(v.kind))
+	finding.Last = later(finding.Last, v.began)
+	if !v.racing {
+		example := view.Example{Key: v.id.key, Time: v.began, Verb: v.verb, Kind: string(v.kind), Behind: v.behind}
+		finding.Examples = withExample(finding.Examples, example)
+	}
+}
+
+// withExample keeps the latest examples first. Room is made at the cost of the commonest kind, so that a
+// flood of refusals does not push out the one write that did harm.
+func withExample(examples []view.Example, latest view.Example) []view.Example {
+	examples = slices.Insert(examples, 0, latest)
+	if len(examples) <= view.MaxExamples {
+		return examples
+	}
+	perKind := map[string]int{}
+	drop := 0
+	for i, example := range examples {
+		perKind[example.Kind]++
+		if perKind[example.Kind] >= perKind[examples[drop].Kind] {
+			drop = i
+		}
+	}
+	return slices.Delete(examples, drop, drop+1)
+}
+
+// Findings returns copies of the subject's counters and loops. It must be called several times a second,
+// since it also moves the search for loops on.
+func (rec *Recorder) Findings(now time.Time, window time.Duration) []view.Finding {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	loops := slices.Concat(rec.retries.find(now, window), rec.echoes.find(now, window))
+	slices.SortFunc(loops, func(a, b loop) int { return cmp.Or(a.since.Compare(b.since), cmp.Compare(a.key, b.key)) })
+
+	findings := []view.Finding{rec.skipped()}
+	byName := func(a, b view.Resource) int {
+		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Name, b.Name))
+	}
+	for _, resource := range slices.SortedFunc(maps.Keys(rec.counts.resources), byName) {
+		c := rec.counts.resources[resource]
+		findings = append(findings, c.requests.Clone())
+		if resource != (view.Resource{}) || c.stale.Total()+c.racing.Total() > 0 {
+			findings = append(findings, c.stale.Clone(), c.racing.Clone(), loopFinding(resource, loops))
+		}
+	}
+	return findings
+}
+
+func (rec *Recorder) skipped() view.Finding {
+	dropped, _ := rec.dropped()
+	c := rec.counts
+	finding := view.Finding{Kind: view.FindingSkippedRequests}
+	finding.Add(c.unreadable, string(view.SkipUnreadable))
+	finding.Add(dropped, string(view.SkipOverload))
+	finding.Add(c.uncounted+c.forgotten+rec.episodes.skipped+rec.echoes.skipped+rec.retries.skipped, string(view.SkipLimit))
+	return finding
+}
+
+func loopFinding(resource view.Resource, loops []loop) view.Finding {
+	finding := view.Finding{Kind: view.FindingLooping, Resource: resource}
+	keys := map[string]bool{} // an object can be in both kinds of loop
+	for _, l := range loops {
+		if l.resource != resource || keys[l.key] {
+			continue
+		}
+		keys[l.key] = true
+		note := "each change prompts the next"
+		if l.refused {
+			note = "always refused, from the same outdated version"
+		}
+		if len(finding.Examples) < view.MaxExamples {
+			finding.Examples = append(finding.Examples, view.Example{Key: l.key, Time: l.since, Verb: l.verb, PerMinute: l.perMinute, Note: note})
+		}
+	}
+	finding.Add(uint64(len(keys)))
+	return finding
+}

@@ -1,0 +1,88 @@
+package writes
+
+import (
+	"slices"
+	"time"
+
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+)
+
+// shadowLag is how much later than the subject our own watch is assumed to learn of a change. It matters
+// only for answers that have no version to compare.
+const shadowLag = time.Second
+
+// sighting is what the answers to the subject's own requests have shown it of one object, or of all in
+// a namespace.
+type sighting struct {
+	// version is the highest shown, and at is when. For one object, uid is that of this version.
+	version string
+	uid     ledger.UID
+	at      time.Time
+	// leaving is an object that the subject deleted, or saw terminating. Its end is no news.
+	leaving ledger.UID
+	// absentAt is when an answer last showed deletions without a version, as a 404 does.
+	absentAt time.Time
+	// filteredList is the version of a list with a selector, which shows some of the deletions up to there.
+	filteredList string
+	// unreadAt is when an answer last passed that we could not read. It may have shown anything.
+	unreadAt time.Time
+}
+
+func (s sighting) merge(next sighting) sighting {
+	if next.version != "" && !ledger.Reached(s.version, next.version) {
+		s.version, s.uid, s.at = next.version, next.uid, next.at
+	}
+	if next.leaving != 0 {
+		s.leaving = next.leaving
+	}
+	if ledger.Newer(next.filteredList, s.filteredList) || s.filteredList == "" {
+		s.filteredList = next.filteredList
+	}
+	s.absentAt = later(s.absentAt, next.absentAt)
+	s.unreadAt = later(s.unreadAt, next.unreadAt)
+	return s
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// shows counts how many of the changes, from the oldest on, the sighting may have shown.
+func (s sighting) shows(changes []ledger.Lacked) int {
+	for i, change := range slices.Backward(changes) {
+		seenBy := func(at time.Time) bool { return change.Seen.Before(at.Add(shadowLag)) }
+		missed := change.Deletion && (seenBy(s.absentAt) || ledger.Reached(s.filteredList, change.Version))
+		if missed || ledger.Reached(s.version, change.Version) || seenBy(s.unreadAt) {
+			return i + 1
+		}
+	}
+	return 0
+}
+
+// knowledgeOf takes from what a cache lacked all that the subject may have learnt in other ways: from
+// answers about the object itself, and from the others, which do not say what UID it had.
+func knowledgeOf(began time.Time, gap *ledger.Gap, object sighting, others ...sighting) knowledge {
+	changes := gap.Lacked
+	// The cache is asked a moment after the write began, and may already lack the write itself.
+	if i := slices.IndexFunc(changes, func(change ledger.Lacked) bool { return !change.Seen.Before(began) }); i >= 0 {
+		changes = changes[:i]
+	}
+	shown := object.shows(changes)
+	for _, other := range others {
+		shown = max(shown, other.shows(changes))
+	}
+	k := knowledge{holds: gap.Held.UID, lacked: changes[shown:], current: gap.Current}
+
+	byVersion := sighting{version: object.version}.shows(changes)
+	if byVersion > 0 || ledger.Newer(object.version, gap.Held.Version) {
+		k.holds = object.uid
+	}
+	justMissed := object.absentAt.After(object.at) && began.Before(object.absentAt.Add(shadowLag))
+	if k.holds == object.leaving || justMissed || slices.ContainsFunc(changes[byVersion:shown], isDeletion) {
+		k.holds = 0
+	}
+	return k
+}

@@ -1,0 +1,54 @@
+package writes
+
+import (
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+// maxSightings caps each of a memory's two tables.
+const maxSightings = 4096
+
+// objectID names an object. With a key that is empty or ends in "/", it names all of a resource or namespace.
+type objectID struct {
+	resource view.Resource
+	key      string
+}
+
+// memory keeps the latest sightings. When recent is full it takes the place of older.
+type memory struct {
+	recent, older map[objectID]sighting
+	// matters says whether a sighting still shows the subject more than its cache does.
+	matters func(objectID, sighting) bool
+	// forgotten counts the sightings that were dropped although they mattered, and forgottenAt is the
+	// time of the latest. No change from before then can be blamed.
+	forgotten   uint64
+	forgottenAt time.Time
+}
+
+func newMemory(matters func(objectID, sighting) bool) *memory {
+	return &memory{recent: map[objectID]sighting{}, matters: matters}
+}
+
+func (m *memory) get(id objectID) sighting {
+	if s, ok := m.recent[id]; ok {
+		return s
+	}
+	return m.older[id]
+}
+
+func (m *memory) add(id objectID, s sighting) {
+	m.recent[id] = m.get(id).merge(s)
+	delete(m.older, id)
+	if len(m.recent) < maxSightings {
+		return
+	}
+	for id, s := range m.older {
+		if m.matters(id, s) {
+			m.forgotten++
+			m.forgottenAt = later(later(m.forgottenAt, s.at), later(s.absentAt, s.unreadAt))
+		}
+	}
+	m.older = m.recent
+	m.recent = map[objectID]sighting{}
+}

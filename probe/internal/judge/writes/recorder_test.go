@@ -1,0 +1,133 @@
+package writes
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/requests"
+)
+
+type noCaches struct{}
+
+func (noCaches) Gap(view.Resource, string) mirror.Gap { return mirror.Gap{} }
+
+var epoch = time.Unix(1e9, 0)
+
+func second(n int) time.Time { return epoch.Add(time.Duration(n) * time.Second) }
+
+func newTestRecorder() *Recorder {
+	return NewRecorder(noCaches{}, func() (uint64, time.Time) { return 0, time.Time{} })
+}
+
+// accept records an accepted patch.
+func accept(rec *Recorder, resource, key string, at time.Time) {
+	r := &requests.Request{Began: at, Answered: at}
+	r.RequestInfo = kube.RequestInfo{Scope: kube.Scope{Resource: resource}, Verb: "patch", WellFormed: true}
+	o := &outcome{
+		result:  view.RequestOK,
+		write:   &write{began: at, code: 200, answer: ledger.State{Version: "1"}},
+		verdict: verdict{id: objectID{r.GroupResource(), key}, verb: r.Verb, began: at},
+	}
+	rec.counts.addRequest(r, o)
+	rec.record(r, o)
+}
+
+// round gives the recorder one view's verdict, with an onset at second 10, and returns its blast radius.
+func round(rec *Recorder, now int, stage view.Stage, verdict view.Verdict) *view.BlastRadius {
+	result := view.Result{ID: view.ID{Stage: stage}, Verdict: verdict, AsOf: second(now), Staleness: second(now).Sub(second(10))}
+	resources := []view.ResourceState{{Results: []view.Result{result}}}
+	rec.AddWrites(second(now), resources)
+	return resources[0].Results[0].BlastRadius
+}
+
+func total(rec *Recorder, kind view.FindingKind) (sum uint64) {
+	for _, f := range rec.Findings(epoch, window) {
+		if f.Kind == kind {
+			sum += f.Total()
+		}
+	}
+	return sum
+}
+
+func TestAnEpisodeHasTheChangesFromItsOnsetUntilItWasLastStale(t *testing.T) {
+	for stage, whileStale := range map[view.Stage]uint64{view.StageDelivered: 2, view.StageReconciled: 0} {
+		rec := newTestRecorder()
+		accept(rec, "pods", "before", second(5))
+		accept(rec, "pods", "behind", second(20))
+		round(rec, 70, stage, view.Stale)
+		accept(rec, "pods", "behind", second(71))
+		accept(rec, "secrets", "stale", second(72))
+		accept(rec, "events", "routine", second(73))
+		got := round(rec, 74, stage, view.Stale)
+		// The subject catches up and writes, before the next round says that it has.
+		accept(rec, "pods", "caught-up", second(75))
+		if after := round(rec, 76, stage, view.Fresh); after != nil {
+			t.Errorf("a fresh view has the blast radius %+v", after)
+		}
+
+		want := &view.BlastRadius{Changes: []view.Changes{
+			{Resource: view.Resource{Name: "pods"}, Verb: "patch", Count: 2, Keys: []string{"behind"}},
+			{Resource: view.Resource{Name: "secrets"}, Verb: "patch", Count: 1, Keys: []string{"stale"}},
+		}}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Error(diff)
+		}
+		if n := total(rec, view.FindingStaleWrites); n != whileStale {
+			t.Errorf("at %s, %d writes were counted as stale", stage, n)
+		}
+	}
+}
+
+func TestEveryTableIsBoundedAndSaysSo(t *testing.T) {
+	const flood = 3 * maxJournal
+	rec := newTestRecorder()
+	for n := range flood {
+		accept(rec, fmt.Sprint("kind", n%1000), strconv.Itoa(n), second(20))
+	}
+	radius := round(rec, 70, view.StageDelivered, view.Stale)
+	for n := range flood {
+		accept(rec, "pods", strconv.Itoa(n), second(71))
+		rec.retries.refused(objectID{key: strconv.Itoa(n)}, "update", "1", second(71))
+	}
+	if len(rec.counts.resources) > maxResources+1 || len(rec.episodes.journal) > maxJournal || len(rec.undecided) > maxJournal ||
+		len(rec.echoes.streaks) > maxStreaks || len(rec.retries.runs) > maxStreaks || len(radius.Changes) > maxGroups {
+		t.Error("a table has passed its bound")
+	}
+	if !radius.Partial || total(rec, view.FindingSkippedRequests) < flood || total(rec, view.FindingRequests) != 2*flood {
+		t.Error("what was left out is not counted")
+	}
+}
+
+func TestWhatIsForgottenIsNotBlamed(t *testing.T) {
+	lacked := []ledger.Lacked{{Version: "5", Seen: second(1)}}
+	shown := objectID{key: "shown"}
+	m := newMemory(func(id objectID, s sighting) bool { return id == shown && s.shows(lacked) > 0 })
+	m.add(shown, sighting{version: "5", at: second(2)})
+	for n := range 3 * maxSightings {
+		m.add(objectID{key: strconv.Itoa(n)}, sighting{version: "6", at: second(9)})
+	}
+	k := knowledgeOf(second(10), &ledger.Gap{Lacked: lacked}, m.get(shown), sighting{unreadAt: m.forgottenAt})
+	if len(m.recent)+len(m.older) > 2*maxSightings || m.forgotten != 1 || !m.forgottenAt.Equal(second(2)) || len(k.lacked) > 0 {
+		t.Errorf("forgot %d until %s, and blames %v", m.forgotten, m.forgottenAt, k.lacked)
+	}
+}
+
+func TestAFloodOfRefusalsKeepsTheHarmfulExample(t *testing.T) {
+	examples := withExample(nil, view.Example{Kind: "revived"})
+	for n := range 100 {
+		examples = withExample(examples, view.Example{Kind: "refused", Key: strconv.Itoa(n)})
+	}
+	kept := slices.ContainsFunc(examples, func(e view.Example) bool { return e.Kind == "revived" })
+	if len(examples) != view.MaxExamples || !kept || examples[0].Key != "99" || examples[view.MaxExamples-2].Key != "81" {
+		t.Errorf("%+v", examples)
+	}
+}

@@ -1,0 +1,62 @@
+package mirror
+
+import (
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+)
+
+// Gap is what the subject holds and lacks of one object, with the limits that apply to it.
+type Gap struct {
+	ledger.Gap
+	Grace time.Duration
+	// ExcusedUntil ends the time that the subject has to catch up after an outage.
+	ExcusedUntil time.Time
+}
+
+// Gap describes an object by the best informed of the caches that cover it, since the subject may have
+// used any. It returns the zero value if there is none, or if one of them cannot be followed.
+func (s *Set) Gap(resource view.Resource, key string) Gap {
+	namespace, _ := kube.SplitKey(key)
+	var best Gap
+	found := false
+	for _, c := range s.all() {
+		scope := c.shadow.Scope()
+		if scope.GroupResource() != resource || scope.Namespace != "" && scope.Namespace != namespace {
+			continue
+		}
+		gap, covers, blind := c.gap(key)
+		if blind {
+			return Gap{}
+		}
+		if covers && (!found || lacksLess(gap.Gap, best.Gap)) {
+			best, found = gap, true
+		}
+	}
+	return best
+}
+
+func (c *Cache) gap(key string) (gap Gap, covers, blind bool) {
+	scope := c.shadow.Scope()
+	limits := c.set.Limits(scope)
+	gap.Grace = limits.Grace
+	c.shadow.DoWithTrust(func(trust ledger.Trust) {
+		if c.condition.Hidden {
+			return
+		}
+		blind = c.condition.Blind()
+		gap.Gap, covers = c.ledger.Gap(key)
+		gap.ExcusedUntil = trust.Recovered.Add(limits.MaxStaleness)
+	})
+	// An object that a filtered cache has no word of may simply not match.
+	if scope.Selector+scope.FieldSelector != "" && !gap.Held.Exists() && len(gap.Lacked) == 0 {
+		covers = false
+	}
+	return gap, covers, blind
+}
+
+func lacksLess(a, b ledger.Gap) bool {
+	return len(b.Lacked) > 0 && (len(a.Lacked) == 0 || a.Lacked[0].Seen.After(b.Lacked[0].Seen))
+}
