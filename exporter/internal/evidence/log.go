@@ -240,6 +240,7 @@ func (l *Log) write(w io.Writer) {
 
 func episodeOf(e *view.Episode, objectNames bool) *Episode {
 	episode := &Episode{Episode: e.Stamped(), LimitMS: e.Limit.Milliseconds(), PeakMS: e.Peak.Milliseconds()}
+	episode.BlastRadius = blastRadiusOf(e.BlastRadius, objectNames)
 	if objectNames {
 		for _, o := range e.Objects[:min(len(e.Objects), maxListed)] {
 			episode.Objects = append(episode.Objects, Object{Key: clip(o.Key), Reason: o.Reason})

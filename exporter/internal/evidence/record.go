@@ -106,6 +106,7 @@ type Episode struct {
 	LimitMS int64    `json:"limit_ms"`
 	PeakMS  int64    `json:"peak_ms"`
 	Objects []Object `json:"objects,omitempty"`
+	BlastRadius
 }
 
 // Object is a divergent object. It is logged only on request.

@@ -23,6 +23,7 @@ type breach struct {
 	instances []string
 	objects   []view.Object
 	divergent map[view.Reason]int
+	writes    []episodeWrites
 }
 
 // episodeBreach reads an episode's record. It proves no length of time, since the judge may have been
@@ -33,6 +34,7 @@ func episodeBreach(r *evidence.Record, limitMS int64, period interval) (breach, 
 		interval: interval{e.Start.UnixMilli(), max(e.Start.UnixMilli(), e.End.UnixMilli())},
 		onset:    e.Onset.UnixMilli(), peak: e.PeakMS, cause: e.Cause, causeAt: e.Start.UnixMilli(),
 		confirmed: true, vague: limitMS > e.LimitMS, instances: []string{r.Instance}, divergent: e.Divergent,
+		writes: episodeWritesOf(r),
 	}
 	if b.vague {
 		b.from = min(max(b.from, b.onset+limitMS), b.to)
@@ -57,6 +59,7 @@ func (b *breach) absorb(other breach) {
 	b.peak = max(b.peak, other.peak)
 	b.confirmed = b.confirmed || other.confirmed
 	b.instances = distinct(b.instances, other.instances)
+	b.writes = mergeWrites(b.writes, other.writes)
 	if len(other.objects) > 0 {
 		b.objects = view.Sample(slices.Concat(b.objects, other.objects))
 	}

@@ -13,6 +13,7 @@ import (
 // sections make the details that follow the first page, in this order.
 var sections = []func(*page) *section{
 	breachSection,
+	writeSection,
 	findingSection,
 	changeSection,
 	timeSection,

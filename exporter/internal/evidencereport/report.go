@@ -97,6 +97,7 @@ type Breach struct {
 	// Divergent counts the objects that differed. Objects names at most 20 of them.
 	Divergent map[view.Reason]int `json:"divergent,omitempty"`
 	Objects   []string            `json:"objects,omitempty"`
+	evidence.BlastRadius
 }
 
 // Gap is one unproven stretch, with the cause of most of it.
@@ -228,7 +229,7 @@ func (t *tally) account(key viewKey, period interval) View {
 			Onset: at(b.onset), Start: at(b.from), End: at(b.to), Duration: Seconds(max(b.to-b.onset, 0)),
 			Stale: Seconds(stale.within(b.interval)), Peak: Seconds(b.peak), Cause: b.cause, Confirmed: b.confirmed,
 			Recovered: fresh.within(interval{b.to, b.to + recoveryMS}) > 0, Instances: b.instances,
-			Divergent: b.divergent, Objects: b.objectNames(),
+			Divergent: b.divergent, Objects: b.objectNames(), BlastRadius: sumWrites(b.writes),
 		})
 	}
 	switch asked := t.query.limitMS(key.Stage, 0); {

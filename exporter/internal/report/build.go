@@ -45,10 +45,11 @@ func (b builder) subject(s view.Subject) Subject {
 		Witnesses: convert(s.Witnesses, func(w view.WitnessState) Witness {
 			return Witness{Witness: w.Witness, Up: w.Up, Detail: b.private(w.Detail)}
 		}),
-		Resources: convert(s.Resources, func(r view.ResourceState) Resource { return b.resource(r, findings) }),
-		Findings:  b.findings(findings),
-		Verdict:   s.Verdict(),
-		Gaps:      convert(s.Gaps, b.gap),
+		Resources:   convert(s.Resources, func(r view.ResourceState) Resource { return b.resource(r, findings) }),
+		Findings:    b.findings(findings),
+		StaleWrites: b.staleWrites(findings),
+		Verdict:     s.Verdict(),
+		Gaps:        convert(s.Gaps, b.gap),
 	}
 	if !b.names && len(s.Problems) > 0 {
 		out.Problems = []string{layout.Plural(len(s.Problems), "problem") + " in the set-up, hidden from this caller."}
@@ -136,6 +137,7 @@ func (b builder) episode(e viewEpisode) Episode {
 	return Episode{
 		Subject: e.Subject, Group: e.Resource.Group, Resource: e.Resource.Name, Stage: e.Stage, Witness: e.Witness,
 		Episode: e.Stamped(), PeakSeconds: secondsOf(e.Peak), Objects: convert(e.Objects, b.object),
+		BlastRadius: b.blastRadius(e.BlastRadius),
 	}
 }
 

@@ -43,10 +43,11 @@ type Subject struct {
 	Problems      []string     `json:"problems,omitempty"`
 	ScopesDropped int          `json:"scopesDropped,omitempty"`
 	// NextStep is set for a subject that is unknown because it has no resources, or a gap.
-	NextStep  string     `json:"nextStep,omitempty"`
-	Resources []Resource `json:"resources"`
-	Footprint *Footprint `json:"footprint,omitempty"`
-	Findings  []Finding  `json:"findings,omitempty"`
+	NextStep    string       `json:"nextStep,omitempty"`
+	Resources   []Resource   `json:"resources"`
+	Footprint   *Footprint   `json:"footprint,omitempty"`
+	Findings    []Finding    `json:"findings,omitempty"`
+	StaleWrites []StaleWrite `json:"staleWrites,omitempty"` // newest first
 }
 
 // Coverage counts a subject's resources, and those of them with a verdict other than unknown at a
@@ -160,4 +161,5 @@ type Episode struct {
 	view.Episode
 	PeakSeconds Seconds  `json:"peakSeconds"`
 	Objects     []Object `json:"objects,omitempty"`
+	BlastRadius
 }

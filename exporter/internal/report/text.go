@@ -20,6 +20,11 @@ func (r *Report) WriteText(w io.Writer) error {
 	for _, concern := range r.Concerns() {
 		t.concern(concern)
 	}
+	for _, e := range r.LatestWrites() {
+		t.line("%s fell behind at %s UTC. %s", r.Place(e.Subject, e.Name()), clock(e.Onset), e.Changed())
+		t.table("  ", e.WriteTable())
+		t.line("")
+	}
 	t.list("Definition changes:", r.DefinitionChanges())
 	t.list("Footprint:", r.footprintHeadlines())
 	t.endedEpisodes(r)
