@@ -39,15 +39,15 @@ func changeSection(p *page) *section {
 		Title: "Definition changes, forced relists and settings", Intro: "Settings that stay the same are listed once.",
 		Table: layout.NewTable("Of", "Time", "What", "Instances"),
 	}
-	loosened := 0
+	var loosened []string
 	for _, c := range changes {
 		s.Table.Add(c.place, clock(c.Time), c.Detail, layout.Some(c.instances, 3))
 		if c.Definition != nil && c.Definition.Loosening {
-			loosened++
+			loosened = distinct(loosened, []string{c.GroupResource()})
 		}
 	}
-	if loosened > 0 {
-		s.highlight("A resource's definition was loosened %s, so that it admitted values that it had refused. See Definition changes.", layout.Plural(loosened, "time"))
+	if len(loosened) > 0 {
+		s.highlight("The definition of %s was loosened to admit values that it had refused. See Definition changes.", layout.Some(loosened, 2))
 	}
 	return s
 }

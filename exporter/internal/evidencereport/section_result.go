@@ -60,7 +60,7 @@ func resultSection(p *page) *section {
 	}
 	s.Table.Trimmed()
 	if more := len(p.subjects) - len(shown); more > 0 {
-		s.say("%s with better results: see Time by resource.", layout.Plural(more, "more controller"))
+		s.say("%s, none worse: see Time by resource.", layout.Plural(more, "more controller"))
 	}
 	s.say("Times and shares are rounded down to the last digit shown. The JSON output has them to the millisecond.")
 	return s
