@@ -13,6 +13,7 @@ const (
 	FindingRegressions   FindingKind = "version_regressions_total"
 	FindingHeals         FindingKind = "heals_total"
 	FindingDangling      FindingKind = "dangling_informers"
+	FindingUnwatched     FindingKind = "listed_unwatched_scopes"
 	FindingContested     FindingKind = "contested_objects"
 	FindingFightsSkipped FindingKind = "fight_changes_skipped_total"
 	FindingRights        FindingKind = "rights"
@@ -81,6 +82,12 @@ var descriptors = []Descriptor{
 		Help:   "Informers that still watch, or hold objects of, something no longer served.",
 		Noun:   "dangling informer",
 		Advice: "The controller still watches or holds something no longer served. Restart it.",
+	},
+	{
+		Kind: FindingUnwatched, Logged: true,
+		Help:   "Scopes that the subject lists again and again, and never watches. Absent if there are none.",
+		Noun:   "listed but unwatched scope",
+		Advice: "If the controller keeps what it lists, that cache is not judged. Say what its lists are for with --tap.plain-lists.",
 	},
 	{
 		Kind: FindingContested, Warning: true, Logged: true,
