@@ -12,13 +12,14 @@ const example = "examples/alertmanager.yaml"
 func TestExampleRoutes(t *testing.T) {
 	run(t, "amtool", "check-config", example)
 	receivers := map[string]string{
-		"StalewatchIdentityStale":   "security,on-call",
-		"StalewatchCacheStale":      "on-call",
-		"StalewatchNoLeader":        "on-call",
-		"StalewatchReferenceBlind":  "on-call",
-		"StalewatchRightMissing":    "security,tickets",
-		"StalewatchSchemaLoosened":  "security",
-		"StalewatchEvidenceDropped": "security",
+		"StalewatchIdentityStale":      "security,on-call",
+		"StalewatchIdentityStaleWrite": "security,on-call",
+		"StalewatchCacheStale":         "on-call",
+		"StalewatchNoLeader":           "on-call",
+		"StalewatchReferenceBlind":     "on-call",
+		"StalewatchRightMissing":       "security,tickets",
+		"StalewatchSchemaLoosened":     "security",
+		"StalewatchEvidenceDropped":    "security",
 	}
 	for _, a := range shipped(t) {
 		args := []string{"config", "routes", "test", "--config.file=" + example, "alertname=" + a.Name}

@@ -68,6 +68,7 @@ func fleet() board {
 						"{{cluster}} {{namespace}}/{{subject}} {{stage}}",
 					}},
 				},
+				staleWritesPanel(),
 			}},
 		},
 	}

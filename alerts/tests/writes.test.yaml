@@ -1,0 +1,78 @@
+# The alerts on what a subject did.
+rule_files: [../writes.rules.yaml]
+evaluation_interval: 1m
+tests:
+  - name: one accepted write to a Secret pages for a quarter of an hour, as the critical alert only
+    interval: 1m
+    input_series:
+      - series: stalewatch_stale_writes_total{cluster="eu", namespace="ops", pod="a", subject="shop", resource="secrets", kind="revived"}
+        values: 0x29 1x40
+    alert_rule_test:
+      - {eval_time: 29m, alertname: StalewatchIdentityStaleWrite, exp_alerts: []}
+      - eval_time: 30m
+        alertname: StalewatchIdentityStaleWrite
+        exp_alerts: &identity
+          - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: critical, cis_safeguard: "8.11", nist_csf: PR.AA-05, owasp_nhi: "NHI1:2025"}
+            exp_annotations:
+              summary: A controller changed Secrets, ServiceAccounts or RBAC objects from a stale view.
+              description: "shop may have restored or issued credentials or rights that were revoked or rotated. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
+              runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchIdentityStaleWrite.md
+      - {eval_time: 30m, alertname: StalewatchStaleWrite, exp_alerts: []}
+      - {eval_time: 46m, alertname: StalewatchIdentityStaleWrite, exp_alerts: []}
+
+  - name: the first request for a resource is a stale write
+    interval: 1m
+    input_series:
+      - series: stalewatch_stale_writes_total{cluster="eu", namespace="ops", pod="a", subject="shop", group="rbac.authorization.k8s.io", resource="roles", kind="while_stale"}
+        values: _x30 1x40
+    alert_rule_test:
+      - {eval_time: 30m, alertname: StalewatchIdentityStaleWrite, exp_alerts: *identity}
+      - {eval_time: 46m, alertname: StalewatchIdentityStaleWrite, exp_alerts: []}
+
+  - name: another group's secrets only warn, and a gap in the scrapes does not repeat the warning
+    interval: 1m
+    input_series:
+      - series: stalewatch_stale_writes_total{cluster="eu", namespace="ops", pod="a", subject="shop", group="example.com", resource="secrets", kind="overwrote"}
+        values: 0x9 3x20 _x25 3x20
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: StalewatchStaleWrite
+        exp_alerts:
+          - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.11", nist_csf: DE.CM-09}
+            exp_annotations:
+              summary: A controller changed objects from a stale view.
+              description: "The API server accepted writes that shop made while it lacked a change. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
+              runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchStaleWrite.md
+      - {eval_time: 10m, alertname: StalewatchIdentityStaleWrite, exp_alerts: []}
+      - {eval_time: 58m, alertname: StalewatchStaleWrite, exp_alerts: []}
+
+  - name: refused and racing writes never fire
+    interval: 1m
+    input_series:
+      - series: stalewatch_stale_writes_total{subject="shop", resource="secrets", kind="refused"}
+        values: 0+50x20
+      - series: stalewatch_stale_writes_total{subject="shop", resource="pods", kind="refused"}
+        values: 0+50x20
+      - series: stalewatch_racing_writes_total{subject="shop", resource="secrets", kind="overwrote"}
+        values: 0+50x20
+    alert_rule_test:
+      - {eval_time: 10m, alertname: StalewatchIdentityStaleWrite, exp_alerts: []}
+      - {eval_time: 10m, alertname: StalewatchStaleWrite, exp_alerts: []}
+
+  - name: a loop that pauses, and is found again a window later, stays one alert
+    interval: 1m
+    input_series:
+      - series: stalewatch_looping_objects{cluster="eu", namespace="ops", pod="a", subject="shop", group="example.com", resource="widgets"}
+        values: 0x4 2x4 0x4 2x4 0x20
+    alert_rule_test:
+      - {eval_time: 4m, alertname: StalewatchWriteLoop, exp_alerts: []}
+      - eval_time: 5m
+        alertname: StalewatchWriteLoop
+        exp_alerts: &loop
+          - exp_labels: {cluster: eu, namespace: ops, subject: shop, group: example.com, resource: widgets, severity: warning, cis_safeguard: "8.11", nist_csf: DE.CM-09}
+            exp_annotations:
+              summary: A controller keeps writing the same objects.
+              description: "shop is in a loop on 2 of its widgets.example.com: each change prompts the next, or each fails from the same outdated version. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
+              runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchWriteLoop.md
+      - {eval_time: 14m, alertname: StalewatchWriteLoop, exp_alerts: *loop}
+      - {eval_time: 27m, alertname: StalewatchWriteLoop, exp_alerts: []}
