@@ -99,6 +99,7 @@ func (b builder) resource(r view.ResourceState, findings []view.Finding) Resourc
 		},
 		Views:   convert(r.Results, b.view),
 		Traffic: trafficOf(findings, r.Resource),
+		Fights:  b.fights(r),
 	}
 	if r.Definition != nil {
 		out.Definition = b.definition(r.Definition)

@@ -84,6 +84,7 @@ type Resource struct {
 	Shadow     Shadow       `json:"shadow"`
 	Traffic    *Traffic     `json:"traffic,omitempty"`
 	Definition *Definition  `json:"definition,omitempty"`
+	Fights     []Fight      `json:"fights,omitempty"`
 	Views      []View       `json:"views"`
 }
 

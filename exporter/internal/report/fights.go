@@ -1,0 +1,36 @@
+package report
+
+import (
+	"math"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+// Fight is one contested object. Namespace, Name and Fields are left out where object names are.
+type Fight struct {
+	Namespace        string   `json:"namespace,omitempty"`
+	Name             string   `json:"name,omitempty"`
+	Fields           []string `json:"fields,omitempty"`
+	Managers         []string `json:"managers"`
+	ChangesPerMinute float64  `json:"changesPerMinute"`
+}
+
+func (b builder) fights(r view.ResourceState) []Fight {
+	var fights []Fight
+	for _, f := range r.Findings {
+		if f.Kind == view.FindingContested {
+			fights = append(fights, convert(f.Examples, b.fight)...)
+		}
+	}
+	return fights
+}
+
+func (b builder) fight(e view.Example) Fight {
+	fight := Fight{Managers: append([]string{}, e.Managers...), ChangesPerMinute: math.Round(e.PerMinute*10) / 10}
+	if b.names {
+		fight.Namespace, fight.Name = kube.SplitKey(e.Key)
+		fight.Fields = e.Fields
+	}
+	return fight
+}
