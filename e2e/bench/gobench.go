@@ -52,6 +52,8 @@ func (b *bench) goBenchmarks(t rig.T) {
 	worst := func(unit string) float64 { return max(figure("Event/typed "+unit), figure("Event/unstructured "+unit)) }
 	b.atMost("Delay that the hook adds to an event, the worst case", "%.0f ns", worst("added-delay-ns/event"), 2000)
 	b.atMost("CPU that the hook adds to an event, the worst case", "%.0f ns", worst("added-cpu-ns/event"), 2000)
+	b.atMost("CPU that the hook adds to a cached Get", "%.0f ns", figure("Get added-cpu-ns/get"), 100)
+	b.atMost("CPU that the hook adds to a reconcile", "%.0f ns", figure("Reconcile added-cpu-ns/reconcile"), 5000)
 	b.atMost("Peak RSS to summarise 90 days of shuffled logs", "%.0f MiB", figure("Summarise/90_days_shuffled peak-MiB"), 256)
 	b.atMost("Time to summarise 90 days over that for 9", "%.1f", figure("Summarise/90_days_shuffled ns/op")/figure("Summarise/9_days_shuffled ns/op"), 12)
 }

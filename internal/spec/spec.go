@@ -142,7 +142,12 @@ type Tap struct {
 }
 
 // Hook configures the hook's socket.
-type Hook struct{ Socket string }
+type Hook struct {
+	Socket string
+	// OutOfScope names unhooked informers that need not be judged: by resource, or by the function or
+	// package that starts them.
+	OutOfScope []string
+}
 
 // Canary configures the object that we write and time.
 type Canary struct {

@@ -1,5 +1,13 @@
 package view
 
+// The findings that are made from Reads.
+const (
+	FindingCacheReads     FindingKind = "cache_reads_total"
+	FindingScannedObjects FindingKind = "cache_scanned_objects_total"
+	FindingStaleReads     FindingKind = "stale_reads_total"
+	FindingReadInformers  FindingKind = "read_started_informers"
+)
+
 // Reads is what the subject has read from its caches of one resource since stalewatch started.
 type Reads struct {
 	// Lists walk a namespace or the whole cache, and Lookups one entry of an index. Scanned sums the

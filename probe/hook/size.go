@@ -9,7 +9,7 @@ import (
 // cost of an event is bounded however large the objects are.
 const (
 	stepsPerObject = 4
-	stepsPerUpdate = 1 // most updates leave the size about as it was
+	stepsPerUpdate = 1       // most updates leave the size about as it was
 	maxSteps       = 200_000 // also the allowance at the start, so that small caches are measured whole
 	maxDepth       = 64
 	meanWindow     = 256

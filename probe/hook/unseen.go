@@ -19,9 +19,10 @@ const (
 )
 
 const (
-	// A search runs this often, and takes at most one part in searchShare of the time.
-	searchGap   = 2 * time.Second
-	searchShare = 1000
+	// Between these two gaps, searching takes one part in searchShare of the time.
+	minSearchGap = 2 * time.Second
+	maxSearchGap = 30 * time.Second
+	searchShare  = 1000
 	// An unchanged count can hide that one informer took another's place, so a dump is trusted this long.
 	dumpLife = time.Minute
 	// A watch that ends sooner than this only waited for something, and fed no cache.
@@ -90,7 +91,7 @@ func (s *search) run() (all []unseen, gap time.Duration) {
 		dump = allGoroutines()
 	}
 	s.count = count
-	gap = max(searchGap, time.Since(start)*searchShare)
+	gap = min(max(time.Since(start)*searchShare, minSearchGap), maxSearchGap)
 	if dump != nil {
 		time.Sleep(startupTime)
 		s.read(dump)

@@ -68,7 +68,7 @@ func newFactory(config *rest.Config, kind string, s scope) (factory, error) {
 		f := metadatainformer.NewFilteredSharedInformerFactory(client, 0, s.namespace, selected)
 		return factory{infallible(f.ForResource), f.Start}, err
 	default:
-		return factory{}, fmt.Errorf("--client is %q; want runtime, typed, dynamic or metadata", kind)
+		return factory{}, fmt.Errorf("--client is %q; want runtime, typed, dynamic, metadata, operator or workqueue", kind)
 	}
 }
 

@@ -25,6 +25,7 @@ type controller struct {
 	// start makes an informer for each of resources, in order, and again for each selector.
 	start     func(context.Context) error
 	resources []schema.GroupVersionResource
+	mux       *http.ServeMux
 	events    atomic.Int64
 	// gate is nil while handlers may run, and otherwise is closed to release them.
 	gate atomic.Pointer[chan struct{}]
@@ -59,7 +60,8 @@ func (c *controller) pass() {
 func (c *controller) startInformers(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	c.mu.Lock()
-	c.informers, c.cancel = nil, cancel
+	c.informers = nil
+	c.cancel = cancel
 	c.mu.Unlock()
 	return c.start(ctx)
 }
@@ -121,12 +123,20 @@ func (c *controller) writeCache(w http.ResponseWriter, _ *http.Request) {
 	_ = json.NewEncoder(w).Encode(contents) // the caller notices a short reply
 }
 
+func (c *controller) handle(pattern string, action func(*http.Request) error) {
+	c.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		if err := action(r); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		}
+	})
+}
+
 func (c *controller) serve(ctx context.Context, address string) error {
 	if address == "" {
 		<-ctx.Done()
 		return nil
 	}
-	mux := http.NewServeMux()
+	mux := c.mux
 	mux.HandleFunc("GET /state", c.writeState)
 	mux.HandleFunc("GET /cache", c.writeCache)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{}))
@@ -139,11 +149,7 @@ func (c *controller) serve(ctx context.Context, address string) error {
 		"POST /start":       func(*http.Request) error { return c.startInformers(ctx) },
 		"POST /skip-delete": func(r *http.Request) error { return c.skipDelete(r.URL.Query().Get("key")) },
 	} {
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			if err := action(r); err != nil {
-				http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			}
-		})
+		c.handle(pattern, action)
 	}
 	server := &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
@@ -35,7 +36,7 @@ func run() error {
 	var (
 		flags      = flag.NewFlagSet("hooked", flag.ExitOnError)
 		kubeconfig = flags.String("kubeconfig", "", "path of a kubeconfig (default: in-cluster)")
-		client     = flags.String("client", "runtime", "runtime (a controller-runtime manager), or a client-go factory: typed, dynamic or metadata")
+		client     = flags.String("client", "runtime", "runtime (a controller-runtime manager); a client-go factory: typed, dynamic or metadata; or a whole controller of Secrets: operator or workqueue")
 		listen     = flags.String("listen", "", "address for /healthz, /readyz, /metrics, /state, /cache and the faults (default: off)")
 		s          scope
 		selectors  []string
@@ -67,17 +68,24 @@ func run() error {
 	if err != nil {
 		return err
 	}
+	plain := rest.CopyConfig(config)
 	config.Wrap(hook.Transport)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	c := &controller{resources: s.resources}
+	c := &controller{resources: s.resources, mux: http.NewServeMux()}
+	c.serveUnhooked(ctx, plain, config, s.namespace)
 	c.start = func(ctx context.Context) error {
 		for _, s.selector = range selectors {
 			var err error
-			if *client == "runtime" {
+			switch *client {
+			case "runtime":
 				err = c.startManager(ctx, config, s)
-			} else {
+			case "operator":
+				err = c.startOperator(ctx, config, s.namespace)
+			case "workqueue":
+				err = c.startWorkQueue(ctx, config, s.namespace)
+			default:
 				err = c.startFactory(ctx, config, *client, s)
 			}
 			if err != nil {

@@ -132,7 +132,8 @@ type tap struct {
 }
 
 type hook struct {
-	Socket filePath `key:"socket"`
+	Socket     filePath `key:"socket"`
+	OutOfScope []text   `key:"outOfScope"`
 }
 
 type canary struct {

@@ -95,6 +95,8 @@ func (f *Flags) Register(cmd FlagGroup) {
 	own("tap.bare-watches", "USE", single(&s.Tap.BareWatches), "What the subject does with its cache on a watch from no version: keep or clear.")
 	own("stops-informers", "", optionalToggle(&s.StopsInformers), "The subject stops informers on purpose, so a stopped one is no longer judged.")
 	own("hook.socket", "PATH", single(&s.Hook.Socket), "Unix socket for the hook library. Turns on the hook witness.")
+	own("hook.out-of-scope", "NAME", list(&s.Hook.OutOfScope),
+		"Unhooked informers that need not be judged, by resource, or by the function or package that starts them. Repeatable; commas too.")
 
 	own("crd.pin", "PATH", repeated(&s.Definitions.Pins), "File or folder with the CRD manifests that the subject shipped with. Repeatable.")
 	own("crd.poll-interval", show(defaultPollInterval), single(&s.Definitions.PollInterval), "Time between two reads of OpenAPI, without the right to read CRDs.")

@@ -40,7 +40,7 @@ func expect[T any](t *testing.T, what string, got, want T) {
 func TestFlagsAndFileSayTheSame(t *testing.T) {
 	want, err := fromFile(`{version: 1, subjects: [{name: a, sidecar: true, resources: [deploy, cm, v1/Secret], namespaces: [x, y],
 		selector: "a=b,c", fieldSelector: d=e, gracePeriod: 0s, maxStaleness: 1d, maxReconcileLag: 1.5s, status: {fieldManager: m},
-		auditInterval: 0, churnWindow: 1m, maxDiscovered: 3, maxScopes: 4, lease: {namespace: n, name: l, identity: i}, hook: {socket: /h},
+		auditInterval: 0, churnWindow: 1m, maxDiscovered: 3, maxScopes: 4, lease: {namespace: n, name: l, identity: i}, hook: {socket: /h, outOfScope: [secrets, main.f]},
 		metrics: {url: "http://m/", tokenFile: /t, caFile: /c, serverName: s},
 		tap: {listenAddress: "127.0.0.1:1", dir: /d, stateDir: /s, serviceAccountDir: /a, healAfter: 3s, relistResumed: true, plainLists: refill, bareWatches: keep},
 		stopsInformers: true,
@@ -51,7 +51,7 @@ func TestFlagsAndFileSayTheSame(t *testing.T) {
 	}
 	expect(t, "subjects", subjectsOf(t, `--subject=a --resource=deploy,cm, --resource v1/Secret --namespace=y,x --namespace=y
 		--selector=a=b,c --field-selector=d=e --grace-period=0s --max-staleness=1d --max-reconcile-lag=1.5s --status.field-manager=m
-		--audit-interval=0s --churn.window=1m --max-discovered=3 --max-scopes=4 --lease=n/l --lease.identity=i --hook.socket=/h --profile=
+		--audit-interval=0s --churn.window=1m --max-discovered=3 --max-scopes=4 --lease=n/l --lease.identity=i --hook.socket=/h --hook.out-of-scope=secrets,main.f --profile=
 		--controller.metrics-url=http://m/ --controller.token-file=/t --controller.ca-file=/c --controller.server-name=s
 		--controller.insecure-skip-verify=false --tap.listen-address=:1 --tap.dir=/d --tap.state-dir=/s --tap.service-account-dir=/a
 		--tap.plain-lists=refill --tap.bare-watches=keep --stops-informers

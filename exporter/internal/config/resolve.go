@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/stalewatch/stalewatch/internal/spec"
+	"github.com/stalewatch/stalewatch/internal/view"
 )
 
 // What holds where nothing else is said.
@@ -164,7 +165,7 @@ func (s *subject) resolveWitnesses(into *spec.Subject, p *profile, env Environme
 		}
 	}
 	if s.Hook.Socket != "" {
-		into.Hook = &spec.Hook{Socket: string(s.Hook.Socket)}
+		into.Hook = &spec.Hook{Socket: string(s.Hook.Socket), OutOfScope: view.Strings(s.Hook.OutOfScope)}
 	}
 	if c := s.Canary; c.Enabled {
 		into.Canary = &spec.Canary{

@@ -70,6 +70,7 @@ func known() []setting {
 		{name: "tap-bare-watches", flag: "tap.bare-watches", needs: "tap"},
 		{name: "stops-informers", flag: "stops-informers", isSwitch: true, mayBeOn: true},
 		{name: "hook", isSwitch: true},
+		{name: "hook-out-of-scope", flag: "hook.out-of-scope", needs: "hook"},
 		{name: "canary", flag: "canary.enabled", isSwitch: true},
 		{name: "canary-interval", flag: "canary.interval", needs: "canary"},
 		{name: "canary-resource", flag: "canary.resource", needs: "canary"},
@@ -169,7 +170,7 @@ func (s settings) flags() []string {
 			if s.on(k.name) {
 				flags = append(flags, "--"+k.flag)
 			}
-		case k.name == "resources" || k.name == "namespaces":
+		case k.name == "resources" || k.name == "namespaces" || k.name == "hook-out-of-scope":
 			flags = append(flags, "--"+k.flag+"="+strings.Join(splitList(value), ","))
 		default:
 			flags = append(flags, "--"+k.flag+"="+value)

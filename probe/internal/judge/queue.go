@@ -1,10 +1,6 @@
 package judge
 
-import (
-	"time"
-
-	"github.com/stalewatch/stalewatch/internal/view"
-)
+import "github.com/stalewatch/stalewatch/internal/view"
 
 // Queue is what a witness that follows changes through the subject's work queues knows of the oldest
 // one that waits there.
@@ -16,15 +12,7 @@ type Queue struct {
 	Starved  bool // no worker has taken it
 }
 
-// queueCause blames the earliest stage that has lacked something just as long, and else the queue.
 func (c *Case) queueCause() view.Cause {
-	for _, stage := range []view.Stage{view.StageCached, view.StageHandled} {
-		for _, o := range c.Others {
-			if o.Stage == stage && o.Witness == c.Witness && o.Evidence.Age() > c.Evidence.Age()-time.Second {
-				return o.cacheCause()
-			}
-		}
-	}
 	switch queue := c.Facts.Queue; {
 	case queue.Failing:
 		return view.CauseReconcileFailing

@@ -58,7 +58,7 @@ subjects:
       relistResumed: true
       plainLists: read
       bareWatches: keep
-    hook: {socket: /var/run/hook.sock}
+    hook: {socket: /var/run/hook.sock, outOfScope: [secrets]}
     canary:
       enabled: true
       resource: widgets.example.com

@@ -26,6 +26,7 @@ var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 // recorder is a sink that writes down each call, with times counted from epoch.
 type recorder struct {
 	stops, named, full bool
+	divergent          map[string]string
 
 	mu     sync.Mutex
 	calls  []string
@@ -51,6 +52,7 @@ func (r *recorder) SetStarted(at time.Time)                      { r.note("start
 func (r *recorder) Named(kube.Scope) bool                        { return r.named }
 func (r *recorder) StopsInformers() bool                         { return r.stops }
 func (r *recorder) WatchError(_ kube.Scope, why view.WatchError) { r.note("error %s", why) }
+func (r *recorder) Withdraw(kube.Scope)                          { r.note("withdraw") }
 func (r *recorder) Relist(kube.Scope)                            { r.note("relist") }
 
 func (r *recorder) open(scope kube.Scope, stage view.Stage) (cache, error) {
@@ -79,6 +81,18 @@ func (c recorded) Delete(key, version string, at time.Time) {
 	c.note("%d delete %s v%s %v", c.id, key, version, at.Sub(epoch))
 }
 
+func (c recorded) PutReconciled(key string, s ledger.State, version string, at time.Time) {
+	c.note("%d reconciled %s v%s exists %t %v", c.id, key, version, s.Exists(), at.Sub(epoch))
+}
+
+func (c recorded) PutDropped(key string, s ledger.State, version string, at time.Time) {
+	c.note("%d dropped %s v%s exists %t %v", c.id, key, version, s.Exists(), at.Sub(epoch))
+}
+
+func (c recorded) Divergent(time.Time, int) map[string]string { return c.divergent }
+
+func (c recorded) Cost() view.Cost { return view.Cost{Objects: 33_000, Bytes: 1 << 30} }
+
 func (c recorded) SetCondition(condition mirror.Condition) {
 	state := "sees"
 	if condition.Blind() {
@@ -99,7 +113,7 @@ type bench struct {
 
 func newBench(t testing.TB) *bench {
 	b := &bench{t: t}
-	b.subject = newSubject(&b.recorder, slog.New(slog.DiscardHandler), func() time.Time { return epoch.Add(b.now) })
+	b.subject = newSubject(&b.recorder, true, slog.New(slog.DiscardHandler), func() time.Time { return epoch.Add(b.now) })
 	b.expect("up false")
 	return b
 }

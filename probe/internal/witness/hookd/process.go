@@ -38,6 +38,10 @@ type process struct {
 	wakeEnd   time.Time
 	readmitAt time.Time
 	unscoped  int
+	// searches is false for a library too old to look for what it does not follow.
+	searches    bool
+	unseen      []unseen
+	divergentAt time.Time
 }
 
 func newProcess(id string, start time.Time, to sink) *process {
@@ -95,7 +99,11 @@ func (p *process) apply(m *message, now time.Time) error {
 	switch m.Type {
 	case "open":
 		return p.open(m)
-	case "state", "snapshot", "objects", "synced", "relists", "failures", "close":
+	case "unseen":
+		p.searches = true
+		p.unseen = m.Unseen
+		return nil
+	case "reads", "state", "snapshot", "objects", "synced", "relists", "failures", "close":
 	default:
 		return nil // from a newer library
 	}
@@ -138,15 +146,12 @@ func (p *process) review(now time.Time) status {
 	case now.Sub(p.asOf) > silenceLimit || now.Before(p.wakeEnd):
 		silence = "the hook's reports are late: the subject or stalewatch is frozen or short of CPU"
 	}
-	unscoped, scoped := p.unscoped, false
+	scoped := false
 	for _, v := range p.views {
 		v.review(silence)
-		if !v.unscoped {
-			scoped = true
-		} else if v.stage == view.StageCached {
-			unscoped++
-		}
+		scoped = scoped || !v.unscoped
 	}
+	unscoped := p.unscopedInformers()
 	switch {
 	case silence != "":
 		return status{detail: silence}
@@ -155,6 +160,16 @@ func (p *process) review(now time.Time) status {
 	default:
 		return status{up: true}
 	}
+}
+
+func (p *process) unscopedInformers() int {
+	count := p.unscoped
+	for _, v := range p.views {
+		if v.unscoped && v.stage == view.StageCached {
+			count++
+		}
+	}
+	return count
 }
 
 func (p *process) closeView(id uint64) {

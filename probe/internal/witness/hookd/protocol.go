@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/view"
 )
 
 // docs/hook-protocol.md defines the messages and these limits.
@@ -22,6 +23,8 @@ const (
 	maxViews    = 4096
 	maxSnapshot = 5_000_000
 	maxCount    = 10_000
+	maxEntries  = 128 // of a list of scans or of unseen informers
+	maxReads    = 1 << 40
 	maxClock    = 100 * 365 * 24 * time.Hour
 )
 
@@ -50,13 +53,50 @@ type message struct {
 	At            micros   `json:"at"`
 	Unscoped      int      `json:"unscoped"`
 	state
+	Reads  *readReport `json:"reads"`
+	Unseen []unseen    `json:"unseen"`
 }
+
+// readReport has the counts since the last one. ObjectsRead and StartedBy replace what was said before.
+type readReport struct {
+	Gets        uint64      `json:"gets"`
+	Lists       uint64      `json:"lists"`
+	Lookups     uint64      `json:"lookups"`
+	Scanned     uint64      `json:"scanned"`
+	Stale       uint64      `json:"stale"`
+	ObjectsRead int         `json:"objectsRead"`
+	StartedBy   view.Caller `json:"startedBy"`
+	Scans       []scan      `json:"scans"`
+}
+
+func (r *readReport) valid() bool {
+	badScan := func(s scan) bool { return !validCaller(s.Caller) || len(s.Index) > maxText || s.Scanned > maxReads }
+	return r == nil || max(r.Gets, r.Lists, r.Lookups, r.Scanned, r.Stale) <= maxReads && r.ObjectsRead >= 0 &&
+		validCaller(r.StartedBy) && len(r.Scans) <= maxEntries && !slices.ContainsFunc(r.Scans, badScan)
+}
+
+type scan struct {
+	view.Caller
+	Index   string `json:"index"`
+	Scanned uint64 `json:"scanned"`
+}
+
+// unseen is something in the process that watches or handles events, and that the hook does not follow.
+type unseen struct {
+	Kind string `json:"kind"`
+	Path string `json:"path"`
+	view.Caller
+	Count int `json:"count"`
+}
+
+func validCaller(c view.Caller) bool { return max(len(c.Function), len(c.Source)) <= maxText }
 
 type state struct {
 	Stopped   bool   `json:"stopped"`
 	Blocked   bool   `json:"blocked"`
 	Failing   *int   `json:"failing"`
 	Untracked string `json:"untracked"`
+	Stuck     string `json:"stuck"`
 }
 
 type object struct {
@@ -66,12 +106,28 @@ type object struct {
 	At      micros `json:"at"`
 	Size    int32  `json:"size"`
 	Gone    bool   `json:"gone"`
+	Dropped bool   `json:"dropped"`
 }
 
 type reply struct {
-	Type     string `json:"type"`
-	Protocol int    `json:"protocol,omitempty"`
-	Reason   string `json:"reason,omitempty"`
+	Type     string       `json:"type"`
+	Protocol int          `json:"protocol,omitempty"`
+	Reason   string       `json:"reason,omitempty"`
+	Wants    wants        `json:"wants,omitzero"`
+	View     uint64       `json:"view,omitempty"`
+	Objects  []heldObject `json:"objects,omitempty"`
+}
+
+// wants asks for what a library sends only on request, since older sidecars have no use for it.
+type wants struct {
+	Reconciled bool `json:"reconciled,omitempty"`
+	Reads      bool `json:"reads,omitempty"`
+	Unseen     bool `json:"unseen,omitempty"`
+}
+
+type heldObject struct {
+	Key     string `json:"key"`
+	Version string `json:"version,omitempty"`
 }
 
 type reader struct{ lines *bufio.Scanner }
@@ -104,6 +160,10 @@ func (r reader) next() (*message, error) {
 	if max(len(m.Process), len(m.Version)) > maxText || !m.At.valid() || slices.ContainsFunc(m.Objects, badObject) {
 		return nil, fmt.Errorf("%w: a key is empty, a number is out of range, or a text is longer than %d bytes", errProtocol, maxText)
 	}
+	badUnseen := func(u unseen) bool { return !validCaller(u.Caller) || u.Count < 0 }
+	if !m.Reads.valid() || len(m.Unseen) > maxEntries || slices.ContainsFunc(m.Unseen, badUnseen) {
+		return nil, fmt.Errorf("%w: a count is out of range, a name is longer than %d bytes, or a list has more than %d entries", errProtocol, maxText, maxEntries)
+	}
 	return m, nil
 }
 
@@ -124,12 +184,19 @@ var collectionPath = regexp.MustCompile(`/(?:api|apis/(` + pathName + `))/(` + p
 const pathName = `[a-z0-9][-.a-z0-9]{0,252}`
 
 func (m *message) scope() (kube.Scope, bool) {
-	parts := collectionPath.FindStringSubmatch(m.Path)
+	scope, ok := parsePath(m.Path)
+	if !ok {
+		return kube.Scope{}, false
+	}
+	scope.Selector = m.LabelSelector
+	scope.FieldSelector = m.FieldSelector
+	return scope.Canonical(), true
+}
+
+func parsePath(path string) (kube.Scope, bool) {
+	parts := collectionPath.FindStringSubmatch(path)
 	if parts == nil {
 		return kube.Scope{}, false
 	}
-	return kube.Scope{
-		Group: parts[1], Version: parts[2], Namespace: parts[3], Resource: parts[4],
-		Selector: m.LabelSelector, FieldSelector: m.FieldSelector,
-	}.Canonical(), true
+	return kube.Scope{Group: parts[1], Version: parts[2], Namespace: parts[3], Resource: parts[4]}, true
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
 )
 
-// reported is one store or handler of a process.
+// reported is one store or handler of a process, or the reconciles of one handler.
 type reported struct {
 	sink     sink
 	scope    kube.Scope
@@ -28,12 +28,18 @@ type reported struct {
 	// stripped says that an object came without its UID or version, and so cannot be compared.
 	stripped  bool
 	condition *mirror.Condition
+
+	reads     *storeReads       // nil unless this session counts the store's reads
+	divergent map[string]string // as this session was last told
 }
 
 func (v *reported) open() {
 	v.opened = true
 	v.state = state{}
-	if v.cache == nil && !v.unscoped && (v.stage == view.StageCached || v.stage == view.StageHandled) {
+	v.reads = nil
+	v.divergent = nil
+	known := v.stage == view.StageCached || v.stage == view.StageHandled || v.stage == view.StageReconciled
+	if v.cache == nil && !v.unscoped && known {
 		v.admit()
 	}
 }
@@ -49,6 +55,10 @@ func (v *reported) admit() bool {
 }
 
 func (v *reported) close() {
+	if v.capped {
+		v.sink.Withdraw(v.scope)
+		v.capped = false
+	}
 	if v.cache != nil {
 		v.cache.Close()
 		v.cache = nil
@@ -104,16 +114,29 @@ func (v *reported) objects(objects []object, local func(micros) time.Time) error
 		case o.Gone && v.snapshot != nil:
 			return fmt.Errorf("%w: a deletion within a snapshot", errProtocol)
 		case o.Gone:
-			v.cache.Delete(o.Key, o.Version, local(o.At))
+			v.change(o, ledger.State{}, local(o.At))
 		case o.UID == "" || o.Version == "":
 			v.stripped = true
 		case v.snapshot != nil:
 			v.snapshot.Put(o.Key, held, int(o.Size))
 		default:
-			v.cache.Put(o.Key, held, int(o.Size), local(o.At))
+			v.change(o, held, local(o.At))
 		}
 	}
 	return nil
+}
+
+func (v *reported) change(o object, held ledger.State, at time.Time) {
+	switch {
+	case v.stage == view.StageReconciled && o.Dropped:
+		v.cache.PutDropped(o.Key, held, o.Version, at)
+	case v.stage == view.StageReconciled:
+		v.cache.PutReconciled(o.Key, held, o.Version, at)
+	case o.Gone:
+		v.cache.Delete(o.Key, o.Version, at)
+	default:
+		v.cache.Put(o.Key, held, int(o.Size), at)
+	}
 }
 
 func (v *reported) review(silence string) {
@@ -129,6 +152,10 @@ func (v *reported) review(silence string) {
 
 func (v *reported) facts(silence string) judge.Facts {
 	f := judge.Facts{Stopped: v.state.Stopped, Blocked: v.state.Blocked}
+	if v.stage == view.StageReconciled {
+		stuck := v.state.Stuck
+		f.Queue = judge.Queue{Followed: true, Failing: stuck == "failing", Hanging: stuck == "hanging", Starved: stuck == "starved"}
+	}
 	switch {
 	case silence != "":
 		f.WitnessDown = true

@@ -1,5 +1,6 @@
 // Package hookd is the sidecar's end of the hook. It turns the reports of a subject's informers into
-// mirror caches: one at the cached stage for each store, and one at the handled stage for each handler.
+// mirror caches: one at the cached stage for each store, one at the handled stage for each handler, and
+// one at the reconciled stage for each handler that adds to a hooked queue.
 package hookd
 
 import (
@@ -15,8 +16,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
-
-	"github.com/stalewatch/stalewatch/internal/spec"
 )
 
 const (
@@ -35,13 +34,13 @@ type Server struct {
 	running sync.WaitGroup
 }
 
-func start(cfg spec.Hook, to sink, log *slog.Logger) (*Server, error) {
-	listener, err := listen(cfg.Socket)
+func start(socket string, countsReads bool, to sink, log *slog.Logger) (*Server, error) {
+	listener, err := listen(socket)
 	if err != nil {
-		return nil, fmt.Errorf("listen on the hook's socket %s: %w", cfg.Socket, err)
+		return nil, fmt.Errorf("listen on the hook's socket %s: %w", socket, err)
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Server{subject: newSubject(to, log, time.Now), stop: stop}
+	s := &Server{subject: newSubject(to, countsReads, log, time.Now), stop: stop}
 	s.running.Go(func() { s.accept(ctx, listener) })
 	s.running.Go(func() {
 		defer listener.Close()

@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/stalewatch/stalewatch/internal/spec"
 )
 
 func socketPath(t *testing.T) string {
@@ -19,7 +17,7 @@ func socketPath(t *testing.T) string {
 }
 
 func startAt(path string) (*Server, error) {
-	return start(spec.Hook{Socket: path}, &recorder{}, slog.New(slog.DiscardHandler))
+	return start(path, true, &recorder{}, slog.New(slog.DiscardHandler))
 }
 
 func TestSocketLifeCycle(t *testing.T) {

@@ -18,6 +18,7 @@ type sink interface {
 	StopsInformers() bool
 	WatchError(kube.Scope, view.WatchError)
 	Relist(kube.Scope)
+	Withdraw(kube.Scope)
 	open(kube.Scope, view.Stage) (cache, error)
 }
 
@@ -25,6 +26,10 @@ type cache interface {
 	Replace(contents *ledger.Table, version string, at time.Time)
 	Put(key string, state ledger.State, size int, at time.Time)
 	Delete(key, version string, at time.Time)
+	PutReconciled(key string, state ledger.State, version string, at time.Time)
+	PutDropped(key string, state ledger.State, version string, at time.Time)
+	Divergent(now time.Time, limit int) map[string]string
+	Cost() view.Cost
 	SetCondition(mirror.Condition)
 	Close()
 }

@@ -4,19 +4,23 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"iter"
 	"log/slog"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
 )
 
 var errSuperseded = errors.New("the process has a newer connection")
 
 // subject is every process that reports on one socket: usually one, and two around a restart.
 type subject struct {
-	sink sink
-	log  *slog.Logger
-	now  func() time.Time
+	sink        sink
+	log         *slog.Logger
+	now         func() time.Time
+	countsReads bool
 
 	mu        sync.Mutex
 	processes []*process // in the order in which they first connected
@@ -24,6 +28,7 @@ type subject struct {
 	refusal   string // the last one, until a report gets through
 	warnedAt  time.Time
 	status    status
+	reads     map[view.Resource]*readTotals
 }
 
 type status struct {
@@ -31,8 +36,8 @@ type status struct {
 	detail string
 }
 
-func newSubject(to sink, log *slog.Logger, now func() time.Time) *subject {
-	s := &subject{sink: to, log: log, now: now}
+func newSubject(to sink, countsReads bool, log *slog.Logger, now func() time.Time) *subject {
+	s := &subject{sink: to, log: log, now: now, countsReads: countsReads, reads: map[view.Resource]*readTotals{}}
 	s.review()
 	return s
 }
@@ -53,7 +58,9 @@ func (s *subject) read(conn io.ReadWriter) error {
 	if err := hello.checkHello(); err != nil {
 		return err
 	}
-	if err := json.NewEncoder(conn).Encode(reply{Type: "welcome", Protocol: protocol}); err != nil {
+	out := json.NewEncoder(conn)
+	welcome := reply{Type: "welcome", Protocol: protocol, Wants: wants{Reconciled: true, Reads: s.countsReads, Unseen: true}}
+	if err := out.Encode(welcome); err != nil {
 		return err
 	}
 	p, session := s.connect(hello)
@@ -65,6 +72,14 @@ func (s *subject) read(conn io.ReadWriter) error {
 		}
 		if err := s.apply(p, session, m); err != nil {
 			return err
+		}
+		if m.Type != "tick" {
+			continue
+		}
+		for _, news := range s.divergentNews(p) {
+			if err := out.Encode(news); err != nil {
+				return err
+			}
 		}
 	}
 }
@@ -116,7 +131,11 @@ func (s *subject) apply(p *process, session int, m *message) error {
 		return errSuperseded
 	}
 	if m.Type != "tick" {
-		return p.apply(m, s.now())
+		err := p.apply(m, s.now())
+		if err == nil && m.Type == "reads" {
+			s.addReads(p.views[m.View], m.Reads)
+		}
+		return err
 	}
 	if err := p.tick(m, s.now()); err != nil {
 		return err
@@ -154,6 +173,19 @@ func (s *subject) reviewLocked() {
 	if next != s.status {
 		s.status = next
 		s.sink.SetUp(next.up, next.detail)
+	}
+}
+
+// views yields those of every process. The caller holds mu.
+func (s *subject) views() iter.Seq[*reported] {
+	return func(yield func(*reported) bool) {
+		for _, p := range s.processes {
+			for _, v := range p.views {
+				if !yield(v) {
+					return
+				}
+			}
+		}
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// The library's tests check that it writes exactly this file.
+// This is what an older library writes, and what the present one writes to an older sidecar.
 const transcript = "../../../hook/testdata/protocol-1.jsonl"
 
 func readTranscript(t testing.TB) string {
@@ -34,7 +34,7 @@ func TestTranscript(t *testing.T) {
 	b := newBench(t)
 	lines := strings.Split(strings.TrimSpace(readTranscript(t)), "\n")
 	p := b.dial(lines[0])
-	if got := p.replies.String(); got != `{"type":"welcome","protocol":1}`+"\n" {
+	if got := p.replies.String(); got != `{"type":"welcome","protocol":1,"wants":{"reconciled":true,"reads":true,"unseen":true}}`+"\n" {
 		t.Errorf("replied %s", got)
 	}
 	// Each report arrives 50 ms late, which must not show in any time.
@@ -219,4 +219,21 @@ func FuzzServe(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestOnlyReconciledChangesAreTimed(t *testing.T) {
+	b := newBench(t)
+	p := b.dial(hello("P"), strings.Replace(open, "cached", "reconciled", 1), snapshot, synced, tick(0))
+	b.take()
+	p.send(`{"type":"objects","view":1,"objects":[{"key":"a","uid":"u","version":"6"},` +
+		`{"key":"a","uid":"u","version":"7","dropped":true},{"key":"a","version":"8","gone":true}]}`)
+	b.expect("1 reconciled a v6 exists true 0s", "1 dropped a v7 exists true 0s", "1 reconciled a v8 exists false 0s")
+}
+
+func TestAClosedViewNoLongerCountsAgainstTheCap(t *testing.T) {
+	b := newBench(t)
+	b.full = true
+	p := b.connected()
+	p.send(`{"type":"close","view":1}`)
+	b.expect("withdraw")
 }

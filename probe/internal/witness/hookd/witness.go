@@ -3,6 +3,7 @@ package hookd
 import (
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/witness"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
 )
@@ -10,20 +11,41 @@ import (
 // hookWitness is the hook's socket, and the caches that were reported on it.
 type hookWitness struct {
 	*mirror.Set
-	server *Server
+	server    *Server
+	settings  spec.Subject
+	watchable *watchable
 }
 
 // Start returns once the socket listens.
 func Start(env witness.Env, subject spec.Subject) (witness.Witness, error) {
 	set := mirror.NewSet(env, subject, view.WitnessHook, view.StageCached)
-	server, err := start(*subject.Hook, mirrorSink{set}, env.Logger)
+	server, err := start(subject.Hook.Socket, subject.Features.Reads, mirrorSink{set}, env.Logger)
 	if err != nil {
 		return nil, err
 	}
-	return &hookWitness{Set: set, server: server}, nil
+	return &hookWitness{Set: set, server: server, settings: subject, watchable: newWatchable(env)}, nil
+}
+
+func (w *hookWitness) SetPlan(plan witness.Plan) {
+	w.settings = plan.Subject
+	w.Set.SetPlan(plan)
+}
+
+func (w *hookWitness) Report(round judge.Round, earlier witness.Observations) witness.Report {
+	report := w.Set.Report(round, earlier)
+	reads, findings := w.server.subject.reportReads(round.Now)
+	report.Reads = reads
+	report.Findings = append(report.Findings, findings...)
+	coverage := w.server.subject.coverage(w.settings.Hook.OutOfScope)
+	report.Gaps = append(report.Gaps, coverage.gaps...)
+	if coverage.uncertain {
+		report.MayWatch = w.watchable.resources(round.Now, w.settings)
+	}
+	return report
 }
 
 func (w *hookWitness) Close() {
 	w.server.Close()
+	w.watchable.close()
 	w.Set.Close()
 }

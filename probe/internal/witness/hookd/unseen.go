@@ -1,0 +1,99 @@
+package hookd
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+// unscopedName stands for the hooked informers of unknown scope in --hook.out-of-scope.
+const unscopedName = "unscoped"
+
+// coverage is what the connected processes have and the hook does not follow.
+type coverage struct {
+	gaps []view.Gap
+	// uncertain is true if a process may watch resources that the hook cannot name.
+	uncertain bool
+}
+
+func (s *subject) coverage(outOfScope []string) coverage {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var c coverage
+	for _, p := range s.processes {
+		if !p.reported {
+			continue
+		}
+		unscoped := p.unscopedInformers()
+		c.uncertain = c.uncertain || !p.searches || unscoped > 0
+		if unscoped > 0 && !slices.Contains(outOfScope, unscopedName) {
+			c.gaps = append(c.gaps, view.Gap{Cause: view.CauseNotHooked, Witness: view.WitnessHook, Detail: fmt.Sprintf(
+				"%s of unknown scope. Add config.Wrap(hook.Transport) before the client is made. To leave it out: --hook.out-of-scope=%s",
+				counted(unscoped, "hooked informer"), unscopedName)})
+		}
+		for _, u := range p.unseen {
+			resource := u.resource()
+			c.uncertain = c.uncertain || resource.Name == ""
+			if !slices.ContainsFunc(outOfScope, u.isCalled) {
+				c.gaps = append(c.gaps, view.Gap{Cause: view.CauseNotHooked, Witness: view.WitnessHook, Resource: resource, Detail: u.describe()})
+			}
+		}
+	}
+	return c
+}
+
+// resource is zero if the hook's transport saw none of its requests.
+func (u unseen) resource() view.Resource {
+	scope, _ := parsePath(u.Path)
+	return scope.GroupResource()
+}
+
+// isCalled matches the resource as kubectl spells it in full, the function, or its type or package.
+func (u unseen) isCalled(name string) bool {
+	return name != "" && (name == u.resource().String() || name == u.Function ||
+		strings.HasPrefix(u.Function, name+".") || strings.HasPrefix(u.Function, name+"/"))
+}
+
+// describe names it, and gives the line that would hook it.
+func (u unseen) describe() string {
+	noun := "informer"
+	fix := "Add informer = hook.Attach(informer) before it starts."
+	switch {
+	case u.Kind == "handler":
+		noun = "event handler"
+		fix = "Add it through what hook.Attach(informer) returns."
+	case u.Kind == "watch":
+		noun = "plain watch request"
+		fix = "The hook follows only shared informers: use one, or the tap."
+	case u.Kind == "reflector":
+		noun = "reflector"
+		fix = "The hook follows only shared informers: use one, or the tap."
+	case strings.HasPrefix(u.Function, "sigs.k8s.io/controller-runtime/"):
+		fix = "Set options.Cache.NewInformer = hook.NewInformer for its manager or cache."
+	}
+	text := counted(u.Count, noun)
+	if u.Function != "" {
+		text += ", started by " + u.String()
+	}
+	text += ". " + fix
+	resource := u.resource()
+	if resource.Name == "" {
+		text += " The resource is not known: add config.Wrap(hook.Transport) before its client is made."
+	}
+	switch {
+	case resource.Name != "":
+		text += " To leave it out: --hook.out-of-scope=" + resource.String()
+	case u.Function != "":
+		text += " To leave it out: --hook.out-of-scope='" + u.Function + "'" // a method's name has brackets and a star
+	}
+	return text
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
