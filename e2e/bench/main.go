@@ -18,6 +18,7 @@ import (
 type options struct {
 	sizes                             []int
 	repeats, changes, rate, synthetic int
+	clusterObjects                    int
 	idle                              time.Duration
 	profiles                          string
 }
@@ -36,7 +37,7 @@ type part struct {
 }
 
 func main() {
-	parts := []part{{"peers", (*bench).peers}, {"synthetic", (*bench).million}, {"idle", (*bench).idleLoad}, {"quiet", (*bench).tenScopes}, {"fights", (*bench).fightCost}, {"go", (*bench).goBenchmarks}}
+	parts := []part{{"peers", (*bench).peers}, {"synthetic", (*bench).million}, {"idle", (*bench).idleLoad}, {"quiet", (*bench).tenScopes}, {"fights", (*bench).fightCost}, {"cluster", (*bench).wholeCluster}, {"go", (*bench).goBenchmarks}}
 	var names []string
 	for _, p := range parts {
 		names = append(names, p.name)
@@ -48,6 +49,7 @@ func main() {
 	pflag.IntVar(&o.changes, "changes", 20_000, "peers: updates in a run at the largest size; the others get a quarter")
 	pflag.IntVar(&o.rate, "rate", 1000, "peers: updates a second")
 	pflag.IntVar(&o.synthetic, "synthetic", 1_000_000, "synthetic: objects, and stalled changes")
+	pflag.IntVar(&o.clusterObjects, "cluster-objects", 100_000, "cluster: custom objects, spread over 500 CRDs")
 	pflag.DurationVar(&o.idle, "idle", 90*time.Second, "idle: how long requests are counted")
 	pflag.StringVar(&o.profiles, "profiles", "", "peers: folder for CPU and heap profiles of stalewatch; profiling skews the figures")
 	pflag.Parse()
@@ -57,7 +59,7 @@ func main() {
 		if runtime.GOOS != "linux" {
 			t.Fatalf("the benchmarks read /proc, and so need Linux")
 		}
-		if len(o.sizes) == 0 || min(o.sizes[0], o.repeats, o.changes/4, o.rate, o.synthetic/100, int(o.idle/time.Second)) < 1 {
+		if len(o.sizes) == 0 || min(o.sizes[0], o.repeats, o.changes/4, o.rate, o.synthetic/100, o.clusterObjects/clusterKinds/10, int(o.idle/time.Second)) < 1 {
 			t.Fatalf("a size, count, rate or time is too small: see --help")
 		}
 		for _, name := range *chosen {

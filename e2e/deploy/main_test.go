@@ -63,6 +63,7 @@ func TestDeployment(t *testing.T) {
 			"two pods on the host's network": s.hostNetwork,
 			"a service mesh":                 s.serviceMesh,
 			"OpenShift":                      s.openShift,
+			"discovered values":              s.discoveredValues,
 			"three shards":                   s.shards,
 			"tap across restarts":            func(t *testing.T) { s.acrossRestarts(t, tapMode) },
 			"hook across restarts":           func(t *testing.T) { s.acrossRestarts(t, hookMode) },

@@ -34,8 +34,10 @@ const meshContainers = `        - name: proxy
 func (s *site) serviceMesh(t *testing.T) {
 	s.ownNode(t)
 	namespace := s.namespace(t, "baseline")
+	settings := tapMode.settings()
+	settings["port"] = "9976" // which the proxy mentions, so injection would avoid it
 	meshed := func(name string) string {
-		return s.injected(t, controller{Namespace: namespace, Name: name, Settings: tapMode.settings()}.manifest(t)+meshContainers)
+		return s.injected(t, controller{Namespace: namespace, Name: name, Settings: settings}.manifest(t)+meshContainers)
 	}
 	// A twin with the kubelet's HTTP probe shows that the redirect does stand in the way.
 	byHTTP := regexp.MustCompile(`(?s)exec:\n +command:.*?--port=9976`).ReplaceAllString(meshed("twin"), "httpGet: {path: /-/ready, port: 9976}")
@@ -78,7 +80,7 @@ func (s *site) redirectInbound(t *testing.T, namespace, name string) pod {
 			continue
 		}
 		for from, to := range map[string]string{"9976": "15001", "8080": "15002"} {
-			node.Output(t, within("iptables", "--table=nat", "--append=PREROUTING", "--protocol=tcp", "--dport="+from, "--jump=REDIRECT", "--to-ports="+to))
+			node.Output(t, within("iptables", "-t", "nat", "-A", "PREROUTING", "-p", "tcp", "--dport", from, "-j", "REDIRECT", "--to-ports", to))
 		}
 		s.kubectl(t, namespace, "exec", p.Name, "--container=redirect", "--", "/bin/busybox", "touch", "/dev/shm/redirected")
 		return p

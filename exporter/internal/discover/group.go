@@ -202,7 +202,7 @@ func (c *Controller) chooseProfile(profiles []spec.Subject) {
 func whyNotJudged(s *sample) string {
 	switch {
 	case len(s.writers) == 0:
-		return "no controller has written a status"
+		return "no status writer on record"
 	case !s.HasStatus:
 		return "no status subresource"
 	}
