@@ -139,6 +139,7 @@ func TestReach(t *testing.T) {
 func TestAGuessStaysOutOfTheConfig(t *testing.T) {
 	cluster := clusterOf(samplesOf("as.a.example.com manager", "resourcegraphdefinitions.kro.run kro", "bs.b.example.org other"))
 	around := surroundings{
+		rights: rights{grants: map[account][]grant{{"ServiceAccount", "b", "other-controller"}: {}}},
 		leases: []lease{
 			{namespace: "a", name: "1f2e.example.com", manager: "manager"},
 			{namespace: "kro-system", name: "controller.kro.run", manager: "kro", holder: "kro-7d9f8b6c5d-x2x9z_1"},
@@ -153,6 +154,9 @@ func TestAGuessStaysOutOfTheConfig(t *testing.T) {
 	}
 	if kro := cluster.Controllers[0]; fmt.Sprint(guesses) != "[false true true]" || kro.Account.Name != "kro" || kro.Account.Guess {
 		t.Errorf("guessed Leases: %v; kro's account: %+v", guesses, kro.Account)
+	}
+	if guessed := cluster.Controllers[2].Account; guessed == nil || !guessed.Guess {
+		t.Errorf("the account that is only named alike: %+v", guessed)
 	}
 	subjects, err := cluster.Subjects(new(config.Flags), config.Environment{})
 	if err != nil || subjects[0].Lease == nil || subjects[1].Lease != nil || subjects[2].Lease != nil {

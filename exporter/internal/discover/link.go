@@ -2,6 +2,7 @@ package discover
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -30,6 +31,9 @@ func (s *surroundings) link(c *Controller, all []*Controller) {
 	}
 	if w := s.workload(c.Workload); w != nil && (c.Account == nil || !c.Workload.Guess) {
 		c.Account = w.account.link("its workload runs as it", c.Workload.Guess)
+	}
+	if c.Account == nil {
+		c.Account = s.accountByName(c)
 	}
 	c.ReadsSecrets = ReachUnknown
 	c.ChangesRBAC = ReachUnknown
@@ -135,6 +139,16 @@ func (s *surroundings) accountByRights(c *Controller) *Link {
 		return writers[0].link("no other account is granted the status of its kinds", !s.rights.complete)
 	}
 	return nil
+}
+
+func (s *surroundings) accountByName(c *Controller) *Link {
+	a := only(slices.Collect(maps.Keys(s.rights.grants)), func(a account) bool {
+		return a.kind == rbacv1.ServiceAccountKind && c.isNamedLike(a.name)
+	})
+	if a == nil {
+		return nil
+	}
+	return a.link("its name is alike", true)
 }
 
 func (s *surroundings) workloadByEvidence(c *Controller) *Link {
