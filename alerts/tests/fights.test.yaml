@@ -16,7 +16,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, group: example.com, resource: widgets, severity: warning, cis_safeguard: "4.1", nist_csf: DE.CM-09}
             exp_annotations:
               summary: Two writers keep undoing each other's changes.
-              description: Writers are fighting over 2 of the widgets.example.com that shop watches. Its report names the objects, the fields and the managers.
+              description: "Writers are fighting over 2 of the widgets.example.com that shop watches. Its report names the objects, the fields and the managers. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchFight.md
       - {eval_time: 25m, alertname: StalewatchFight, exp_alerts: []}
 

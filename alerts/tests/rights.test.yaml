@@ -19,7 +19,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "6.8", nist_csf: PR.AA-05}
             exp_annotations:
               summary: A controller is refused a right again and again.
-              description: "Authorization has kept refusing requests of shop for 25 minutes. To see which rights it lacks, forward port 9976 of its pod in ops, and run: stalewatch footprint --url localhost:9976"
+              description: "Authorization has kept refusing requests of shop for 25 minutes. Its report names the rights that it lacks. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchRightMissing.md
       - {eval_time: 49m, alertname: StalewatchRightMissing, exp_alerts: []}
 

@@ -4,7 +4,10 @@ groups:
     rules:
       - alert: StalewatchFight
         # One burst keeps an object contested for a window, so this must be longer than --churn.window.
-        expr: max by (cluster, namespace, subject, group, resource) (stalewatch_contested_objects) > 0
+        expr: |
+          max by (cluster, namespace, subject, group, resource) (stalewatch_contested_objects) > 0
+          and on (cluster, namespace, subject) stalewatch_subject_local == 1
+          or on (cluster, subject, group, resource) max by (cluster, namespace, subject, group, resource) (stalewatch_contested_objects) > 0
         for: 10m
         keep_firing_for: 3m
         labels:
@@ -14,6 +17,9 @@ groups:
         annotations:
           summary: Two writers keep undoing each other's changes.
           description: >-
+            {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
             Writers are fighting over {{ $value }} of the {{ $labels.resource }}{{ with $labels.group }}.{{ . }}{{ end }}
             that {{ $labels.subject }} watches. Its report names the objects, the fields and the managers.
+            {{- with printf "stalewatch_contested_objects{%s} > 0" $of | query | sortByLabel "pod" }}{{ with first . }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchFight.md

@@ -19,6 +19,8 @@ groups:
         annotations:
           summary: A controller is refused a right again and again.
           description: >-
-            Authorization has kept refusing requests of {{ $labels.subject }} for 25 minutes. To see which rights it lacks, forward
-            port 9976 of its pod in {{ $labels.namespace }}, and run: stalewatch footprint --url localhost:9976
+            {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
+            Authorization has kept refusing requests of {{ $labels.subject }} for 25 minutes. Its report names the rights that it lacks.
+            {{- with printf "stalewatch_rights{%s, state='missing'} > 0" $of | query | sortByLabel "pod" }}{{ with first . }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchRightMissing.md
