@@ -118,13 +118,14 @@ func watchRow() row {
 		},
 		{
 			title:       "Episodes, relists and heals",
-			description: "Times that a view turned stale, full lists after the first, relists that stalewatch forced, and views that moved backwards.",
+			description: "Times that a view turned stale, full lists after the first, relists that stalewatch forced, views that moved backwards, and scopes that are only ever listed.",
 			unit:        "short", width: 12, draw: lines(),
 			queries: []query{
 				events("stalewatch_episodes_total", "episodes"),
 				events("stalewatch_relists_total", "relists"),
 				events("stalewatch_heals_total", "heals"),
 				events("stalewatch_version_regressions_total", "version regressions"),
+				{`max by (group, resource) (stalewatch_listed_unwatched_scopes{` + ofSubject + `})`, "listed, never watched: {{resource}}"},
 			},
 		},
 		{
