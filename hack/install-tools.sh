@@ -122,7 +122,7 @@ javascript_client() {
 		(cd "$folder" && npm ci --silent --ignore-scripts --no-audit --no-fund) && return
 		rm -f "$folder/package-lock.json"
 	fi
-	lacking "the JavaScript client" "install Node.js 18 or later with npm, and run this again"
+	lacking "the JavaScript client" "install Node.js 20.18 or later with npm, and run this again"
 }
 
 newest_kubernetes() { awk '/k8s.io\/kubernetes v/ { print substr($(NF - 2), 2) }' e2e/kubernetes/go.mod; }
