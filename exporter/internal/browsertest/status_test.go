@@ -59,6 +59,7 @@ func (s *sidecar) addEpisode(id view.ID) {
 	s.history.Event(view.Event{Kind: view.EpisodeEnded, ID: id, Episode: &view.Episode{
 		Onset: start.Add(-3 * time.Minute), Start: start, End: start.Add(6 * time.Minute), Peak: 9 * time.Minute,
 		Cause: view.CauseEventLost, Outcome: view.Fresh, Objects: []view.Object{{Key: "payments/" + longName, Reason: view.Ghost, Held: "8812345", Age: time.Minute}},
+		BlastRadius: &view.BlastRadius{Changes: []view.Changes{{Resource: id.Resource, Verb: "patch", Count: 3, Keys: []string{"payments/" + longName}}}},
 	}})
 }
 
@@ -76,6 +77,9 @@ func everything() *view.Snapshot {
 	resource.Resource = view.Resource{Group: longGroup, Name: longResource}
 	for _, d := range view.Descriptors() {
 		f := view.Finding{Kind: d.Kind, Resource: resource.Resource, Counts: d.ZeroCounts(), Examples: []view.Example{{Key: "payments/" + longName}}}
+		if len(f.Counts) == 0 {
+			f.Add(0, []string{"one", "other"}[:len(d.Labels)]...)
+		}
 		for labels := range f.Counts {
 			f.Counts[labels] = 1
 		}

@@ -107,6 +107,7 @@ func findingSection(p *page) *section {
 		var parts []string
 		for _, label := range slices.Sorted(maps.Keys(f.Counts)) {
 			parts = append(parts, fmt.Sprintf("%d %s", f.Counts[label], label))
+			s.words = append(s.words, label)
 		}
 		s.Table.Add(place, what, strings.Join(parts, ", "), clock(f.First), clock(f.Last))
 		for _, example := range f.Examples {

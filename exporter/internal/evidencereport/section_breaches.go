@@ -46,7 +46,7 @@ func breachSection(p *page) *section {
 // addObjects says how many objects differed and, if the log names them, which.
 func (s *section) addObjects(place string, b Breach) {
 	var reasons []string
-	for _, reason := range view.Reasons() {
+	for _, reason := range view.AllReasons() {
 		if n := b.Divergent[reason]; n > 0 {
 			reasons = append(reasons, fmt.Sprintf("%d %s", n, reason))
 			s.words = append(s.words, string(reason))

@@ -24,7 +24,17 @@ var meanings = map[string]string{
 	"replaced": "deleted and made again, and the controller holds the old one",
 	"missing":  "in the cluster, and the controller has not seen it",
 	"outdated": "the controller holds an older version",
+	"behind":   "the controller lacks a change to it, and may or may not hold it",
 	"standby":  "another replica was the leader, so this one was not judged",
+
+	"scope": "one resource in one namespace or all, with one selector",
+	"pin":   "the manifest that the controller was shipped with",
+
+	"refused":         "the write carried an old version, and the API server turned it down",
+	"hit_replacement": "the write reached a newer object of the same name",
+	"revived":         "the write made again an object that had been deleted",
+	"overwrote":       "the write went over a change that the controller had not seen",
+	"while_stale":     "the write was made while one of the controller's caches was stale",
 }
 
 // Term is a word and its meaning.

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -136,6 +137,7 @@ func (c *concerns) addDefinition(place string, d *Definition) {
 		}
 		c.add(levelWarning, advicePinDrift, Case{
 			Title: fmt.Sprintf("The definition of %s differs from its pin in %s", place, layout.Plural(n, "place")), Examples: fields,
+			words: []string{"pin"},
 		})
 	}
 }
@@ -152,7 +154,9 @@ func (c *concerns) addSetUp(s Subject) {
 		c.add(levelWarning, adviceFor(view.CauseNoLeader), Case{Title: s.Name + " has no live leader"})
 	}
 	if s.ScopesDropped > 0 {
-		c.add(levelWarning, adviceFor(view.CauseScopeCap), Case{Title: s.Name + " has " + layout.Plural(s.ScopesDropped, "scope") + " that nothing judges"})
+		c.add(levelWarning, adviceFor(view.CauseScopeCap), Case{
+			Title: s.Name + " has " + layout.Plural(s.ScopesDropped, "scope") + " that nothing judges", words: []string{"scope"},
+		})
 	}
 	for _, g := range s.Gaps {
 		// These three are told above, from fields that older reports have too.
@@ -175,9 +179,14 @@ func (c *concerns) addSetUp(s Subject) {
 
 func (c *concerns) addFindings(s Subject) {
 	for _, f := range s.Findings {
-		if f.Warning {
-			c.add(levelWarning, advice{action: f.Advice}, Case{Title: c.Place(s.Name, f.Name()) + ": " + f.Summary, Examples: f.Examples})
+		if !f.Warning {
+			continue
 		}
+		one := Case{Title: c.Place(s.Name, f.Name()) + ": " + f.Summary, Examples: f.Examples, words: slices.Sorted(maps.Keys(f.Counts))}
+		if len(f.Examples) >= view.MaxExamples {
+			one.Examples = append(slices.Clone(f.Examples), fmt.Sprintf("(at most %d are listed)", view.MaxExamples))
+		}
+		c.add(levelWarning, advice{action: f.Advice}, one)
 	}
 }
 

@@ -89,20 +89,33 @@ func reasonsIn(divergent map[view.Reason]int) []string {
 	return view.Strings(present)
 }
 
-// Counts is the table of the findings that are not warnings.
+// Counts is the table of the findings that are not warnings, with one row for each resource.
 func (r *Report) Counts() *layout.Table {
-	table := layout.NewTable("Resource", "Count", "Of which")
+	byPlace := map[string][]string{}
 	for _, s := range r.Subjects {
 		for _, f := range s.Findings {
-			if f.Warning {
-				continue
+			if place := r.Place(s.Name, f.Name()); !f.Warning {
+				byPlace[place] = append(byPlace[place], f.Summary+f.byLabel())
 			}
-			var parts []string
-			for _, label := range slices.Sorted(maps.Keys(f.Counts)) {
-				parts = append(parts, fmt.Sprintf("%d %s", f.Counts[label], label))
-			}
-			table.Add(r.Place(s.Name, f.Name()), f.Summary, strings.Join(parts, ", "))
 		}
 	}
-	return table.Trimmed()
+	table := layout.NewTable("Of", "Counted")
+	for _, place := range slices.Sorted(maps.Keys(byPlace)) {
+		table.Add(place, strings.Join(byPlace[place], "; "))
+	}
+	return table
 }
+
+func (f Finding) byLabel() string {
+	var parts []string
+	for _, label := range slices.Sorted(maps.Keys(f.Counts)) {
+		parts = append(parts, fmt.Sprintf("%d %s", f.Counts[label], label))
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return " (" + strings.Join(parts, ", ") + ")"
+}
+
+// EpisodesCut reports whether older episodes may have been forgotten.
+func (r *Report) EpisodesCut() bool { return len(r.Episodes) >= MaxEpisodes }
