@@ -16,6 +16,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
+	"github.com/stalewatch/stalewatch/probe/internal/memory"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
@@ -58,9 +59,10 @@ func New(options Options) *Probe {
 		history: judge.NewHistory(options.Observer, options.Logger),
 	}
 	p.pool = shadow.NewPool(options.Client, options.Logger, p.judgeNow)
+	p.pool.Memory = memory.NewBudget(options.Logger)
 	p.definitions = crd.NewFollower(options.Client, p.pool, options.Logger)
 	p.snapshot.Store(&view.Snapshot{Taken: time.Now()})
-	p.stop = pace.Go(p.run)
+	p.stop = pace.Go(p.run, p.pool.Memory.Run)
 	return p
 }
 
@@ -82,6 +84,7 @@ func (p *Probe) Apply(subjects []spec.Subject) error {
 }
 
 func (p *Probe) apply(subjects []spec.Subject) error {
+	p.pool.Memory.SetLimit(0)
 	retire := func(now func(*subject) bool) {
 		var closing sync.WaitGroup
 		for name, s := range p.subjects {

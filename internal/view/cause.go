@@ -49,6 +49,7 @@ const (
 	CauseOpaqueVersions        Cause = "opaque_versions"        // resource versions cannot be ordered
 	CauseScopeCap              Cause = "scope_cap"              // more scopes than the cap allows
 	CauseNotHooked             Cause = "not_hooked"             // the process has an informer that the hook does not follow
+	CauseMemoryLimit           Cause = "memory_limit"           // the scope was shed, for lack of memory
 	CauseJudgeStalled          Cause = "judge_stalled"          // stalewatch itself has stopped judging
 	CauseImpossibleGeneration  Cause = "impossible_generation"  // a status claims a generation that its object never had
 	CauseLeaderUnknown         Cause = "leader_unknown"         // the Lease has not been seen to be renewed, or to lapse
@@ -75,7 +76,7 @@ func Causes() []Cause {
 		CauseStarting, CauseReferenceBlind, CauseReferenceForbidden, CauseReferenceUnauthorized, CauseReferenceBehind, CauseNotServed,
 		CauseNoWitness, CauseWitnessDown, CauseNotWatched, CauseUnreadable, CauseResumed, CauseAgeUnknown,
 		CauseUnconfirmed, CauseRecovering, CauseNoObservedGeneration, CauseOtherManager,
-		CauseOpaqueVersions, CauseScopeCap, CauseNotHooked, CauseJudgeStalled,
+		CauseOpaqueVersions, CauseScopeCap, CauseMemoryLimit, CauseNotHooked, CauseJudgeStalled,
 		CauseListBesideWatch, CauseScopesDiffer, CauseWatchRestarted, CauseInformerClosed, CauseListedNotWatched,
 		CauseCacheBehind, CauseImpossibleGeneration, CauseLeaderUnknown, CauseNoSignOfLife,
 	}

@@ -213,6 +213,10 @@ var adviceByCause = map[view.Cause]advice{
 		"The controller has informers, watches or handlers that the hook does not follow, so nothing judges them.",
 		"Add the line that the detail gives. If they need not be judged, name them in --hook.out-of-scope.",
 	},
+	view.CauseMemoryLimit: {
+		"stalewatch has too little memory for these objects, and has stopped following them. The controller is not affected.",
+		"Raise the sidecar's memory limit to the one that the detail names, as with the annotation stalewatch.io/memory-limit.",
+	},
 	view.CauseJudgeStalled: {
 		"stalewatch itself has stopped judging.",
 		"Check its CPU limit and its log, then restart it.",

@@ -156,7 +156,9 @@ func jsonListMeta(metadata []byte) (ListMeta, error) {
 	if err := unquote(&version, &token); err != nil {
 		return ListMeta{}, err
 	}
-	return listMeta(version, token)
+	count, _ := member(metadata, `"remainingItemCount"`) // it is only a hint
+	remaining, _ := strconv.Atoi(string(count))
+	return listMeta(version, token, remaining)
 }
 
 func jsonObject(raw []byte, o *Object) error {

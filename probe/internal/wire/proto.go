@@ -16,6 +16,7 @@ const (
 	typeKind                           = 2
 	metadataField, listItems           = 1, 2
 	listVersion, listContinue          = 2, 3
+	listRemaining                      = 4
 	metaName, metaNamespace, metaUID   = 1, 3, 5
 	metaVersion, metaAnnotations       = 6, 12
 	entryKey, entryValue               = 1, 2
@@ -161,7 +162,9 @@ func protoListMeta(message []byte) (ListMeta, error) {
 	if err != nil || tokenErr != nil {
 		return ListMeta{}, ErrMalformed
 	}
-	return listMeta(version, token)
+	count, _ := field(message, listRemaining) // the message has just been found well-formed
+	remaining, _ := protowire.ConsumeVarint(count)
+	return listMeta(version, token, int(remaining))
 }
 
 func protoObject(message []byte, o *Object) error {

@@ -59,7 +59,11 @@ type Object struct {
 }
 
 // ListMeta is the metadata of one page of a list.
-type ListMeta struct{ Version, Continue string }
+type ListMeta struct {
+	Version, Continue string
+	// Remaining counts the objects of further pages. It is 0 if the server does not say.
+	Remaining int
+}
 
 // EventType says what happened to an object.
 type EventType string
@@ -183,9 +187,9 @@ func (id *identity) copyTo(o *Object) error {
 	return nil
 }
 
-func listMeta(version, token []byte) (ListMeta, error) {
+func listMeta(version, token []byte, remaining int) (ListMeta, error) {
 	if len(version) > maxField || len(token) > maxContinue {
 		return ListMeta{}, ErrTooLarge
 	}
-	return ListMeta{Version: string(version), Continue: string(token)}, nil
+	return ListMeta{Version: string(version), Continue: string(token), Remaining: max(remaining, 0)}, nil
 }

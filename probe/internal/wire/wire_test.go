@@ -58,7 +58,7 @@ func frame(contentType string, kind EventType, m message) []byte {
 }
 
 func listOf(contentType string, count int, item metav1.PartialObjectMetadata) []byte {
-	list := &metav1.PartialObjectMetadataList{ListMeta: metav1.ListMeta{ResourceVersion: "9", Continue: "next"}}
+	list := &metav1.PartialObjectMetadataList{ListMeta: metav1.ListMeta{ResourceVersion: "9", Continue: "next", RemainingItemCount: new(int64(300))}}
 	for range count {
 		list.Items = append(list.Items, item)
 	}
@@ -105,7 +105,7 @@ func TestListsGiveEachObjectHoweverTheyAreChunked(t *testing.T) {
 		"large protobuf": {asProto, listOf(asProto, 2, large)},
 		"pretty":         {asJSON, pretty.Bytes()},
 		"table, metadata last": {asJSON + ";as=Table", []byte(`{"rows":[` + row + `,` + row +
-			`],"n":1,"metadata":{"continue":"next","resourceVersion":"9"}}`)},
+			`],"n":1,"metadata":{"continue":"next","remainingItemCount":300,"resourceVersion":"9"}}`)},
 	} {
 		for _, r := range []io.Reader{bytes.NewReader(tc.body), iotest.OneByteReader(bytes.NewReader(tc.body))} {
 			var got []Object
@@ -113,7 +113,7 @@ func TestListsGiveEachObjectHoweverTheyAreChunked(t *testing.T) {
 				got = append(got, *o)
 				return nil
 			})
-			if err != nil || meta != (ListMeta{"9", "next"}) {
+			if err != nil || meta != (ListMeta{"9", "next", 300}) {
 				t.Fatalf("%s: got %v, %v", name, meta, err)
 			}
 			if diff := cmp.Diff([]Object{sampleID, sampleID}, got, identityOnly); diff != "" || got[0].Size == 0 {

@@ -14,8 +14,10 @@ const maxFleeting = 4096
 // record for each object in which that differs from the reference.
 type Cache struct {
 	queues
-	ref  *Reference // nil until it has listed
-	held *Table     // nil until the subject has listed or resumed
+	ref *Reference // nil until it has listed
+	// forgotten is true from Forget until then.
+	forgotten bool
+	held      *Table // nil until the subject has listed or resumed
 	// resumed is true if the subject's list went unseen. It is then presumed to have every change up
 	// to floor.
 	resumed bool
@@ -99,6 +101,8 @@ func (c *Cache) Listed(ref *Reference, at time.Time) {
 		return // a relist arrives as changes
 	}
 	c.ref = ref
+	c.presumed = c.presumed && !c.forgotten // events may have been lost unseen
+	c.forgotten = false
 	c.emptySince = at
 	if c.held != nil {
 		c.compare(nil, at)
@@ -107,6 +111,10 @@ func (c *Cache) Listed(ref *Reference, at time.Time) {
 
 // Replace takes the subject's whole contents, and reports whether that moved it backwards.
 func (c *Cache) Replace(contents *Table, version string, at time.Time) (regressed bool) {
+	if c.forgotten {
+		c.Resume(version, at)
+		return false
+	}
 	regressed = Newer(c.position, version)
 	if regressed {
 		c.regressedAt = at
@@ -196,6 +204,10 @@ func (c *Cache) listedVersion(key string, held State) string {
 // Put takes an object that the subject received. For a deletion, held is the zero state, and version
 // is that of the deletion, or empty.
 func (c *Cache) Put(key string, held State, version string, size int, at time.Time) {
+	if c.forgotten {
+		c.Progress(version, at)
+		return
+	}
 	if c.held == nil {
 		c.held = NewTable()
 	}
@@ -216,6 +228,9 @@ func (c *Cache) Progress(version string, at time.Time) {
 }
 
 func (c *Cache) witnessed(key string, held State, version string, at time.Time) {
+	if c.outOfRoom() {
+		return
+	}
 	want, d := c.ref.objects.Get(key), c.diffs[key]
 	early := !held.Exists() && Newer(version, c.ref.position)
 	if d == nil {
@@ -257,6 +272,9 @@ func (c *Cache) witnessed(key string, held State, version string, at time.Time) 
 
 // Changed implements Follower.
 func (c *Cache) Changed(change Change) {
+	if c.outOfRoom() {
+		return
+	}
 	if c.held == nil {
 		if !change.From.Exists() && c.ref.objects.Len() == 1 {
 			c.emptySince = change.Seen

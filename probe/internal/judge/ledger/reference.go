@@ -45,9 +45,13 @@ type Follower interface {
 
 // Reference is the true state of one scope.
 type Reference struct {
+	// Full, if set, is asked now and then while differences pile up. Forget must follow a yes.
+	Full func() bool
+
 	objects   *Table
 	position  string
 	listed    bool
+	forgotten bool // since Forget, with no list yet
 	followers []Follower
 }
 
@@ -68,6 +72,8 @@ func (r *Reference) Follow(f Follower, at time.Time) {
 	r.followers = append(r.followers, f)
 	if r.listed {
 		f.Listed(r, at)
+	} else if r.forgotten {
+		forget(f)
 	}
 }
 
@@ -111,6 +117,7 @@ func (r *Reference) EndList(version string, stamp Stamp) {
 	}
 	r.position = version
 	r.listed = true
+	r.forgotten = false
 	for _, f := range r.followers {
 		f.Listed(r, stamp.Seen)
 	}

@@ -26,6 +26,7 @@ type watcher struct {
 	*Shadow
 	whole bool // an inspector needs whole objects
 	burst burstDetector
+	taken int // objects so far
 
 	failures     int // attempts in a row that failed or ended early
 	firstFailure time.Time
@@ -116,6 +117,7 @@ func (w *watcher) watch(events *stream) error {
 		switch {
 		case err == nil:
 			w.apply(event)
+			w.askForRoom(&event.Object)
 		case kube.Code(err) != 0 || wire.Unreadable(err):
 			return err
 		case errors.Is(err, io.EOF):

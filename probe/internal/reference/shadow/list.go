@@ -69,6 +69,7 @@ func (w *watcher) begin(ctx context.Context) (*listPass, context.Context) {
 }
 
 func (p *listPass) item(ctx context.Context, o *wire.Object) error {
+	p.askForRoom(o)
 	p.silence.Reset(p.patience)
 	key := kube.Key(o.Namespace, o.Name)
 	truth := Reading{State: stateOf(o), Object: o.Raw}

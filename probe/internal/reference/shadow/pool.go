@@ -12,6 +12,7 @@ import (
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/memory"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/fights"
 )
@@ -22,6 +23,9 @@ const listsAtOnce = 2
 
 // Pool shares one shadow among all who need the same scope.
 type Pool struct {
+	// Memory, if set before the first Acquire, says which scopes there is room for.
+	Memory *memory.Budget
+
 	// Fights is given every event of every shadow.
 	Fights fights.Detector
 
@@ -94,7 +98,12 @@ func (p *Pool) Acquire(scope kube.Scope, need Need) *Handle {
 	if running {
 		s.verifyNow.Ring() // the limit may be tighter
 	} else {
-		s.stop = pace.Go(s.follow, s.keepVerified, s.audit)
+		s.claim = p.Memory.Claim(scope)
+		s.ref.Full = s.claim.ShedIfFull
+		if s.claim.WhyShed() != "" {
+			s.forget()
+		}
+		s.stop = pace.Go(s.run)
 	}
 	return h
 }

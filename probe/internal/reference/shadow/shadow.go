@@ -12,6 +12,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/memory"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/fights"
 )
@@ -23,6 +24,7 @@ type Shadow struct {
 	log        *slog.Logger
 	fights     *fights.Scope
 	stop       func()
+	claim      *memory.Claim
 	resumed    pace.Bell // rung when a watch opens after a failure
 	verifyNow  pace.Bell
 	mismatches chan mismatch
@@ -100,6 +102,11 @@ func (s *Shadow) Trust() ledger.Trust {
 
 func (s *Shadow) trust() ledger.Trust {
 	trust := ledger.Trust{Verified: s.verified, Head: s.head, Limit: s.limit(), Recovered: s.recovered}
+	if why := s.claim.WhyShed(); why != "" {
+		trust.Fault = view.CauseMemoryLimit
+		trust.Detail = why
+		return trust
+	}
 	err := s.failure()
 	switch code := kube.Code(err); {
 	case err == nil && s.ref.HasListed():

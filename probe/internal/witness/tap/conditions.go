@@ -46,6 +46,7 @@ func (t *tracker) review(now time.Time) {
 	unwatched := map[view.Resource]uint64{}
 	for key, s := range t.scopes {
 		s.expireListings(now)
+		t.reviewShed(s)
 		for _, i := range s.informers {
 			if missed && i.watch == nil {
 				i.unreadable = errOverflow // its next watch may be the one that we missed

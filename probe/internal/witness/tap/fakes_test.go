@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -27,6 +28,8 @@ const testLimit = 10 * time.Second
 var quiet = slog.New(slog.DiscardHandler)
 
 type fakeSink struct {
+	shed                       atomic.Bool
+	panics                     bool // in every Put
 	mu                         sync.Mutex
 	named, stops, unserved, up bool
 	caches                     []*fakeCache
@@ -138,6 +141,9 @@ func (c *fakeCache) Presume(version string, at time.Time) {
 }
 
 func (c *fakeCache) Put(key string, s ledger.State, size int, at time.Time) {
+	if c.sink.panics {
+		panic("a bug")
+	}
 	if c.sink.stuck != nil {
 		<-c.sink.stuck
 	}

@@ -14,6 +14,8 @@ import (
 
 // informer is one cache of the subject. The tracker's lock guards all but feed.
 type informer struct {
+	// shed is true while there is no memory for its contents.
+	shed bool
 	traits
 	feed      feed
 	condition condition

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
 )
@@ -89,9 +88,7 @@ func (t *tracker) observeList(c *call) {
 	content, err := c.content()
 	if err == nil {
 		meta, err = wire.SkimList(content, c.reply.contentType, func(o *wire.Object) error {
-			if l.contents != nil {
-				l.contents.Put(kube.Key(o.Namespace, o.Name), stateOf(o), o.Size)
-			}
+			t.collectInto(l, c.scope, o, stateOf(o))
 			return nil
 		})
 	}
@@ -210,9 +207,9 @@ func (w *watcher) collect(event *wire.Event) {
 	switch event.Type {
 	case wire.Bookmark:
 	case wire.Deleted:
-		w.snapshot.contents.Put(kube.Key(o.Namespace, o.Name), ledger.State{}, 0)
+		w.collectInto(w.snapshot, w.call.scope, o, ledger.State{})
 	default:
-		w.snapshot.contents.Put(kube.Key(o.Namespace, o.Name), stateOf(o), o.Size)
+		w.collectInto(w.snapshot, w.call.scope, o, stateOf(o))
 	}
 	switch {
 	case w.complete:

@@ -35,7 +35,7 @@ func (t *tracker) mayHaveInterrupted(watchBegan time.Time) bool {
 func curable(unreadable error) bool { return errors.Is(unreadable, errOverflow) }
 
 func (i *informer) needsList() bool {
-	if i.watch == nil || i.watch.expired.Load() || i.overCap || i.relisting.ignored >= maxExpiries {
+	if i.watch == nil || i.watch.expired.Load() || i.overCap || i.shed || i.relisting.ignored >= maxExpiries {
 		return false
 	}
 	return curable(i.unreadable) || i.unknown && i.unreadable == nil

@@ -21,6 +21,9 @@ type sink interface {
 	WatchError(kube.Scope, view.WatchError)
 	Relist(kube.Scope)
 	Heal(kube.Scope)
+	MemoryLimit() int64
+	AdmitList(scope kube.Scope, objects, keyLength int) bool
+	Shed(kube.Scope) bool
 	open(kube.Scope) (cache, error)
 	Withdraw(kube.Scope)
 }
@@ -41,6 +44,7 @@ type cache interface {
 	Copy(maxObjects int) (contents *ledger.Table, version string)
 	StaleSince() (onset time.Time, confirmed bool)
 	Unserved() bool
+	Shed() bool
 	Close()
 }
 

@@ -1,0 +1,195 @@
+// Package memory keeps stalewatch within its memory limit. Near the limit it sheds the scopes with the
+// most objects: whoever holds them lets go, and their views are unknown until there is room again.
+package memory
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
+)
+
+const (
+	// Scopes are shed beyond shedAt of the Go runtime's limit, which leaves the garbage collector room to
+	// work. They are taken back if that would stay within fitAt.
+	shedAt, fitAt = 0.86, 0.80
+	// Step is how many objects a holder takes in between two calls that ask for room. A scope with fewer
+	// is never shed, since that would free next to nothing.
+	Step = 512
+	// letGoTime is how long holders get to drop a scope, before another is shed.
+	letGoTime = 500 * time.Millisecond
+	// A scope stays shed for shortestWait at least, and twice as long each further time.
+	shortestWait, longestWait = 15 * time.Second, 30 * time.Minute
+	// listLife is how long a list is taken to be held, and how long a scope with no claim is remembered.
+	listLife       = time.Minute
+	reviewInterval = time.Second
+)
+
+// Budget decides which scopes there is room for. A nil Budget has room for all.
+type Budget struct {
+	log             *slog.Logger
+	fromEnvironment int64
+	// These are the runtime's, except in tests.
+	inUse    func() int64
+	collect  func()
+	setLimit func(int64) int64
+
+	// measuring is held through a garbage collection, so that those who grow wait for its result.
+	measuring sync.Mutex
+
+	mu       sync.Mutex
+	goLimit  int64
+	scopes   map[kube.Scope]*account
+	lastShed time.Time
+}
+
+// account is what is known of one scope's size.
+type account struct {
+	scope kube.Scope
+	claim *Claim
+	// held is the claim's number of objects, and listed that of a witness's latest list.
+	held, listed, keyLength int
+	listedAt                time.Time
+
+	// shedAt is zero unless the scope is shed. objects is then its size: a guess unless counted.
+	shedAt  time.Time
+	wait    time.Duration
+	objects int
+	counted bool
+	reason  string
+}
+
+func (a *account) size() int {
+	if time.Since(a.listedAt) < listLife {
+		return max(a.held, a.listed)
+	}
+	return a.held
+}
+
+func (a *account) isShed() bool { return !a.shedAt.IsZero() }
+
+func (a *account) need() int64 { return ledger.Footprint(a.objects, a.keyLength) }
+
+// NewBudget makes a budget with no limit, until SetLimit.
+func NewBudget(log *slog.Logger) *Budget {
+	return &Budget{
+		log: log, fromEnvironment: debug.SetMemoryLimit(-1), inUse: inUse, collect: collect, setLimit: debug.SetMemoryLimit,
+		goLimit: unlimited, scopes: map[kube.Scope]*account{},
+	}
+}
+
+// collect frees dropped tables, whose cleanups then let go of their keys, and then frees those.
+func collect() {
+	runtime.GC()
+	time.Sleep(50 * time.Millisecond)
+	runtime.GC()
+}
+
+// SetLimit takes the limit of the whole process. With 0 it goes by the container's limit and GOMEMLIMIT.
+func (b *Budget) SetLimit(limit int64) {
+	goLimit := goLimitFor(limit)
+	if limit == 0 {
+		goLimit = findGoLimit(b.fromEnvironment)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if goLimit == b.goLimit {
+		return
+	}
+	b.goLimit = goLimit
+	b.setLimit(goLimit)
+	for _, a := range b.scopes {
+		a.wait = 0
+	}
+}
+
+// Limit is the limit of the whole process, or 0 if there is none.
+func (b *Budget) Limit() int64 {
+	if b == nil {
+		return 0
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.goLimit == unlimited {
+		return 0
+	}
+	return limitFor(b.goLimit)
+}
+
+// Run sheds when memory grows slowly, and takes scopes back.
+func (b *Budget) Run(ctx context.Context) {
+	var collected time.Time
+	for pace.Sleep(ctx, reviewInterval, nil) {
+		b.makeRoom(nil)
+		lastShed, anyShed := b.forgetOldLists()
+		if !anyShed || time.Since(lastShed) < letGoTime {
+			continue
+		}
+		if collected.Before(lastShed) || time.Since(collected) > shortestWait {
+			b.collect() // an idle process would not find out for minutes that it has room
+			collected = time.Now()
+		}
+		b.reviewShed()
+	}
+}
+
+func (b *Budget) forgetOldLists() (lastShed time.Time, anyShed bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	maps.DeleteFunc(b.scopes, func(_ kube.Scope, a *account) bool { return a.claim == nil && time.Since(a.listedAt) > listLife })
+	return b.lastShed, len(b.shed()) > 0
+}
+
+func (b *Budget) shed() []*account {
+	return slices.DeleteFunc(slices.Collect(maps.Values(b.scopes)), func(a *account) bool { return !a.isShed() })
+}
+
+// AdmitList reports whether a witness may go on collecting a list that has reached so many objects.
+// It is to be called with no lock held, and can take half a second.
+func (b *Budget) AdmitList(scope kube.Scope, objects, keyLength int) bool {
+	if b == nil || objects == 0 || objects%Step != 0 {
+		return true
+	}
+	b.mu.Lock()
+	a := b.account(scope)
+	a.listed = objects
+	a.listedAt = time.Now()
+	a.noteKey(keyLength)
+	b.mu.Unlock()
+	b.makeRoom(a)
+	return b.WhyShed(scope) == ""
+}
+
+// WhyShed says why a scope is shed and what limit would do, or nothing if it is not.
+func (b *Budget) WhyShed(scope kube.Scope) string {
+	if b == nil {
+		return ""
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if a := b.scopes[scope]; a != nil {
+		return a.reason
+	}
+	return ""
+}
+
+func (b *Budget) account(scope kube.Scope) *account {
+	if b.scopes[scope] == nil {
+		b.scopes[scope] = &account{scope: scope}
+	}
+	return b.scopes[scope]
+}
+
+// noteKey keeps a running mean of the keys' lengths.
+func (a *account) noteKey(length int) {
+	a.keyLength = (3*cmp.Or(a.keyLength, length) + length + 2) / 4
+}

@@ -1,0 +1,47 @@
+package memory
+
+import (
+	"math"
+	"runtime/metrics"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+)
+
+const (
+	mebibyte = 1 << 20
+	// outsideGo is the least that is left for the program's own pages, and for what the kernel holds.
+	outsideGo = 24 * mebibyte
+	unlimited = math.MaxInt64
+)
+
+// goLimitFor is the part of a container's limit that the Go runtime may use. Injection sets GOMEMLIMIT alike.
+func goLimitFor(limit int64) int64 { return max(min(limit/10*9, limit-outsideGo), limit/2) }
+
+// limitFor is the reverse.
+func limitFor(goLimit int64) int64 { return max(goLimit/9*10, goLimit+outsideGo) }
+
+// findGoLimit takes the lower of what the container's limit allows and GOMEMLIMIT.
+func findGoLimit(fromEnvironment int64) int64 {
+	limit, err := memlimit.FromCgroup()
+	if err != nil || limit > unlimited {
+		return fromEnvironment // there is no cgroup, or it has no limit
+	}
+	return min(goLimitFor(int64(limit)), fromEnvironment)
+}
+
+// inUse is the memory that a garbage collection would not give back, as of the last one.
+func inUse() (bytes int64) {
+	samples := []metrics.Sample{
+		{Name: "/gc/heap/live:bytes"},
+		{Name: "/memory/classes/heap/stacks:bytes"},
+		{Name: "/memory/classes/metadata/mspan/inuse:bytes"},
+		{Name: "/memory/classes/metadata/other:bytes"},
+		{Name: "/memory/classes/other:bytes"},
+		{Name: "/memory/classes/profiling/buckets:bytes"},
+	}
+	metrics.Read(samples)
+	for _, sample := range samples {
+		bytes += int64(sample.Value.Uint64())
+	}
+	return bytes
+}

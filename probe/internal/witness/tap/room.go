@@ -1,0 +1,38 @@
+package tap
+
+import (
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/wire"
+)
+
+// connectionBytes is what one connection is allowed of the memory limit: about twice what it needs.
+const connectionBytes = 128 << 10
+
+// collectInto adds an object to a list, and gives up the list's contents if there is no room for them.
+func (t *tracker) collectInto(l *listing, scope kube.Scope, o *wire.Object, state ledger.State) {
+	if l.contents == nil {
+		return
+	}
+	key := kube.Key(o.Namespace, o.Name)
+	l.contents.Put(key, state, o.Size)
+	if !t.sink.AdmitList(scope, l.contents.Len(), len(key)) {
+		l.contents = nil
+	}
+}
+
+// reviewShed lets go of the lists of a scope that is shed. Its informers then have to list again, once
+// their contents can be kept.
+func (t *tracker) reviewShed(s *scope) {
+	for _, i := range s.informers {
+		i.shed = i.feed.cache.Shed()
+		i.unknown = i.unknown || i.shed
+	}
+	if len(s.listings) > 0 && t.sink.Shed(s.Scope) {
+		for _, l := range s.listings {
+			l.contents = nil
+		}
+	}
+}
+
+func (noCache) Shed() bool { return false }

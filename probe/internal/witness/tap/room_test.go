@@ -1,0 +1,47 @@
+package tap
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/spec"
+)
+
+func (s *fakeSink) MemoryLimit() int64                  { return 0 }
+func (s *fakeSink) AdmitList(kube.Scope, int, int) bool { return !s.shed.Load() }
+func (s *fakeSink) Shed(kube.Scope) bool                { return s.shed.Load() }
+func (c *fakeCache) Shed() bool                         { return c.sink.shed.Load() }
+
+func TestAShedInformerIsMadeToRelistOnlyOnceThereIsRoom(t *testing.T) {
+	for _, shedBeforeItsList := range []bool{false, true} {
+		onBench(t, spec.Tap{RelistResumed: true}, func(b *bench) {
+			b.sink.shed.Store(shedBeforeItsList)
+			w := b.informer()
+			b.sink.shed.Store(true)
+			time.Sleep(time.Hour)
+			if len(w.received) > 0 {
+				t.Fatalf("the watch was ended with %q", <-w.received)
+			}
+			b.sink.shed.Store(false)
+			if got := <-w.received; !endsWith410(got) {
+				t.Fatalf("the client got %q", got)
+			}
+			b.informer()
+			b.after(0, "[a@1]")
+		})
+	}
+}
+
+func TestAPanicInAParserBlindsOnlyItsView(t *testing.T) {
+	onBench(t, spec.Tap{}, func(b *bench) {
+		w := b.informer()
+		b.sink.panics = true
+		sent := event("ADDED", "b@6") + event("ADDED", "c@7")
+		w.send(sent)
+		b.after(time.Second, "[a@1] unreadable blind")
+		if got := w.end(); got != sent {
+			t.Errorf("the client got %q", got)
+		}
+	})
+}
