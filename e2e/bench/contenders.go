@@ -21,6 +21,9 @@ var threads = pflag.String("gomaxprocs", "", "GOMAXPROCS for stalewatch alone, i
 
 const ksmVersion = "2.20.0"
 
+// Injection gives a sidecar a container of containerMiB, and injectedLimit as its GOMEMLIMIT.
+const containerMiB, injectedLimit = 128, "104MiB"
+
 // The contenders.
 const (
 	ksm      = "kube-state-metrics"
@@ -62,7 +65,7 @@ func startKSM(t rig.T, path string, as cluster.Access) *contender {
 	}})
 	c.holds = func(n int) error {
 		// Its scrapes are dear, and must not be charged to it while it works.
-		awaitRest(t, c.Process)
+		awaitRest(c.Process)
 		page, err := rig.Page(nil, c.url+"/metrics")
 		if got := strings.Count(page, "\nkube_configmap_info{"); err == nil && got != n {
 			return fmt.Errorf("it has %d of %d objects", got, n)
@@ -72,9 +75,9 @@ func startKSM(t rig.T, path string, as cluster.Access) *contender {
 	return c
 }
 
-func awaitRest(t rig.T, p *rig.Process) {
-	for before := time.Duration(-1); before != cpuTime(t, p); time.Sleep(300 * time.Millisecond) {
-		before = cpuTime(t, p)
+func awaitRest(p *rig.Process) {
+	for before := time.Duration(-1); before != p.CPUTime(); time.Sleep(300 * time.Millisecond) {
+		before = p.CPUTime()
 	}
 }
 
@@ -101,7 +104,7 @@ func startStalewatch(t rig.T, name, stage string, as cluster.Access, flags ...st
 	c := &contender{name: name, url: "http://" + address}
 	c.Process = rig.Start(t, rig.Command{
 		Path: rig.Stalewatch(t),
-		Env:  []string{"GOMAXPROCS=" + *threads},
+		Env:  []string{"GOMAXPROCS=" + *threads, "GOMEMLIMIT=" + injectedLimit},
 		Args: append([]string{"run", "--subject=bench", "--kubeconfig=" + as.Kubeconfig(t), "--web.listen-address=" + address}, flags...),
 	})
 	c.holds = func(n int) error {

@@ -11,14 +11,26 @@ import (
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
 )
 
-// goBenchmarks runs the benchmarks that live beside the tap, the hook and the evidence report.
-func (b *bench) goBenchmarks(t rig.T) {
+// suite names some Go benchmarks.
+type suite struct{ dir, pattern, times string }
+
+// tapDelay measures what the tap costs the traffic.
+func (b *bench) tapDelay(t rig.T) {
+	figure := b.runSuites(t, "The tap's delay", suite{"e2e/tap", "EventLatency|ListThroughput|RestartGap", "1x"})
+	b.atMost("Latency that the tap adds at the 99th percentile", "%.2f ms", figure("EventLatency added-p99-ms"), 1)
+	for _, list := range []string{"json/0s", "protobuf/0s", "json/50ms", "protobuf/50ms"} {
+		kept := figure("ListThroughput/" + list + " kept-%")
+		what := "List throughput kept through the tap: " + strings.Replace(list, "/", ", round trip of ", 1)
+		b.verdict(what, fmt.Sprintf("%.0f%%", kept), "at least 80%", kept >= 80)
+	}
+}
+
+// runSuites prints every figure, and returns a way to find one by "benchmark unit".
+func (b *bench) runSuites(t rig.T, title string, suites ...suite) (figure func(name string) float64) {
 	out := table{{"Benchmark", "Figures"}}
-	figures := map[string]float64{} // by "benchmark unit"
+	figures := map[string]float64{}
 	line := regexp.MustCompile(`(?m)^Benchmark(\S+?)(?:-\d+)?\s+\d+\s+(.+)$`)
-	for _, c := range []struct{ dir, pattern, times string }{
-		{"e2e/tap", ".", "1x"}, {"probe/hook", ".", "7x"}, {"exporter/internal/evidencereport", "Summarise/shuffled", "1x"},
-	} {
+	for _, c := range suites {
 		b.progress("the benchmarks in %s", c.dir)
 		test := exec.Command("go", "test", "-run=^$", "-bench="+c.pattern, "-benchtime="+c.times, ".")
 		test.Dir = filepath.Join(rig.Root(t), c.dir)
@@ -35,20 +47,21 @@ func (b *bench) goBenchmarks(t rig.T) {
 			out = append(out, []string{filepath.Base(c.dir) + ": " + match[1], strings.Join(shown, ", ")})
 		}
 	}
-	out.print("Go benchmarks")
+	out.print(title)
 
-	figure := func(name string) float64 {
+	return func(name string) float64 {
 		value, ok := figures[name]
 		if !ok {
 			t.Fatalf("no benchmark gave %q", name)
 		}
 		return value
 	}
-	b.atMost("Latency that the tap adds at the 99th percentile", "%.2f ms", figure("EventLatency added-p99-ms"), 1)
-	for _, encoding := range []string{"json", "protobuf"} {
-		kept := figure("ListThroughput/" + encoding + " kept-%")
-		b.verdict("List throughput kept through the tap, "+encoding, fmt.Sprintf("%.0f%%", kept), "at least 80%", kept >= 80)
-	}
+}
+
+// goBenchmarks runs the benchmarks that live beside the hook and the evidence report.
+func (b *bench) goBenchmarks(t rig.T) {
+	figure := b.runSuites(t, "Go benchmarks",
+		suite{"probe/hook", ".", "7x"}, suite{"exporter/internal/evidencereport", "Summarise/shuffled", "1x"})
 	worst := func(unit string) float64 { return max(figure("Event/typed "+unit), figure("Event/unstructured "+unit)) }
 	b.atMost("Delay that the hook adds to an event, the worst case", "%.0f ns", worst("added-delay-ns/event"), 2000)
 	b.atMost("CPU that the hook adds to an event, the worst case", "%.0f ns", worst("added-cpu-ns/event"), 2000)

@@ -75,7 +75,7 @@ func (b *bench) idleLoad(t rig.T) {
 		rate := float64(len(requests)) / ended.Sub(began).Seconds() / float64(len(f.sidecars))
 		var peaks series
 		for _, sidecar := range f.sidecars {
-			peaks = append(peaks, peakMiB(t, sidecar.Process))
+			peaks = append(peaks, sidecar.PeakMiB())
 		}
 		worstRate, worstPeak = max(worstRate, rate), max(worstPeak, slices.Max(peaks))
 		out = append(out, []string{f.what, fmt.Sprint(len(f.sidecars)), fmt.Sprintf("%.3f", rate), peaks.show("%.0f")})

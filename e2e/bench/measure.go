@@ -25,30 +25,10 @@ func procField(path, name string) string {
 	return ""
 }
 
-func load() string {
+func loadAverage() string {
 	content, _ := os.ReadFile("/proc/loadavg")
 	lastMinute, _, _ := strings.Cut(string(content), " ")
 	return lastMinute
-}
-
-// peakMiB is the most memory that the process has had resident.
-func peakMiB(t rig.T, p *rig.Process) float64 {
-	kib, err := strconv.ParseFloat(strings.TrimSuffix(procField(fmt.Sprintf("/proc/%d/status", p.PID()), "VmHWM"), " kB"), 64)
-	rig.Check(t, err)
-	return kib / 1024
-}
-
-// cpuTime is the process's user and system time, which Linux gives in hundredths of a second.
-func cpuTime(t rig.T, p *rig.Process) (sum time.Duration) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
-	rig.Check(t, err)
-	_, rest, _ := strings.Cut(string(stat), ") ")
-	for _, field := range strings.Fields(rest)[11:13] {
-		ticks, err := strconv.Atoi(field)
-		rig.Check(t, err)
-		sum += time.Duration(ticks) * 10 * time.Millisecond
-	}
-	return sum
 }
 
 // await polls finely enough to time the wait to about 2%, and no more finely, since polls cost CPU.

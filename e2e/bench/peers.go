@@ -67,7 +67,7 @@ func (r *race) judge(smallest map[string]*figures) {
 	r.atMost("The same with the tap", "%.3f", peak(tap)/f[ksm].peak.median(), 1.0/7)
 	r.atMost("The same with the hook", "%.3f", peak(hook)/f[ksm].peak.median(), 1.0/7)
 	r.atMost("CPU a change over kube-state-metrics', shadow alone", "%.2f", f[shadow].cpu.median()/f[ksm].cpu.median(), 0.5)
-	r.atMost("The same with the tap", "%.2f", f[tap].cpu.median()/f[ksm].cpu.median(), 1)
+	r.atMost("The same with the tap", "%.2f", f[tap].cpu.median()/f[ksm].cpu.median(), 0.8)
 	r.atMost("Time to first verdict over the informer's sync", "%.2f", f[shadow].sync.median()/f[informer].sync.median(), 1.2)
 	if len(r.sizes) > 1 {
 		growth := at + " over that at " + thousands(r.sizes[0])
@@ -86,8 +86,8 @@ func (r *race) run(t rig.T) {
 	}
 	before := map[*contender]time.Duration{}
 	for _, c := range all {
-		awaitRest(t, c.Process)
-		before[c] = cpuTime(t, c.Process)
+		awaitRest(c.Process)
+		before[c] = c.CPUTime()
 	}
 	profiled := r.profile(t, ours, "cpu", fmt.Sprint("profile?seconds=", max(changes/r.rate, 1)))
 	r.store.update(changes, r.rate)
@@ -96,10 +96,10 @@ func (r *race) run(t rig.T) {
 	for _, c := range all[1:] {
 		c.await(t, r.store.total())
 	}
-	awaitRest(t, all[0].Process)
+	awaitRest(all[0].Process)
 	for _, c := range all {
 		f := r.results[c.name]
-		f.cpu = append(f.cpu, float64((cpuTime(t, c.Process)-before[c]).Microseconds())/float64(changes))
+		f.cpu = append(f.cpu, float64((c.CPUTime()-before[c]).Microseconds())/float64(changes))
 	}
 	profiled()
 	all[0].await(t, r.store.total())
@@ -110,7 +110,7 @@ func (r *race) run(t rig.T) {
 			kib, ms := scrape(t, c.url, map[bool]int{true: 1, false: 31}[c.name == ksm])
 			f.scrapeKiB, f.scrapeMS = append(f.scrapeKiB, kib), append(f.scrapeMS, ms)
 		}
-		f.peak = append(f.peak, peakMiB(t, c.Process))
+		f.peak = append(f.peak, c.PeakMiB())
 	}
 	if !r.largest {
 		return
@@ -122,7 +122,7 @@ func (r *race) run(t rig.T) {
 	for _, c := range ours {
 		await(t, c.Process, shows(c.url, sw.AtLeast("shadow_relists_total", configMaps, 1)))
 		c.await(t, r.store.total())
-		r.results[c.name].relistPeak = append(r.results[c.name].relistPeak, peakMiB(t, c.Process))
+		r.results[c.name].relistPeak = append(r.results[c.name].relistPeak, c.PeakMiB())
 	}
 	r.profile(t, ours, "heap", "heap?gc=1")()
 }

@@ -5,17 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stalewatch/stalewatch/e2e/internal/cluster"
+	"github.com/stalewatch/stalewatch/e2e/internal/load"
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
 )
 
@@ -65,7 +64,7 @@ func (s *store) put(i int) clientv3.Op {
 	o := s.template
 	o.Namespace, o.Name, o.UID = identify(i)
 	o.Data["revision"] = fmt.Sprint(s.writes)
-	return clientv3.OpPut("/registry/configmaps/"+o.Namespace+"/"+o.Name, string(envelope("v1", "ConfigMap", o)))
+	return clientv3.OpPut("/registry/configmaps/"+o.Namespace+"/"+o.Name, string(load.Envelope("v1", "ConfigMap", o)))
 }
 
 // growTo adds objects until there are n of ours.
@@ -107,19 +106,4 @@ func (s *store) forceRelist(c *cluster.Cluster) {
 	c.Stop()
 	s.growTo(s.ours + 1)
 	c.Restart()
-}
-
-type message interface{ Marshal() ([]byte, error) }
-
-func marshal(m message) []byte {
-	encoded, err := m.Marshal()
-	if err != nil {
-		panic(err) // the generated code has no way to fail on these types
-	}
-	return encoded
-}
-
-// envelope encodes an object as Kubernetes stores and sends it.
-func envelope(apiVersion, kind string, object message) []byte {
-	return slices.Concat([]byte("k8s\x00"), marshal(&runtime.Unknown{TypeMeta: runtime.TypeMeta{APIVersion: apiVersion, Kind: kind}, Raw: marshal(object)}))
 }

@@ -15,6 +15,7 @@ import (
 	typed "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/stalewatch/stalewatch/e2e/internal/cluster"
+	"github.com/stalewatch/stalewatch/e2e/internal/fault"
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
 	"github.com/stalewatch/stalewatch/e2e/internal/sw"
 )
@@ -78,7 +79,7 @@ func BenchmarkEventLatency(b *testing.B) {
 
 // BenchmarkListThroughput has a typed client list the same objects with and without the tap, in turn.
 func BenchmarkListThroughput(b *testing.B) {
-	const objects, rounds = 4000, 15
+	const objects = 4000
 	c := shared.Get(b)
 	namespace := c.Namespace(b)
 	var creating errgroup.Group
@@ -94,30 +95,38 @@ func BenchmarkListThroughput(b *testing.B) {
 		})
 	}
 	rig.Check(b, creating.Wait())
-	s := startSidecarAs(b, c.Admin)
 
-	for _, contentType := range []string{runtime.ContentTypeJSON, runtime.ContentTypeProtobuf} {
-		b.Run(contentType[strings.LastIndexAny(contentType, "/.")+1:], func(b *testing.B) {
-			timed := func(client typed.ConfigMapInterface) time.Duration {
-				time.Sleep(100 * time.Millisecond) // neither side pays for the other's parsing and garbage
-				began := time.Now()
-				list, err := client.List(b.Context(), metav1.ListOptions{})
-				if err != nil || len(list.Items) != objects {
-					b.Fatalf("the list failed or is short: %v", err)
-				}
-				return time.Since(began)
-			}
-			direct, tapped := configMaps(c.Admin, namespace, contentType), configMaps(s.subject, namespace, contentType)
-			var without, with []time.Duration
-			for range rounds {
-				without, with = append(without, timed(direct)), append(with, timed(tapped))
-			}
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(objects/quantile(without, 0.5).Seconds(), "direct-objects/s")
-			b.ReportMetric(objects/quantile(with, 0.5).Seconds(), "tapped-objects/s")
-			b.ReportMetric(100*quantile(without, 0.5).Seconds()/quantile(with, 0.5).Seconds(), "kept-%")
-		})
+	for _, roundTrip := range []time.Duration{0, 50 * time.Millisecond} {
+		afar := fault.StartWire(b, c.Admin, roundTrip).For(c.Admin)
+		s := startSidecarAs(b, afar)
+		for _, contentType := range []string{runtime.ContentTypeJSON, runtime.ContentTypeProtobuf} {
+			b.Run(fmt.Sprint(contentType[strings.LastIndexAny(contentType, "/.")+1:], "/", roundTrip), func(b *testing.B) {
+				compareLists(b, configMaps(afar, namespace, contentType), configMaps(s.subject, namespace, contentType), objects)
+			})
+		}
 	}
+}
+
+func compareLists(b *testing.B, direct, tapped typed.ConfigMapInterface, objects int) {
+	const rounds = 11
+	timed := func(client typed.ConfigMapInterface) time.Duration {
+		time.Sleep(100 * time.Millisecond) // neither side pays for the other's parsing and garbage
+		began := time.Now()
+		list, err := client.List(b.Context(), metav1.ListOptions{})
+		if err != nil || len(list.Items) != objects {
+			b.Fatalf("the list failed or is short: %v", err)
+		}
+		return time.Since(began)
+	}
+	var without, with []time.Duration
+	for range rounds {
+		without = append(without, timed(direct))
+		with = append(with, timed(tapped))
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(objects)/quantile(without, 0.5).Seconds(), "direct-objects/s")
+	b.ReportMetric(float64(objects)/quantile(with, 0.5).Seconds(), "tapped-objects/s")
+	b.ReportMetric(100*quantile(without, 0.5).Seconds()/quantile(with, 0.5).Seconds(), "kept-%")
 }
 
 // BenchmarkRestartGap kills the sidecar, starts it at once, and times how long requests fail.
