@@ -83,8 +83,18 @@ func (p *Probe) Apply(subjects []spec.Subject) error {
 	return nil
 }
 
+// memoryLimit is the lowest that any subject sets, or 0.
+func memoryLimit(subjects []spec.Subject) (lowest int64) {
+	for _, s := range subjects {
+		if s.MemoryLimit > 0 && (lowest == 0 || s.MemoryLimit < lowest) {
+			lowest = s.MemoryLimit
+		}
+	}
+	return lowest
+}
+
 func (p *Probe) apply(subjects []spec.Subject) error {
-	p.pool.Memory.SetLimit(0)
+	p.pool.Memory.SetLimit(memoryLimit(subjects))
 	retire := func(now func(*subject) bool) {
 		var closing sync.WaitGroup
 		for name, s := range p.subjects {

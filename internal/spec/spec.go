@@ -22,6 +22,8 @@ type Subject struct {
 	// MaxDiscovered caps the resources chosen from our rights; MaxScopes, the scopes that the tap,
 	// the hook and the gauges may add.
 	MaxDiscovered, MaxScopes int
+	// MemoryLimit is for the whole process, in bytes. With 0 it is found out.
+	MemoryLimit int64 `json:",omitempty"`
 	// AuditInterval is the time between two sampled GETs; zero turns them off.
 	AuditInterval time.Duration
 	// ChurnWindow is the time within which fights and loops are counted.

@@ -70,6 +70,7 @@ type defaults struct {
 	ChurnWindow   *churnWindow   `key:"churnWindow"`
 	MaxDiscovered *count         `key:"maxDiscovered"`
 	MaxScopes     *count         `key:"maxScopes"`
+	MemoryLimit   *memorySize    `key:"memoryLimit"`
 	FeatureGates  featureGates   `key:"featureGates"`
 }
 

@@ -104,6 +104,7 @@ var badFiles = map[string]string{
 	head + "  maxStaleness: [1m]":                          ":4: maxStaleness: expected a single value, found a list",
 	head + "  gracePeriod: -1s":                            ":4: gracePeriod: -1s is too short",
 	head + "  gracePeriod: 2m":                             ":3: the grace period (2m0s) is longer than the staleness limit",
+	head + "  memoryLimit: 128":                            `:4: memoryLimit: "128" is not a memory limit`,
 	head + "  maxScopes: 0":                                `:4: maxScopes: "0" is not a whole number`,
 	head + "  sidecar: maybe":                              `:4: sidecar: "maybe" is neither true nor false`,
 	head + "  namespaces: [a, B]":                          `:4: namespaces: "B" is not a namespace`,

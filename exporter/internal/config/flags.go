@@ -61,6 +61,8 @@ func (f *Flags) Register(cmd FlagGroup) {
 	shared("churn.window", show(defaultChurnWindow), optional(&s.ChurnWindow), "Time within which fights and loops are counted. At least 5s.")
 	shared("max-discovered", strconv.Itoa(defaultMaxDiscovered), optional(&s.MaxDiscovered), "Most resources to choose from our own rights.")
 	shared("max-scopes", strconv.Itoa(defaultMaxScopes), optional(&s.MaxScopes), "Most scopes that the tap, the hook and gauges may add.")
+	shared("memory-limit", "SIZE", optional(&s.MemoryLimit),
+		"Memory for the whole process, as in 128Mi. Near it, scopes are shed. Defaults to the container's limit, or follows GOMEMLIMIT.")
 	shared("feature-gates", "GATE=BOOL", flagValue{set: s.FeatureGates.Set, repeatable: true},
 		"Turn an analysis off, as in Writes=false. The gates are Writes, Fights, Rights and Reads, all on. Repeatable; commas too.")
 
@@ -85,7 +87,7 @@ func (f *Flags) Register(cmd FlagGroup) {
 
 	own("tap.listen-address", "ADDRESS", single(&s.Tap.ListenAddress), "Loopback address for the tap (HTTPS). Turns on the tap.")
 	own("tap.dir", "DIR", single(&s.Tap.Dir), "Folder, shared with the subject, in which the tap writes ca.crt.")
-	own("tap.state-dir", "DIR", single(&s.Tap.StateDir), "Private folder that keeps the tap's CA key across restarts. Defaults to --tap.dir.")
+	own("tap.state-dir", "DIR", single(&s.Tap.StateDir), "Private folder that keeps the tap's certificate, its key and what it knows of the caches across restarts. Defaults to --tap.dir.")
 	own("tap.service-account-dir", "DIR", single(&s.Tap.ServiceAccountDir),
 		"Where the subject sees its real token and namespace files, to link to from --tap.dir.")
 	own("tap.heal-after", "DURATION", single(&s.Tap.HealAfter), "Make a watch that has been provably stale this long relist. Off if absent.")

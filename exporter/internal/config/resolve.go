@@ -53,6 +53,7 @@ func (d defaults) over(base defaults) defaults {
 		ChurnWindow:   cmp.Or(d.ChurnWindow, base.ChurnWindow),
 		MaxDiscovered: cmp.Or(d.MaxDiscovered, base.MaxDiscovered),
 		MaxScopes:     cmp.Or(d.MaxScopes, base.MaxScopes),
+		MemoryLimit:   cmp.Or(d.MemoryLimit, base.MemoryLimit),
 		FeatureGates:  d.FeatureGates.over(base.FeatureGates),
 	}
 }
@@ -105,6 +106,7 @@ func (s *subject) resolve(inherited defaults, p *profile, env Environment) (spec
 		Name:           string(s.Name),
 		MaxDiscovered:  int(ptr.Deref(all.MaxDiscovered, defaultMaxDiscovered)),
 		MaxScopes:      int(ptr.Deref(all.MaxScopes, defaultMaxScopes)),
+		MemoryLimit:    int64(ptr.Deref(all.MemoryLimit, 0)),
 		AuditInterval:  durationOr(all.AuditInterval, defaultAuditInterval),
 		ChurnWindow:    durationOr(all.ChurnWindow, defaultChurnWindow),
 		StopsInformers: bool(ptr.Deref(cmp.Or(s.StopsInformers, p.StopsInformers), false)),

@@ -13,6 +13,7 @@ defaults:
   churnWindow: 10m
   maxDiscovered: 10
   maxScopes: 50
+  memoryLimit: 256Mi
 
 profiles:
   - name: widget-operator

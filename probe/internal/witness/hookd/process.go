@@ -82,6 +82,11 @@ func (p *process) tick(m *message, now time.Time) error {
 	p.reported = true
 	p.asOf = p.local(m.At, now)
 	p.unscoped = m.Unscoped
+	for _, v := range p.views {
+		if v.wantsSnapshot() {
+			return errResync
+		}
+	}
 	if now.Before(p.readmitAt) {
 		return nil
 	}

@@ -25,6 +25,7 @@ type reported struct {
 	state    state
 	synced   bool
 	snapshot *ledger.Table // non-nil while one is arriving
+	dropped  bool          // the contents were, for lack of memory
 	// stripped says that an object came without its UID or version, and so cannot be compared.
 	stripped  bool
 	condition *mirror.Condition
@@ -79,6 +80,7 @@ func (v *reported) apply(m *message, local func(micros) time.Time) error {
 		}
 	case "snapshot":
 		v.snapshot = ledger.NewTable()
+		v.dropped = false
 		v.stripped = false
 	case "objects":
 		return v.objects(m.Objects, local)
@@ -86,7 +88,11 @@ func (v *reported) apply(m *message, local func(micros) time.Time) error {
 		if v.snapshot == nil {
 			return fmt.Errorf("%w: synced with no snapshot", errProtocol)
 		}
-		v.cache.Replace(v.snapshot, m.Version, local(m.At))
+		if v.dropped {
+			v.cache.Resume(m.Version, local(m.At))
+		} else {
+			v.cache.Replace(v.snapshot, m.Version, local(m.At))
+		}
 		v.snapshot = nil
 		v.synced = true
 	case "relists":
@@ -118,7 +124,7 @@ func (v *reported) objects(objects []object, local func(micros) time.Time) error
 		case o.UID == "" || o.Version == "":
 			v.stripped = true
 		case v.snapshot != nil:
-			v.snapshot.Put(o.Key, held, int(o.Size))
+			v.collect(o.Key, held, int(o.Size))
 		default:
 			v.change(o, held, local(o.At))
 		}

@@ -19,6 +19,8 @@ type sink interface {
 	WatchError(kube.Scope, view.WatchError)
 	Relist(kube.Scope)
 	Withdraw(kube.Scope)
+	AdmitList(scope kube.Scope, objects, keyLength int) bool
+	Shed(kube.Scope) bool
 	open(kube.Scope, view.Stage) (cache, error)
 }
 
@@ -31,6 +33,8 @@ type cache interface {
 	Divergent(now time.Time, limit int) map[string]string
 	Cost() view.Cost
 	SetCondition(mirror.Condition)
+	Resume(version string, at time.Time)
+	Shed() bool
 	Close()
 }
 

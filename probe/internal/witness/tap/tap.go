@@ -72,6 +72,8 @@ func start(cfg spec.Tap, cluster *rest.Config, to sink, log *slog.Logger, observ
 		Observers:   append([]relay.Observer{t.tracker.observe}, observers...),
 		ConnState:   t.tracker.traffic.connectionChanged,
 		Log:         log,
+
+		MaxConnections: int(to.MemoryLimit() / connectionBytes),
 	})
 	t.workers.Go(func() { every(ctx, reviewInterval, t.tracker.review) })
 	t.workers.Go(func() { t.tracker.saver.run(ctx) })
