@@ -55,8 +55,8 @@ func (b *bench) fightCost(t rig.T) {
 			for i, on := range []bool{false, true} {
 				both[i] = startStalewatch(t, shadow, "", c.Admin, "--resource=configmaps", fmt.Sprint("--feature-gates=Fights=", on))
 				both[i].await(t, s.total())
-				awaitRest(t, both[i].Process)
-				before[i] = cpuTime(t, both[i].Process)
+				awaitRest(both[i].Process)
+				before[i] = both[i].CPUTime()
 			}
 			// Every object is written twice in a row, and one in ten gains a manager by the second write.
 			began := time.Now()
@@ -72,8 +72,8 @@ func (b *bench) fightCost(t rig.T) {
 			s.growTo(s.ours + 1)
 			for i, one := range both {
 				one.await(t, s.total())
-				cpu[i] = append(cpu[i], float64((cpuTime(t, one.Process)-before[i]).Microseconds())/float64(b.changes))
-				peak[i] = append(peak[i], peakMiB(t, one.Process))
+				cpu[i] = append(cpu[i], float64((one.CPUTime()-before[i]).Microseconds())/float64(b.changes))
+				peak[i] = append(peak[i], one.PeakMiB())
 			}
 		})
 	}
