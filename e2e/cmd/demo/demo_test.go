@@ -18,6 +18,8 @@ func TestDemoTellsItsStory(t *testing.T) {
 		`holds anvil bolt crank dial +\| stalewatch: fresh`,
 		`event_lost`, `ghost +demo/crank`,
 		`the controller holds anvil bolt dial\.`,
+		`patch demo/bolt: hit_replacement`,
+		`fight over demo/anvil: spec\.colour, between (auditor and painter|painter and auditor)`,
 	}, `.*`))
 	if !story.MatchString(out.String()) {
 		t.Errorf("the output does not match %s", story)

@@ -75,6 +75,9 @@ func (d *demo) play() {
 	d.follow(sw.All(sw.Fresh(d.view), sw.AtLeast("heals_total", nil, 1)))
 	d.controller.AwaitCurrent(d.widgets)
 	d.say("   The ghost is gone, with no restart: the controller holds %s.", d.held())
+
+	d.playStaleWrite()
+	d.playFight()
 }
 
 // settle waits until the controller's own status writes have come back to it.
