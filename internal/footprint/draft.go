@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -22,6 +21,8 @@ type Grant struct {
 // Draft is the rights to keep. It grants nothing that the rules do not.
 type Draft struct {
 	Grants []Grant // by namespace and pair
+	// AnyNamespace is true if rights used in some namespaces are kept for all.
+	AnyNamespace bool
 	// Ungranted are uses that succeeded where no rule that was read allows them. The draft lacks them.
 	Ungranted []Use
 }
@@ -33,9 +34,8 @@ func (u *Usage) Draft(narrow bool) (*Draft, error) {
 		return nil, err
 	}
 	needs := u.needs()
-	d := drafter{usage: u, needs: needs, roams: !narrow && watches(needs, func(use *Use) bool { return slices.Contains(use.Namespaces, "") })}
-	d.kept = map[place]Grant{}
-	draft := &Draft{}
+	draft := &Draft{AnyNamespace: !narrow && slices.ContainsFunc(u.Uses, watchesAll)}
+	d := drafter{usage: u, needs: needs, anyNamespace: draft.AnyNamespace, kept: map[place]Grant{}}
 	for _, need := range byPriority(needs) {
 		if !d.keep(need) && need.Basis == Requested {
 			draft.Ungranted = append(draft.Ungranted, need)
@@ -88,11 +88,8 @@ func byPriority(needs Tally) []Use {
 	return uses
 }
 
-// watches reports whether the subject has a watch that passes the test.
-func watches(needs Tally, test func(*Use) bool) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(needs)), func(use *Use) bool {
-		return use.Basis == Requested && (use.Verb == "watch" || use.Verb == "list") && test(use)
-	})
+func watchesAll(use Use) bool {
+	return use.Basis == Requested && (use.Verb == "watch" || use.Verb == "list") && slices.Contains(use.Namespaces, "")
 }
 
 type place struct {
@@ -101,23 +98,18 @@ type place struct {
 }
 
 type drafter struct {
-	usage *Usage
-	needs Tally
-	roams bool // the subject may get work in any namespace
-	kept  map[place]Grant
+	usage        *Usage
+	needs        Tally
+	anyNamespace bool
+	kept         map[place]Grant
 }
 
 // keep grants a need as far as the rules do, and reports whether that was everywhere that it arose.
 func (d *drafter) keep(need Use) bool {
 	reason := d.reason(need)
-	if need.More || slices.Contains(need.Namespaces, "") {
-		if d.grant(need.Pair, "", reason).all {
-			return true
-		}
-	} else if d.followsWork(need) {
-		if d.grant(need.Pair, "", reason+"; kept cluster-wide, since its work can come from any namespace").all {
-			return true
-		}
+	wide := need.More || slices.Contains(need.Namespaces, "") || d.followsWork(need)
+	if wide && d.grant(need.Pair, "", reason).all {
+		return true
 	}
 	everywhere := !need.More
 	for _, namespace := range d.usage.placesOf(need) {
@@ -128,7 +120,7 @@ func (d *drafter) keep(need Use) bool {
 
 // followsWork reports whether a need that arose in some namespaces may arise in others.
 func (d *drafter) followsWork(need Use) bool {
-	if !d.roams || need.Basis == Sidecar || need.Basis == neverRequested || need.Basis == mayBeDelegated {
+	if !d.anyNamespace || need.Basis == Sidecar || need.Basis == neverRequested || need.Basis == mayBeDelegated {
 		return false
 	}
 	watch := d.needs[Key{Pair: need.With("watch"), Basis: Requested}]

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/evidence"
+	"github.com/stalewatch/stalewatch/exporter/internal/layout"
 	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/footprint"
 )
@@ -25,6 +26,9 @@ func writeRoles(w io.Writer, subjects []evidence.SubjectUsage, narrow bool) erro
 			return fmt.Errorf("roles are drafted for one cluster at a time: choose with --cluster among %s", listSubjects(subjects))
 		}
 		draft, err := s.Draft(narrow)
+		if err != nil && len(subjects) > 1 {
+			return fmt.Errorf("no role for %q, so choose another with --subject: %w", s.Subject, err)
+		}
 		if err != nil {
 			return fmt.Errorf("no role for %q: %w", s.Subject, err)
 		}
@@ -57,10 +61,17 @@ func (w roleWriter) preface(s evidence.SubjectUsage, draft *footprint.Draft) {
 		kept[g.Pair] = true
 	}
 	w.comment("A draft of the rights of %s. Review it: stalewatch has applied nothing.", s.Subject)
-	w.comment("Verb-resource pairs: %d before, %d in this draft.", summary.Granted, len(kept))
+	before := strconv.Itoa(summary.Granted)
+	if wildcards := summary.Where(func(r footprint.Right) bool { return r.Wildcard && r.Listed }); len(wildcards) > 0 {
+		before += fmt.Sprintf(" (with %s)", layout.Plural(len(wildcards), "wildcard"))
+	}
+	w.comment("Verb-resource pairs: %s before, %d in this draft.", before, len(kept))
 	w.comment("%s", summary.Watched())
 	for _, caveat := range summary.Caveats {
 		w.comment("%s", caveat)
+	}
+	if draft.AnyNamespace {
+		w.comment("It looks for work in all namespaces, so rights used in a few stay cluster-wide. --narrow confines them.")
 	}
 	if w.account == "" {
 		w.comment("Its account is not a service account, so the bindings are yours to write.")

@@ -1,9 +1,10 @@
 # A draft of the rights of shop. Review it: stalewatch has applied nothing.
-# Verb-resource pairs: 12 before, 10 in this draft.
+# Verb-resource pairs: 12 (with 1 wildcard) before, 10 in this draft.
 # Watched for 26h0m, between 2026-03-01 08:00 and 2026-03-02 10:00 UTC.
 # Not seen to happen: a deletion, a failover. Rights for rare work, such as a rotation or a restore, stay unseen until it happens.
 # A wildcard can hide rights that never show as a request, such as "use" of a security policy.
 # Not covered: other pods that share the account, and its Roles in namespaces where it made no request.
+# It looks for work in all namespaces, so rights used in a few stay cluster-wide. --narrow confines them.
 #
 # Refused now, and not added:
 #   nodes: list
@@ -32,7 +33,7 @@ rules:
 - apiGroups: ["example.com"]
   resources: ["widgets"]
   verbs: ["list", "watch"]
-# update: requested 12 times, in eu; kept cluster-wide, since its work can come from any namespace
+# update: requested 12 times, in eu
 - apiGroups: ["example.com"]
   resources: ["widgets/status"]
   verbs: ["update"]
