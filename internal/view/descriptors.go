@@ -84,6 +84,28 @@ var descriptors = []Descriptor{
 		Advice: "The controller still watches or holds something no longer served. Restart it.",
 	},
 	{
+		Kind:   FindingCacheReads,
+		Help:   "Reads of the subject's cache. A list of one namespace is a list.",
+		Labels: []Label{{Name: "kind", Values: []string{"get", "list", "index"}}},
+		Noun:   "cache read",
+	},
+	{
+		Kind: FindingScannedObjects,
+		Help: "Objects that the subject's cached lists and index look-ups walked.",
+		Noun: "scanned object",
+	},
+	{
+		// The divergence behind it is what alerts.
+		Kind: FindingStaleReads, Logged: true,
+		Help: "Cache reads that returned, or failed to find, an object that had been divergent for the grace period.",
+		Noun: "stale read",
+	},
+	{
+		Kind: FindingReadInformers, Logged: true,
+		Help: "Informers that a cached read started, and that have no event handler.",
+		Noun: "read-started informer",
+	},
+	{
 		Kind: FindingUnwatched, Logged: true,
 		Help:   "Scopes that the subject lists again and again, and never watches. Absent if there are none.",
 		Noun:   "listed but unwatched scope",

@@ -62,6 +62,7 @@ func (b builder) subject(s view.Subject) Subject {
 	worstFirst(out.Resources, func(r Resource) view.Verdict { return r.Verdict })
 	out.Footprint = b.footprint(&s)
 	out.Coverage = coverageOf(out.Resources)
+	out.Coverage.MayWatch = convert(s.MayWatch, view.Resource.String)
 	for _, f := range findings {
 		if f.Kind == view.FindingUnwatched {
 			out.Coverage.ListedNotWatched = append(out.Coverage.ListedNotWatched, f.Resource.String())
@@ -99,6 +100,7 @@ func (b builder) resource(r view.ResourceState, findings []view.Finding) Resourc
 		},
 		Views:   convert(r.Results, b.view),
 		Traffic: trafficOf(findings, r.Resource),
+		Reads:   readsOf(r.Reads),
 		Fights:  b.fights(r),
 	}
 	if r.Definition != nil {

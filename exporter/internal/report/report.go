@@ -56,6 +56,8 @@ type Coverage struct {
 	Resources int `json:"resources"`
 	Cache     int `json:"cache"`
 	Status    int `json:"status"`
+	// MayWatch is what the account may watch and nothing judges, where the hook cannot name all that is watched.
+	MayWatch []string `json:"mayWatch,omitempty"`
 	// ListedNotWatched names the resources that are listed again and again, and never watched.
 	ListedNotWatched []string `json:"listedNotWatched,omitempty"`
 }
@@ -83,6 +85,7 @@ type Resource struct {
 	Verdict    view.Verdict `json:"verdict"`
 	Shadow     Shadow       `json:"shadow"`
 	Traffic    *Traffic     `json:"traffic,omitempty"`
+	Reads      *Reads       `json:"reads,omitempty"`
 	Definition *Definition  `json:"definition,omitempty"`
 	Fights     []Fight      `json:"fights,omitempty"`
 	Views      []View       `json:"views"`
@@ -141,7 +144,7 @@ type View struct {
 	Objects          []Object            `json:"objects,omitempty"` // as view.Sample picks them
 }
 
-// Object is one divergent object. At the reconciled stage its versions are generations.
+// Object is one divergent object. With the status witness its versions are generations.
 type Object struct {
 	Namespace        string      `json:"namespace,omitempty"`
 	Name             string      `json:"name,omitempty"`

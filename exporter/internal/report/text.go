@@ -25,6 +25,7 @@ func (r *Report) WriteText(w io.Writer) error {
 		t.table("  ", e.WriteTable())
 		t.line("")
 	}
+	t.reads(r)
 	t.list("Definition changes:", r.DefinitionChanges())
 	t.list("Footprint:", r.footprintHeadlines())
 	t.endedEpisodes(r)

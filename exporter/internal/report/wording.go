@@ -104,6 +104,7 @@ func (s Subject) Covered() string {
 	if len(c.ListedNotWatched) > 0 {
 		text += " Listed again and again, and never watched: " + strings.Join(c.ListedNotWatched, ", ") + "."
 	}
+	text += s.unhooked()
 	if s.ScopesDropped > 0 {
 		text += " Left out, because of the cap: " + layout.Plural(s.ScopesDropped, "more scope") + "."
 	}
