@@ -3,6 +3,7 @@ package monitoring
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -39,6 +40,7 @@ var scenarios = []struct {
 	{"uninjected", podWithoutSidecar},
 	{"stall", stalledWatches},
 	{"errors", failingWatches},
+	{"writes", busyWriter},
 	{"flaky", repeatedStalls},
 }
 
@@ -58,6 +60,7 @@ func TestEveryFaultRaisesItsAlerts(t *testing.T) {
 		}
 		ready = append(ready, sc)
 	}
+	expectEveryAlertIn(t, ready)
 	s := startStackWith(t, func(rules string) string { return longWait.ReplaceAllString(rules, "$1 10s") }, targets...)
 	fired := s.recordAlerts()
 	for _, sc := range ready {
@@ -70,6 +73,24 @@ func TestEveryFaultRaisesItsAlerts(t *testing.T) {
 	}
 	s.expectNone("the standalone instance repeated a sidecar's alert", `ALERTS{namespace="standalone", alertstate="firing"}`)
 	s.expectHealthyRules()
+}
+
+func expectEveryAlertIn(t *testing.T, all []scenario) {
+	raised := map[string]bool{"ReferenceBlind": true, "VerdictUnknown": true} // by the outage
+	for _, sc := range all {
+		for name := range sc.raises {
+			raised[name] = true
+		}
+	}
+	paths, err := filepath.Glob(filepath.Join(rig.Root(t), "alerts", "*.rules.yaml"))
+	rig.Check(t, err)
+	for _, path := range paths {
+		for _, match := range regexp.MustCompile(`alert: Stalewatch(\w+)`).FindAllStringSubmatch(scaled(t, path), -1) {
+			if !raised[match[1]] {
+				t.Errorf("no scenario raises Stalewatch%s", match[1])
+			}
+		}
+	}
 }
 
 // descriptions holds every text that each alert has had while firing, by name and namespace.

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/common/model"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/stalewatch/stalewatch/e2e/internal/cluster"
@@ -77,20 +78,53 @@ func stalledWatches(t *testing.T, c *cluster.Cluster) scenario {
 
 func repeatedStalls(t *testing.T, c *cluster.Cluster) scenario {
 	secrets := c.Secrets(t, c.Namespace(t))
-	secrets.Create("a")
-	p := startTapped(t, c, c.Admin, []*cluster.Objects{secrets})
+	maps := c.ConfigMaps(t, secrets.Namespace)
+	secrets.Create("a", "b")
+	maps.Create("b")
+	p := startTapped(t, c, c.Admin, []*cluster.Objects{secrets, maps})
 	return scenario{scraped(p.URL), func() {
 		for range 3 {
 			lift := p.proxy.StallAll(controllersTraffic)
 			secrets.Update("a")
 			p.Eventually(sw.AtLeast("staleness_seconds", sw.View("secrets", "delivered"), 13)) // stale for longer than a scrape takes
+			rig.Check(t, annotate(t.Context(), p.client(t, secrets), "b", "controller"))
+			rig.Check(t, annotate(t.Context(), p.client(t, maps), "b", "controller"))
 			lift()
 			p.Eventually(sw.Fresh(sw.View("secrets", "delivered")))
 		}
 	}, map[string]string{
-		"RepeatedEpisodes": `\d times in the last hour`,
-		"IdentityStale":    `was \d+ s behind, and has caught up`,
+		"RepeatedEpisodes":   `\d times in the last hour`,
+		"IdentityStale":      `was \d+ s behind, and has caught up`,
+		"IdentityStaleWrite": "credentials or rights",
+		"StaleWrite":         "accepted writes",
 	}}
+}
+
+// annotate writes a new value to one field, as a field manager.
+func annotate(ctx context.Context, client dynamic.ResourceInterface, name, manager string) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"owner":%q}}}`, cluster.Unique(manager))
+	_, err := client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: manager})
+	return err
+}
+
+// busyWriter fights over one object, keeps failing on another, and keeps asking for a right that it lacks.
+func busyWriter(t *testing.T, c *cluster.Cluster) scenario {
+	widgets := c.Widgets(t)
+	widgets.Create("contested")
+	outdated := widgets.CreateFrom("stuck", "{}")
+	widgets.Update("stuck")
+	account := c.ServiceAccount(t, widgets.Namespace, "writer", cluster.Rule(widgets.Group, widgets.Resource, "*"))
+	p := startTapped(t, c, account, []*cluster.Objects{widgets}, "--churn.window=10s")
+	allowed, forbidden := p.client(t, widgets), p.client(t, c.Secrets(t, widgets.Namespace))
+	return scenario{scraped(p.URL), func() {
+		// The alerts show whether these went as intended.
+		repeat(t, func(ctx context.Context) {
+			_ = annotate(ctx, allowed, "contested", "controller")
+			_ = annotate(ctx, widgets.Client, "contested", "enforcer")
+			_, _ = allowed.Update(ctx, outdated, metav1.UpdateOptions{})
+			_, _ = forbidden.Get(ctx, "a", metav1.GetOptions{})
+		})
+	}, map[string]string{"Fight": "over 1 of the widgets", "WriteLoop": "in a loop", "RightMissing": "kept refusing"}}
 }
 
 func failingWatches(t *testing.T, c *cluster.Cluster) scenario {

@@ -1,0 +1,106 @@
+package writes_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/time/rate"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/stalewatch/stalewatch/e2e/internal/cluster"
+	"github.com/stalewatch/stalewatch/e2e/internal/sw"
+)
+
+const window = 10 * time.Second
+
+var windowFlag = "--churn.window=" + window.String()
+
+// stamp writes the time into an object, as a controller does that sets a "last updated" field.
+// Tests check by the counters that such writes went through.
+func stamp(ctx context.Context, client dynamic.ResourceInterface, name string) {
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"updated":"%d"}}}`, time.Now().UnixNano())
+	_, _ = client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+}
+
+// every calls do on a timer, until stop is called or the test ends.
+func every(t *testing.T, period time.Duration, do func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() {
+		for tick := time.Tick(period); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-tick:
+				do(ctx)
+			}
+		}
+	})
+	t.Cleanup(running.Wait)
+	return cancel
+}
+
+func nameOf(event watch.Event) string {
+	if object, ok := event.Object.(metav1.Object); ok {
+		return object.GetName()
+	}
+	return ""
+}
+
+func looping(of *cluster.Objects, want float64) sw.Condition {
+	return sw.Equals("looping_objects", sw.Resource(of.Resource), want)
+}
+
+func TestALoopIsFoundAndAHeartbeatIsNot(t *testing.T) {
+	t.Parallel()
+	c := shared.Get(t)
+	widgets := c.Widgets(t)
+	widgets.Create("loop", "every-second", "every-five")
+	s := startSidecar(t, c, windowFlag)
+	client := s.client(widgets)
+	var fixed atomic.Bool
+	limiter := rate.NewLimiter(5, 1)
+	s.inform(widgets, func(event watch.Event) {
+		if nameOf(event) == "loop" && !fixed.Load() && limiter.Wait(t.Context()) == nil {
+			stamp(t.Context(), client, "loop")
+		}
+	})
+	every(t, time.Second, func(ctx context.Context) { stamp(ctx, client, "every-second") })
+	every(t, 5*time.Second, func(ctx context.Context) { stamp(ctx, client, "every-five") })
+
+	began := time.Now()
+	widgets.Update("loop")
+	s.Eventually(looping(widgets, 1))
+	if took := time.Since(began); took < window {
+		t.Errorf("the loop was reported after %s, before a whole window", took)
+	}
+	if _, page := s.Get("/api/v1/report"); !strings.Contains(page, widgets.Key("loop")) || strings.Contains(page, "every-") {
+		t.Errorf("the report does not name just the loop:\n%s", page)
+	}
+	fixed.Store(true)
+	s.Eventually(looping(widgets, 0), kinds("stale_writes_total", nil))
+}
+
+func TestFailingFromOneVersionIsALoop(t *testing.T) {
+	t.Parallel()
+	c := shared.Get(t)
+	widgets := c.Widgets(t)
+	outdated := widgets.CreateFrom("stuck", "{}")
+	widgets.Update("stuck")
+	s := startSidecar(t, c, windowFlag)
+	s.inform(widgets)
+	client := s.client(widgets)
+	stop := every(t, time.Second, func(ctx context.Context) { _, _ = client.Update(ctx, outdated, metav1.UpdateOptions{}) })
+	s.Eventually(looping(widgets, 1), sw.Fresh(delivered(widgets)), kinds("stale_writes_total", nil))
+	stop()
+	must(t)(client.Update(t.Context(), widgets.Get("stuck"), metav1.UpdateOptions{}))
+	s.Eventually(looping(widgets, 0))
+}
