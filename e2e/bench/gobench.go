@@ -25,6 +25,15 @@ func (b *bench) tapDelay(t rig.T) {
 	}
 }
 
+// writeDelay measures what the tap adds to a write.
+func (b *bench) writeDelay(t rig.T) {
+	figure := b.runSuites(t, "The tap's delay to a write", suite{"e2e/writes", "WriteLatency", "1x"})
+	for _, write := range []string{"1KiB/json", "1KiB/protobuf", "1MiB/json", "1MiB/protobuf"} {
+		what := "Latency that the tap adds to a write at the 99th percentile: " + strings.Replace(write, "/", " of ", 1)
+		b.atMost(what, "%.2f ms", figure("WriteLatency/"+write+" added-p99-ms"), 1)
+	}
+}
+
 // runSuites prints every figure, and returns a way to find one by "benchmark unit".
 func (b *bench) runSuites(t rig.T, title string, suites ...suite) (figure func(name string) float64) {
 	out := table{{"Benchmark", "Figures"}}

@@ -18,8 +18,7 @@ import (
 type options struct {
 	sizes                             []int
 	repeats, changes, rate, synthetic int
-	parts := []part{
-	}
+	clusterObjects, fitting, tooMany  int
 	idle                              time.Duration
 	profiles                          string
 }
@@ -38,9 +37,6 @@ type part struct {
 }
 
 func main() {
-<<<<<<< HEAD
-	parts := []part{{"peers", (*bench).peers}, {"synthetic", (*bench).million}, {"idle", (*bench).idleLoad}, {"quiet", (*bench).tenScopes}, {"fights", (*bench).fightCost}, {"cluster", (*bench).wholeCluster}, {"go", (*bench).goBenchmarks}}
-=======
 	parts := []part{
 		{"peers", (*bench).peers},
 		{"synthetic", (*bench).million},
@@ -49,9 +45,10 @@ func main() {
 		{"delay", (*bench).tapDelay},
 		{"quiet", (*bench).tenScopes},
 		{"fights", (*bench).fightCost},
+		{"writes", (*bench).writeDelay},
+		{"cluster", (*bench).wholeCluster},
 		{"go", (*bench).goBenchmarks},
 	}
->>>>>>> 20ca999 (Compare clients with and without the tap, and press it for memory)
 	var names []string
 	for _, p := range parts {
 		names = append(names, p.name)
@@ -63,12 +60,9 @@ func main() {
 	pflag.IntVar(&o.changes, "changes", 20_000, "peers: updates in a run at the largest size; the others get a quarter")
 	pflag.IntVar(&o.rate, "rate", 1000, "peers: updates a second")
 	pflag.IntVar(&o.synthetic, "synthetic", 1_000_000, "synthetic: objects, and stalled changes")
-<<<<<<< HEAD
 	pflag.IntVar(&o.clusterObjects, "cluster-objects", 100_000, "cluster: custom objects, spread over 500 CRDs")
-=======
 	pflag.IntVar(&o.fitting, "fitting", 500_000, "limit: objects that must stay fresh in 128 MiB")
 	pflag.IntVar(&o.tooMany, "too-many", 2_000_000, "limit: objects that must be shed")
->>>>>>> 20ca999 (Compare clients with and without the tap, and press it for memory)
 	pflag.DurationVar(&o.idle, "idle", 90*time.Second, "idle: how long requests are counted")
 	pflag.StringVar(&o.profiles, "profiles", "", "peers: folder for CPU and heap profiles of stalewatch; profiling skews the figures")
 	pflag.Parse()
@@ -78,11 +72,7 @@ func main() {
 		if runtime.GOOS != "linux" {
 			t.Fatalf("the benchmarks read /proc, and so need Linux")
 		}
-<<<<<<< HEAD
-		if len(o.sizes) == 0 || min(o.sizes[0], o.repeats, o.changes/4, o.rate, o.synthetic/100, o.clusterObjects/clusterKinds/10, int(o.idle/time.Second)) < 1 {
-=======
-		if len(o.sizes) == 0 || min(o.sizes[0], o.repeats, o.changes/4, o.rate, o.synthetic/100, o.fitting, o.tooMany, int(o.idle/time.Second)) < 1 {
->>>>>>> 20ca999 (Compare clients with and without the tap, and press it for memory)
+		if len(o.sizes) == 0 || min(o.sizes[0], o.repeats, o.changes/4, o.rate, o.synthetic/100, o.fitting, o.tooMany, o.clusterObjects/clusterKinds/10, int(o.idle/time.Second)) < 1 {
 			t.Fatalf("a size, count, rate or time is too small: see --help")
 		}
 		for _, name := range *chosen {
