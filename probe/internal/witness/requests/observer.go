@@ -158,7 +158,9 @@ func (o *Observer) guard(call func(*Request), r *Request) {
 		if recover() != nil {
 			o.drop()
 			// The panic's value is left out, since it could quote a body.
-			o.panicLog.Do(func() { o.log.Error("A request could not be analysed; please report this", "stack", string(debug.Stack())) })
+			o.panicLog.Do(func() {
+				o.log.Error("A request could not be analysed; please report this", "stack", string(debug.Stack()))
+			})
 		}
 	}()
 	call(r)

@@ -89,7 +89,9 @@ func (r *Request) isStream() bool {
 func (r *Request) Answering() bool { return r.answering.Load() }
 
 // Accepted reports whether the API server did as asked.
-func (r *Request) Accepted() bool { return r.Code >= http.StatusOK && r.Code < http.StatusMultipleChoices }
+func (r *Request) Accepted() bool {
+	return r.Code >= http.StatusOK && r.Code < http.StatusMultipleChoices
+}
 
 // Answer reads the answer, uncompressed. It ends early where the answer is a long list, a large object
 // in protobuf, or came in too great a rush to copy.
