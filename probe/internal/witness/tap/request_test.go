@@ -48,7 +48,7 @@ func describe(target string) string {
 }
 
 func TestRequestsAreReadAsTheAPIServerReadsThem(t *testing.T) {
-	for target, want := range requests {
+	for target, want := range requestCases {
 		if got := describe(target); got != want {
 			t.Errorf("%s: got %q, want %q", target, got, want)
 		}
