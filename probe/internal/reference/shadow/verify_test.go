@@ -145,7 +145,8 @@ func TestAnOutageIsResumedAndOnlyALongOneRelisted(t *testing.T) {
 			b.expectCurrent(h)
 			_, relists, _ := state(h)
 			h.Do(func() {
-				if relists != want || len(seen.changes) != 2 {
+				// A relist may come before the replay, and cannot show what came and went.
+				if relists != want || (relists == 0 && len(seen.changes) != 2) {
 					b.Errorf("%d relists after %v, and changes %+v", relists, outage, seen.changes)
 				}
 			})

@@ -12,7 +12,7 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
 )
 
-var requests = map[string]string{
+var requestCases = map[string]string{
 	"/api/v1/pods":                                                  "v1/pods",
 	"/api/v1/namespaces":                                            "v1/namespaces",
 	"/api/v1/pods?watch=false":                                      "v1/pods",
