@@ -117,7 +117,8 @@ var scenarios = []scenario{
 	},
 	{name: "Rights withdrawn", usual: stale("forbidden"), play: func(l *lane, _ *client) {
 		l.faults.Refuse(subjectOnly, http.StatusForbidden)
-		l.renewWatches(l.faults.Cut)
+		l.faults.Stall(subjectOnly)
+		l.faults.Cut(subjectOnly)
 		l.maps.Update("a")
 	}},
 	{name: "Frozen process", usual: stale("not_reading"), play: func(l *lane, c *client) {
