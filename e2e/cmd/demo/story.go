@@ -34,7 +34,9 @@ func setUp(t rig.T, out io.Writer) *demo {
 	d.cluster = cluster.Start(t, cluster.Options{Embedded: true})
 	d.proxy = fault.Start(t, d.cluster)
 	d.widgets = d.cluster.WidgetsIn(t, "example.com", "demo")
-	d.widgets.Create("anvil", "bolt", "crank")
+	// The API server keeps no managedFields for an object that began with no fields.
+	d.widgets.CreateFrom("anvil", "spec: {colour: grey}")
+	d.widgets.Create("bolt", "crank")
 
 	tap, dir := rig.Address(t), t.TempDir()
 	flags := []string{"--subject=widget-controller", "--max-staleness=10s", "--tap.heal-after=20s", "--tap.listen-address=" + tap, "--tap.dir=" + dir}
