@@ -25,7 +25,7 @@ func controller() board {
 				Expr(`max by (group, resource, change) (increase(stalewatch_crd_changes_total{` + ofSubject + `}[2m])) > 0`).
 				Step("1m").TitleFormat("{{resource}}.{{group}}").TextFormat("Definition changed: {{change}}").TagKeys("change"),
 		},
-		rows: []row{freshnessRow(), writesRow(), lagRow(), watchRow(), costRow(), ownMetricsRow()},
+		rows: []row{freshnessRow(), writesRow(), lagRow(), changeRow(), watchRow(), costRow(), ownMetricsRow()},
 	}
 }
 

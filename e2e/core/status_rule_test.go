@@ -38,7 +38,7 @@ func TestImpossibleGenerationProvesNothing(t *testing.T) {
 
 func TestUsualPausesAndK3s(t *testing.T) {
 	t.Parallel()
-	c := shared.Get(t)
+	c := cluster.Start(t, cluster.Options{}) // the shared one may have another test's Lease for this profile
 	w := c.Widgets(t)
 	reconcile(w, "a")
 	w.CreateFrom("suspended", "spec: {suspend: true}")

@@ -122,6 +122,7 @@ func TestRoundTripOfAnOperator(t *testing.T) {
 		want: map[string]string{
 			"patch configmaps": "used", "create roles": "used", "update leases": "used", "create events": "used",
 			"create configmaps": "needed", "list widgets": "needed", "update widgets/finalizers": "needed", "list pods": "needed",
+			"get widgets": "needed", "watch customresourcedefinitions": "needed", // by the sidecar
 			"escalate roles": "", "bind roles": "", "get secrets": "",
 		},
 	}.run(t, c, account)

@@ -23,6 +23,7 @@ type pod struct {
 	name       string
 	sidecar    *sw.Stalewatch
 	controller *sample.Controller
+	tapped     cluster.Access
 }
 
 // startPod starts a pod of the subject that its name begins with.
@@ -30,9 +31,9 @@ func startPod(t *testing.T, as cluster.Access, name string, watch []*cluster.Obj
 	t.Helper()
 	subject, _, _ := strings.Cut(name, "-")
 	tap, dir := rig.Address(t), t.TempDir()
-	p := pod{name: name}
+	p := pod{name: name, tapped: as.Via("https://"+tap, dir+"/ca.crt")}
 	p.sidecar = sw.Start(t, as, append(flags, "--subject="+subject, "--max-staleness=10s", "--tap.listen-address="+tap, "--tap.dir="+dir)...)
-	p.controller = sample.Start(t, as.Via("https://"+tap, dir+"/ca.crt"), sample.Options{Program: sample.Runtime, Watch: watch, WriteStatus: true})
+	p.controller = sample.Start(t, p.tapped, sample.Options{Program: sample.Runtime, Watch: watch, WriteStatus: true})
 	for _, w := range watch {
 		p.sidecar.Eventually(sw.Fresh(sw.View(w.Resource, "delivered")))
 	}
@@ -63,7 +64,9 @@ func TestLostSecretDeletePagesOnceAndResolves(t *testing.T) {
 	// A healthy subject in the same namespace, with a resource that no witness covers.
 	other := sw.Start(t, c.Admin, "--subject=other", "--namespace="+widgets.Namespace, "--resource=configmaps,"+widgets.Name())
 	place := model.LabelSet{"cluster": "eu", "namespace": "ops"}
-	s := startStack(t, slices.Concat(first.targets(place), second.targets(place), []target{{other.URL, place}})...)
+	hooked := startHookedPod(t, c.Admin, widgets, place)
+	keepListing(t, first.tapped, widgets.Namespace)
+	s := startStack(t, slices.Concat(first.targets(place), second.targets(place), []target{{other.URL, place}, hooked})...)
 	s.expectNone("alerts fired before the fault", `count_over_time(ALERTS{alertstate="firing"}[1h])`)
 
 	// Both replicas lose the delete, and get the change after it.

@@ -110,7 +110,7 @@ func annotate(ctx context.Context, client dynamic.ResourceInterface, name, manag
 // busyWriter fights over one object, keeps failing on another, and keeps asking for a right that it lacks.
 func busyWriter(t *testing.T, c *cluster.Cluster) scenario {
 	widgets := c.Widgets(t)
-	widgets.Create("contested")
+	widgets.CreateFrom("contested", "spec: {size: 1}") // an empty object gets no managedFields
 	outdated := widgets.CreateFrom("stuck", "{}")
 	widgets.Update("stuck")
 	account := c.ServiceAccount(t, widgets.Namespace, "writer", cluster.Rule(widgets.Group, widgets.Resource, "*"))

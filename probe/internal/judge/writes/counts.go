@@ -14,6 +14,9 @@ import (
 // maxResources caps the resources with counters. Further ones are counted together, under no resource.
 const maxResources = 512
 
+// retiredLife is how long counters outlast both their resource's last view and its last request.
+const retiredLife = 30 * time.Second
+
 // counts are the counters of one subject.
 type counts struct {
 	resources             map[view.Resource]*resourceCounts
@@ -21,7 +24,11 @@ type counts struct {
 	forgotten             uint64
 }
 
-type resourceCounts struct{ requests, stale, racing view.Finding }
+type resourceCounts struct {
+	requests, stale, racing view.Finding
+	// judgedAt is when the resource last had a view. It is zero for one that the subject does not watch.
+	judgedAt time.Time
+}
 
 func newCounts() *counts { return &counts{resources: map[view.Resource]*resourceCounts{}} }
 
@@ -41,6 +48,27 @@ func (c *counts) of(resource view.Resource) *resourceCounts {
 	return c.resources[resource]
 }
 
+// retire drops the counters of resources that are no longer watched or asked for, such as deleted CRDs.
+// Those with stale writes stay for as long as they are a warning.
+func (c *counts) retire(now time.Time, judged []view.ResourceState) {
+	for _, state := range judged {
+		if counters := c.resources[state.Resource]; counters != nil {
+			counters.judgedAt = now
+		}
+	}
+	maps.DeleteFunc(c.resources, func(_ view.Resource, r *resourceCounts) bool {
+		idle := now.Sub(later(r.judgedAt, r.requests.Last))
+		return !r.judgedAt.IsZero() && idle > retiredLife && r.stale.Warnings(now) == 0
+	})
+}
+
+// startSeries adds a 0 for each way in which a verb can fail, so that a rate shows the first failure.
+func startSeries(finding *view.Finding, verb string) {
+	for _, result := range []view.RequestResult{view.RequestOK, view.RequestDenied, view.RequestFailed} {
+		finding.Add(0, verb, string(result))
+	}
+}
+
 // verbLabel bounds the label's values, since a request that is not for a resource has its method for a verb.
 func verbLabel(verb string) string {
 	known := []string{"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection", "post", "put"}
@@ -56,6 +84,10 @@ func (c *counts) addRequest(r *requests.Request, o *outcome) {
 		resource = r.GroupResource()
 	}
 	finding := &c.of(resource).requests
+	startSeries(finding, verbLabel(r.Verb))
+	if r.Verb == "watch" {
+		startSeries(finding, "list") // an informer that streams its list falls back to this
+	}
 	finding.Add(1, verbLabel(r.Verb), string(o.result))
 	finding.Last = later(finding.Last, r.Began)
 	if o.unreadable {

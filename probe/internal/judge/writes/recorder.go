@@ -235,6 +235,7 @@ func (rec *Recorder) Arrived(resource view.Resource, key, version string) {
 func (rec *Recorder) AddWrites(now time.Time, resources []view.ResourceState) {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
+	rec.counts.retire(now, resources)
 	rec.episodes.update(now, resources)
 	rec.undecided = slices.DeleteFunc(rec.undecided, func(v verdict) bool {
 		open, onset := rec.episodes.covering(v.began)
