@@ -42,9 +42,11 @@ func witnessKinds() []witnessKind {
 		seesProcess:   true,
 		seesInformers: true,
 	}, {
-		start:         hookd.Start,
-		wanted:        func(s spec.Subject) bool { return s.Hook != nil },
-		same:          func(old, next spec.Subject) bool { return old.Hook.Socket == next.Hook.Socket },
+		start:  hookd.Start,
+		wanted: func(s spec.Subject) bool { return s.Hook != nil },
+		same: func(old, next spec.Subject) bool {
+			return old.Hook.Socket == next.Hook.Socket && old.Features.Reads == next.Features.Reads
+		},
 		seesProcess:   true,
 		seesInformers: true,
 	}, {

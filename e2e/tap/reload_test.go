@@ -61,7 +61,9 @@ func TestAReloadCutsNothing(t *testing.T) {
 	requests := len(faults.Requests(subjectOnly))
 
 	s.dir = t.TempDir()
-	s.reload("maxScopes: 7", fmt.Sprintf("healAfter: 10s, stateDir: %q", t.TempDir()))
+	s.Now(sw.AtLeast("requests_total", resource(maps), 1))
+	s.reload("featureGates: {Writes: false}", fmt.Sprintf("healAfter: 10s, stateDir: %q", t.TempDir()))
+	s.Eventually(sw.Absent("requests_total", nil))
 	maps.Create("a")
 	controller.AwaitCurrent(maps)
 	s.Now(sw.Fresh(delivered(maps)))

@@ -131,3 +131,28 @@ func TestAFloodOfRefusalsKeepsTheHarmfulExample(t *testing.T) {
 		t.Errorf("%+v", examples)
 	}
 }
+
+func TestCountersGoWithAResourceThatIsNoLongerWatched(t *testing.T) {
+	rec := newTestRecorder()
+	judged := func(now int, names ...string) {
+		var states []view.ResourceState
+		for _, name := range names {
+			states = append(states, view.ResourceState{Resource: view.Resource{Name: name}})
+		}
+		rec.AddWrites(second(now), states)
+	}
+	for _, resource := range []string{"deleted", "watched", "unwatched", "harmed"} {
+		accept(rec, resource, "ns/a", second(0))
+	}
+	rec.counts.addWrite(verdict{id: objectID{resource: view.Resource{Name: "harmed"}}, kind: view.WriteOverwrote, began: second(0)})
+	judged(1, "deleted", "watched", "harmed")
+	for _, step := range []struct {
+		now  int
+		want uint64
+	}{{20, 4}, {60, 3}, {2 * 3600, 2}} {
+		judged(step.now, "watched")
+		if got := total(rec, view.FindingRequests); got != step.want {
+			t.Errorf("at second %d, %d resources have counters, want %d", step.now, got, step.want)
+		}
+	}
+}

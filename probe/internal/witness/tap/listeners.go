@@ -2,12 +2,10 @@ package tap
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/spec"
-	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/writes"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/witness"
@@ -23,22 +21,17 @@ type listeners struct {
 	all      []requests.Listener
 	stop     func()
 
-	writes      *writes.Recorder
-	churnWindow time.Duration
-	usage       *usage.Recorder
+	writes *writes.Recorder
+	usage  *usage.Recorder
 }
 
-func newListeners(log *slog.Logger) *listeners {
-	return &listeners{observer: requests.NewObserver(log)}
-}
-
-// start comes before the tap listens.
-func (l *listeners) start(env witness.Env, subject spec.Subject, set *mirror.Set) {
-	if subject.Features.Writes {
+func startListeners(env witness.Env, features spec.Features, set *mirror.Set) *listeners {
+	l := &listeners{observer: requests.NewObserver(env.Logger)}
+	if features.Writes {
 		l.writes = writes.NewRecorder(set, l.observer.Dropped)
 		l.all = append(l.all, l.writes)
 	}
-	if subject.Features.Rights {
+	if features.Rights {
 		l.usage = usage.NewRecorder(env.Client, func() uint64 {
 			dropped, _ := l.observer.Dropped()
 			return dropped
@@ -53,6 +46,12 @@ func (l *listeners) start(env witness.Env, subject spec.Subject, set *mirror.Set
 		l.observer.Run(ctx, l.all...)
 		running.Wait()
 	})
+	return l
+}
+
+// fit reports whether these are the listeners that the feature gates ask for.
+func (l *listeners) fit(features spec.Features) bool {
+	return features.Writes == (l.writes != nil) && features.Rights == (l.usage != nil)
 }
 
 // observe is a relay.Observer.
@@ -63,28 +62,11 @@ func (l *listeners) observe(x *relay.Exchange) *relay.Hooks {
 	return l.observer.Observe(x)
 }
 
-// alsoTell extends witness.Env.Arrived, since a loop shows in the events that come back.
-func (l *listeners) alsoTell(arrived func(view.ID, string, string, time.Time)) func(view.ID, string, string, time.Time) {
-	return func(id view.ID, key, version string, at time.Time) {
-		arrived(id, key, version, at)
-		if l.writes != nil {
-			l.writes.Arrived(id.Resource, key, version)
-		}
-	}
-}
-
-func (l *listeners) addFindings(report *witness.Report, now time.Time) {
+func (l *listeners) addFindings(report *witness.Report, now time.Time, churnWindow time.Duration) {
 	if l.writes != nil {
-		report.Findings = append(report.Findings, l.writes.Findings(now, l.churnWindow)...)
+		report.Findings = append(report.Findings, l.writes.Findings(now, churnWindow)...)
 	}
 	if l.usage != nil {
 		l.usage.AddTo(report, now)
-	}
-}
-
-// AddWrites implements witness.WriteSource.
-func (l *listeners) AddWrites(now time.Time, resources []view.ResourceState) {
-	if l.writes != nil {
-		l.writes.AddWrites(now, resources)
 	}
 }

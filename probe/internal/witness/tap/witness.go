@@ -1,40 +1,65 @@
 package tap
 
 import (
+	"sync/atomic"
+	"time"
+
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/witness"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
 )
 
 // tapWitness is a running tap, and the caches that it has found.
 type tapWitness struct {
 	*mirror.Set
-	*listeners
-	tap *Tap
+	env         witness.Env
+	tap         *Tap
+	churnWindow time.Duration
+	// listeners are replaced when a reload changes their feature gates.
+	listeners atomic.Pointer[listeners]
 }
 
 // Start listens, and writes ca.crt. Of our own client it uses the address and the means to verify the
 // server, never the credentials.
 func Start(env witness.Env, subject spec.Subject) (witness.Witness, error) {
-	l := newListeners(env.Logger)
-	env.Arrived = l.alsoTell(env.Arrived)
-	set := mirror.NewSet(env, subject, view.WitnessTap, view.StageDelivered)
-	l.start(env, subject, set)
-	t, err := start(*subject.Tap, env.Client.Config(), mirrorSink{set}, env.Logger, l.observe)
+	w := &tapWitness{env: env}
+	env.Arrived = w.arrived
+	w.Set = mirror.NewSet(env, subject, view.WitnessTap, view.StageDelivered)
+	w.listeners.Store(startListeners(env, subject.Features, w.Set))
+	var err error
+	w.tap, err = start(*subject.Tap, env.Client.Config(), mirrorSink{w.Set}, env.Logger, w.observe)
 	if err != nil {
-		l.stop()
+		w.listeners.Load().stop()
 		return nil, err
 	}
-	return &tapWitness{Set: set, listeners: l, tap: t}, nil
+	return w, nil
+}
+
+func (w *tapWitness) observe(x *relay.Exchange) *relay.Hooks { return w.listeners.Load().observe(x) }
+
+// arrived extends witness.Env.Arrived, since a loop shows in the events that come back.
+func (w *tapWitness) arrived(id view.ID, key, version string, at time.Time) {
+	w.env.Arrived(id, key, version, at)
+	if recorder := w.listeners.Load().writes; recorder != nil {
+		recorder.Arrived(id.Resource, key, version)
+	}
 }
 
 func (w *tapWitness) Report(round judge.Round, earlier witness.Observations) witness.Report {
 	report := w.Set.Report(round, earlier)
 	report.State.QueuedBytes = new(w.tap.tracker.traffic.budget.Load())
-	w.addFindings(&report, round.Now)
+	w.listeners.Load().addFindings(&report, round.Now, w.churnWindow)
 	return report
+}
+
+// AddWrites implements witness.WriteSource.
+func (w *tapWitness) AddWrites(now time.Time, resources []view.ResourceState) {
+	if recorder := w.listeners.Load().writes; recorder != nil {
+		recorder.AddWrites(now, resources)
+	}
 }
 
 func (w *tapWitness) SetPlan(plan witness.Plan) {
@@ -42,10 +67,16 @@ func (w *tapWitness) SetPlan(plan witness.Plan) {
 	w.Set.SetPlan(plan)
 }
 
-func (w *tapWitness) Reconfigure(subject spec.Subject) error { return w.tap.reconfigure(*subject.Tap) }
+func (w *tapWitness) Reconfigure(subject spec.Subject) error {
+	if old := w.listeners.Load(); !old.fit(subject.Features) {
+		w.listeners.Store(startListeners(w.env, subject.Features, w.Set))
+		old.stop()
+	}
+	return w.tap.reconfigure(*subject.Tap)
+}
 
 func (w *tapWitness) Close() {
 	w.tap.Close()
-	w.stop()
+	w.listeners.Load().stop()
 	w.Set.Close()
 }
