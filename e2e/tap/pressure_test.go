@@ -142,7 +142,7 @@ func fullPipe(t *testing.T) string {
 	rig.Check(t, syscall.Mkfifo(path, 0o600))
 	pipe, err := os.OpenFile(path, os.O_RDWR, 0)
 	rig.Check(t, err)
-	t.Cleanup(func() { pipe.Close() })
+	t.Cleanup(func() { _ = pipe.Close() })
 	rig.Check(t, pipe.SetWriteDeadline(time.Now().Add(time.Second)))
 	if _, err := pipe.Write(make([]byte, 2<<20)); !os.IsTimeout(err) {
 		t.Fatalf("filling the pipe: %v", err)

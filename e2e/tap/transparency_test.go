@@ -79,8 +79,8 @@ func pythonSubject(t *testing.T, as cluster.Access, of *cluster.Objects, target 
 	input, orders, err := os.Pipe()
 	rig.Check(t, err)
 	t.Cleanup(func() {
-		input.Close()
-		orders.Close()
+		_ = input.Close()
+		_ = orders.Close()
 	})
 	p := rig.Start(t, rig.Command{
 		Path: interpreter, Args: []string{filepath.Join(rig.Root(t), "e2e", "tap", "testdata", "resumer.py"), of.Namespace, target},

@@ -33,7 +33,7 @@ func clusterWide(rules []Rule, uses ...Use) *Usage {
 func states(u *Usage) map[string]State {
 	got := map[string]State{}
 	for _, r := range u.Compare() {
-		got[r.Pair.String()] = r.State
+		got[r.String()] = r.State
 	}
 	return got
 }

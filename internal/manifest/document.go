@@ -83,7 +83,7 @@ func splitJSON(text []byte, line int) ([][]byte, error) {
 			line += bytes.Count(text[:len(text)-len(rest)], []byte("\n"))
 			return nil, fmt.Errorf("line %d: not valid JSON: %w", line, err)
 		case err != nil:
-			return [][]byte{text}, nil
+			return [][]byte{text}, nil //nolint:nilerr // it is not JSON, and the YAML parser has the last word
 		}
 		next := bytes.TrimLeft(text[skipped+int(decoder.InputOffset()):], " \t\r\n")
 		values = append(values, rest[:len(rest)-len(next)])

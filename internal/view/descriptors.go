@@ -134,7 +134,7 @@ var descriptors = []Descriptor{
 		Kind: FindingRefusals, PerSubject: true, Warning: true, Logged: true,
 		Help:   "The subject's requests that were refused for want of a right.",
 		Noun:   "refused request",
-		Advice: "The controller asked for a right that it lacks. `stalewatch footprint` names it.",
+		Advice: "The controller asked for a right that it lacks. Run stalewatch footprint to see which.",
 	},
 	{
 		Kind:   FindingRequests,

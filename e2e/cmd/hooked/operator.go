@@ -147,7 +147,7 @@ func (r *secretReconciler) Reconcile(ctx context.Context, request reconcile.Requ
 	case "poll":
 		return reconcile.Result{RequeueAfter: time.Second}, nil
 	case "requeue":
-		return reconcile.Result{Requeue: true}, nil //nolint:staticcheck // many controllers still return it
+		return reconcile.Result{Requeue: true}, nil
 	default:
 		return reconcile.Result{}, r.work.do(secret)
 	}

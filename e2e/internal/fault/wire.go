@@ -61,7 +61,7 @@ func (w *Wire) Reset() {
 
 func reset(conn *net.TCPConn) {
 	_ = conn.SetLinger(0) // if it fails, the connection is closed already
-	conn.Close()
+	_ = conn.Close()
 }
 
 // Refuse resets the connections, and has new ones refused.

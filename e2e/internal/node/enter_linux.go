@@ -25,7 +25,7 @@ func (n *Node) DialerIn(t rig.T, container corev1.ContainerStatus) func(ctx cont
 	rig.Check(t, err)
 	namespace, err := os.Open("/proc/" + strconv.Itoa(pid) + "/ns/net")
 	rig.Check(t, err)
-	t.Cleanup(func() { namespace.Close() })
+	t.Cleanup(func() { _ = namespace.Close() })
 
 	return func(ctx context.Context, network, address string) (conn net.Conn, err error) {
 		done := make(chan struct{})

@@ -10,7 +10,7 @@ var meanings = map[string]string{
 	"limit":   "how far behind a controller may be before it counts as stale",
 	"episode": "a stretch of time in which a view was stale",
 
-	"delivered":  "the stage at which a change has been sent to the controller",
+	"delivered":  "the stage at which the controller has read a change from its watch",
 	"cached":     "the stage at which a change is in the controller's cache",
 	"handled":    "the stage at which the controller's event handlers have seen a change",
 	"reconciled": "the stage at which the controller has acted on a change",

@@ -52,7 +52,7 @@ func TestARefusedWriteArrivesWhole(t *testing.T) {
 	var zipped bytes.Buffer
 	zipper := gzip.NewWriter(&zipped)
 	_, _ = io.WriteString(zipper, `{"kind":"Status","message":"no"}`)
-	zipper.Close()
+	_ = zipper.Close()
 	hooks := send(o, http.MethodDelete, path, body, http.StatusForbidden, "Content-Encoding", "gzip")
 	hooks.ResponseBody(zipped.Bytes(), relay.Sent{})
 	hooks.End(relay.ByServer)

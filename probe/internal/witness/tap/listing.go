@@ -62,7 +62,7 @@ func (t *tracker) trimListings(keep *listing) {
 		for _, l := range s.listings {
 			if l.contents != nil && l != keep {
 				full = append(full, l)
-				total = total + l.contents.Len()
+				total += l.contents.Len()
 			}
 		}
 	}

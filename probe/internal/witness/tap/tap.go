@@ -57,7 +57,7 @@ func start(cfg spec.Tap, cluster *rest.Config, to sink, log *slog.Logger, observ
 	}
 	files, err := openFiles(cfg, address.Addr(), up, log)
 	if err != nil {
-		listener.Close()
+		_ = listener.Close()
 		return nil, err
 	}
 

@@ -51,7 +51,7 @@ func missingRights(rights []footprint.Right) []view.Example {
 	var examples []view.Example
 	for _, right := range rights {
 		if right.State == footprint.Missing && len(examples) < view.MaxExamples {
-			examples = append(examples, view.Example{Note: right.Pair.String()})
+			examples = append(examples, view.Example{Note: right.String()})
 		}
 	}
 	return examples

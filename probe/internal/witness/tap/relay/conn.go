@@ -52,7 +52,7 @@ func (c *Conn) Close() error {
 func (c *Conn) reset() {
 	c.lost.Store(true)
 	_ = c.SetLinger(0) // if it fails, the connection is closed already
-	c.Close()
+	_ = c.Close()
 }
 
 func (c *Conn) pair(server net.Conn, upstream *Upstream) {

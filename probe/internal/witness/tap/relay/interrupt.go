@@ -66,6 +66,6 @@ func (r *frameRelay) closeIfDrained() {
 	defer r.mu.Unlock()
 	if r.draining.Load() && len(r.streams) == 0 {
 		r.conn.lost.Store(true)
-		r.conn.Close()
+		_ = r.conn.Close()
 	}
 }
