@@ -135,7 +135,8 @@ func (app *application) hint(err error) string {
 			known = append(known, "--"+flag.Name)
 		}
 		word := match[1] + match[2]
-		if best := config.Closest(word, known); best != "" && !slices.Contains(known, word) {
+		ofAnotherCommand := slices.Contains(known, strings.Replace(word, "--no-", "--", 1))
+		if best := config.Closest(word, known); best != "" && !ofAnotherCommand {
 			return ": did you mean " + best + "?"
 		}
 	}

@@ -13,8 +13,11 @@ import (
 
 type reportedCoverage struct {
 	Verdict  string
-	Coverage struct{ MayWatch []string }
-	Gaps     []struct{ Cause, Resource, Detail string }
+	Coverage struct {
+		Resources, Cache int
+		MayWatch         []string
+	}
+	Gaps []struct{ Cause, Resource, Detail string }
 }
 
 func awaitCoverage(t *testing.T, s *sw.Stalewatch, holds func(reportedCoverage) bool) {
@@ -44,6 +47,7 @@ func TestUnhookedInformerKeepsTheSubjectFromFresh(t *testing.T) {
 	awaitCoverage(t, s, isFresh)
 	p.tell("/unhooked?wrapped=true")
 	awaitCoverage(t, s, hasGap("serviceaccounts", "main.startUnhooked", "hook.Attach", "--hook.out-of-scope=serviceaccounts"))
+	awaitCoverage(t, s, func(c reportedCoverage) bool { return c.Coverage.Cache == 1 && c.Coverage.Resources == 2 })
 
 	s.Kill()
 	s = p.startSidecar("--hook.out-of-scope=serviceaccounts")

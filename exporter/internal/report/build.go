@@ -61,7 +61,7 @@ func (b builder) subject(s view.Subject) Subject {
 	}
 	worstFirst(out.Resources, func(r Resource) view.Verdict { return r.Verdict })
 	out.Footprint = b.footprint(&s)
-	out.Coverage = coverageOf(out.Resources)
+	out.Coverage = coverageOf(out.Resources, s.Gaps)
 	out.Coverage.MayWatch = convert(s.MayWatch, view.Resource.String)
 	for _, f := range findings {
 		if f.Kind == view.FindingUnwatched {
@@ -78,9 +78,17 @@ func (b builder) subject(s view.Subject) Subject {
 	return out
 }
 
-func coverageOf(resources []Resource) Coverage {
-	c := Coverage{Resources: len(resources)}
+// coverageOf also counts the resources that only a gap names, such as those of unhooked informers.
+func coverageOf(resources []Resource, gaps []view.Gap) Coverage {
+	var c Coverage
+	known := map[view.Resource]bool{}
+	for _, gap := range gaps {
+		if gap.Resource.Name != "" {
+			known[gap.Resource] = true
+		}
+	}
 	for _, r := range resources {
+		known[view.Resource{Group: r.Group, Name: r.Resource}] = true
 		if slices.ContainsFunc(r.Views, func(v View) bool { return v.Verdict != view.Unknown && v.Stage.IsCache() }) {
 			c.Cache++
 		}
@@ -88,6 +96,7 @@ func coverageOf(resources []Resource) Coverage {
 			c.Status++
 		}
 	}
+	c.Resources = len(known)
 	return c
 }
 

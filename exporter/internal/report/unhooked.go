@@ -7,7 +7,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
-// unhooked continues the sentence on coverage, so that "3 of 3 resources" is not taken for all there is.
+// unhooked continues the sentence on coverage, whose count lacks the informers that cannot be named.
 func (s Subject) unhooked() string {
 	var text string
 	if slices.ContainsFunc(s.Gaps, func(g Gap) bool { return g.Cause == view.CauseNotHooked }) {
