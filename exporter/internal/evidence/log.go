@@ -77,6 +77,8 @@ type Log struct {
 	latest   *view.Snapshot
 	findings findingLog
 	usages   map[string]loggedUsage // by subject
+	// earlyUsages limits the usage records that come between two summaries.
+	earlyUsages *rate.Limiter
 }
 
 // NewLog starts a log on w.
@@ -92,6 +94,8 @@ func NewLog(w io.Writer, options Options) *Log {
 		summary:  summariser{tracks: map[view.ID]*track{}, gaps: map[string][]Gap{}},
 		latest:   &view.Snapshot{},
 		findings: findingLog{},
+
+		earlyUsages: rate.NewLimiter(rate.Every(time.Minute), earlyUsageBurst),
 	}
 	go l.write(w)
 	l.enqueue(Record{Type: TypeStart, Time: time.Now(), Version: options.Version})
@@ -123,6 +127,9 @@ func (l *Log) Judged(snapshot *view.Snapshot) {
 	age := time.Duration(l.summary.nowMS-l.summary.fromMS) * time.Millisecond
 	if age >= l.options.Interval || !l.urgent.IsZero() && age >= earlySummary && time.Since(l.urgent) >= aftermath {
 		l.flush()
+	}
+	if l.hasNewRights() && l.earlyUsages.Allow() {
+		l.logUsage(false)
 	}
 }
 

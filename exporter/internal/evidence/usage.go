@@ -10,8 +10,14 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
-// usageEvery is how often a subject's usage is written when nothing but its counts has changed.
-const usageEvery = time.Hour
+const (
+	// usageEvery is how often a subject's usage is written when nothing but its counts has changed.
+	usageEvery = time.Hour
+	// News does not wait for a summary: a right that a crash keeps out of the log is missing from a
+	// drafted role. It is written earlyUsageGap after the last record, earlyUsageBurst times in a row.
+	earlyUsageGap   = 2 * time.Second
+	earlyUsageBurst = 10
+)
 
 // Usage is all that one process has seen of a subject's rights and caches since it started, so a reader
 // needs only its last. One that is too long for a line comes in several records with the same time.
@@ -51,6 +57,14 @@ type loggedUsage struct {
 	started  int64
 	revision uint64
 	caches   int
+}
+
+// hasNewRights reports whether a subject has news of its rights, and no record of the last moments.
+func (l *Log) hasNewRights() bool {
+	return slices.ContainsFunc(l.latest.Subjects, func(s view.Subject) bool {
+		last := l.usages[s.Name]
+		return s.Usage != nil && s.Usage.Revision != last.revision && l.latest.Taken.Sub(last.at) >= earlyUsageGap
+	})
 }
 
 // logUsage writes the usage of each subject that has news or is due, or with all set, of every subject.

@@ -43,7 +43,7 @@ func logUsages(t *testing.T, usages ...*footprint.Usage) (lines [][]byte) {
 			}
 		}
 		log.Close()
-		lines = slices.DeleteFunc(slices.Collect(bytes.Lines(out.Bytes())), func(line []byte) bool { return !bytes.Contains(line, []byte(`"type":"usage"`)) })
+		lines = usageLines(out.Bytes())
 	})
 	return lines
 }
@@ -68,6 +68,33 @@ func TestUsageIsLoggedOnNewsHourlyAndAtTheEnd(t *testing.T) {
 	if got := addUp(t, lines).Subjects()[0].Requests(); got != 2 {
 		t.Errorf("%d requests: each record holds all that came before", got)
 	}
+}
+
+func TestNewRightsAreLoggedWithinSecondsButNotWithoutEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out bytes.Buffer
+		log := NewLog(&out, Options{})
+		defer log.Close()
+		// Each second brings a new right.
+		logged := func(from, to int) [][]byte {
+			for pairs := from; pairs <= to; pairs++ {
+				log.Judged(&view.Snapshot{Taken: time.Now(), Subjects: []view.Subject{{Name: "shop", Usage: usageWith(pairs)}}})
+				time.Sleep(time.Second)
+			}
+			synctest.Wait()
+			return usageLines(out.Bytes())
+		}
+		if got := addUp(t, logged(1, 5)).Subjects()[0].Requests(); got != 5 {
+			t.Errorf("a crash after five seconds would leave %d of 5 rights", got)
+		}
+		if lines := logged(6, 55); len(lines) != earlyUsageBurst {
+			t.Errorf("%d records in under a minute", len(lines))
+		}
+	})
+}
+
+func usageLines(log []byte) [][]byte {
+	return slices.DeleteFunc(slices.Collect(bytes.Lines(log)), func(line []byte) bool { return !bytes.Contains(line, []byte(`"type":"usage"`)) })
 }
 
 func TestALongUsageComesInPartsThatAddUpInAnyOrder(t *testing.T) {
