@@ -9,9 +9,9 @@ import (
 // outdated objects cannot hide one ghost. Deletions come first, since they may be revocations. An
 // object that is given twice is kept once, under its graver reason.
 func Sample(objects []Object) []Object {
-	gravity := func(o Object) int { return slices.Index([]Reason{Missing, Replaced, Ghost}, o.Reason) }
+	gravity := func(o Object) int { return slices.Index([]Reason{Replaced, Ghost}, o.Reason) }
 	order := func(a, b Object) int {
-		return cmp.Or(cmp.Compare(gravity(b), gravity(a)), cmp.Compare(a.Reason, b.Reason), cmp.Compare(b.Age, a.Age), cmp.Compare(a.Key, b.Key))
+		return cmp.Or(cmp.Compare(gravity(b), gravity(a)), cmp.Compare(b.Age, a.Age), cmp.Compare(a.Key, b.Key), cmp.Compare(a.Reason, b.Reason))
 	}
 	// turns[n] holds the nth oldest object of each reason.
 	var turns [MaxObjects][]Object
