@@ -24,7 +24,7 @@ func startHookedPod(t *testing.T, as cluster.Access, watch *cluster.Objects, pla
 	rig.Check(t, err)
 	t.Cleanup(func() { rig.Check(t, os.RemoveAll(dir)) })
 	socket := filepath.Join(dir, "hook.sock")
-	sidecar := sw.Start(t, as, "--subject=shop", "--hook.socket="+socket)
+	sidecar := sw.Start(t, as, "--subject=shop", "--hook.socket="+socket, "--resource="+watch.Name(), "--namespace="+watch.Namespace)
 	sample.Start(t, as, sample.Options{Program: "hooked", Watch: []*cluster.Objects{watch}, Env: []string{"STALEWATCH_HOOK_SOCKET=" + socket}})
 	sidecar.Eventually(sw.Fresh(sw.View(watch.Resource, "handled")))
 	return target{sidecar.URL, place.Merge(model.LabelSet{"pod": "shop-hooked", "container": "stalewatch"})}

@@ -83,12 +83,13 @@ func repeatedStalls(t *testing.T, c *cluster.Cluster) scenario {
 	maps.Create("b")
 	p := startTapped(t, c, c.Admin, []*cluster.Objects{secrets, maps})
 	return scenario{scraped(p.URL), func() {
-		for range 3 {
+		for episode := range 3 {
 			lift := p.proxy.StallAll(controllersTraffic)
 			secrets.Update("a")
 			p.Eventually(sw.AtLeast("staleness_seconds", sw.View("secrets", "delivered"), 13)) // stale for longer than a scrape takes
 			rig.Check(t, annotate(t.Context(), p.client(t, secrets), "b", "controller"))
 			rig.Check(t, annotate(t.Context(), p.client(t, maps), "b", "controller"))
+			p.Eventually(sw.AtLeast("stale_writes_total", nil, float64(2*(episode+1))))
 			lift()
 			p.Eventually(sw.Fresh(sw.View("secrets", "delivered")))
 		}
