@@ -25,13 +25,14 @@ const (
 	pingPatience = 2 * time.Second
 )
 
-// frameRelay passes the frames of an HTTP/2 connection on, one for one. Stream numbers, windows, pings
+// frameRelay passes the frames of an HTTP/2 connection on. Stream numbers, windows, pings
 // and GOAWAY thus run from end to end: a client that does not read holds up the server, and costs us
 // no memory, and one that is told to go away knows which of its requests it can send again.
 type frameRelay struct {
 	conn           *Conn
 	client, server *peer
 	options        *Options
+	updates        windowUpdates
 
 	// pingedAt is when the client sent a ping that nothing has followed from the server, or nil.
 	pingedAt     atomic.Pointer[time.Time]
@@ -58,6 +59,7 @@ type stream struct {
 
 func newFrameRelay(conn *Conn, client, server net.Conn, options *Options) *frameRelay {
 	r := &frameRelay{conn: conn, client: newPeer(client), server: newPeer(server), options: options, streams: map[uint32]*stream{}}
+	r.updates.server = r.server
 	r.streamWindow.Store(defaultWindow)
 	return r
 }
@@ -165,6 +167,9 @@ func (r *frameRelay) noteWindowUpdate(f *http2.WindowUpdateFrame) bool {
 		f.Increment -= uint32(ours)
 	} else if s := r.stream(f.StreamID); s != nil {
 		s.acknowledged.Add(int64(f.Increment))
+	}
+	if f.Increment > 0 {
+		f.Increment = r.updates.add(f.StreamID, f.Increment, r.streamWindow.Load())
 	}
 	return f.Increment > 0
 }

@@ -6,8 +6,6 @@ import (
 	"golang.org/x/net/http2"
 )
 
-// This file has the only frames that the relay sends of its own accord.
-
 // interrupt ends a stream on both sides, and gives the client the observer's last bytes.
 func (r *frameRelay) interrupt(s *stream) {
 	defer recoverAndLog(r.options.Log, func() { r.conn.reset() })

@@ -240,6 +240,22 @@ func TestInterruptsLeaveTheWindowsRight(t *testing.T) {
 	})
 }
 
+// The stream's window is large enough for updates to be held back, and the connection's is so small
+// that the server soon waits for them.
+func TestHeldWindowUpdatesStallNothing(t *testing.T) {
+	body := strings.Repeat("x", 1<<20)
+	r := start(t, echo, observed())
+	client := r.client(t, true)
+	client.Transport.(*http.Transport).HTTP2.MaxReceiveBufferPerStream = 1 << 20
+	resp, err := client.Post(r.url, "text/plain", strings.NewReader(body))
+	check(t, err)
+	defer resp.Body.Close()
+	n, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, resp.Body, make([]byte, 1000))
+	if err != nil || n != int64(len(body)) {
+		t.Errorf("%d bytes: %v", n, err)
+	}
+}
+
 func TestAClientThatDoesNotReadHoldsUpTheServer(t *testing.T) {
 	ended := make(chan *record, 1)
 	var exchange atomic.Pointer[Exchange]
