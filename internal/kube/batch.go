@@ -7,13 +7,15 @@ import (
 )
 
 const (
-	// Waking up costs several times what one event does. So a connection on which small pieces have
-	// kept coming for busyAfter is read only every batchTime, which dates its events up to that much late.
+	// Waking up costs several times what one event does. So a busy connection is read only every
+	// batchTime, which dates its events up to that much late.
 	batchTime = 10 * time.Millisecond
-	busyAfter = 300 * time.Millisecond
-	// busyGap is the longest wait for a piece that keeps a connection busy.
-	busyGap = batchTime / 2
-	// A read that fills batchSize has more behind it, as in a list, and is never followed by a pause.
+	// A connection turns busy after a period with busyReads reads, and stays so while there are
+	// stillBusyReads. The period is longer than a burst that the shadow would take for a backlog.
+	period         = 300 * time.Millisecond
+	busyReads      = 60
+	stillBusyReads = 20
+	// A read that fills batchSize has more behind it, as in a list, and is not followed by a pause.
 	batchSize = 32 << 10
 )
 
@@ -30,22 +32,26 @@ func newBatchingConn(conn net.Conn) net.Conn {
 func (c *batchingConn) Read(p []byte) (int, error) { return c.buffered.Read(p) }
 
 type pausingReader struct {
-	conn      net.Conn
-	busySince time.Time
-	pause     bool
+	conn    net.Conn
+	busy    bool
+	drained bool
+	// reads counts those since periodBegan.
+	reads       int
+	periodBegan time.Time
 }
 
 func (r *pausingReader) Read(p []byte) (int, error) {
-	if r.pause {
+	if r.busy && r.drained {
 		time.Sleep(batchTime)
 	}
-	began := time.Now()
 	n, err := r.conn.Read(p)
-	now := time.Now()
-	// In a list, large pieces start the count again, so that the odd small one costs no pause.
-	if r.busySince.IsZero() || now.Sub(began) > busyGap || n >= batchSize/2 && !r.pause {
-		r.busySince = now
+	r.drained = n < len(p)
+	r.reads++
+	if elapsed := time.Since(r.periodBegan); elapsed >= period {
+		enough := r.reads >= busyReads || r.busy && r.reads >= stillBusyReads
+		r.busy = enough && elapsed < 2*period
+		r.reads = 0
+		r.periodBegan = time.Now()
 	}
-	r.pause = n < len(p) && now.Sub(r.busySince) > busyAfter
 	return n, err
 }

@@ -37,7 +37,7 @@ func TestOnlyABusyStreamOfSmallPiecesIsBatched(t *testing.T) {
 	}{
 		"a busy watch":  {512, time.Millisecond, pieces / 4, batchTime},
 		"a quiet watch": {512, 20 * time.Millisecond, pieces, 0},
-		"a list":        {batchSize / 2, time.Millisecond, pieces, 0},
+		"a list":        {batchSize, time.Millisecond, pieces, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/stalewatch/stalewatch/internal/rawtcp"
 )
 
 // reloadingTransport reads the CA file again whenever it cannot verify the server, since a cluster's CA
@@ -61,5 +63,5 @@ func dial(ctx context.Context, network, address string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newBatchingConn(conn), nil
+	return newBatchingConn(rawtcp.Wrap(conn)), nil
 }

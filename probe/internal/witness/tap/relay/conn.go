@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+
+	"github.com/stalewatch/stalewatch/internal/rawtcp"
 )
 
 // sendBuffer caps what the kernel holds for a client that does not read. It counts against our
@@ -17,6 +19,8 @@ const sendBuffer = 128 << 10
 // must not read, write or close it.
 type Conn struct {
 	*net.TCPConn
+	// raw is the same socket, for reading and writing.
+	raw     net.Conn
 	written atomic.Int64
 	release func()
 	// lost is set if the connection ends because of the server or the network.
@@ -35,8 +39,10 @@ func connOf(c net.Conn) *Conn { return c.(*tls.Conn).NetConn().(*Conn) }
 // Written is the number of bytes that the socket has taken from us. It lags while a write is blocked.
 func (c *Conn) Written() int64 { return c.written.Load() }
 
+func (c *Conn) Read(p []byte) (int, error) { return c.raw.Read(p) }
+
 func (c *Conn) Write(p []byte) (int, error) {
-	n, err := c.TCPConn.Write(p)
+	n, err := c.raw.Write(p)
 	c.written.Add(int64(n))
 	return n, err
 }
@@ -114,7 +120,7 @@ func (l *listener) Accept() (net.Conn, error) {
 		return nil, err
 	}
 	_ = tcp.SetWriteBuffer(sendBuffer) // if it fails, so does the first read
-	return &Conn{TCPConn: tcp, release: release}, nil
+	return &Conn{TCPConn: tcp, raw: rawtcp.Wrap(tcp), release: release}, nil
 }
 
 func (l *listener) Close() error {

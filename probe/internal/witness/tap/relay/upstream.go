@@ -22,6 +22,8 @@ import (
 	"golang.org/x/net/http2"
 	"golang.org/x/net/proxy"
 	"k8s.io/client-go/rest"
+
+	"github.com/stalewatch/stalewatch/internal/rawtcp"
 )
 
 // These are client-go's.
@@ -104,7 +106,7 @@ func (u *Upstream) dial(ctx context.Context, offered []string) (conn net.Conn, p
 	if slices.Contains(offered, http2.NextProtoTLS) {
 		config.NextProtos = []string{http2.NextProtoTLS, http1Protocol}
 	}
-	secure := tls.Client(conn, config)
+	secure := tls.Client(rawtcp.Wrap(conn), config)
 	if err := secure.HandshakeContext(ctx); err != nil {
 		conn.Close()
 		return nil, "", err
