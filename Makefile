@@ -56,11 +56,11 @@ test-e2e: e2e-programs ## Run the binary against a real API server
 test-deploy: e2e-programs ## Run the image, chart and webhook on a real node (Linux, root)
 	cd e2e && $(GOTEST) $(E2E_FLAGS) ./deploy
 
+# These tests mostly wait, so the versions run side by side.
 test-compat: e2e-programs ## Run the core tests on older versions of Kubernetes
-	@hack/install-tools.sh $(addprefix k8s-,$(OLDER_KUBERNETES))
-	cd e2e && for version in $(OLDER_KUBERNETES); do \
-		echo "Kubernetes $$version"; STALEWATCH_K8S=$$version $(GOTEST) $(E2E_FLAGS) ./core; \
-	done
+	@hack/install-tools.sh gotestsum $(addprefix k8s-,$(OLDER_KUBERNETES))
+	cd e2e && printf '%s\n' $(OLDER_KUBERNETES) | xargs -P 2 -I VERSION \
+		env STALEWATCH_K8S=VERSION $(GOTEST) $(E2E_FLAGS) ./core
 
 test-newest: tools e2e-programs ## Run the core and tap tests on the newest Kubernetes, built from source
 	@hack/install-tools.sh k8s-$(NEWEST_KUBERNETES)

@@ -14,7 +14,7 @@ func TestHeavyPackagesAreNotLinked(t *testing.T) {
 	}
 	for _, heavy := range []string{
 		"k8s.io/component-base/tracing", "go.opentelemetry.io/otel/sdk", "google.golang.org/grpc",
-		"k8s.io/component-base/logs", "go.uber.org/zap", "k8s.io/client-go/kubernetes",
+		"k8s.io/component-base/logs", "go.uber.org/zap", "k8s.io/client-go/kubernetes", "k8s.io/api/core",
 	} {
 		if strings.Contains(string(linked), "\n"+heavy) {
 			t.Errorf("%s is linked: `go mod why %[1]s` says through what", heavy)

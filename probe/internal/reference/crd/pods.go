@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/drift"
 )
@@ -25,6 +23,27 @@ func (q *podQuery) scope() kube.Scope {
 	return kube.Scope{Version: "v1", Resource: "pods", Namespace: q.namespace}
 }
 
+// pod has what we read of a Pod. The API's own type would add 4 MB to the binary.
+type pod struct {
+	Metadata struct {
+		Annotations struct {
+			DefaultContainer string `json:"kubectl.kubernetes.io/default-container"`
+		} `json:"annotations"`
+	} `json:"metadata"`
+	Status struct {
+		Containers []container `json:"containerStatuses"`
+	} `json:"status"`
+}
+
+type container struct {
+	Name  string `json:"name"`
+	State struct {
+		Running struct {
+			StartedAt time.Time `json:"startedAt"`
+		} `json:"running"`
+	} `json:"state"`
+}
+
 // start bounds the start of the replica that has run longest.
 func (q *podQuery) start(ctx context.Context, client *kube.Client) drift.Start {
 	pods, err := q.fetch(ctx, client)
@@ -34,23 +53,28 @@ func (q *podQuery) start(ctx context.Context, client *kube.Client) drift.Start {
 	return oldestStart(pods, time.Now())
 }
 
-func (q *podQuery) fetch(ctx context.Context, client *kube.Client) ([]corev1.Pod, error) {
+func (q *podQuery) fetch(ctx context.Context, client *kube.Client) ([]pod, error) {
 	path := q.scope().Path()
 	if q.name != "" {
-		one, err := kube.JSON[corev1.Pod](ctx, client, kube.Request{Path: path + "/" + q.name})
-		return []corev1.Pod{one}, err
+		one, err := kube.JSON[pod](ctx, client, kube.Request{Path: path + "/" + q.name})
+		return []pod{one}, err
 	}
-	list, err := kube.JSON[corev1.PodList](ctx, client, kube.Request{Path: path, Query: url.Values{"labelSelector": {q.selector}, "limit": {fmt.Sprint(maxPods)}}})
-	if err == nil && list.Continue != "" {
+	list, err := kube.JSON[struct {
+		Metadata struct {
+			Continue string `json:"continue"`
+		} `json:"metadata"`
+		Items []pod `json:"items"`
+	}](ctx, client, kube.Request{Path: path, Query: url.Values{"labelSelector": {q.selector}, "limit": {fmt.Sprint(maxPods)}}})
+	if err == nil && list.Metadata.Continue != "" {
 		err = fmt.Errorf("the selector matches more than %d", maxPods)
 	}
 	return list.Items, err
 }
 
-func oldestStart(pods []corev1.Pod, now time.Time) drift.Start {
+func oldestStart(pods []pod, now time.Time) drift.Start {
 	oldest := drift.Start{Unknown: "none of its pods is running"}
-	for i := range pods {
-		switch start := podStart(&pods[i], now); {
+	for _, p := range pods {
+		switch start := p.start(now); {
 		case start.Earliest.IsZero():
 		case oldest.Earliest.IsZero():
 			oldest = start
@@ -62,20 +86,20 @@ func oldestStart(pods []corev1.Pod, now time.Time) drift.Start {
 	return oldest
 }
 
-// podStart spans the starts of all containers that may be the subject. It is zero if none of them runs.
-func podStart(pod *corev1.Pod, now time.Time) drift.Start {
-	candidates := slices.DeleteFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.Name == ownContainer })
-	named := pod.Annotations["kubectl.kubernetes.io/default-container"]
-	if at := slices.IndexFunc(candidates, func(c corev1.ContainerStatus) bool { return c.Name == named }); at >= 0 {
+// start spans the starts of all containers that may be the subject. It is zero if none of them runs.
+func (p pod) start(now time.Time) drift.Start {
+	candidates := slices.DeleteFunc(slices.Clone(p.Status.Containers), func(c container) bool { return c.Name == ownContainer })
+	named := p.Metadata.Annotations.DefaultContainer
+	if at := slices.IndexFunc(candidates, func(c container) bool { return c.Name == named }); at >= 0 {
 		candidates = candidates[at : at+1]
 	}
 	var start drift.Start
 	for _, c := range candidates {
-		if c.State.Running == nil {
+		started := c.State.Running.StartedAt
+		if started.IsZero() {
 			start.Latest = now // it is between two runs
 			continue
 		}
-		started := c.State.Running.StartedAt.Time
 		if start.Earliest.IsZero() || started.Before(start.Earliest) {
 			start.Earliest = started
 		}

@@ -6,9 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
+	"net/http"
+	"net/url"
 	"slices"
+	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
@@ -177,12 +181,6 @@ func (m *message) checkHello() error {
 	return nil
 }
 
-// collectionPath admits a prefix, which a proxy before the API server may have, and only such names
-// as are safe in a metric's label.
-var collectionPath = regexp.MustCompile(`/(?:api|apis/(` + pathName + `))/(` + pathName + `)(?:/namespaces/(` + pathName + `))?/(` + pathName + `)$`)
-
-const pathName = `[a-z0-9][-.a-z0-9]{0,252}`
-
 func (m *message) scope() (kube.Scope, bool) {
 	scope, ok := parsePath(m.Path)
 	if !ok {
@@ -193,10 +191,18 @@ func (m *message) scope() (kube.Scope, bool) {
 	return scope.Canonical(), true
 }
 
+// parsePath admits a prefix, which a proxy before the API server may have, and only such names as are
+// safe in a metric's label.
 func parsePath(path string) (kube.Scope, bool) {
-	parts := collectionPath.FindStringSubmatch(path)
-	if parts == nil {
-		return kube.Scope{}, false
+	const longest = 1024
+	for start := max(len(path)-longest, 0); start < len(path); start++ {
+		if !strings.HasPrefix(path[start:], "/api") {
+			continue
+		}
+		info := kube.ParseRequest(http.MethodGet, &url.URL{Path: path[start:]})
+		if info.WellFormed && info.Verb == "list" && (info.Namespace == "" || len(validation.IsDNS1123Label(info.Namespace)) == 0) {
+			return info.Scope, true
+		}
 	}
-	return kube.Scope{Group: parts[1], Version: parts[2], Namespace: parts[3], Resource: parts[4]}, true
+	return kube.Scope{}, false
 }
