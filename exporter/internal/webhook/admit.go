@@ -11,7 +11,6 @@ import (
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
-	admission "k8s.io/api/admission/v1"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/inject"
 	"github.com/stalewatch/stalewatch/exporter/internal/inject/splice"
@@ -27,6 +26,35 @@ const (
 	// componentLabel marks the chart's own pods.
 	componentLabel = "stalewatch.io/component"
 )
+
+// review has the fields of an AdmissionReview that we use. The API's own types would cost every sidecar memory.
+type review struct {
+	APIVersion string    `json:"apiVersion"`
+	Kind       string    `json:"kind"`
+	Request    *request  `json:"request,omitempty"`
+	Response   *response `json:"response,omitempty"`
+}
+
+type request struct {
+	UID      string `json:"uid"`
+	Resource struct {
+		Group    string `json:"group"`
+		Resource string `json:"resource"`
+	} `json:"resource"`
+	SubResource string          `json:"subResource"`
+	Namespace   string          `json:"namespace"`
+	Operation   string          `json:"operation"`
+	DryRun      bool            `json:"dryRun"`
+	Object      json.RawMessage `json:"object"`
+}
+
+type response struct {
+	UID       string   `json:"uid"`
+	Allowed   bool     `json:"allowed"`
+	PatchType string   `json:"patchType,omitempty"`
+	Patch     []byte   `json:"patch,omitempty"`
+	Warnings  []string `json:"warnings,omitempty"`
+}
 
 // admitter answers admission reviews. It never denies one.
 type admitter struct {
@@ -61,18 +89,18 @@ func (a *admitter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, fmt.Sprintf("a review has at most %d MiB", maxReview>>20), http.StatusRequestEntityTooLarge)
 		return
 	}
-	var asked admission.AdmissionReview
+	var asked review
 	if err != nil || json.Unmarshal(body, &asked) != nil || asked.Request == nil {
 		http.Error(w, "the body is not an AdmissionReview with a request", http.StatusBadRequest)
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
 	// If the API server has hung up, it admits the pod without us.
-	_, _ = w.Write(splice.Encode(admission.AdmissionReview{TypeMeta: asked.TypeMeta, Response: a.admit(asked.Request)}))
+	_, _ = w.Write(splice.Encode(review{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview", Response: a.admit(asked.Request)}))
 }
 
-func (a *admitter) admit(r *admission.AdmissionRequest) *admission.AdmissionResponse {
-	answer := &admission.AdmissionResponse{UID: r.UID, Allowed: true}
+func (a *admitter) admit(r *request) *response {
+	answer := &response{UID: r.UID, Allowed: true}
 	result := "skipped"
 	injection, err := a.plan(r)
 	if err != nil {
@@ -82,20 +110,20 @@ func (a *admitter) admit(r *admission.AdmissionRequest) *admission.AdmissionResp
 		a.logger.Warn("admitted a pod without the sidecar", "workload_namespace", r.Namespace, "err", err)
 	} else if injection != nil {
 		result = "injected"
-		answer.PatchType = new(admission.PatchTypeJSONPatch)
+		answer.PatchType = "JSONPatch"
 		answer.Patch = splice.JSONPatch(injection.Edits(nil))
 	}
-	if r.DryRun == nil || !*r.DryRun {
+	if !r.DryRun {
 		a.results.WithLabelValues(result).Inc()
 	}
 	return answer
 }
 
-func (a *admitter) plan(r *admission.AdmissionRequest) (*inject.Injection, error) {
-	if r.Operation != "CREATE" || r.Resource.Group != "" || r.Resource.Resource != "pods" || r.SubResource != "" || r.Object.Raw == nil {
+func (a *admitter) plan(r *request) (*inject.Injection, error) {
+	if r.Operation != "CREATE" || r.Resource.Group != "" || r.Resource.Resource != "pods" || r.SubResource != "" {
 		return nil, nil
 	}
-	pod, err := inject.Decode[inject.Pod](r.Object.Raw)
+	pod, err := inject.Decode[inject.Pod](r.Object)
 	if err != nil || !asksForSidecar(&pod) {
 		return nil, err
 	}

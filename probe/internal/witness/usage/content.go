@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
-	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -15,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/stalewatch/stalewatch/internal/footprint"
+	"github.com/stalewatch/stalewatch/probe/internal/wire"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/requests"
 )
 
@@ -142,11 +142,13 @@ func (o *observation) addDelegated(rule footprint.Rule, namespace string) {
 
 // addAccessReview books a right that the subject asks about: some controllers turn a feature off without it.
 func (o *observation) addAccessReview(r *requests.Request) {
-	var review authorizationv1.SelfSubjectAccessReview
-	if r.Resource != "selfsubjectaccessreviews" || decode(r, &review) != nil || review.Spec.ResourceAttributes == nil {
+	if r.Resource != "selfsubjectaccessreviews" {
 		return
 	}
-	asked := review.Spec.ResourceAttributes
+	asked, err := wire.ReadAccessReview(r.Body, r.ContentType)
+	if err != nil || asked.Resource == "" {
+		return
+	}
 	pair := footprint.Pair{Group: asked.Group, Resource: strings.TrimSuffix(asked.Resource+"/"+asked.Subresource, "/"), Verb: asked.Verb}
 	o.add(footprint.Checked, pair, asked.Namespace)
 }
