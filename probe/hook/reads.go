@@ -24,11 +24,12 @@ type reads struct {
 	// off is set while the sidecar has no use for the counts.
 	off *atomic.Bool
 
-	gets, lists, lookups, scanned, stale atomic.Int64
-	returned                             recentKeys
 	// divergent has the objects that the sidecar has found out of date, with the version that the
 	// store had then. It is nil if there are none, and is replaced but never changed.
 	divergent atomic.Pointer[map[objectKey]string]
+	// returned is large, and keeps the counters off the cache line of the fields that every read looks at.
+	returned                             recentKeys
+	gets, lists, lookups, scanned, stale atomic.Int64
 
 	mu         sync.Mutex
 	namespaces map[string]bool // listed since the last sweep
@@ -48,7 +49,7 @@ func (r *reads) got(text string, exists bool) {
 	}
 	r.gets.Add(1)
 	key := splitKey(text)
-	if exists {
+	if exists && !r.returned.full.Load() {
 		r.returned.add(r.store.slot(key))
 	}
 	if r.isStale(key) {
@@ -186,8 +187,8 @@ func (r *reads) takeScans() []scan {
 // recentKeys carries the slots of the objects that were read from the readers to the store's table,
 // with no lock and no allocation. What does not fit is lost, until the object is read again.
 type recentKeys struct {
-	used  atomic.Bool
-	slots [2048]atomic.Uint64
+	used, full atomic.Bool
+	slots      [2048]atomic.Uint64
 }
 
 func (k *recentKeys) add(slot uint64) {
@@ -203,9 +204,11 @@ func (k *recentKeys) add(slot uint64) {
 			return
 		}
 	}
+	k.full.Store(true)
 }
 
 func (k *recentKeys) take() []uint64 {
+	defer k.full.Store(false)
 	if !k.used.Swap(false) {
 		return nil
 	}
