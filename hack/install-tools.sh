@@ -139,7 +139,12 @@ build_kubernetes() {
 
 install() {
 	case $1 in
-	"k8s-$(newest_kubernetes)") build_kubernetes "${1#k8s-}" ;;
+	"k8s-$(newest_kubernetes)")
+		build_kubernetes "${1#k8s-}"
+		# Only the servers are built. kubectl is one more client of the tap.
+		install "k8s-$KUBERNETES"
+		ln -sf "../../k8s-$KUBERNETES/bin/kubectl" "$dir/$1/bin/kubectl"
+		;;
 	k8s-*) conda_forge "$1" kube-apiserver "kubernetes-server=${1#k8s-}" "kubernetes-client=${1#k8s-}" ;;
 	gotestsum) go_program gotestsum "gotest.tools/gotestsum@v$GOTESTSUM" ;;
 	helm)

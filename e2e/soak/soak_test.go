@@ -37,6 +37,7 @@ type soak struct {
 }
 
 func TestSoak(t *testing.T) {
+	t.Parallel()
 	t.Logf("seed %d, %s", *seed, *duration)
 	random := func(stream int) *rand.Rand { return rand.New(rand.NewPCG(*seed, uint64(stream))) }
 	c := cluster.Start(t, cluster.Options{})

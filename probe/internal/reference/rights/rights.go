@@ -132,7 +132,13 @@ func exclusion(r view.Resource) string {
 		return "granted for leader election"
 	case r.Name == "events" && (r.Group == "" || r.Group == "events.k8s.io"):
 		return "granted for writing events"
+	case everyoneMayWatch(r):
+		return "granted to every service account"
 	default:
 		return ""
 	}
+}
+
+func everyoneMayWatch(r view.Resource) bool {
+	return footprint.GrantedToEveryone(footprint.Pair{Group: r.Group, Resource: r.Name, Verb: "watch"})
 }

@@ -25,8 +25,9 @@ func Watchable(ctx context.Context, client *kube.Client, namespaces []string) ([
 			}
 			for _, group := range rule.Groups {
 				for _, name := range rule.Resources {
-					if !strings.Contains(name, "/") {
-						all = append(all, view.Resource{Group: group, Name: name})
+					resource := view.Resource{Group: group, Name: name}
+					if !strings.Contains(name, "/") && !everyoneMayWatch(resource) {
+						all = append(all, resource)
 					}
 				}
 			}
