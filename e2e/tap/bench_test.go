@@ -34,7 +34,8 @@ func quantile(values []time.Duration, q float64) time.Duration {
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
 
-// BenchmarkEventLatency times the same writes to two identical watchers, one of them behind the tap.
+// BenchmarkEventLatency times the same writes to identical watchers, one of them behind the tap. What a
+// second direct one seems to add is the machine's own noise.
 func BenchmarkEventLatency(b *testing.B) {
 	const events = 2000
 	c := shared.Get(b)
@@ -56,18 +57,19 @@ func BenchmarkEventLatency(b *testing.B) {
 		}()
 		return times
 	}
-	direct, tapped := arrivals(c.Admin), arrivals(s.subject)
+	direct, control, tapped := arrivals(c.Admin), arrivals(c.Admin), arrivals(s.subject)
 	s.Eventually(sw.Fresh(delivered(maps)))
 
-	var without, with, added []time.Duration
+	var without, with, added, noise []time.Duration
 	for range events {
 		written := time.Now()
 		maps.Update("a")
-		plain, through := <-direct, <-tapped
-		if plain.IsZero() || through.IsZero() {
+		plain, second, through := <-direct, <-control, <-tapped
+		if plain.IsZero() || second.IsZero() || through.IsZero() {
 			b.Fatal("a watch ended")
 		}
 		without, with, added = append(without, plain.Sub(written)), append(with, through.Sub(written)), append(added, through.Sub(plain))
+		noise = append(noise, second.Sub(plain))
 	}
 	s.Eventually(sw.Fresh(delivered(maps)), sw.AtLeast("freshness_lag_seconds_count", delivered(maps), events))
 	b.ReportMetric(0, "ns/op")
@@ -75,6 +77,7 @@ func BenchmarkEventLatency(b *testing.B) {
 	b.ReportMetric(milliseconds(quantile(with, 0.99)), "tapped-p99-ms")
 	b.ReportMetric(milliseconds(quantile(added, 0.5)), "added-p50-ms")
 	b.ReportMetric(milliseconds(quantile(added, 0.99)), "added-p99-ms")
+	b.ReportMetric(milliseconds(quantile(noise, 0.99)), "noise-p99-ms")
 }
 
 // BenchmarkListThroughput has a typed client list the same objects with and without the tap, in turn.
