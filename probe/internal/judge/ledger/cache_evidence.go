@@ -50,10 +50,6 @@ func (c *Cache) collectUnlisted(t *collector) {
 	}
 }
 
-// regressionWindow is how far apart a list that went back in time and a change that it undid may be dated.
-// Our own watch can bring that change later than the subject's did.
-const regressionWindow = 5 * time.Second
-
 func (c *Cache) collectDiffs(t *collector) {
 	unread := c.unread()
 	for key, d := range c.diffs {
@@ -72,7 +68,7 @@ func (c *Cache) collectDiffs(t *collector) {
 		}
 	}
 	c.collectUnread(t, unread)
-	t.Regressed = !t.Oldest.IsZero() && t.Oldest.Sub(c.regressedAt).Abs() < regressionWindow
+	t.Regressed = !t.Oldest.IsZero() && t.Oldest.Equal(c.regressedAt)
 	t.Receiving = c.lastNews.Sub(t.Oldest) > t.AsOf.Sub(t.Oldest)/2
 }
 
