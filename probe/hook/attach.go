@@ -46,6 +46,7 @@ func (r *reporter) attach(informer cache.SharedIndexInformer) (cache.SharedIndex
 		// Adding to a nil map of indexers would panic.
 		return nil, errors.New("it was made with nil Indexers; pass cache.Indexers{} instead")
 	}
+	unshareIndexers(*fields.indexer)
 	t := newTracker(r)
 	t.informer = informer
 	if err := (*fields.indexer).AddIndexers(t.indexers()); err != nil {
@@ -59,6 +60,23 @@ func (r *reporter) attach(informer cache.SharedIndexInformer) (cache.SharedIndex
 	t.informer = *fields.typed
 	*fields.typed = &hookedInformer{SharedIndexInformer: t.informer, tracker: t}
 	return informer, nil
+}
+
+// unshareIndexers gives a store its own copy of the map that it was made with, which its maker may
+// have passed to other informers too.
+func unshareIndexers(store cache.Indexer) {
+	storage := ownField(dereference(reflect.ValueOf(store)), "cacheStorage")
+	index := ownField(dereference(storage), "index")
+	if indexers := field[cache.Indexers](dereference(index), "indexers"); indexers != nil {
+		*indexers = maps.Clone(*indexers)
+	}
+}
+
+func dereference(v reflect.Value) reflect.Value {
+	for v.Kind() == reflect.Interface || v.Kind() == reflect.Pointer {
+		v = v.Elem()
+	}
+	return v
 }
 
 // privateFields point into client-go's sharedIndexInformer. Factories offer no way to wrap the
@@ -107,9 +125,7 @@ func findFields(informer reflect.Value) (privateFields, error) {
 	v := informer
 	var typed *cache.SharedIndexInformer
 	for range maxWrappers {
-		for v.Kind() == reflect.Interface || v.Kind() == reflect.Pointer {
-			v = v.Elem()
-		}
+		v = dereference(v)
 		if v.Kind() != reflect.Struct {
 			break
 		}

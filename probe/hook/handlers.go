@@ -90,13 +90,13 @@ func (h *handler) OnDelete(obj any) {
 
 func (h *handler) handle(e event, deliver func()) {
 	h.view.calls.Add(1)
+	defer h.leave(e)
 	if h.work.hasQueues.Load() {
 		h.event = e
 		h.work.calls.run(h, deliver)
 	} else {
 		deliver()
 	}
-	h.view.calls.Add(1)
 
 	switch {
 	case !e.isNews:
@@ -107,6 +107,14 @@ func (h *handler) handle(e event, deliver func()) {
 		h.view.table.put(e.identity)
 	}
 	if h.view.reconciled.Load() != nil {
+		h.work.handlerReturned(h, e)
+	}
+}
+
+// leave also runs after a panic, which some controllers recover from.
+func (h *handler) leave(e event) {
+	h.view.calls.Add(1)
+	if h.pending != nil {
 		h.work.handlerReturned(h, e)
 	}
 }

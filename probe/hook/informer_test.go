@@ -264,6 +264,20 @@ func TestAttach(t *testing.T) {
 	}
 }
 
+func TestAttachLeavesASharedMapOfIndexersAlone(t *testing.T) {
+	t.Parallel()
+	b := newBench(t)
+	shared := cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}
+	for range 2 {
+		if _, err := b.attach(cache.NewSharedIndexInformer(newSource("1").listWatch(), &object{}, 0, shared)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if len(shared) != 1 {
+		t.Errorf("the caller's map has %d indexers", len(shared))
+	}
+}
+
 // The race detector fails this test if the hook reads what the store has given out.
 func TestCachedObjectsAreNotRead(t *testing.T) {
 	t.Parallel()

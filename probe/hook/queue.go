@@ -61,6 +61,8 @@ type workQueue[T comparable] struct {
 	// alwaysAsks is set once a worker has called NumRequeues for a key that had not failed and was
 	// not retried. Asking is then no sign of an error.
 	alwaysAsks bool
+	// skipsAsking is set once a worker has finished a key without asking, so it does not always ask.
+	skipsAsking bool
 	// givenUp has the keys that were taken for abandoned before alwaysAsks was set.
 	givenUp map[T]struct{}
 }
@@ -138,7 +140,8 @@ func (q *workQueue[T]) finish(key T) {
 	}
 	delete(q.attempts, key)
 	askedOnly := a.asked && !a.retried
-	if askedOnly && a.requeues == 0 && !q.alwaysAsks {
+	q.skipsAsking = q.skipsAsking || !a.asked && !a.retried
+	if askedOnly && a.requeues == 0 && !q.alwaysAsks && !q.skipsAsking {
 		q.alwaysAsks = true
 		for other := range q.givenUp {
 			q.state.began(other)

@@ -76,6 +76,7 @@ func (r *reporter) run(ctx context.Context, socket string) {
 	// Deleted objects are let go on a goroutine that a slow sidecar cannot hold up.
 	go every(ctx, tidyInterval, func() bool {
 		r.refresh()
+		r.work.scan(r.clock())
 		return true
 	})
 	var logged string

@@ -20,7 +20,8 @@ const (
 	scanGapPerItem = 50 * time.Microsecond
 )
 
-// scan finds, for each handler, what holds up its oldest pending change.
+// scan finds, for each handler, what holds up its oldest pending change. It also lets go of changes
+// that need wait no longer.
 func (w *work) scan(now time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -30,8 +31,12 @@ func (w *work) scan(now time.Duration) {
 	w.scans++
 	items := 0
 	for _, q := range w.queues {
-		items += len(q.items)
-		for _, it := range q.items {
+		for key, it := range q.items {
+			items += 1 + len(it.waiting.others)
+			it.releaseDeleted(now)
+			if !it.running && it.waiting.isEmpty() {
+				delete(q.items, key)
+			}
 			w.explain(it, it.covered, now)
 			w.explain(it, it.waiting, now)
 		}
@@ -39,8 +44,30 @@ func (w *work) scan(now time.Duration) {
 	w.nextScan = now + max(scanGap, time.Duration(items)*scanGapPerItem)
 }
 
+// releaseDeleted ends the wait of deleted objects in two cases. Fleeting ones would pile up without
+// bound. And if a reconcile failed and the deletion was never enqueued, no other may ever follow.
+func (it *item) releaseDeleted(now time.Duration) {
+	var released []*pendingChange
+	for c := range it.waiting.all {
+		if c.fleeting || it.failed && !it.running && c.endsInDroppedDeletion() {
+			released = append(released, c)
+		}
+	}
+	for _, c := range released {
+		it.waiting.remove(c)
+		c.dropped = true
+		c.release(now)
+	}
+}
+
+func (c *pendingChange) endsInDroppedDeletion() bool {
+	changes := c.progress.pending[c.key]
+	last := changes[len(changes)-1]
+	return last.gone && last.dropped
+}
+
 func (w *work) explain(it *item, changes changeSet, now time.Duration) {
-	for c := range changes {
+	for c := range changes.all {
 		p := c.progress
 		if now-c.at < stuckAfter {
 			continue

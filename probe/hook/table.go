@@ -94,6 +94,12 @@ func (t *table) holds(id identity) bool {
 	return r != nil && r.identity == id
 }
 
+func (t *table) has(key objectKey) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.records[t.slot(key)] != nil
+}
+
 func (t *table) clone() *table {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -46,6 +46,8 @@ type pendingChange struct {
 	progress *progress
 	// waits counts the keys that it waits for, and the handler until that has returned.
 	waits int
+	// fleeting marks the changes of an object that came and went behind a long backlog.
+	fleeting bool
 }
 
 // queueState is what is known of one hooked queue.
@@ -65,8 +67,6 @@ type item struct {
 	startedAt        time.Duration
 	failed           bool // the last reconcile did
 }
-
-type changeSet map[*pendingChange]struct{}
 
 func (w *work) newQueue() *queueState {
 	q := &queueState{work: w, items: map[any]*item{}}
@@ -100,12 +100,7 @@ func (q *queueState) enqueued(h *handler, key any, delay time.Duration) {
 		h.pending.dropped = false
 		h.pending.waits++
 	}
-	it := q.item(key)
-	if it.waiting == nil {
-		it.waiting = changeSet{}
-	}
-	if _, already := it.waiting[h.pending]; !already {
-		it.waiting[h.pending] = struct{}{}
+	if q.item(key).waiting.add(h.pending) {
 		h.pending.waits++
 	}
 }
@@ -128,6 +123,11 @@ func (w *work) handlerReturned(h *handler, e event) {
 	now := w.reporter.clock()
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if e.gone && len(p.pending) > maxBacklog && !p.view.table.has(e.key) {
+		for _, c := range p.pending[e.key] {
+			c.fleeting = true
+		}
+	}
 	switch {
 	case h.pending != nil:
 		h.pending.release(now)
@@ -146,6 +146,7 @@ func (p *progress) push(e event, now time.Duration) *pendingChange {
 		last := changes[len(changes)-1]
 		last.identity = e.identity
 		last.gone = e.gone
+		last.fleeting = last.fleeting && e.gone
 		return last
 	}
 	c := &pendingChange{change: change{identity: e.identity, gone: e.gone, dropped: true, at: now}, progress: p}
@@ -195,7 +196,7 @@ func (q *queueState) began(key any) {
 	it.running = true
 	it.startedAt = now
 	it.covered = union(it.covered, it.waiting)
-	it.waiting = nil
+	it.waiting = changeSet{}
 }
 
 // ended says that the reconcile of the key has returned.
@@ -210,30 +211,16 @@ func (q *queueState) ended(key any, succeeded bool) {
 	it.running = false
 	it.failed = !succeeded
 	if succeeded {
-		for c := range it.covered {
+		for c := range it.covered.all {
 			c.release(now)
 		}
 	} else {
 		it.waiting = union(it.covered, it.waiting)
 	}
-	it.covered = nil
-	if len(it.waiting) == 0 {
+	it.covered = changeSet{}
+	if it.waiting.isEmpty() {
 		delete(q.items, key)
 	}
-}
-
-// union returns one set with the changes of both. A change that was in both now waits once.
-func union(into, from changeSet) changeSet {
-	if into == nil {
-		return from
-	}
-	for c := range from {
-		if _, both := into[c]; both {
-			c.waits--
-		}
-		into[c] = struct{}{}
-	}
-	return into
 }
 
 // stop lets go of all that waits: a controller that was shut down owes nothing.
@@ -243,7 +230,7 @@ func (q *queueState) stop() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, it := range q.items {
-		for c := range union(it.covered, it.waiting) {
+		for c := range union(it.covered, it.waiting).all {
 			c.dropped = true
 			c.release(now)
 		}

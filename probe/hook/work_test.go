@@ -148,8 +148,72 @@ func TestAKeyThatAlwaysFailsKeepsLittle(t *testing.T) {
 		queue.AddRateLimited(key)
 		queue.Done(key)
 	}
-	if kept := len(queue.state.items["key"].waiting); kept != maxPendingChanges || reconciledVersion(h, "a") != "" {
+	if kept := len(slices.Collect(queue.state.items["key"].waiting.all)); kept != maxPendingChanges || reconciledVersion(h, "a") != "" {
 		t.Errorf("%d changes are kept, and version %q is reconciled", kept, reconciledVersion(h, "a"))
+	}
+}
+
+func TestObjectsThatComeAndGoBehindAStuckKeyDoNotPileUp(t *testing.T) {
+	r := newReporter(time.Now())
+	queue := newWorkQueue(r.work, newPlainQueue())
+	defer queue.ShutDown()
+	h := newDirectHandler(r, func() { queue.Add("owner") })
+	for n := range 2 * maxBacklog {
+		child := newObject(strconv.Itoa(n), "1")
+		h.OnAdd(child, false)
+		h.OnDelete(child)
+	}
+	r.work.scan(time.Minute)
+	p := h.view.reconciled.Load()
+	if kept := len(p.pending); kept != maxBacklog || p.stuck != stuckStarved {
+		t.Errorf("%d objects are kept, and the stage is %q", kept, p.stuck)
+	}
+}
+
+func TestABrokenObjectThatIsDeletedOwesOnlyWhatWasEnqueued(t *testing.T) {
+	for _, enqueuesDeletions := range []bool{false, true} {
+		r := newReporter(time.Now())
+		queue := r.work.newQueue()
+		enqueues := true
+		h := newDirectHandler(r, func() {
+			if enqueues {
+				queue.enqueued(r.work.calls.current(), "a", 0)
+			}
+		})
+		for _, version := range []string{"1", "2"} {
+			h.OnAdd(newObject("a", version), false)
+			queue.began("a")
+			queue.ended("a", version == "1")
+		}
+		enqueues = enqueuesDeletions
+		h.OnDelete(newObject("a", "3"))
+		r.work.scan(time.Minute)
+		if owed := reconciledVersion(h, "a") == "1"; owed != enqueuesDeletions || owed != (len(queue.items) > 0) {
+			t.Errorf("enqueued: %t; owed: %t, with %d keys", enqueuesDeletions, owed, len(queue.items))
+		}
+	}
+}
+
+func TestAHandlerGoesOnAfterAPanic(t *testing.T) {
+	r := newReporter(time.Now())
+	queue := newWorkQueue(r.work, newPlainQueue())
+	defer queue.ShutDown()
+	panics := true
+	h := newDirectHandler(r, func() {
+		queue.Add("key")
+		if panics {
+			panic("a bug")
+		}
+	})
+	func() {
+		defer func() { panics = recover() == nil }()
+		h.OnAdd(newObject("a", "1"), false)
+	}()
+	h.OnAdd(newObject("b", "2"), false)
+	queue.Get()
+	queue.Done("key")
+	if got := reconciledVersion(h, "b"); got != "2" || h.view.calls.Load()%2 != 0 {
+		t.Errorf("version %q is reconciled, after %d entries and exits", got, h.view.calls.Load())
 	}
 }
 
@@ -196,14 +260,15 @@ func TestOutcomeOfAWorkQueueAttempt(t *testing.T) {
 		attempts   []func(queue)
 		reconciled bool
 	}{
-		"Forget":                      {[]func(queue){succeed}, true},
-		"Done alone":                  {[]func(queue){func(queue) {}}, true},
-		"AddAfter":                    {[]func(queue){func(q queue) { q.AddAfter("a", time.Hour) }}, true},
-		"AddRateLimited":              {[]func(queue){fail}, false},
-		"a retry that succeeds":       {[]func(queue){ask(fail), succeed}, true},
-		"dropped after its retries":   {[]func(queue){ask(fail), ask(fail), ask(succeed)}, false},
-		"a worker that always asks":   {[]func(queue){ask(succeed), ask(fail), ask(succeed)}, true},
-		"which shows only afterwards": {[]func(queue){ask(fail), ask(succeed), ask(succeed)}, true},
+		"Forget":                       {[]func(queue){succeed}, true},
+		"Done alone":                   {[]func(queue){func(queue) {}}, true},
+		"AddAfter":                     {[]func(queue){func(q queue) { q.AddAfter("a", time.Hour) }}, true},
+		"AddRateLimited":               {[]func(queue){fail}, false},
+		"a retry that succeeds":        {[]func(queue){ask(fail), succeed}, true},
+		"dropped after its retries":    {[]func(queue){ask(fail), ask(fail), ask(succeed)}, false},
+		"an error that is not retried": {[]func(queue){succeed, ask(succeed)}, false},
+		"a worker that always asks":    {[]func(queue){ask(succeed), ask(fail), ask(succeed)}, true},
+		"which shows only afterwards":  {[]func(queue){ask(fail), ask(succeed), ask(succeed)}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newReporter(time.Now())

@@ -31,6 +31,7 @@ type process struct {
 	// that of the message that was delayed least.
 	start   time.Time
 	session int // 0 while it is not connected
+	leftAt  time.Time
 	views   map[uint64]*reported
 
 	reported  bool      // this session has completed a report
@@ -120,7 +121,25 @@ func (p *process) apply(m *message, now time.Time) error {
 		p.closeView(m.View)
 		return nil
 	}
+	if m.Type == "state" && m.Stopped && p.stoppedOnPurpose(v) {
+		v.close()
+		return nil
+	}
 	return v.apply(m, func(at micros) time.Time { return p.local(at, now) })
+}
+
+// stoppedOnPurpose is false for the last informer of a named resource, which must stay watched.
+func (p *process) stoppedOnPurpose(stopped *reported) bool {
+	if !p.sink.StopsInformers() {
+		return false
+	}
+	for _, v := range p.views {
+		sameResource := v.scope.GroupResource() == stopped.scope.GroupResource()
+		if sameResource && v.scope != stopped.scope && !v.state.Stopped && v.cache != nil {
+			return true
+		}
+	}
+	return !p.sink.Named(stopped.scope)
 }
 
 func (p *process) open(m *message) error {

@@ -75,9 +75,6 @@ func (v *reported) apply(m *message, local func(micros) time.Time) error {
 	switch m.Type {
 	case "state":
 		v.state = m.state
-		if m.Stopped && v.sink.StopsInformers() && !v.sink.Named(v.scope) {
-			v.close()
-		}
 	case "snapshot":
 		v.snapshot = ledger.NewTable()
 		v.dropped = false

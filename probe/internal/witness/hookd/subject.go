@@ -120,6 +120,7 @@ func (s *subject) disconnect(p *process, session int) {
 	defer s.mu.Unlock()
 	if p.session == session {
 		p.begin(0)
+		p.leftAt = s.now()
 		s.reviewLocked()
 	}
 }
@@ -151,6 +152,21 @@ func (s *subject) review() {
 	s.reviewLocked()
 }
 
+// dropOutlived lets go of the latest process if it has left while an earlier one goes on, as a
+// subcommand run with kubectl exec does.
+func (s *subject) dropOutlived() {
+	last := len(s.processes) - 1
+	if last < 1 || s.processes[last].session != 0 {
+		return
+	}
+	gone, survivor := s.processes[last], s.processes[last-1]
+	if survivor.asOf.Sub(gone.leftAt) > silenceLimit {
+		gone.close()
+		s.processes = slices.Delete(s.processes, last, last+1)
+		s.sink.SetStarted(survivor.start)
+	}
+}
+
 func (s *subject) reviewLocked() {
 	// A process that is gone stays, unknown, until a later one shows that the subject has restarted.
 	for i := len(s.processes) - 2; i >= 0; i-- {
@@ -159,6 +175,7 @@ func (s *subject) reviewLocked() {
 			s.processes = slices.Delete(s.processes, i, i+1)
 		}
 	}
+	s.dropOutlived()
 	next := status{detail: "no process has connected; is the hook built in, and is STALEWATCH_HOOK_SOCKET set?"}
 	for i, p := range s.processes {
 		if own := p.review(s.now()); i == 0 || next.up {

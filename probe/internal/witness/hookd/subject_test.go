@@ -96,6 +96,22 @@ func TestReconnectionKeepsCachesAndRestartDropsThem(t *testing.T) {
 	b.expect("1 close")
 }
 
+func TestAShortLivedSecondProcessIsForgotten(t *testing.T) {
+	b := newBench(t)
+	controller := b.connected()
+	b.dial(hello("Q"), open, snapshot, synced, tick(0)).hangUp()
+	for b.now <= silenceLimit {
+		if b.subject.status.up {
+			t.Fatalf("at %v it is too soon to tell which process is the controller", b.now)
+		}
+		b.now += time.Second
+		controller.send(tick(b.now))
+	}
+	if !b.subject.status.up || len(b.subject.processes) != 1 {
+		t.Errorf("%+v, with %d processes", b.subject.status, len(b.subject.processes))
+	}
+}
+
 func TestNewerConnectionWins(t *testing.T) {
 	b := newBench(t)
 	old := b.connected()
@@ -130,6 +146,16 @@ func TestConditions(t *testing.T) {
 	b := newBench(t)
 	b.dial(hello("P"), open, `{"type":"state","view":1,"failing":-1}`, tick(0))
 	b.expect("started 0s", "up false", "1 open cached v1/pods", "1 blind witness_down", "1 sees never_synced", "up true")
+}
+
+func TestOneOfANamedResourcesInformersMayBeRetired(t *testing.T) {
+	b := newBench(t)
+	b.stops, b.named = true, true
+	peer := b.connected()
+	peer.send(`{"type":"open","view":2,"stage":"cached","path":"/api/v1/namespaces/a/pods"}`, tick(0))
+	b.take()
+	peer.send(`{"type":"state","view":2,"stopped":true}`, `{"type":"state","view":1,"stopped":true}`, tick(0))
+	b.expect("2 close", "1 sees informer_stopped")
 }
 
 func TestOnlyUnscopedInformersLeaveTheWitnessDown(t *testing.T) {
