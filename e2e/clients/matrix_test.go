@@ -44,7 +44,7 @@ var columns = []column{
 	{fluentName, fluent("600")},
 }
 
-// outcome is a verdict with its cause, or causes between bars, and whether the client's cache is in truth right.
+// outcome is a verdict with its cause, and whether the client's cache is in truth right.
 type outcome struct {
 	verdict, cause string
 	right          bool
@@ -105,10 +105,7 @@ var scenarios = []scenario{
 		},
 	},
 	{
-		name: "Relist returns older state", usual: stale("version_regression"),
-		// After a 410 this client lists twice, and its watches overlap. The tap takes the second for a new
-		// cache, which has a ghost but no past to have gone back on.
-		except: map[string]outcome{pythonBare: fresh, fluentName: stale("version_regression|watch_silent")},
+		name: "Relist returns older state", usual: stale("version_regression"), except: map[string]outcome{pythonBare: fresh},
 		play: func(l *lane, c *client) {
 			old := l.maps.ListVersion()
 			l.maps.Delete("a")
@@ -197,14 +194,14 @@ func (l *lane) expect(c *client, want outcome) {
 	}
 	switch want.verdict {
 	case "fresh":
-		l.Eventually(sw.Fresh(l.view))
+		// By its count the view is this process's, and not that of one that was just killed.
+		l.Eventually(sw.Fresh(l.view), sw.Equals("cache_objects", l.view, float64(len(c.cache()))))
 		l.staysFresh()
 	case "stale":
 		// The margin is for a busy machine.
 		rig.Within(l.t, 2*limit, "the end of a fresh verdict", func() error { return sw.NotVerdict(l.view, "fresh")(l.Metrics()) })
 		wrong := c.wrong()
-		m := l.Eventually(sw.Stale(l.view), sw.Cause(l.view, strings.Split(want.cause, "|")...))
-		l.AwaitReport(l.view, "stale", m.Cause(l.view), wrong)
+		l.AwaitReport(l.view, "stale", want.cause, wrong)
 		if now := c.wrong(); !maps.Equal(now, wrong) {
 			l.t.Errorf("the client was blamed for %v, and has %v wrong", wrong, now)
 		}

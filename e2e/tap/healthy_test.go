@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -30,6 +31,29 @@ func TestIncidentH7SubjectRestarts(t *testing.T) {
 	s.controller.Restart()
 	s.Eventually(sw.Fresh(s.view), sw.Equals("cache_objects", s.view, 1), sw.NoEpisode(s.view))
 	in.Quiet("tap", "no episode across a restart of the controller")
+}
+
+func TestALeaderThatExitsInAnOutageIsNotBlamedAsAStandby(t *testing.T) {
+	t.Parallel()
+	c := shared.Get(t)
+	w := c.Widgets(t)
+	wire := fault.StartWire(t, c.Admin, 0)
+	s, view := startSidecarAs(t, wire.For(c.Admin)), delivered(w)
+	leader := s.controller(t, w, sample.Options{})
+	lift := wire.Refuse()
+	s.Eventually(sw.Unknown(view))
+	leader.Kill()
+	lift()
+
+	w.Create("a")
+	standby := kubernetes.NewForConfigOrDie(s.subject.Config()).CoordinationV1().Leases(w.Namespace)
+	if _, err := standby.Get(t.Context(), "leader", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		t.Fatal(err)
+	}
+	s.Eventually(sw.Cause(view, "informer_closed"))
+	s.Always(pastLimit, sw.NoEpisode(view))
+	leader.Restart()
+	s.Eventually(sw.Fresh(view), sw.Equals("cache_objects", view, 1))
 }
 
 func TestIncidentH7SidecarIsKilledUnderALeader(t *testing.T) {

@@ -123,6 +123,43 @@ func TestUnreadEventsCountAsIfNeverSent(t *testing.T) {
 	}
 }
 
+func TestEventsThatAreTakenBackStayLacked(t *testing.T) {
+	for seed := range uint64(300) {
+		random, s := rand.New(rand.NewPCG(seed, 2)), newStorage()
+		write := func(to ...*Cache) { s.write("k"+strconv.Itoa(random.IntN(4)), random.IntN(3) == 0, to...) }
+		sent, read := s.cache(), s.cache()
+		sent.SetRead(s.now, false)
+		for range random.IntN(10) {
+			write(sent, read)
+		}
+		frozen := s.now.Add(time.Nanosecond)
+		for range random.IntN(10) {
+			write(sent)
+		}
+		sent.SetRead(frozen, true)
+		sent.TakeBackUnread()
+		sent.SetRead(s.now.Add(time.Second), false)
+		if got, want := s.evidence(sent).Keys, s.evidence(read).Keys; !maps.Equal(got, want) {
+			t.Fatalf("seed %d: got %v, want %v", seed, got, want)
+		}
+	}
+}
+
+func TestAGapLeavesOutWhatIsInDoubt(t *testing.T) {
+	s := newStorage()
+	s.write("a", false)
+	c := s.cache()
+	s.write("a", false)
+	c.SetDoubt(Doubt{Version: s.head(), Until: s.now})
+	if gap, _ := c.Gap("a"); len(gap.Lacked) > 0 || gap.Held.Exists() {
+		t.Errorf("within the doubt: %+v", gap)
+	}
+	s.write("a", false)
+	if gap, _ := c.Gap("a"); len(gap.Lacked) != 1 || gap.Lacked[0].Version != s.head() {
+		t.Errorf("after it: %+v", gap)
+	}
+}
+
 func TestADoubtOfGhostsLeavesOtherChangesBlamed(t *testing.T) {
 	s := newStorage()
 	s.write("gone", false)

@@ -32,6 +32,17 @@ func (c *Cache) SetRead(before time.Time, stuck bool) {
 	c.inFlight.events = slices.Delete(c.inFlight.events, 0, first)
 }
 
+// TakeBackUnread undoes the events that a stuck reader has left unread, and now never will read.
+func (c *Cache) TakeBackUnread() {
+	for key, s := range c.unread() {
+		c.held.Put(key, s.before, 0)
+		if c.ref != nil {
+			c.witnessed(key, s.before, c.listedVersion(key, s.before), s.at)
+		}
+	}
+	c.inFlight.events = nil
+}
+
 func (c *Cache) noteSent(key string, to State, at time.Time) {
 	if !c.inFlight.on {
 		return

@@ -27,7 +27,11 @@ func (c *Cache) Gap(key string) (Gap, bool) {
 	}
 	gap := Gap{Held: c.held.Get(key), Current: c.ref.objects.Get(key), LastNews: c.lastNews}
 	if d := c.diffs[key]; d != nil {
-		for _, s := range d.pending {
+		blamed := c.blamed(d, gap.Current, Query{})
+		if len(blamed) < len(d.pending) {
+			gap.Held = State{} // it may have caught up unseen, so there is no telling what it holds
+		}
+		for _, s := range blamed {
 			gap.Lacked = append(gap.Lacked, Lacked{Version: s.version, Seen: s.Seen, Deletion: s.deletion})
 		}
 	}

@@ -17,6 +17,8 @@ type Condition struct {
 	Hidden bool
 	// DoubtAll says that the subject may no longer need the cache, so nothing that it lacks is blamed.
 	DoubtAll bool
+	// JustClosed says that it is too soon to tell. That delays no verdict, but no write is blamed on the cache.
+	JustClosed bool
 }
 
 // Cache is one informer, at one stage.
@@ -62,6 +64,9 @@ func (c *Cache) Rewatch(at time.Time) {
 	c.shadow.Do(func() { c.ledger.Rewatch(at) })
 }
 
+// TakeBackUnread says that the subject closed a watch without reading what it was stuck on.
+func (c *Cache) TakeBackUnread() { c.shadow.Do(c.ledger.TakeBackUnread) }
+
 // SetDoubt says which changes the subject may have without our knowing.
 func (c *Cache) SetDoubt(doubt ledger.Doubt) {
 	c.shadow.Do(func() { c.ledger.SetDoubt(doubt) })
@@ -103,6 +108,7 @@ func (c *Cache) Put(key string, state ledger.State, size int, at time.Time) {
 // Delete says that a deletion reached the stage. Its version may be empty.
 func (c *Cache) Delete(key, version string, at time.Time) {
 	c.shadow.Do(func() { c.ledger.Put(key, ledger.State{}, version, 0, at) })
+	c.set.env.Arrived(c.checker.ID, key, version, at)
 }
 
 // Progress passes on a bookmark.

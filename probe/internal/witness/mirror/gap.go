@@ -48,6 +48,9 @@ func (c *Cache) gap(key string) (gap Gap, covers, blind bool) {
 		}
 		blind = c.condition.Blind()
 		gap.Gap, covers = c.ledger.Gap(key)
+		if len(gap.Lacked) > 0 && (c.condition.DoubtAll || c.condition.JustClosed) {
+			covers = false // the subject may no longer use this cache
+		}
 		gap.ExcusedUntil = trust.Recovered.Add(limits.MaxStaleness)
 	})
 	// An object that a filtered cache has no word of may simply not match.

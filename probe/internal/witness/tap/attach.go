@@ -35,6 +35,9 @@ func (t *tracker) attach(c *call) *informer {
 	if reading.Action == habit.TakeEvents {
 		return nil
 	}
+	if c.snapshot && from.informer != nil && from.informer.dropped {
+		from.informer.feed.cache.TakeBackUnread() // a bare watch does not send those deletions again
+	}
 	i := t.begin(s, c, from.informer)
 	switch {
 	case reading.Action == habit.TakeList && from.start.List == habit.OtherList:
@@ -100,6 +103,8 @@ func (t *tracker) begin(s *scope, c *call, i *informer) *informer {
 	i.watches++
 	i.attached = time.Now()
 	i.orphaned = false
+	i.cutOff = false
+	i.mayHaveExited = false
 	i.Accept = c.accept
 	i.SingleName = c.singleName
 	i.Reflector = c.reflector
@@ -111,11 +116,13 @@ func (t *tracker) begin(s *scope, c *call, i *informer) *informer {
 // fill gives an informer the contents that its watch starts from.
 func (t *tracker) fill(s *scope, i *informer, l *listing) {
 	s.listings = slices.DeleteFunc(s.listings, func(o *listing) bool { return o == l })
+	s.slowLister = s.slowLister || !l.began.IsZero() && time.Since(l.at) > listingTTL
 	if i.filled && !i.restored && !l.began.IsZero() {
 		t.sink.Relist(s.Scope)
 	}
 	switch {
 	case l.contents != nil:
+		s.shareSetback(i, l)
 		i.feed.cache.Replace(l.contents, l.version, l.at)
 	case l.presumed:
 		i.feed.cache.Presume(l.version, l.at)
@@ -156,7 +163,7 @@ func earlierOf(i *informer, c *call) habit.Earlier {
 		return habit.NoCache // there is nothing to carry over, or the last watch was only a wait
 	case i.restored && !c.snapshot && i.version != c.version:
 		return habit.Interrupted
-	case i.dropped || i.orphaned:
+	case i.dropped || i.orphaned || i.mayHaveExited:
 		return habit.Closed
 	default:
 		return habit.Ended
@@ -168,7 +175,9 @@ func (s *scope) originOfBare(c *call) origin {
 	for _, l := range slices.Backward(s.listings) {
 		// A list made while the informer was still watching was someone else's.
 		between := from.informer == nil || !l.began.Before(from.informer.ended) || from.informer.mustRelist()
-		if between && l.page == "" && l.contents != nil && c.began.Sub(l.at) < bareWatchGap {
+		// Before its first watch, a client may work through the list for as long as we keep that.
+		soon := from.informer == nil || c.began.Sub(l.at) < bareWatchGap
+		if between && soon && l.page == "" && l.contents != nil {
 			from.list = l
 			from.start.List = habit.SameScope
 			break
@@ -182,8 +191,11 @@ func (s *scope) originOfBare(c *call) origin {
 func (t *tracker) originOfVersion(s *scope, c *call) origin {
 	nearest, l := s.nearestIdle(c), s.listingFor(c)
 	exact := nearest != nil && nearest.version == c.version
-	if exact && (l == nil || (l.began.Before(nearest.ended) && !l.informerLike && !nearest.mustRelist())) {
+	if exact && (l == nil || l.madeBeside(nearest)) {
 		return origin{informer: nearest}
+	}
+	if l == nil {
+		l = t.listingWithItem(s, c, nearest)
 	}
 	if l == nil {
 		if n := slices.IndexFunc(s.listings, func(l *listing) bool { return l.unreadable != nil }); n >= 0 {

@@ -117,6 +117,10 @@ func (t *tracker) reviewInformer(s *scope, i *informer, now time.Time) {
 	if i.Doubt == view.CauseWatchRestarted && i.feed.cache.DropIdleDoubt(now) {
 		i.Doubt = ""
 	}
+	if i.watch == nil && t.known.connections == 0 {
+		i.cutOff = i.cutOff || i.Reflector && !i.dropped && !i.Stopped
+		i.mayHaveExited = i.Bare && i.code != 0 && !i.expired && now.Sub(i.ended) >= restartGap
+	}
 	i.report(t.conditionOf(s, i, now))
 	if !i.restored {
 		i.Stopped = i.condition.Stopped && !i.condition.WitnessDown
@@ -162,6 +166,8 @@ func (t *tracker) idleCondition(s *scope, i *informer, now time.Time) condition 
 		c.Reopening = overdue
 	case overdue:
 		c.Facts = judge.Facts{WatchClosed: true, Stopped: true, Detail: i.ending()}
+	default:
+		c.JustClosed = i.dropped || i.SingleName
 	}
 
 	switch {
@@ -172,9 +178,10 @@ func (t *tracker) idleCondition(s *scope, i *informer, now time.Time) condition 
 		c.Habit = view.CauseInformerClosed
 	case c.Stopped:
 		reading := t.client(s, i.Reflector).OnStop(habit.Stop{
-			Closed: i.dropped, Failed: i.code != 0, Renewed: i.watches > 1, Brief: i.ended.Sub(i.attached) < patience,
+			Closed: i.dropped, Failed: i.code != 0 || i.cutOff, Renewed: i.watches > 1, Brief: i.ended.Sub(i.attached) < patience,
 			SingleName: i.SingleName, OthersWatched: t.watching[s.GroupResource()],
-			Replaced: slices.ContainsFunc(s.informers, func(o *informer) bool { return o.watch != nil }),
+			LeftBehind: i.cutOff && t.known.connections > 0,
+			Replaced:   slices.ContainsFunc(s.informers, func(o *informer) bool { return o.watch != nil }),
 		})
 		c.Hidden = reading.Action == habit.LeaveOut
 		c.DoubtAll = reading.Doubt != ""
@@ -228,7 +235,7 @@ func (t *tracker) trimClosed() {
 	var of *scope
 	closed := 0
 	for s, i := range t.informers() {
-		if !i.condition.DoubtAll || i.restored || i.condition.WitnessDown {
+		if !i.condition.DoubtAll || i.restored || i.cutOff || i.condition.WitnessDown {
 			continue
 		}
 		closed++

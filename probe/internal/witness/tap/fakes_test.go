@@ -35,6 +35,7 @@ type fakeSink struct {
 	caches                     []*fakeCache
 	errors                     []view.WatchError
 	starts, relists, heals     int
+	regressions, takeBacks     int
 	staleSince                 time.Time
 	unwatched, refused         int
 	// full makes open fail.
@@ -119,6 +120,9 @@ type fakeCache struct {
 
 func (c *fakeCache) Replace(t *ledger.Table, version string, _ time.Time) {
 	c.sink.do(func() {
+		if ledger.Newer(c.version, version) {
+			c.sink.regressions++
+		}
 		c.contents = t
 		c.version = version
 		c.resumed = false
@@ -157,6 +161,7 @@ func (c *fakeCache) Delete(key, version string, at time.Time) {
 }
 
 func (c *fakeCache) Progress(version string, _ time.Time) { c.sink.do(func() { c.version = version }) }
+func (c *fakeCache) TakeBackUnread()                      { c.sink.do(func() { c.sink.takeBacks++ }) }
 func (c *fakeCache) Rewatch(time.Time)                    {}
 func (c *fakeCache) SetDoubt(ledger.Doubt)                {}
 func (c *fakeCache) DropIdleDoubt(time.Time) bool         { return false }

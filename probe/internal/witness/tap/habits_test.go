@@ -74,7 +74,38 @@ func TestBareWatches(t *testing.T) {
 			b.bare().end()
 			b.list("", "7", "b@7")
 			again(b)
-			b.after(settle, "[b@7] watch_restarted?")
+			b.after(settle, "[a@1 b@7] watch_restarted?")
+		},
+		"the client starts each from a list": func(b *bench) {
+			b.tell(spec.Habits{PlainLists: spec.PlainListsStart})
+			b.bare().end()
+			b.list("", "7", "b@7")
+			again(b)
+			b.after(settle, "[b@7]")
+		},
+		"the client works through a list before the first": func(b *bench) {
+			b.list("", "5", "a@1")
+			time.Sleep(4 * bareWatchGap)
+			again(b)
+			b.after(settle, "[a@1 b@7] watch_restarted?")
+		},
+		"an error may end the process": func(b *bench) {
+			b.bare().send(expiry).drop()
+			b.connection(http.StateClosed)
+			time.Sleep(2 * restartGap)
+			b.connection(http.StateActive)
+			again(b)
+			b.after(settle, "[a@1 b@7] watch_restarted?")
+		},
+		"the client closes one with a deletion unread": func(b *bench) {
+			w := b.bare()
+			resume := b.stopReading(0)
+			w.send(event("DELETED", "a@6"))
+			b.after(2*stuckAfter, "[] stuck")
+			w.drop()
+			again(b)
+			resume()
+			b.count("take-backs", &b.sink.takeBacks, 1)
 		},
 		"waits that come and go": func(b *bench) {
 			w := b.watch("").send(event("ADDED", "a@1"))

@@ -28,8 +28,12 @@ type informer struct {
 	// restored is true until an informer that was saved before our restart watches again, and orphaned
 	// while one is kept from a process that seems to have exited.
 	restored, orphaned bool
-	healing            backoff
-	relisting          relisting
+	// cutOff is true if its last watch ended as the subject lost every connection.
+	cutOff bool
+	// mayHaveExited is true if a client of bare watches was sent an error, and then left for a while.
+	mayHaveExited bool
+	healing       backoff
+	relisting     relisting
 
 	// watch is nil between watches, and the rest is about the last one.
 	watch    *call
@@ -136,6 +140,7 @@ func (noCache) Repair(*ledger.Table, string, time.Time)  {}
 func (noCache) Resume(string, time.Time)                 {}
 func (noCache) Presume(string, time.Time)                {}
 func (noCache) Rewatch(time.Time)                        {}
+func (noCache) TakeBackUnread()                          {}
 func (noCache) Put(string, ledger.State, int, time.Time) {}
 func (noCache) Delete(string, string, time.Time)         {}
 func (noCache) Progress(string, time.Time)               {}

@@ -35,6 +35,12 @@ type listing struct {
 	presumed bool
 }
 
+// madeBeside reports whether a list was the program's own, made while the informer was still watching.
+func (l *listing) madeBeside(i *informer) bool {
+	early := i.ended.Sub(l.began)
+	return !l.informerLike && early > 0 && (!i.mustRelist() || early > maxBacklog)
+}
+
 // listed takes one page of a list.
 func (t *tracker) listed(c *call, l *listing) {
 	s := t.enter(c)
@@ -77,12 +83,13 @@ func (t *tracker) trimListings(keep *listing) {
 }
 
 func (s *scope) expireListings(now time.Time) {
-	s.listings = slices.DeleteFunc(s.listings, func(l *listing) bool {
-		if now.Sub(l.at) > listingTTL {
+	for n, l := range s.listings {
+		awaited := s.slowLister && n == len(s.listings)-1
+		if now.Sub(l.at) > listingTTL && !awaited {
 			l.contents = nil
 		}
-		return now.Sub(l.at) > listingMemory
-	})
+	}
+	s.listings = slices.DeleteFunc(s.listings, func(l *listing) bool { return now.Sub(l.at) > listingMemory })
 }
 
 // takePage returns the listing that a further page adds to.
@@ -107,6 +114,27 @@ func (s *scope) listingFor(c *call) *listing {
 	for _, l := range slices.Backward(s.listings) {
 		if l.page == "" && l.version == c.version {
 			return l
+		}
+	}
+	return nil
+}
+
+// listingWithItem returns the latest list with an object at the watch's version: some clients take
+// the last item's version in place of the list's. idle is the informer that the list would refill, or nil.
+func (t *tracker) listingWithItem(s *scope, c *call, idle *informer) *listing {
+	// A watch that we interrupted resumes at an object's version too.
+	mayResume := idle == nil && t.mayHaveInterrupted(c.began) || idle != nil && idle.restored
+	if c.reflector || mayResume {
+		return nil
+	}
+	for _, l := range slices.Backward(s.listings) {
+		if l.page != "" || l.contents == nil || idle != nil && l.madeBeside(idle) {
+			continue
+		}
+		for _, state := range l.contents.All() {
+			if state.Version == c.version {
+				return l
+			}
 		}
 	}
 	return nil

@@ -64,6 +64,9 @@ func (t *tracker) follow(c *call) bool {
 // reports whether any other is still open.
 func (t *tracker) catchUp(c *call) (othersOpen bool) {
 	for _, earlier := range t.traffic.before(c) {
+		if earlier.watch && !earlier.received.Load() && t.progressOf(earlier).closed && !earlier.endsWithin(closeDelay) {
+			earlier.finish(byNetwork) // the relay is stuck writing to a dead server, and has not seen the client go
+		}
 		// One whose last bytes the client does not take would hold us up for ever.
 		if earlier.received.Load() && earlier.endsWithin(maxBacklog) {
 			<-earlier.observed

@@ -179,3 +179,19 @@ func TestNoUnknownOutlastsItsCause(t *testing.T) {
 		t.Run(name, func(t *testing.T) { onBench(t, spec.Tap{RelistResumed: true}, play) })
 	}
 }
+
+func TestSavedCachesMoveWithAReload(t *testing.T) {
+	before, after := t.TempDir(), t.TempDir()
+	onBench(t, spec.Tap{Dir: before}, func(b *bench) {
+		b.informer()
+		b.tracker.saver.save(true)
+		b.tracker.mu.Lock()
+		b.tracker.cfg.StateDir = after
+		b.tracker.mu.Unlock()
+	})
+	for dir, want := range map[string]int{before: 0, after: 1} {
+		if files, _ := filepath.Glob(filepath.Join(dir, "caches", "*")); len(files) != want {
+			t.Errorf("want %d files, got %q", want, files)
+		}
+	}
+}

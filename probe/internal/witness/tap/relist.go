@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/stalewatch/stalewatch/probe/internal/wire"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/habit"
 )
 
@@ -32,7 +33,9 @@ func (t *tracker) mayHaveInterrupted(watchBegan time.Time) bool {
 }
 
 // curable reports whether another list would be read, where the last bytes were not.
-func curable(unreadable error) bool { return errors.Is(unreadable, errOverflow) }
+func curable(unreadable error) bool {
+	return errors.Is(unreadable, errOverflow) || errors.Is(unreadable, wire.ErrPanic)
+}
 
 func (i *informer) needsList() bool {
 	if i.watch == nil || i.watch.expired.Load() || i.overCap || i.shed || i.relisting.ignored >= maxExpiries {

@@ -33,6 +33,19 @@ func TestAShedInformerIsMadeToRelistOnlyOnceThereIsRoom(t *testing.T) {
 	}
 }
 
+func TestAViewReturnsAfterAPanic(t *testing.T) {
+	onBench(t, spec.Tap{RelistResumed: true}, func(b *bench) {
+		w := b.informer()
+		b.sink.panics = true
+		w.send(event("ADDED", "b@6"))
+		b.after(0, "[a@1] unreadable blind")
+		<-w.received
+		b.awaits410(b.watch("6"))
+		b.informer()
+		b.after(0, "[a@1]")
+	})
+}
+
 func TestAPanicInAParserBlindsOnlyItsView(t *testing.T) {
 	onBench(t, spec.Tap{}, func(b *bench) {
 		w := b.informer()

@@ -82,8 +82,27 @@ type saveCandidate struct {
 }
 
 func newSaver(t *tracker) *saver {
-	dir := filepath.Join(cmp.Or(t.cfg.StateDir, t.cfg.Dir), "caches")
-	return &saver{tracker: t, dir: dir, wake: make(chan struct{}, 1), files: map[*informer]*savedFile{}}
+	return &saver{tracker: t, dir: t.cachesDir(), wake: make(chan struct{}, 1), files: map[*informer]*savedFile{}}
+}
+
+func (t *tracker) cachesDir() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return filepath.Join(cmp.Or(t.cfg.StateDir, t.cfg.Dir), "caches")
+}
+
+// followReload moves to the folder that is configured now. The next pass writes every file again.
+func (s *saver) followReload() {
+	dir := s.tracker.cachesDir()
+	if dir == s.dir {
+		return
+	}
+	for _, file := range s.files {
+		_ = os.Remove(file.path) // it may never have been written
+	}
+	clear(s.files)
+	s.dir = dir
+	s.warn(os.MkdirAll(dir, 0o700))
 }
 
 // restore gives the tracker the informers of the tap's last run. A file that cannot be read costs a relist.
@@ -173,6 +192,7 @@ func (s *saver) run(ctx context.Context) {
 
 // save brings the files up to date. Unless it is the last time, it leaves busy caches for later.
 func (s *saver) save(last bool) {
+	s.followReload()
 	now := time.Now()
 	candidates := s.tracker.saveCandidates()
 	room := maxSavedInAll

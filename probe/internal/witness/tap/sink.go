@@ -34,6 +34,7 @@ type cache interface {
 	Resume(version string, at time.Time)
 	Presume(version string, at time.Time)
 	Rewatch(at time.Time)
+	TakeBackUnread()
 	Put(key string, s ledger.State, size int, at time.Time)
 	Delete(key, version string, at time.Time)
 	Progress(version string, at time.Time)

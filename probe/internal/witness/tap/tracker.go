@@ -50,11 +50,14 @@ type scope struct {
 	scopeKey
 	informers []*informer
 	listings  []*listing
+	// slowLister is true once a watch has gone on from a list that had lost its contents by then.
+	slowLister bool
 	// syncing are the open calls that have not reached an informer.
 	syncing []*call
 	tries   tries
 	// unsynced stands for a client that lists or tries, and has never got as far as a watch.
 	unsynced *informer
+	setback  setback
 	used     time.Time
 }
 
@@ -146,6 +149,7 @@ func (s *scope) forget(now time.Time) {
 	s.dropUnsynced()
 	s.listings = nil
 	s.tries = tries{}
+	s.setback = setback{}
 }
 
 func (s *scope) dropUnsynced() {
@@ -188,7 +192,7 @@ func (t *tracker) refused(c *call) {
 	}
 	// A client that may list but not watch does hold what it listed.
 	if l := s.listingFor(c); c.watch && !c.snapshot && l != nil {
-		if i := s.lastIdle(c); i != nil {
+		if i := s.lastIdle(c); i != nil && !l.madeBeside(i) {
 			t.fill(s, i, l)
 		}
 	}

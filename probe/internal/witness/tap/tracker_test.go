@@ -48,6 +48,28 @@ func TestWhatAnInformerHolds(t *testing.T) {
 			b.watch("5")
 			b.after(0, "[a@1] list_beside_watch?")
 		},
+		"nor does it after a watch was refused": func(b *bench) {
+			w := b.informer()
+			b.list("", "5", "other@2")
+			time.Sleep(2 * maxBacklog)
+			w.end()
+			b.get("watch=true&resourceVersion=5", http.StatusTooManyRequests).end()
+			time.Sleep(time.Second)
+			b.watch("5")
+			b.after(settle, "[a@1] list_beside_watch?")
+		},
+		"a watch whose client has left unseen is resumed": func(b *bench) {
+			b.informer()
+			b.tracker.mu.Lock()
+			b.tracker.progressOf = func(c *call) progress {
+				p := readEverything
+				p.closed = c.sequence == 2
+				return p
+			}
+			b.tracker.mu.Unlock()
+			b.watch("5").send(event("ADDED", "b@6"))
+			b.after(settle, "[a@1 b@6]")
+		},
 		"a streaming list": func(b *bench) {
 			b.get(streamingList, http.StatusOK).send(event("ADDED", "a@1"), initialEnd, event("ADDED", "b@6"))
 			b.after(settle, "[a@1 b@6]")
@@ -84,6 +106,20 @@ func TestWhatAnInformerHolds(t *testing.T) {
 			b.watch("9")
 			b.after(0, "[] resumed")
 		},
+		"a client that is always slow to watch is known the second time": func(b *bench) {
+			for _, want := range []string{"[] resumed", "[b@9]"} {
+				b.list("", "9", "b@9")
+				time.Sleep(2 * listingTTL)
+				w := b.watch("9")
+				b.after(0, want)
+				w.send(expiry).drop()
+			}
+		},
+		"a watch from the last item's version": func(b *bench) {
+			b.list("", "9", "a@1", "b@3")
+			b.watch("3").send(event("ADDED", "c@10"))
+			b.after(0, "[a@1 b@3 c@10]")
+		},
 		"a client that skips ahead keeps what it had": func(b *bench) {
 			b.informer().send(expiry).drop()
 			b.watch("20")
@@ -99,12 +135,60 @@ func TestWhatAnInformerHolds(t *testing.T) {
 	})
 }
 
+func TestOverlappingWatchesShareASetback(t *testing.T) {
+	// relistTwice takes a cache from version 9 to first, and opens a second watch beside its own.
+	relistTwice := func(first, second string, between time.Duration, want int) func(*bench) {
+		return func(b *bench) {
+			b.informer().send(event("DELETED", "a@9"), expiry).drop()
+			b.list("", first, "a@1")
+			b.watch(first)
+			time.Sleep(between)
+			b.list("", second, "a@1")
+			b.watch(second)
+			time.Sleep(settle)
+			b.count("regressions", &b.sink.regressions, want)
+		}
+	}
+	run(t, map[string]func(*bench){
+		"both lists are old":        relistTwice("5", "5", time.Second, 2),
+		"the second is less old":    relistTwice("5", "7", time.Second, 2),
+		"the second has caught up":  relistTwice("5", "9", time.Second, 1),
+		"the second is much later":  relistTwice("5", "5", time.Minute, 1),
+		"no cache was ever further": relistTwice("9", "7", time.Second, 0),
+	})
+}
+
 func TestInformersThatStop(t *testing.T) {
 	run(t, map[string]func(*bench){
 		"ended by the server": func(b *bench) {
 			b.informer().end()
 			b.connection(http.StateClosed)
 			b.after(24*time.Hour, "[a@1] watch_not_reopened stopped")
+		},
+		"an outage, after which only a Lease is read": func(b *bench) {
+			b.reflector().end()
+			b.connection(http.StateHijacked)
+			b.after(time.Minute, "[a@1] watch_not_reopened stopped")
+			b.connection(http.StateActive)
+			b.after(time.Hour, "[a@1] watch_not_reopened stopped informer_closed?")
+		},
+		"an outage, after which many informers resume slowly": func(b *bench) {
+			const informers = 2 * maxClosed
+			var watches []*exchange
+			for range informers {
+				watches = append(watches, b.reflector())
+			}
+			for _, w := range watches {
+				w.end()
+			}
+			b.connection(http.StateHijacked)
+			time.Sleep(time.Minute)
+			b.connection(http.StateActive)
+			time.Sleep(time.Minute)
+			for range informers {
+				b.get(reflectorWatch+"5", http.StatusOK)
+			}
+			b.after(settle, strings.Join(slices.Repeat([]string{"[a@1]"}, informers), "; "))
 		},
 		"ended by the server, in a subject that stops informers": func(b *bench) {
 			b.sink.do(func() { b.sink.stops = true })

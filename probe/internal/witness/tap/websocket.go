@@ -14,7 +14,7 @@ import (
 const (
 	finalFrame, reservedBits, opcodeBits = 0x80, 0x70, 0x0f
 	opText, opBinary, opClose            = 0x1, 0x2, 0x8
-	maskBit, length16, length64          = 0x80, 126, 127
+	maskBit, length16                    = 0x80, 126
 )
 
 // socketReader turns the frames that a server sends on a WebSocket watch into the bytes of a plain

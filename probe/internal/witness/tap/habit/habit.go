@@ -113,6 +113,9 @@ func (c Client) onBareWatch(s Start) Reading {
 	switch {
 	case c.BareWatches == spec.BareWatchesClear:
 		return Reading{Action: TakeEvents}
+	case s.List == SameScope && c.PlainLists == "" && s.Earlier != NoCache:
+		// If the list was only a read, the cache still has every ghost that it had.
+		return c.doubtIf(true, Keep)
 	case s.List == SameScope && c.PlainLists != spec.PlainListsRead:
 		// Whatever was deleted between the two is a ghost, unless the list was only a read.
 		return c.doubtIf(c.PlainLists == "", TakeList)
@@ -169,16 +172,22 @@ type Stop struct {
 	// Replaced is true if another watch of the same scope is open, and OthersWatched if one of the
 	// same resource is.
 	Replaced, OthersWatched bool
+	// LeftBehind is true if it is a Reflector's, ended as every connection was lost, and the subject has
+	// connected again since.
+	LeftBehind bool
 }
 
 // OnStop says whether a cache that no longer watches is still judged.
 func (c Client) OnStop(s Stop) Reading {
 	wasWait := s.SingleName && (s.Closed || !s.Renewed && !s.Failed) || s.Closed && s.Brief && !s.Renewed && !c.Reflector
 	switch {
-	case wasWait, s.Closed && (s.Replaced || c.StopsInformers):
+	case wasWait, s.Closed && s.Replaced, (s.Closed || s.LeftBehind) && c.StopsInformers:
 		return Reading{Action: LeaveOut}
 	case !s.Closed && c.StopsInformers && !c.Named:
 		return Reading{Action: LeaveOut}
+	case s.LeftBehind:
+		// A reflector never gives up, so its process may have exited in the outage, as a leader does.
+		return Reading{Action: Keep, Doubt: view.CauseInformerClosed}
 	case !s.Closed:
 		return Reading{Action: Keep} // nobody stops an informer by waiting for the server to end its watch
 	case c.Named && !s.OthersWatched:

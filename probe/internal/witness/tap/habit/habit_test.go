@@ -61,8 +61,8 @@ func allStarts() []Start {
 
 func allStops() []Stop {
 	var all []Stop
-	for _, f := range flags(7) {
-		all = append(all, Stop{f[0], f[1], f[2], f[3], f[4], f[5], f[6]})
+	for _, f := range flags(8) {
+		all = append(all, Stop{f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7]})
 	}
 	return all
 }

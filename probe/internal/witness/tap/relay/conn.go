@@ -3,10 +3,14 @@ package relay
 import (
 	"context"
 	"crypto/tls"
+	"log/slog"
 	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/stalewatch/stalewatch/internal/rawtcp"
 )
@@ -97,17 +101,27 @@ type listener struct {
 	turns  chan struct{}
 	closed context.Context
 	close  context.CancelFunc
+	log    *slog.Logger
+	warn   rate.Sometimes
 }
 
-func newListener(tcp *net.TCPListener, limit int) *listener {
+func newListener(tcp *net.TCPListener, limit int, log *slog.Logger) *listener {
 	if limit == 0 {
 		limit = 1 << 30
 	}
 	closed, markClosed := context.WithCancel(context.Background())
-	return &listener{TCPListener: tcp, turns: make(chan struct{}, limit), closed: closed, close: markClosed}
+	return &listener{
+		TCPListener: tcp, turns: make(chan struct{}, limit), closed: closed, close: markClosed,
+		log: log, warn: rate.Sometimes{Interval: time.Minute},
+	}
 }
 
 func (l *listener) Accept() (net.Conn, error) {
+	if len(l.turns) == cap(l.turns) {
+		l.warn.Do(func() {
+			l.log.Warn("The tap has no room for more connections, so new ones wait: raise the memory limit", "connections", cap(l.turns))
+		})
+	}
 	select {
 	case l.turns <- struct{}{}:
 	case <-l.closed.Done():

@@ -67,7 +67,7 @@ func Serve(tcp *net.TCPListener, options Options) *Server {
 	}
 	go func() {
 		defer close(s.served)
-		err := s.http.ServeTLS(newListener(tcp, options.MaxConnections), "", "")
+		err := s.http.ServeTLS(newListener(tcp, options.MaxConnections, options.Log), "", "")
 		if !errors.Is(err, http.ErrServerClosed) {
 			options.Log.Error("The tap stopped serving", "err", err)
 		}
