@@ -32,10 +32,12 @@ func (s *subject) addFights(r *round, state *view.ResourceState, shadows []*shad
 			scopes = append(scopes, one.Fights())
 		}
 	}
+	found, bursts := detector.Contested(scopes, s.spec.ChurnWindow, r.Now)
 	// A blind reference cannot say that there are none.
-	if found := detector.Contested(scopes, s.spec.ChurnWindow, r.Now); found.Total() > 0 || state.Shadow.Up {
+	if found.Total() > 0 || state.Shadow.Up {
 		found.Resource = state.Resource
-		state.Findings = append(state.Findings, found)
+		bursts.Resource = state.Resource
+		state.Findings = append(state.Findings, found, bursts)
 	}
 	r.result.Findings = view.MergeFindings(r.result.Findings, view.NewFinding(view.FindingFightsSkipped, detector.Skipped()))
 }

@@ -178,3 +178,61 @@ func podsIn(t *testing.T, c *cluster.Cluster, namespace string) *cluster.Objects
 func deploymentsIn(t *testing.T, c *cluster.Cluster, namespace string) *cluster.Objects {
 	return c.Objects(t, schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}, "Deployment", namespace)
 }
+
+func TestAWaitThatIsOverIsNoCache(t *testing.T) {
+	t.Parallel()
+	c := shared.Get(t)
+	maps := c.ConfigMaps(t, c.Namespace(t))
+	maps.Create("awaited")
+	s := startSidecar(t, c, neverStale, "--grace-period=1s")
+	client, byName := s.client(maps), metav1.ListOptions{FieldSelector: "metadata.name=awaited"}
+	list, err := client.List(t.Context(), byName)
+	rig.Check(t, err)
+	byName.ResourceVersion = list.GetResourceVersion()
+	wait, err := client.Watch(t.Context(), byName)
+	rig.Check(t, err)
+	s.Eventually(sw.Fresh(delivered(maps)))
+	wait.Stop()
+	s.awaitNoWatch()
+	maps.Update("awaited")
+	s.Eventually(sw.Divergent(delivered(maps), 0, 1, 0, 0))
+
+	rig.Check(t, client.Delete(t.Context(), "awaited", metav1.DeleteOptions{}))
+	s.Eventually(requests("delete", "ok", 1), kinds("stale_writes_total", nil))
+}
+
+func TestDeletingACollectionOfNothingIsNoChange(t *testing.T) {
+	t.Parallel()
+	c := shared.Get(t)
+	maps := c.ConfigMaps(t, c.Namespace(t))
+	maps.CreateFrom("selected", "{metadata: {labels: {a: b}}}")
+	s := startSidecar(t, c)
+	selected, typed := metav1.ListOptions{LabelSelector: "a=b"}, s.protobuf().CoreV1().ConfigMaps(maps.Namespace)
+	rig.Check(t, typed.DeleteCollection(t.Context(), metav1.DeleteOptions{}, selected))
+	rig.Check(t, typed.DeleteCollection(t.Context(), metav1.DeleteOptions{}, selected))
+	rig.Check(t, s.client(maps).DeleteCollection(t.Context(), metav1.DeleteOptions{}, selected))
+	s.Eventually(requests("deletecollection", "ok", 1), requests("deletecollection", "noop", 2))
+}
+
+func TestAnObjectThatIsOnlyAtRiskMakesNoWriteStale(t *testing.T) {
+	t.Parallel()
+	c := shared.Get(t)
+	maps := c.ConfigMaps(t, c.Namespace(t))
+	maps.Create("gone")
+	s := startSidecar(t, c, soonStale, "--grace-period=1s")
+	client := s.client(maps)
+	first, err := client.Watch(t.Context(), metav1.ListOptions{})
+	rig.Check(t, err)
+	s.Eventually(sw.Fresh(delivered(maps)))
+	// It may be a new process that watches next, which never held the object.
+	first.Stop()
+	s.awaitNoWatch()
+	maps.Delete("gone")
+	second, err := client.Watch(t.Context(), metav1.ListOptions{})
+	rig.Check(t, err)
+	defer second.Stop()
+	s.Eventually(sw.Cause(delivered(maps), "watch_restarted"))
+
+	must(t)(s.protobuf().CoreV1().ConfigMaps(maps.Namespace).Create(t.Context(), configMap("gone", ""), metav1.CreateOptions{}))
+	s.Eventually(requests("create", "ok", 1), kinds("stale_writes_total", nil))
+}

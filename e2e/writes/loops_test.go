@@ -89,6 +89,30 @@ func TestALoopIsFoundAndAHeartbeatIsNot(t *testing.T) {
 	s.Eventually(looping(widgets, 0), kinds("stale_writes_total", nil))
 }
 
+func TestCountingDeletionsIsNoLoop(t *testing.T) {
+	t.Parallel()
+	const children = 80
+	c := shared.Get(t)
+	widgets := c.Widgets(t)
+	maps := c.ConfigMaps(t, widgets.Namespace)
+	widgets.Create("parent")
+	for n := range children {
+		maps.Create(fmt.Sprint("child-", n))
+	}
+	s := startSidecar(t, c, windowFlag)
+	parents, deleter := s.client(widgets), s.client(maps)
+	s.inform(widgets)
+	s.inform(maps, func(watch.Event) { stamp(t.Context(), parents, "parent") })
+	deleted := 0
+	every(t, 200*time.Millisecond, func(ctx context.Context) {
+		_ = deleter.Delete(ctx, fmt.Sprint("child-", deleted), metav1.DeleteOptions{})
+		deleted++
+	})
+	s.Eventually(sw.AtLeast("requests_total", sw.Labels{"verb": "patch", "result": "ok"}, 1))
+	s.Always(window*3/2, looping(widgets, 0))
+	s.Eventually(requests("patch", "ok", children))
+}
+
 func TestFailingFromOneVersionIsALoop(t *testing.T) {
 	t.Parallel()
 	c := shared.Get(t)

@@ -2,6 +2,7 @@
 package writes_test
 
 import (
+	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -92,9 +93,19 @@ func (s *sidecar) inform(of *cluster.Objects, handlers ...func(watch.Event)) {
 	s.Eventually(sw.Fresh(delivered(of)))
 }
 
+var subjectOnly = fault.Match{Where: func(r fault.Request) bool { return !strings.HasPrefix(r.Agent, "stalewatch") }}
+
 // stall holds up the subject's watches, and not stalewatch's own.
-func (s *sidecar) stall() (lift func()) {
-	return s.faults.StallAll(fault.Match{Where: func(r fault.Request) bool { return !strings.HasPrefix(r.Agent, "stalewatch") }})
+func (s *sidecar) stall() (lift func()) { return s.faults.StallAll(subjectOnly) }
+
+func (s *sidecar) awaitNoWatch() {
+	s.t.Helper()
+	rig.Eventually(s.t, "the subject's watches to end", func() error {
+		if open := s.faults.Watches(subjectOnly); open > 0 {
+			return fmt.Errorf("%d are open", open)
+		}
+		return nil
+	})
 }
 
 func delivered(of *cluster.Objects) sw.Labels { return sw.View(of.Resource, "delivered") }

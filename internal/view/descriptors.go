@@ -15,6 +15,7 @@ const (
 	FindingDangling      FindingKind = "dangling_informers"
 	FindingUnwatched     FindingKind = "listed_unwatched_scopes"
 	FindingContested     FindingKind = "contested_objects"
+	FindingBursts        FindingKind = "contested_burst_objects"
 	FindingFightsSkipped FindingKind = "fight_changes_skipped_total"
 	FindingRights        FindingKind = "rights"
 	FindingRefusals      FindingKind = "rights_refusals_total"
@@ -48,8 +49,6 @@ type Label struct {
 	// Values are exported from the start, as 0, so that an alert sees the first rise. Without them, a
 	// series appears with its first count.
 	Values []string
-	// WarnOn, if set, narrows Descriptor.Warning to the counts with this value.
-	WarnOn string
 	// Harmless, if set, leaves the counts with this value out of Descriptor.Warning.
 	Harmless string
 }
@@ -117,6 +116,11 @@ var descriptors = []Descriptor{
 		Noun: "contested object",
 		Advice: "Two writers keep undoing each other. Give the field, or the object, to one of them: " +
 			"take it out of the other's manifest or template, or tell the other to ignore it. Forcing the apply only speeds the fight up.",
+	},
+	{
+		Kind: FindingBursts,
+		Help: "Contested objects whose changes of hands all lie within a fifth of the churn window. They raise no alert.",
+		Noun: "briefly contested object",
 	},
 	{
 		Kind: FindingFightsSkipped, PerSubject: true,
@@ -188,7 +192,7 @@ func (k FindingKind) IsCounter() bool { return strings.HasSuffix(string(k), "_to
 // WarnsOf reports whether a count under these labels is a warning.
 func (d Descriptor) WarnsOf(labels Labels) bool {
 	for i, label := range d.Labels {
-		if label.WarnOn != "" && labels[i] != label.WarnOn || label.Harmless != "" && labels[i] == label.Harmless {
+		if label.Harmless != "" && labels[i] == label.Harmless {
 			return false
 		}
 	}

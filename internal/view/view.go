@@ -63,6 +63,12 @@ func (r Resource) String() string {
 	return r.Name + "." + r.Group
 }
 
+// IsRoutine is true of Leases and Events, which controllers write whatever their caches hold.
+func (r Resource) IsRoutine() bool {
+	return r == Resource{Name: "events"} || r == Resource{Group: "events.k8s.io", Name: "events"} ||
+		r == Resource{Group: "coordination.k8s.io", Name: "leases"}
+}
+
 // ID names a view: one subject's knowledge of one resource, at one stage, by one witness.
 type ID struct {
 	Subject  string

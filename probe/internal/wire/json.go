@@ -84,18 +84,25 @@ func (w *window) sequence(opening, closing byte, element func() error) error {
 	}
 }
 
-func readJSONList(in *window, each func(*Object) error) (ListMeta, error) {
-	var meta ListMeta
-	isList := false
-	err := in.sequence('{', '}', func() error {
-		quoted, err := in.value()
+// object streams a JSON object, calling member to consume the value of each quoted key.
+func (w *window) object(member func(key string) error) error {
+	return w.sequence('{', '}', func() error {
+		quoted, err := w.value()
 		if err != nil {
 			return err
 		}
 		key := string(quoted)
-		if err := in.expect(':'); err != nil {
+		if err := w.expect(':'); err != nil {
 			return err
 		}
+		return member(key)
+	})
+}
+
+func readJSONList(in *window, each func(*Object) error) (ListMeta, error) {
+	var meta ListMeta
+	isList := false
+	err := in.object(func(key string) error {
 		if key == `"items"` || key == `"rows"` {
 			isList = true
 			return readJSONItems(in, key == `"rows"`, each)

@@ -86,13 +86,17 @@ func (w *window) header() (number protowire.Number, size, headerSize uint64, err
 	return number, size, tagSize + sizeSize, err
 }
 
-func readProtoList(in *window, each func(*Object) error) (ListMeta, error) {
-	prefix, err := in.next(uint64(len(magic)))
-	if err != nil {
-		return ListMeta{}, err
+func (w *window) expectMagic() error {
+	prefix, err := w.next(uint64(len(magic)))
+	if err == nil && string(prefix) != magic {
+		return ErrMalformed
 	}
-	if string(prefix) != magic {
-		return ListMeta{}, ErrMalformed
+	return err
+}
+
+func readProtoList(in *window, each func(*Object) error) (ListMeta, error) {
+	if err := in.expectMagic(); err != nil {
+		return ListMeta{}, err
 	}
 	for {
 		number, size, _, err := in.header()
@@ -222,9 +226,8 @@ func readProtoEvent(in *window, e *Event) error {
 	kind, kindErr := field(frame, eventKind)
 	extension, extensionErr := field(frame, eventObject)
 	content, contentErr := field(extension, rawContent)
-	envelope, enveloped := bytes.CutPrefix(content, []byte(magic))
-	message, messageErr := field(envelope, envelopeRaw)
-	if !enveloped || errors.Join(kindErr, extensionErr, contentErr, messageErr) != nil {
+	message, messageErr := protoContent(content)
+	if errors.Join(kindErr, extensionErr, contentErr, messageErr) != nil {
 		return ErrMalformed
 	}
 	if e.Type, err = eventType(kind); err != nil {

@@ -50,15 +50,7 @@ func (w *window) jsonItem() (item []byte, skipped int, err error) {
 func (w *window) skimJSON(kept []byte, outermost bool) ([]byte, error) {
 	kept = append(kept, '{')
 	empty := len(kept)
-	err := w.sequence('{', '}', func() error {
-		quoted, err := w.value()
-		if err != nil {
-			return err
-		}
-		key := string(quoted)
-		if err := w.expect(':'); err != nil {
-			return err
-		}
+	err := w.object(func(key string) error {
 		first, err := w.peek()
 		if err != nil {
 			return err

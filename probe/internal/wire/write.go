@@ -55,17 +55,9 @@ func ReadMeta(r io.Reader, contentType string) (Meta, error) {
 func readJSONMeta(in *window) (Meta, error) {
 	var meta Meta
 	found := false
-	err := in.sequence('{', '}', func() error {
-		key, err := in.value()
-		if err != nil {
-			return err
-		}
-		wanted := string(key) == `"metadata"`
-		if err := in.expect(':'); err != nil {
-			return err
-		}
+	err := in.object(func(key string) error {
 		value, err := in.value()
-		if err != nil || !wanted || string(value) == "null" {
+		if err != nil || key != `"metadata"` || string(value) == "null" {
 			return err
 		}
 		if meta, err = jsonMeta(value); err != nil {
@@ -109,12 +101,8 @@ func jsonMeta(metadata []byte) (Meta, error) {
 }
 
 func readProtoMeta(in *window) (Meta, error) {
-	prefix, err := in.next(uint64(len(magic)))
-	if err != nil {
+	if err := in.expectMagic(); err != nil {
 		return Meta{}, err
-	}
-	if string(prefix) != magic {
-		return Meta{}, ErrMalformed
 	}
 	for {
 		number, size, _, err := in.header()

@@ -1,6 +1,7 @@
 package writes
 
 import (
+	"errors"
 	"net/http"
 	"slices"
 
@@ -73,6 +74,15 @@ func answersWithObject(r *requests.Request) bool {
 	return r.Verb != "deletecollection" && (r.Verb != "create" || r.Subresource == "")
 }
 
+// deletedNone reports whether a deletecollection answered with an empty list.
+func deletedNone(r *requests.Request) bool {
+	if r.Verb != "deletecollection" {
+		return false
+	}
+	_, err := wire.ReadList(r.Answer(), r.AnswerType, func(*wire.Object) error { return errors.New("it has an item") })
+	return err == nil
+}
+
 func stateOf(o *wire.Object) ledger.State {
 	state := ledger.State{Version: o.Version}
 	if o.UID != "" {
@@ -88,7 +98,7 @@ func (rec *Recorder) noteAnswer(r *requests.Request, id objectID, name string, w
 	case r.Verb == "deletecollection" && r.Accepted():
 		rec.lists.add(id, sighting{unreadAt: r.Answered})
 		return
-	case name == "", r.Verb == "create" && isRoutine(id.resource):
+	case name == "":
 		return
 	case r.Code == http.StatusNotFound:
 		shown.absentAt = r.Answered

@@ -117,17 +117,6 @@ func stores(r *requests.Request) bool {
 	return r.Group != "authorization.k8s.io" && r.Group != "authentication.k8s.io" && r.Subresource != "token"
 }
 
-// isRoutine is true of the resources that a subject writes whatever its caches hold.
-func isRoutine(resource view.Resource) bool {
-	switch resource {
-	case view.Resource{Name: "events"}, view.Resource{Group: "events.k8s.io", Name: "events"},
-		view.Resource{Group: "coordination.k8s.io", Name: "leases"}:
-		return true
-	default:
-		return false
-	}
-}
-
 // outcome is the judgement of one request.
 type outcome struct {
 	result     view.RequestResult
@@ -157,7 +146,7 @@ func (rec *Recorder) judge(r *requests.Request, gap mirror.Gap) outcome {
 	}
 	last := rec.objects.get(o.id)
 	switch {
-	case w.accepted() && changedNothing(w, &gap.Gap, last):
+	case w.accepted() && (changedNothing(w, &gap.Gap, last) || deletedNone(r)):
 		o.result = view.RequestNoop
 	case readable && name != "" && !rec.isBeingShown(r, name):
 		k := knowledgeOf(w.began, &gap.Gap, last, rec.otherSightings(o.id, w)...)
@@ -165,7 +154,10 @@ func (rec *Recorder) judge(r *requests.Request, gap mirror.Gap) outcome {
 		o.behind = k.behind(w.began)
 		o.racing = o.behind <= gap.Grace || w.began.Before(gap.ExcusedUntil)
 	}
-	rec.noteAnswer(r, o.id, name, w)
+	// Most subjects make many Events and watch none, and those would crowd out what matters.
+	if r.Verb != "create" || !o.id.resource.IsRoutine() || !gap.LastNews.IsZero() {
+		rec.noteAnswer(r, o.id, name, w)
+	}
 	return o
 }
 
@@ -195,7 +187,7 @@ func (rec *Recorder) otherSightings(id objectID, w *write) []sighting {
 // record adds a judged write to the counts, the episodes and the loops. rec.mu is held.
 func (rec *Recorder) record(r *requests.Request, o *outcome) {
 	w := o.write
-	changed := o.result == view.RequestOK && !isRoutine(o.id.resource)
+	changed := o.result == view.RequestOK && !o.id.resource.IsRoutine()
 	episodeOpen, _ := rec.episodes.covering(w.began)
 	switch {
 	case !changed, !episodeOpen, o.kind != "" && !o.racing:
@@ -213,7 +205,7 @@ func (rec *Recorder) record(r *requests.Request, o *outcome) {
 		rec.echoes.changed(o.id, o.verb, w.answer.Version, r.Answered)
 	}
 	switch {
-	case w.carried.Version == "", isRoutine(o.id.resource):
+	case w.carried.Version == "", o.id.resource.IsRoutine():
 	case w.accepted():
 		rec.retries.succeeded(o.id)
 	case o.kind == view.WriteRefused:
@@ -223,7 +215,7 @@ func (rec *Recorder) record(r *requests.Request, o *outcome) {
 
 // Arrived takes an event that the tap delivered to the subject.
 func (rec *Recorder) Arrived(resource view.Resource, key, version string) {
-	if isRoutine(resource) || !ledger.Ordered(version) {
+	if resource.IsRoutine() || !ledger.Ordered(version) {
 		return
 	}
 	rec.mu.Lock()

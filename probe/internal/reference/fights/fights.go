@@ -67,8 +67,7 @@ type Scope struct {
 
 // Scope starts to look at a resource. Leases and Events change hands by design, and are passed over.
 func (d *Detector) Scope(resource view.Resource) *Scope {
-	exempt := slices.Contains([]string{"leases.coordination.k8s.io", "events", "events.events.k8s.io"}, resource.String())
-	return &Scope{detector: d, seed: maphash.MakeSeed(), exempt: exempt}
+	return &Scope{detector: d, seed: maphash.MakeSeed(), exempt: resource.IsRoutine()}
 }
 
 // Close frees what the scope holds, and makes it pass over further events.
@@ -228,8 +227,8 @@ func (s *Scope) drop(unwanted func(*object) bool) {
 }
 
 // Contested counts the objects that were fought over within the window, and describes the busiest. The
-// scopes are of one resource, and may overlap.
-func (d *Detector) Contested(scopes []*Scope, window time.Duration, now time.Time) view.Finding {
+// scopes are of one resource, and may overlap. bursts counts those among them that were only briefly so.
+func (d *Detector) Contested(scopes []*Scope, window time.Duration, now time.Time) (finding, bursts view.Finding) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	since := now.Add(-window)
@@ -244,9 +243,15 @@ func (d *Detector) Contested(scopes []*Scope, window time.Duration, now time.Tim
 	keys := slices.SortedFunc(maps.Keys(contested), func(a, b string) int {
 		return cmp.Or(cmp.Compare(contested[b].count, contested[a].count), cmp.Compare(a, b))
 	})
-	finding := view.NewFinding(view.FindingContested, uint64(len(keys)))
+	finding = view.NewFinding(view.FindingContested, uint64(len(keys)))
 	for _, key := range keys[:min(len(keys), view.MaxExamples)] {
 		finding.Examples = append(finding.Examples, contested[key].describe(key, since, now))
 	}
-	return finding
+	brief := uint64(0)
+	for _, o := range contested {
+		if !o.movedSince(o.began.Add(window / 5)) {
+			brief++
+		}
+	}
+	return finding, view.NewFinding(view.FindingBursts, brief)
 }

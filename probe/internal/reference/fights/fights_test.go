@@ -77,7 +77,19 @@ func (w *world) play(name, writes string) {
 }
 
 func (w *world) contested() view.Finding {
-	return w.detector.Contested([]*Scope{w.scope, w.scope}, window, w.now)
+	found, _ := w.detector.Contested([]*Scope{w.scope, w.scope}, window, w.now)
+	return found
+}
+
+func TestABurstIsCountedApartUntilItGoesOn(t *testing.T) {
+	w := newWorld(t, "widgets")
+	for _, want := range []uint64{1, 0} {
+		w.play("x", strings.Repeat("b:size a:size ", 4))
+		w.now = w.now.Add(window / 4)
+		if found, bursts := w.detector.Contested([]*Scope{w.scope}, window, w.now); found.Total() != 1 || bursts.Total() != want {
+			t.Errorf("%d are contested, %d of them in a burst; want 1 and %d", found.Total(), bursts.Total(), want)
+		}
+	}
 }
 
 func TestAFightIsNamedAndClears(t *testing.T) {

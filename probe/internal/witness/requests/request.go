@@ -21,8 +21,8 @@ const maxStatus = 256 << 10
 // Request is one request of the subject. Listeners must not change it, nor keep its header or bodies.
 type Request struct {
 	kube.RequestInfo
-	Method, Path string
-	Header       http.Header
+	Path   string
+	Header http.Header
 	// ContentType is the media type of Body, which for a patch says its kind.
 	ContentType           string
 	Impersonated, Upgrade bool
@@ -52,7 +52,6 @@ func newRequest(r *http.Request, pool *buffers) *Request {
 	mediaType, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
 	return &Request{
 		RequestInfo:  kube.ParseRequest(r.Method, r.URL),
-		Method:       r.Method,
 		Path:         r.URL.Path,
 		Header:       r.Header,
 		ContentType:  strings.ToLower(strings.TrimSpace(mediaType)),
