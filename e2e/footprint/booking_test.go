@@ -107,6 +107,23 @@ func TestARoleThatIsTooSmallShowsWhatItLacks(t *testing.T) {
 	})
 }
 
+func TestARightThatCannotBeHandedOutIsMissing(t *testing.T) {
+	t.Parallel()
+	c := shared.Get(t)
+	home := c.Namespace(t)
+	account := c.ServiceAccount(t, home, "subject", cluster.Rule(rbacv1.GroupName, "roles", "create"), cluster.Rule("", "secrets", "get"))
+	s := startSidecar(t, account)
+	role := &rbacv1.Role{ObjectMeta: named("a"), Rules: []rbacv1.PolicyRule{
+		{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get", "list", "watch"}},
+		{APIGroups: []string{"apps"}, Resources: []string{"deployments"}, ResourceNames: []string{"one"}, Verbs: []string{"patch"}},
+	}}
+	_, err := s.client(account).RbacV1().Roles(home).Create(t.Context(), role, metav1.CreateOptions{})
+	wantForbidden(t, err, "not currently held")
+	s.await(map[string]string{
+		"list secrets": "missing", "watch secrets": "missing", "patch deployments": "missing", "get secrets": "needed", "escalate roles": "",
+	})
+}
+
 func TestUsageAddsUpOverRestartsAndKeepsLimitsToNames(t *testing.T) {
 	t.Parallel()
 	c, ctx := shared.Get(t), t.Context()

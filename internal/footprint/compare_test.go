@@ -158,6 +158,39 @@ func TestWhereADraftPutsARight(t *testing.T) {
 	}
 }
 
+func TestAWatchFollowsTheWorkUnlessItIsAtHome(t *testing.T) {
+	u := clusterWide([]Rule{rule("*", "*", "*")}, use(Requested, "watch", "", "services", ""),
+		use(Requested, "watch", "", "pods", "a"), use(Requested, "watch", "", "secrets", "home"))
+	u.Account = "system:serviceaccount:home:operator"
+	draft, err := u.Draft(false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, g := range draft.Grants {
+		got = append(got, fmt.Sprintf("%s: %s %s", g.Namespace, g.Verb, g.Resource))
+	}
+	want := []string{": list pods", ": watch pods", ": list services", ": watch services", "home: list secrets", "home: watch secrets"}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestTwoInstallationsAreNotMergedInSilence(t *testing.T) {
+	in := func(namespace string) *Usage {
+		u := clusterWide([]Rule{rule("", "pods", "get")}, use(Requested, "get", "", "pods", namespace))
+		u.Account = "system:serviceaccount:" + namespace + ":operator"
+		return u
+	}
+	const caveat = "serviceaccount:b:operator alone, but the uses include those of system:serviceaccount:a:operator."
+	if got := fmt.Sprint(Merge(Merge(in("a"), in("b")), in("b")).Summarize().Caveats); !strings.Contains(got, caveat) {
+		t.Error(got)
+	}
+	if got := Merge(in("a"), in("a")).OtherAccounts; len(got) > 0 {
+		t.Errorf("replicas have the other accounts %q", got)
+	}
+}
+
 func TestADraftOwnsUpToUsesThatNoRuleExplains(t *testing.T) {
 	many := use(Requested, "delete", "", "pods", "a")
 	many.More = true
@@ -176,6 +209,7 @@ func TestNoDraftWithoutKnowledge(t *testing.T) {
 		"other credentials":  {Uses: known.Uses, NoRules: "other credentials"},
 		"port-forward":       known.Redact(),
 		"another authorizer": clusterWide(nil, known.Uses...),
+		"as a standby does":  clusterWide([]Rule{rule("*", "*", "*")}, known.Uses[0], use(Requested, "get", leases.Group, "leases", "home")),
 	} {
 		if _, err := u.Draft(false); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %v", want, err)

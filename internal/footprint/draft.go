@@ -65,11 +65,23 @@ func (u *Usage) draftable() error {
 		return errors.New("none of its requests is on record: it must run behind the tap, with the Rights gate on")
 	case u.Rules == nil:
 		return fmt.Errorf("its rules are not known, so a draft could grant more than it has: %s", u.NoRules)
+	case u.stoodBy() && !slices.ContainsFunc(u.Uses, isWrite):
+		return errors.New("it read a Lease and wrote nothing, as a standby does: add the leader's --url or log")
 	case u.Redacted:
 		return errors.New("the sidecar hides namespaces from this caller: reach it through `kubectl port-forward`, or read its log")
 	default:
 		return nil
 	}
+}
+
+// stoodBy reports whether the subject read a Lease, and never wrote one.
+func (u *Usage) stoodBy() bool {
+	read := slices.ContainsFunc(u.Uses, func(use Use) bool { return use.Basis == Requested && use.Pair == leases.With("get") })
+	return read && !slices.ContainsFunc(u.Uses, func(use Use) bool { return use.With("") == leases && isWrite(use) })
+}
+
+func isWrite(use Use) bool {
+	return use.Basis == Requested && !slices.Contains([]string{"get", "list", "watch"}, use.Verb)
 }
 
 // includes reports whether one limit to names allows all that another does. No names is no limit.
@@ -127,8 +139,11 @@ func (d *drafter) followsWork(need Use) bool {
 	if watch != nil && slices.Contains(watch.Namespaces, "") {
 		return true
 	}
-	// A Lease for leader election has one home, and so has a watch that was set to certain namespaces.
-	return need.With("") != leases && need.Verb != "watch" && need.Basis != listsToWatch
+	// A Lease for leader election has one home, and so has a watch of the subject's own namespace. A
+	// watch elsewhere may be a wait for what it has just deployed there.
+	watches := need.Verb == "watch" || need.Basis == listsToWatch
+	atHome := slices.Equal(need.Namespaces, []string{d.usage.Home()})
+	return need.With("") != leases && (!watches || !atHome)
 }
 
 func (d *drafter) grant(p Pair, namespace, reason string) access {

@@ -155,11 +155,12 @@ func (u *Usage) grantsByHolding(use Use) bool {
 
 var (
 	requestVerbs = []string{"*", "get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"}
-	// checkedElsewhere are the resources that admission, the kubelet or another server asks about.
+	// checkedElsewhere are the resources that admission, the kubelet or another server asks about, and
+	// the reviews that a container such as kube-rbac-proxy makes past the tap.
 	checkedElsewhere = []string{
 		"signers", "users", "groups", "uids", "userextras", "securitycontextconstraints", "podsecuritypolicies",
 		"nodes/metrics", "nodes/stats", "nodes/log", "nodes/spec", "nodes/proxy", "nodes/pods", "nodes/healthz",
-		"nodes/configz", "nodes/checkpoint",
+		"nodes/configz", "nodes/checkpoint", "tokenreviews", "subjectaccessreviews",
 	}
 )
 

@@ -167,6 +167,12 @@ func (u *Usage) caveats(s *Summary) []string {
 	if u.Foreign > 0 {
 		lines = append(lines, fmt.Sprintf("Left out: %s made with other credentials.", plural(u.Foreign, "request")))
 	}
+	if len(u.OtherAccounts) > 0 && u.Account != "" {
+		lines = append(lines, fmt.Sprintf("These are the rights of %s alone, but the uses include those of %s.", u.Account, few(u.OtherAccounts)))
+	}
+	if u.stoodBy() {
+		lines = append(lines, "It read a Lease and never held one. If it is a standby, the leader's work was not seen.")
+	}
 	lines = append(lines, u.notSeen(s))
 	if u.Rules == nil {
 		return lines
@@ -179,7 +185,7 @@ func (u *Usage) caveats(s *Summary) []string {
 		lines = append(lines, fmt.Sprintf("The rules in %s were last read at %s UTC or later, by another process, and may have changed.",
 			few(slices.Sorted(maps.Keys(u.Rules.Older))), oldest.UTC().Format(timeLayout)))
 	}
-	return append(lines, "Not covered: other pods that share the account, and its Roles in namespaces where it made no request.")
+	return append(lines, "Not covered: init containers, other containers and other pods that share the account, and its Roles in namespaces where it made no request.")
 }
 
 func (u *Usage) notSeen(s *Summary) string {

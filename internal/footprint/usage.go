@@ -127,6 +127,8 @@ type Usage struct {
 	Watched  []Period `json:"watched,omitempty"` // in order, without overlap
 	// Account is the service account that the subject and the sidecar share, if it is one.
 	Account string `json:"account,omitempty"`
+	// OtherAccounts are those of further processes whose uses were added in.
+	OtherAccounts []string `json:"-"`
 	// Rules is nil if they are not known. NoRules then says why.
 	Rules   *Rules `json:"rules,omitempty"`
 	NoRules string `json:"no_rules,omitempty"`
@@ -141,6 +143,12 @@ type Usage struct {
 	Caches []Cache `json:"caches,omitempty"`
 	// Redacted is true if namespaces and names were replaced.
 	Redacted bool `json:"redacted,omitempty"`
+}
+
+// Home is the namespace of the account, or "" if that is not a service account.
+func (u *Usage) Home() string {
+	namespace, _, _ := strings.Cut(strings.TrimPrefix(u.Account, "system:serviceaccount:"), ":")
+	return namespace
 }
 
 // Requests counts the subject's requests that are on record.
@@ -171,6 +179,7 @@ func Merge(all ...*Usage) *Usage {
 	tally := Tally{}
 	for _, u := range all {
 		sum.Watched = append(sum.Watched, u.Watched...)
+		sum.OtherAccounts = union(sum.OtherAccounts, append([]string{u.Account}, u.OtherAccounts...))
 		sum.Foreign += u.Foreign
 		sum.Lost += u.Lost
 		sum.TookOver = sum.TookOver || u.TookOver
@@ -187,6 +196,7 @@ func Merge(all ...*Usage) *Usage {
 	if sum.Rules != nil {
 		sum.NoRules = ""
 	}
+	sum.OtherAccounts = slices.DeleteFunc(sum.OtherAccounts, func(account string) bool { return account == "" || account == sum.Account })
 	sum.Watched = joinPeriods(sum.Watched)
 	sum.Uses = tally.Uses()
 	return sum
@@ -240,6 +250,7 @@ func (u *Usage) Redact() *Usage {
 	out := *u
 	out.Redacted = true
 	out.Account = ""
+	out.OtherAccounts = nil
 	out.NoRules, _, _ = strings.Cut(u.NoRules, ":") // what follows may quote the API server
 	out.Uses = slices.Clone(u.Uses)
 	for i := range out.Uses {

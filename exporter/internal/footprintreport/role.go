@@ -35,7 +35,9 @@ func writeRoles(w io.Writer, subjects []evidence.SubjectUsage, narrow bool) erro
 		if i > 0 {
 			fmt.Fprintln(w, "---")
 		}
-		out := roleWriter{Writer: w, name: notInName.ReplaceAllString(s.Subject, "-") + "-trimmed", account: s.Account}
+		// With the namespace in the name, two installations of one operator do not replace each other's binding.
+		name := strings.TrimPrefix(s.Home()+"-"+s.Subject+"-trimmed", "-")
+		out := roleWriter{Writer: w, name: notInName.ReplaceAllString(name, "-"), account: s.Account}
 		out.preface(s, draft)
 		for j, grants := range groupBy(draft.Grants, func(g footprint.Grant) string { return g.Namespace }) {
 			if j > 0 {

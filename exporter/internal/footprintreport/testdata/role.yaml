@@ -3,7 +3,7 @@
 # Watched for 26h0m, between 2026-03-01 08:00 and 2026-03-02 10:00 UTC.
 # Not seen to happen: a deletion, a failover. Rights for rare work, such as a rotation or a restore, stay unseen until it happens.
 # A wildcard can hide rights that never show as a request, such as "use" of a security policy.
-# Not covered: other pods that share the account, and its Roles in namespaces where it made no request.
+# Not covered: init containers, other containers and other pods that share the account, and its Roles in namespaces where it made no request.
 # It looks for work in all namespaces, so rights used in a few stay cluster-wide. --narrow confines them.
 #
 # Refused now, and not added:
@@ -17,7 +17,7 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: "shop-trimmed"
+  name: "ops-shop-trimmed"
 rules:
 # get: this right never shows as a request, so nothing tells whether it is used
 - nonResourceURLs: ["/metrics"]
@@ -41,11 +41,11 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: "shop-trimmed"
+  name: "ops-shop-trimmed"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: "shop-trimmed"
+  name: "ops-shop-trimmed"
 subjects:
 - kind: ServiceAccount
   namespace: "ops"
@@ -54,7 +54,7 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: "shop-trimmed"
+  name: "ops-shop-trimmed"
   namespace: "ops"
 rules:
 # create: leader election reads, creates and renews its Lease
@@ -71,12 +71,12 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: "shop-trimmed"
+  name: "ops-shop-trimmed"
   namespace: "ops"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: "shop-trimmed"
+  name: "ops-shop-trimmed"
 subjects:
 - kind: ServiceAccount
   namespace: "ops"

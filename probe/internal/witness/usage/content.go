@@ -45,6 +45,7 @@ func (o rbacObject) isBinding() bool { return strings.HasSuffix(o.resource, "bin
 func (o *observation) addContent(r *requests.Request, pair footprint.Pair) {
 	if pair.Group == rbacv1.GroupName {
 		o.addGrant(r)
+		o.addRefusedGrant(r)
 	}
 	owners, mentioned, err := ownersIn(r)
 	if err != nil {

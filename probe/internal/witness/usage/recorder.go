@@ -62,7 +62,8 @@ func (r *Recorder) Finished(request *requests.Request) {
 	uses := b.note(seen)
 	for _, use := range uses {
 		r.add(b, use)
-		if use.Basis == footprint.Requested || seen.provesAll {
+		// A create is not asked for the right to change owners.
+		if use.Basis == footprint.Requested || seen.provesAll && use.Basis != footprint.ChangesOwners {
 			r.clearRefusal(b, use)
 		}
 	}

@@ -70,7 +70,7 @@ func request(line string, code int, body string) *requests.Request {
 	words := append(strings.Fields(line), "json")
 	target, _ := url.Parse(words[1])
 	return &requests.Request{
-		RequestInfo: kube.ParseRequest(words[0], target), Method: words[0], Path: target.Path, Code: code,
+		RequestInfo: kube.ParseRequest(words[0], target), Path: target.Path, Code: code,
 		Header:      http.Header{"Authorization": {"Bearer " + tokenOf("subject", "rotated")}},
 		ContentType: "application/" + words[2], Body: []byte(body),
 	}
@@ -134,6 +134,13 @@ func TestWhatRequestsAreBookedAs(t *testing.T) {
 		"an apply in YAML": {
 			[]*requests.Request{request("PATCH "+pod+" apply-patch+yaml", 200, "metadata:\n  ownerReferences:\n  - "+goose)},
 			[]string{"applied create pods in a", "changes_owners delete pods in a", "requested patch pods in a", "blocks_owner update geese.farm/finalizers in "},
+		},
+		"an apply that creates does not prove the right to delete": {
+			[]*requests.Request{
+				refusal("DELETE "+pod, strings.Replace(denied, "cannot get", "cannot delete", 1)),
+				request("PATCH "+pod+" apply-patch+yaml", 201, `{"metadata":{"ownerReferences":[{"kind":"Goose"}]}}`),
+			},
+			[]string{"applied create pods in a", "changes_owners delete pods in a", "refused delete pods in a", "requested patch pods in a"},
 		},
 		"an apply of status": {[]*requests.Request{request("PATCH "+pod+"/status apply-patch+yaml", 200, "{}")}, []string{"requested patch pods/status in a"}},
 		"a JSON patch adds an owner": {
