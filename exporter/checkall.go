@@ -40,6 +40,9 @@ func (c *checkCommand) checkAll(ctx context.Context) (view.Verdict, error) {
 	if err != nil {
 		return "", err
 	}
+	if c.timeout == 0 {
+		started = time.Now() // the default wait is for judging alone, however slow discovery was
+	}
 	if t.subjects, err = cluster.Subjects(&c.Flags, t.env); err != nil {
 		return "", err
 	}

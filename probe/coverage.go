@@ -19,7 +19,9 @@ func (s *subject) addLeader(r *round) {
 	for _, source := range witnessesThatCan[witness.LeaderSource](s) {
 		if leading, known := source.Leading(r.Now.Add(-s.spec.Defaults.Limits.MaxStaleness)); known {
 			r.Leader = cmp.Or(r.Leader, &view.Leader{Known: leading, Live: leading})
-			r.Leader.Standby = !leading && (r.Leader.Live || !r.Leader.Known)
+			// Beside a Lease that has lapsed, every replica may be waiting and none leading.
+			anotherMayLead := r.Leader.Live || !r.Leader.Known && !r.lease.Abandoned
+			r.Leader.Standby = !leading && anotherMayLead
 		}
 	}
 	r.result.Leader = r.Leader

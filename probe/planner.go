@@ -180,8 +180,13 @@ func (p *planner) addDiscovered(ctx context.Context, next *plan, catalog *kube.C
 		}
 		settings := p.spec.Defaults
 		settings.Name = resource.Group + "/" + versions[resource] + "/" + resource.Name
-		if served, known, _ := p.resolve(ctx, catalog, settings.Name); known {
+		served, known, err := p.resolve(ctx, catalog, settings.Name)
+		switch {
+		case known:
 			p.add(next, served, settings, witness.Discovered, false)
+		case err != nil && !errors.Is(err, kube.ErrNotServed):
+			next.addProblem(err.Error())
+			p.addUnresolved(next, settings, ledger.Trust{Fault: view.CauseReferenceBlind, Detail: err.Error()})
 		}
 	}
 	return len(versions) > 0 || !looked

@@ -98,6 +98,8 @@ func (c *Controller) leaseSettings() *leaseSettings {
 	switch {
 	case c.Lease != nil && !c.Lease.Guess:
 		return &leaseSettings{Namespace: c.Lease.Namespace, Name: c.Lease.Name}
+	case c.Lease != nil && c.isProfilesLease(lease{name: c.Lease.Name}):
+		return &leaseSettings{Namespace: c.Lease.Namespace} // without a name it counts only on evidence
 	case c.profile != nil && c.profile.Lease != nil:
 		return &leaseSettings{Enabled: new(false)}
 	}
@@ -112,6 +114,9 @@ func (c *Cluster) resource(controller *Controller, k Kind) resource {
 	}
 	if !s.Namespaced && len(c.namespaces) > 0 {
 		r.Namespaces = &[]string{}
+	}
+	if s.Namespaced && len(s.namespaces) < len(c.namespaces) {
+		r.Namespaces = &s.namespaces
 	}
 	if k.Shared {
 		// Whose an object without a status is would be a guess. The list replaces the one inherited.

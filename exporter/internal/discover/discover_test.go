@@ -164,6 +164,75 @@ func TestAGuessStaysOutOfTheConfig(t *testing.T) {
 	}
 }
 
+func TestAnAccountWithAWholeGroupIsAGuessAndSoIsItsLease(t *testing.T) {
+	owner := account{"ServiceAccount", "ci", "runner"}
+	for resource, guess := range map[string]bool{"*": true, "widgets/status": false} {
+		rule := rbacv1.PolicyRule{APIGroups: []string{"example.com"}, Resources: []string{resource}, Verbs: []string{"*"}}
+		around := surroundings{
+			rights:    rights{complete: true, grants: map[account][]grant{owner: {{rules: []rbacv1.PolicyRule{rule}}}}},
+			leases:    []lease{{namespace: "ci", name: "lock", manager: "other", holder: "runner-7d9f8b6c5d-x2x9z_1"}},
+			workloads: []workload{{kind: "Deployment", namespace: "ci", name: "runner", account: owner}},
+		}
+		all := clusterOf(samplesOf("widgets.example.com manager")).Controllers
+		around.link(all[0], all)
+		if c := all[0]; c.Account.Guess != guess || c.Workload.Guess != guess || c.Lease.Guess != guess {
+			t.Errorf("with %s: account %+v, workload %+v, Lease %+v", resource, c.Account, c.Workload, c.Lease)
+		}
+	}
+}
+
+func TestAKindIsJudgedInTheNamespacesThatCanBeRead(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.Contains(r.URL.Path, "/closed/") {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		fmt.Fprint(w, `{"items":[{"status":{"observedGeneration":1},"metadata":{"generation":1,"managedFields":[
+			{"manager":"a","subresource":"status","fieldsV1":{"f:status":{"f:observedGeneration":{}}}}]}}]}`)
+	}))
+	defer server.Close()
+	client, err := kube.New(&rest.Config{Host: server.URL})
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := reader{Options: Options{Client: client, Progress: io.Discard, Namespaces: []string{"closed", "open"}}}
+	cluster := clusterOf(r.sampleAll(t.Context(), []kube.APIResource{samplesOf("widgets.example.com")[0].APIResource}))
+	cluster.namespaces = r.Namespaces
+	if subjects := cluster.subjects(); len(subjects) != 1 || !slices.Equal(*subjects[0].Resources[0].Namespaces, []string{"open"}) {
+		t.Errorf("subjects: %+v", subjects)
+	}
+	if warnings := fmt.Sprint(r.warnings()); !strings.Contains(warnings, "widgets.example.com in closed") {
+		t.Error(warnings)
+	}
+}
+
+func TestALeaseThatItsControllerHasOutlivedIsAGuess(t *testing.T) {
+	lapsed := time.Unix(1e9, 0)
+	for written, guess := range map[time.Duration]bool{-time.Hour: false, time.Hour: true} {
+		samples := samplesOf("widgets.example.com shop")
+		samples[0].noteWrite("shop", lapsed.Add(written))
+		around := surroundings{leases: []lease{{namespace: "a", name: "shop-lock", manager: "shop", lapses: lapsed}}}
+		all := clusterOf(samples).Controllers
+		around.link(all[0], all)
+		if all[0].Lease.Guess != guess {
+			t.Errorf("with a write %s after it lapsed: %+v", written, all[0].Lease)
+		}
+	}
+}
+
+func TestAProfilesLeaseStillCountsOnEvidence(t *testing.T) {
+	cluster := clusterOf(samplesOf("resourcegraphdefinitions.kro.run kro"))
+	around := surroundings{leases: []lease{{namespace: "kro-system", name: "controller.kro.run", manager: "another-name"}}}
+	around.link(cluster.Controllers[0], cluster.Controllers)
+	subjects, err := cluster.Subjects(new(config.Flags), config.Environment{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := subjects[0].Lease; got == nil || !got.Guessed || got.Namespace != "kro-system" {
+		t.Errorf("its Lease: %+v", got)
+	}
+}
+
 func TestOddNamesStayText(t *testing.T) {
 	lines := []string{"as.example.com \x1b[2Jevil\u202e: {", "chassis.example.org true", "sheep.example.net a,b"}
 	for i := range config.MaxResources + 1 {

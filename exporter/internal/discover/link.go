@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
@@ -35,12 +36,28 @@ func (s *surroundings) link(c *Controller, all []*Controller) {
 	if c.Account == nil {
 		c.Account = s.accountByName(c)
 	}
+	if l := s.lease(c.Lease); l != nil && c.wroteAfter(l.lapses.Add(time.Minute)) {
+		c.Lease = l.link("it was once its own, but it has worked on without it", true)
+	}
 	c.ReadsSecrets = ReachUnknown
 	c.ChangesRBAC = ReachUnknown
 	if c.Account != nil {
 		c.ReadsSecrets = s.rights.readsSecrets(c.Account.account())
 		c.ChangesRBAC = s.rights.changesRBAC(c.Account.account())
 	}
+}
+
+func (s *surroundings) lease(link *Link) *lease {
+	return only(s.leases, func(l lease) bool { return link != nil && l.namespace == link.Namespace && l.name == link.Name })
+}
+
+func (c *Controller) wroteAfter(moment time.Time) bool {
+	for _, k := range c.Kinds {
+		if slices.ContainsFunc(c.Managers, func(manager string) bool { return k.sample.written[manager].After(moment) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // only returns the one item that matches, or nil if none or several do.
@@ -97,7 +114,7 @@ func (s *surroundings) leaseByWorkload(c *Controller) *Link {
 	w := s.workload(c.Workload)
 	return only(s.leases, func(l lease) bool {
 		return w != nil && l.isHeldBy(*w) && (l.namespace == w.namespace || l.namespace == "kube-system")
-	}).link("a pod of its workload holds it", false)
+	}).link("a pod of its workload holds it", w != nil && c.Workload.Guess)
 }
 
 func (s *surroundings) leaseByName(c *Controller) *Link {
@@ -135,8 +152,8 @@ func (s *surroundings) accountByRights(c *Controller) *Link {
 	if user := (account{kind: rbacv1.UserKind, name: "system:" + c.Name}); s.rights.grants[user] != nil {
 		return user.link("Kubernetes' own component runs as it", false)
 	}
-	if writers := s.rights.statusWriters(c); len(writers) == 1 {
-		return writers[0].link("no other account is granted the status of its kinds", !s.rights.complete)
+	if writers, spelledOut := s.rights.statusWriters(c); len(writers) == 1 {
+		return writers[0].link("no other account is granted the status of its kinds", !s.rights.complete || !spelledOut)
 	}
 	return nil
 }
@@ -152,9 +169,7 @@ func (s *surroundings) accountByName(c *Controller) *Link {
 }
 
 func (s *surroundings) workloadByEvidence(c *Controller) *Link {
-	if l := only(s.leases, func(l lease) bool {
-		return c.Lease != nil && l.namespace == c.Lease.Namespace && l.name == c.Lease.Name
-	}); l != nil {
+	if l := s.lease(c.Lease); l != nil {
 		w := only(s.workloads, func(w workload) bool { return l.isHeldBy(w) && w.namespace == l.namespace })
 		if w == nil {
 			w = only(s.workloads, l.isHeldBy)

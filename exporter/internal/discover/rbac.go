@@ -104,20 +104,28 @@ func (r rights) changesRBAC(of account) Reach {
 
 // statusWriters returns the service accounts that may write the status of one of c's custom kinds, by a
 // rule that names the API group. An administrator's wildcard says nothing about who a controller is.
-func (r rights) statusWriters(c *Controller) []account {
+// spelledOut is false if no such rule names a status: all of a group may as well be a pipeline's.
+func (r rights) statusWriters(c *Controller) (found []account, spelledOut bool) {
 	writes := func(rule rbacv1.PolicyRule) bool {
 		return allows(rule.Verbs, "update", "patch") && slices.ContainsFunc(c.Kinds, func(k Kind) bool {
 			s := k.sample
 			return slices.Contains(rule.APIGroups, s.Group) && !isBuiltIn(s.Group) && allows(rule.Resources, s.Name+"/status", "*/status")
 		})
 	}
-	var found []account
+	namesStatus := func(rule rbacv1.PolicyRule) bool {
+		return writes(rule) && slices.ContainsFunc(rule.Resources, func(resource string) bool { return strings.HasSuffix(resource, "/status") })
+	}
 	for to, grants := range r.grants {
-		if to.kind == rbacv1.ServiceAccountKind && slices.ContainsFunc(grants, func(g grant) bool { return slices.ContainsFunc(g.rules, writes) }) {
+		var rules []rbacv1.PolicyRule
+		for _, g := range grants {
+			rules = append(rules, g.rules...)
+		}
+		if to.kind == rbacv1.ServiceAccountKind && slices.ContainsFunc(rules, writes) {
 			found = append(found, to)
+			spelledOut = spelledOut || slices.ContainsFunc(rules, namesStatus)
 		}
 	}
-	return found
+	return found, spelledOut
 }
 
 // allows says whether a field of a rule has a wildcard or one of the values.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
@@ -26,8 +27,12 @@ type sample struct {
 	kind    string
 	objects int
 	partial bool
+	// namespaces are those that could be read.
+	namespaces []string
 	// writers has each manager that writes the status, and whether it writes an observed generation.
 	writers map[string]bool
+	// written is when each of them last did.
+	written map[string]time.Time
 }
 
 func (s *sample) name() string { return s.Scope().GroupResource().String() }
@@ -57,9 +62,8 @@ func (r *reader) sampleAll(ctx context.Context, served []kube.APIResource) []*sa
 	for i, resource := range served {
 		lists.Go(func() error {
 			s := &sample{APIResource: resource, writers: map[string]bool{}}
-			if err := r.sample(ctx, s); err != nil {
-				r.couldNotSee(s.name(), err)
-			} else {
+			r.sample(ctx, s)
+			if len(s.namespaces) > 0 {
 				samples[i] = s
 			}
 			return nil
@@ -69,7 +73,7 @@ func (r *reader) sampleAll(ctx context.Context, served []kube.APIResource) []*sa
 	return slices.DeleteFunc(samples, func(s *sample) bool { return s == nil })
 }
 
-func (r *reader) sample(ctx context.Context, s *sample) error {
+func (r *reader) sample(ctx context.Context, s *sample) {
 	l := listing{scope: s.Scope()}
 	if !canReport(s.APIResource) {
 		l.accept = acceptMetadata
@@ -89,12 +93,16 @@ func (r *reader) sample(ctx context.Context, s *sample) error {
 			return settled || s.objects >= limit
 		}
 		partial, err := list(ctx, r, l, s.add)
-		if err != nil {
-			return err
+		switch {
+		case err == nil:
+			s.namespaces = append(s.namespaces, namespace)
+			s.partial = s.partial || partial
+		case len(namespaces) > 1:
+			r.couldNotSee(s.name()+" in "+namespace, err)
+		default:
+			r.couldNotSee(s.name(), err)
 		}
-		s.partial = s.partial || partial
 	}
-	return nil
 }
 
 func (s *sample) add(object json.RawMessage) {
@@ -109,9 +117,19 @@ func (s *sample) add(object json.RawMessage) {
 		if !owned.Exists() || s.HasStatus && entry.Get("subresource").Str != "status" || isTool(manager) {
 			continue
 		}
+		s.noteWrite(manager, entry.Get("time").Time())
 		if !s.writers[manager] {
 			s.writers[strings.Clone(manager)] = canReport(s.APIResource) && reportsGeneration(object, owned, metadata.Get("generation").Int())
 		}
+	}
+}
+
+func (s *sample) noteWrite(manager string, at time.Time) {
+	if s.written == nil {
+		s.written = map[string]time.Time{}
+	}
+	if at.After(s.written[manager]) {
+		s.written[strings.Clone(manager)] = at
 	}
 }
 

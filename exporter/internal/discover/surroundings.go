@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,6 +26,8 @@ type lease struct {
 	namespace, name string
 	// manager is the last to have renewed it.
 	manager, holder string
+	// lapses is when it runs out unless it is renewed.
+	lapses time.Time
 }
 
 type workload struct {
@@ -66,12 +69,15 @@ func listAll[T any](ctx context.Context, r *reader, scope kube.Scope, each func(
 type leaseObject struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     struct {
-		Holder string `json:"holderIdentity"`
+		Holder  string    `json:"holderIdentity"`
+		Seconds int32     `json:"leaseDurationSeconds"`
+		Renewed time.Time `json:"renewTime"`
 	} `json:"spec"`
 }
 
 func (s *surroundings) addLease(o leaseObject) {
 	l := lease{namespace: o.Metadata.Namespace, name: o.Metadata.Name, holder: o.Spec.Holder}
+	l.lapses = o.Spec.Renewed.Add(time.Duration(o.Spec.Seconds) * time.Second)
 	for _, entry := range o.Metadata.ManagedFields {
 		if entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), `"f:renewTime"`) {
 			l.manager = entry.Manager

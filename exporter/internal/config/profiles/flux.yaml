@@ -15,6 +15,8 @@ profiles:
 
   - name: flux-helm-controller
     lease: {name: helm-controller-leader-election}
+    # Helm 4 starts informers to wait for a release's objects, and stops them once those are ready.
+    stopsInformers: true
     status: {fieldManager: helm-controller, exempt: [*suspended]}
     resources:
       - &releases {name: helmreleases.helm.toolkit.fluxcd.io, shortNames: [hr], status: *observed}

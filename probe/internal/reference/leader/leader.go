@@ -99,15 +99,34 @@ func (f *Follower) State(lastActive time.Time) State {
 		f.believed = false
 	}
 	if f.lease.Guessed && !f.believed {
-		exists := f.err == nil && !outlived
-		return State{Pending: !f.polled || exists && !t.known(), Abandoned: exists && t.expired()}
+		return f.guessedState(outlived)
 	}
 	leader := &view.Leader{Lease: kube.Key(f.lease.Namespace, f.lease.Name), Holder: t.last.Holder, Known: t.known(), Live: t.live()}
 	leader.Standby = leader.Holder != "" && !t.expired() && len(f.identities) > 0 && !f.isOurs(leader.Holder)
 	if f.err != nil {
-		return State{Leader: leader, Err: fmt.Errorf("read the Lease %s: %w", leader.Lease, f.err)}
+		return State{Leader: leader, Err: f.readError()}
 	}
 	return State{Leader: leader}
+}
+
+// guessedState is that of a Lease which nothing ties to the subject yet.
+func (f *Follower) guessedState(outlived bool) State {
+	switch code := kube.Code(f.err); {
+	case f.err == nil:
+		return State{Pending: !f.polled || !outlived && !f.term.known(), Abandoned: !outlived && f.term.expired()}
+	case code == http.StatusNotFound:
+		return State{}
+	case code != http.StatusForbidden:
+		return State{Pending: true} // a failed reading is no sign that there is no Lease
+	case len(f.identities) > 0:
+		return State{} // a sidecar shares the subject's rights, so the subject does not use it
+	default:
+		return State{Err: f.readError()}
+	}
+}
+
+func (f *Follower) readError() error {
+	return fmt.Errorf("read the Lease %s: %w", kube.Key(f.lease.Namespace, f.lease.Name), f.err)
 }
 
 func (f *Follower) isOurs(holder string) bool {

@@ -1,9 +1,11 @@
 package leader
 
 import (
+	"net/http"
 	"testing"
 	"time"
 
+	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
@@ -90,5 +92,24 @@ func TestGuessedLeaseCountsOnlyOnEvidence(t *testing.T) {
 	}
 	if got := f.State(at(170)); got != (State{}) {
 		t.Errorf("abandoned for another Lease: %+v", got)
+	}
+}
+
+func TestAGuessedLeaseThatCannotBeReadIsNotTakenForAbsent(t *testing.T) {
+	for name, c := range map[string]struct {
+		code             int
+		identities       []string
+		pending, problem bool
+	}{
+		"absent":                  {code: http.StatusNotFound},
+		"throttled":               {code: http.StatusTooManyRequests, pending: true},
+		"forbidden to a sidecar":  {code: http.StatusForbidden, identities: []string{"pod"}},
+		"forbidden, from outside": {code: http.StatusForbidden, problem: true},
+	} {
+		f := &Follower{lease: spec.Lease{Guessed: true}, identities: c.identities}
+		f.take(record{}, &kube.StatusError{Code: c.code}, time.Unix(1000, 0), time.Minute)
+		if got := f.State(time.Time{}); got.Pending != c.pending || (got.Err != nil) != c.problem || got.Leader != nil {
+			t.Errorf("%s: %+v", name, got)
+		}
 	}
 }

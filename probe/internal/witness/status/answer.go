@@ -28,10 +28,11 @@ func readAnswer(object []byte, r *reading) answer {
 	a := answer{afterSpec: r.statusWritten.After(r.specWritten)}
 	a.withSpec = !r.statusWritten.IsZero() && !r.statusWritten.Before(r.specWritten)
 	status := gjson.GetBytes(object, "status")
+	specIsDated := !wasScaled(gjson.GetBytes(object, "metadata"))
 	for _, condition := range status.Get("conditions").Array() {
 		reason := condition.Get("reason").Str
 		a.failing = a.failing || strings.Contains(reason, "Error") || strings.Contains(reason, "Fail")
-		a.turned = a.turned || condition.Get("lastTransitionTime").Time().After(r.specWritten)
+		a.turned = a.turned || specIsDated && condition.Get("lastTransitionTime").Time().After(r.specWritten)
 		a.aboutOlder = a.aboutOlder || condition.Get("observedGeneration").Exists()
 	}
 	hash := fnv.New64a()

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"bytes"
 	"fmt"
 	"testing"
 	"time"
@@ -15,6 +16,22 @@ func written(generation, specAt, statusAt int, status string) []byte {
 	return fmt.Appendf(nil, `{"metadata":{"uid":"u","generation":%d,"managedFields":[
 		{"manager":"user","time":"2030-01-01T00:00:%02dZ","fieldsV1":{"f:spec":{}}},
 		{"manager":"ours","time":"2030-01-01T00:00:%02dZ","subresource":"status"}]},"status":{%s}}`, generation, specAt, statusAt, status)
+}
+
+func scaled(object []byte) []byte {
+	const entry = `{"manager":"kubectl","subresource":"scale","fieldsV1":{"f:spec":{}}},`
+	return bytes.Replace(object, []byte(`"managedFields":[`), []byte(`"managedFields":[`+entry), 1)
+}
+
+func TestAScaledObjectIsNotBackdated(t *testing.T) {
+	now := ledger.Stamp{Seen: time.Date(2030, 1, 2, 0, 0, 0, 0, time.UTC)}
+	object := written(2, 5, 0, "")
+	if got := backdate(now, object, &spec.FieldTimes{}); now.Seen.Sub(got.Seen) < 23*time.Hour {
+		t.Errorf("an old edit is dated %s", got.Seen)
+	}
+	if got := backdate(now, scaled(object), &spec.FieldTimes{}); !got.Seen.Equal(now.Seen) {
+		t.Errorf("a scaling is dated %s", got.Seen)
+	}
 }
 
 func TestStatusThatAnswersWithoutAGeneration(t *testing.T) {
@@ -35,6 +52,8 @@ func TestStatusThatAnswersWithoutAGeneration(t *testing.T) {
 		"a failure from before":         {[][]byte{written(2, 5, 4, failed)}, false},
 		"a new condition, listed":       {[][]byte{written(2, 5, 9, waiting)}, true},
 		"a new condition, watched":      {[][]byte{edited, written(2, 5, 5, waiting)}, true},
+		"a condition, then a scaling":   {[][]byte{scaled(written(2, 5, 9, waiting))}, false},
+		"a scaling, then a condition":   {[][]byte{scaled(edited), scaled(written(2, 5, 9, waiting))}, true},
 		"never any generation":          {[][]byte{written(1, 5, 5, `"phase":"Broken"`)}, true},
 		"a heartbeat, listed":           {[][]byte{written(2, 5, 9, ready+`,"beat":"2030-01-01T00:00:09Z"`)}, false},
 		"a heartbeat, watched":          {[][]byte{edited, written(2, 5, 9, ready+`,"beat":"2030-01-01T00:00:09Z","count":7`)}, false},
@@ -59,6 +78,17 @@ func TestStatusThatAnswersWithoutAGeneration(t *testing.T) {
 		if e, _ := s.read(ledger.Query{Now: now}); (e.Exempt == 1) != c.exempt || e.Oldest.IsZero() != c.exempt {
 			t.Errorf("%s: %+v", name, e)
 		}
+	}
+}
+
+func TestAShedScopeKeepsNoObject(t *testing.T) {
+	s := newScope(view.ID{}, spec.Resource{}, view.Observers{})
+	s.BeginList()
+	s.Inspect("a", written(2, 5, 0, `"observedGeneration":9`), ledger.Stamp{})
+	s.EndList()
+	s.Forget()
+	if len(s.behind) > 0 || s.impossible > 0 {
+		t.Errorf("it keeps %d readings, %d of them impossible", len(s.behind), s.impossible)
 	}
 }
 

@@ -66,6 +66,16 @@ func (s *scope) EndList() {
 	s.listed = true
 }
 
+// Forget implements ledger.Forgetter.
+func (s *scope) Forget() {
+	s.ledger.BeginList()
+	s.ledger.EndList()
+	s.behind = map[string]*reading{}
+	s.unlisted = nil
+	s.impossible = 0
+	s.listed = false
+}
+
 // Inspect implements shadow.Inspector.
 func (s *scope) Inspect(key string, object []byte, stamp ledger.Stamp) {
 	before := s.behind[key]
