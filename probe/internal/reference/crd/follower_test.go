@@ -185,6 +185,16 @@ func TestTheRefusalsOfAStartingServerAreSoonRetried(t *testing.T) {
 	}
 }
 
+func TestAnUndoingThatTheIndexNeverShowsIsSeen(t *testing.T) {
+	onBench(t, noRights, func(b *bench) {
+		b.set(func() { b.indexed = 10 })
+		b.write(20)
+		b.expect(time.Second, "none")
+		b.write(10)
+		b.expect(time.Minute, "drift")
+	})
+}
+
 func TestARestartSetsOffAPoll(t *testing.T) {
 	onBench(t, noRights, func(b *bench) {
 		b.expect(10*time.Second, "none")

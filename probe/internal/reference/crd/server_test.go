@@ -34,6 +34,7 @@ type server struct {
 	down      bool
 	stalled   time.Time // watches opened before then deliver nothing and never end
 	hidden    bool      // discovery is still filling in
+	indexed   int       // if set, the OpenAPI index stays at the document with this maximum
 	pods      string
 	requests  int
 }
@@ -68,7 +69,11 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 		body = reader
 		go func() { _ = writer.CloseWithError(s.stream(r, writer)) }()
 	}
-	return &http.Response{StatusCode: code, Header: http.Header{"Content-Type": {"application/json"}}, Body: body, Request: r}, nil
+	header := http.Header{"Content-Type": {"application/json"}}
+	if s.indexed != 0 {
+		header.Set("Etag", fmt.Sprintf(`"%d"`, s.maximums[len(s.maximums)-1]))
+	}
+	return &http.Response{StatusCode: code, Header: header, Body: body, Request: r}, nil
 }
 
 func (s *server) answer(r *http.Request) (int, string) {
@@ -99,7 +104,7 @@ func (s *server) answer(r *http.Request) (int, string) {
 	case path == "/apis/networking.k8s.io/v1":
 		return http.StatusOK, `{"resources":[{"name":"ingresses","verbs":["create","patch"]}]}`
 	case path == "/openapi/v3":
-		return http.StatusOK, fmt.Sprintf(`{"paths":{"apis/example.com/v1":{"serverRelativeURL":"?hash=%d"}}}`, version)
+		return http.StatusOK, fmt.Sprintf(`{"paths":{"apis/example.com/v1":{"serverRelativeURL":"?hash=%d"}}}`, cmp.Or(s.indexed, version))
 	case path == "/openapi/v3/apis/example.com/v1":
 		return http.StatusOK, fmt.Sprintf(`{"info":{"title":"Kubernetes CRD Swagger"},"components":{"schemas":{"w":{"maximum":%d,
 "x-kubernetes-group-version-kind":[{"group":"example.com","version":"v1","kind":"Widget"}]}}}}`, maximum)

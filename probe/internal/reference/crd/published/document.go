@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -28,6 +29,8 @@ type document struct {
 	schemas map[string]*model.Schema // by kind, and only those that were asked for
 	// modified is when the document last changed at the latest, on our clock.
 	modified time.Time
+	// hash is the one by which the index names this content, if the server tells it.
+	hash string
 }
 
 var errEnough = errors.New("the rest of the document is not needed")
@@ -51,6 +54,7 @@ func fetchDocument(ctx context.Context, client *kube.Client, group, version stri
 		return document{}, fmt.Errorf("the reply to %s is not an OpenAPI document of at most %d MiB: %w", path, maxDocument>>20, err)
 	}
 	doc.modified = modified(resp.Header, time.Now())
+	doc.hash = strings.Trim(resp.Header.Get("Etag"), `"`)
 	_, _ = io.Copy(io.Discard, body) // the API server logs an error if we hang up early
 	return doc, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
@@ -64,12 +65,14 @@ func (g *group) read(ctx context.Context, client *kube.Client, addresses map[str
 		}
 		address, listed := addresses[name]
 		lacking := slices.ContainsFunc(kinds, func(kind string) bool { return v.document.schemas[kind] == nil })
+		// A document can be newer than the index. If that change is undone at once, the index never moves.
+		changed := address != v.address || !strings.HasSuffix(address, v.document.hash)
 		switch {
 		case len(kinds) == 0 && !listed:
 			delete(g.versions, name)
 		case len(kinds) == 0:
 			*v = version{}
-		case afresh || lacking || !listed || address != v.address:
+		case afresh || lacking || !listed || changed:
 			if v.document, err = fetchDocument(ctx, client, g.name, name, kinds); err != nil {
 				return err
 			}
