@@ -2,7 +2,9 @@ package exporter
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net/http"
 	"os"
@@ -58,10 +60,19 @@ func (c *runCommand) run(ctx context.Context) error {
 		return c.watch(ctx)
 	}
 	t, err := c.read("default")
-	if err == nil {
-		fmt.Printf("The configuration is valid. Subjects: %d.\n", len(t.subjects))
+	if err != nil {
+		return err
 	}
-	return err
+	for _, subject := range t.subjects {
+		err := probe.CheckPins(subject)
+		if errors.Is(err, fs.ErrNotExist) {
+			slog.Warn("A pin was not checked: it must exist where stalewatch runs", "err", err) // it may be a path in the pod
+		} else if err != nil {
+			return err
+		}
+	}
+	fmt.Printf("The configuration is valid. Subjects: %d.\n", len(t.subjects))
+	return nil
 }
 
 func (c *runCommand) watch(ctx context.Context) error {

@@ -25,7 +25,7 @@ type Document struct {
 
 var (
 	// A document starts before "---", and ends after "...".
-	marker     = regexp.MustCompile(`(?m)^---(?:[ \t\r]|$)|^\.\.\.[ \t\r]*(?:#.*)?\n`)
+	marker     = regexp.MustCompile(`(?m)^---(?:[ \t\r#]|$)|^\.\.\.[ \t\r]*(?:#.*)?\n`)
 	noContent  = regexp.MustCompile(`\A((---|\.\.\.)?[ \t]*(#.*)?\r?\n|%.*\n)*(---|\.\.\.)?[ \t]*(#.*)?\z`)
 	separator  = regexp.MustCompile(`\A---[ \t]*(#.*)?`)
 	loneReturn = regexp.MustCompile(`\r[^\r\n]`)
@@ -107,12 +107,21 @@ func Parse(text []byte, line int) (Document, error) {
 		err = fmt.Errorf("its aliases expand to more than %d MiB", MaxSize>>20)
 	default:
 		// This is kubectl's own conversion, so a bare y or 0777 means here what it means there.
-		document.JSON, err = yaml.YAMLToJSON(text)
+		document.JSON, err = yaml.YAMLToJSON(WithoutTightComment(text))
 	}
 	if err != nil {
 		return document, locate(err, line)
 	}
 	return document, nil
+}
+
+// WithoutTightComment makes a comment of a leading "---#" line, which is a separator to kubectl and
+// not to YAML. Every byte keeps its place.
+func WithoutTightComment(text []byte) []byte {
+	if rest, found := bytes.CutPrefix(text, []byte("---#")); found {
+		return append([]byte("####"), rest...)
+	}
+	return text
 }
 
 // locate turns a line number within a document into one within the file.

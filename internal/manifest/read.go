@@ -2,6 +2,7 @@
 package manifest
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -33,8 +34,9 @@ func ReadFile(path string, limit int) ([]byte, error) {
 	return Read(file, limit)
 }
 
-// Text returns UTF-8 without a byte order mark. Windows PowerShell writes UTF-16.
+// Text returns UTF-8 without byte order marks. Windows PowerShell writes UTF-16, and files that were
+// joined keep their marks.
 func Text(data []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return text, err
+	return bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n")), err
 }

@@ -197,7 +197,7 @@ func list[T any, P setterOf[T]](target *[]T) flagValue {
 			if strings.TrimSpace(item) == "" {
 				continue
 			}
-			if err := add(item); err != nil {
+			if err := add(strings.TrimSpace(item)); err != nil {
 				return err
 			}
 		}

@@ -53,7 +53,11 @@ func parse(path string, content []byte) (*file, error) {
 	return f, f.check()
 }
 
-func onlyDocument(path string, content []byte) (*yaml.Node, error) {
+func onlyDocument(path string, saved []byte) (*yaml.Node, error) {
+	content, err := manifest.Text(saved)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
 	var root *yaml.Node
 	for stream := yaml.NewDecoder(bytes.NewReader(content)); ; {
 		var document yaml.Node

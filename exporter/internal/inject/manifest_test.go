@@ -71,6 +71,7 @@ func TestInjectionOnlyAddsAndUndoRestoresEveryByte(t *testing.T) {
 			"CRLF":             strings.ReplaceAll(text, "\n", "\r\n"),
 			"no final newline": strings.TrimSpace(text),
 			"byte order mark":  byteOrderMark + text,
+			"tight comments":   strings.ReplaceAll(text, "\n---\n", "\n---# Source: next.yaml\n"),
 		} {
 			t.Run(name+" "+variant, func(t *testing.T) {
 				injected := mustPipe(t, withTap(), original)

@@ -59,6 +59,8 @@ func known() []setting {
 		{name: "max-reconcile-lag", flag: "max-reconcile-lag"},
 		{name: "field-manager", flag: "status.field-manager"},
 		{name: "audit-interval", flag: "audit-interval"},
+		{name: "max-scopes", flag: "max-scopes"},
+		{name: "max-discovered", flag: "max-discovered"},
 		{name: "churn-window", flag: "churn.window"},
 		{name: "feature-gates", flag: "feature-gates"},
 		{name: "metrics-url", flag: "controller.metrics-url", check: isLoopbackURL},

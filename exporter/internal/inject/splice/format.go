@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/stalewatch/stalewatch/internal/manifest"
 )
 
 // ToYAML spells JSON as block YAML, with the keys in the same order.
@@ -64,7 +66,7 @@ func reformat(text []byte) ([]byte, error) {
 		return append(out, '\n'), err
 	}
 	var root yaml.Node
-	if yaml.Unmarshal(text, &root) != nil {
+	if yaml.Unmarshal(manifest.WithoutTightComment(text), &root) != nil {
 		return nil, errLayout
 	}
 	out, err := encodeYAML(expand(&root), true)

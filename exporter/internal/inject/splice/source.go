@@ -11,6 +11,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/stalewatch/stalewatch/internal/manifest"
 )
 
 // source is a document's text with the position of each value in it.
@@ -41,7 +43,7 @@ var (
 )
 
 func parse(text []byte) (*source, error) {
-	s := &source{text: text, scan: text, newline: newlineOf(text)}
+	s := &source{text: text, scan: manifest.WithoutTightComment(text), newline: newlineOf(text)}
 	if json.Valid(text) {
 		s.scan = notYAML.ReplaceAllFunc(text, func(odd []byte) []byte { return bytes.Repeat([]byte("_"), len(odd)) })
 		s.scan = bytes.ReplaceAll(s.scan, []byte("\t"), []byte(" "))
