@@ -55,7 +55,7 @@ groups:
             {{- range $i, $v := printf "stalewatch_cause{%s, stage!='reconciled', group=~'|rbac.authorization.k8s.io', resource=~'secrets|serviceaccounts|(cluster)?role(binding)?s'} and ignoring (cause, verdict) stalewatch_verdict{verdict='stale'} == 1" $of | query | sortByLabel "pod" | sortByLabel "stage" | sortByLabel "resource" }}
             {{- if lt $i 5 }} {{ $v.Labels.resource }} at {{ $v.Labels.stage }} in {{ or $v.Labels.pod $v.Labels.instance }}: {{ $v.Labels.cause }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
             {{- with printf "max_over_time(stalewatch_verdict{%s, stage!='reconciled', group=~'|rbac.authorization.k8s.io', resource=~'secrets|serviceaccounts|(cluster)?role(binding)?s', verdict='stale'}[5m]) == 1" $of | query | sortByLabel "pod" }}{{ with first . }}
-            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchIdentityStale.md
 
       - record: subject:stalewatch_cache_staleness_seconds:max
@@ -100,7 +100,7 @@ groups:
             {{- range $i, $v := printf "stalewatch_cause{%s, stage!='reconciled'} and ignoring (cause, verdict) stalewatch_verdict{verdict='stale'} == 1" $of | query | sortByLabel "pod" | sortByLabel "stage" | sortByLabel "resource" }}
             {{- if lt $i 5 }} {{ $v.Labels.resource }} at {{ $v.Labels.stage }} in {{ or $v.Labels.pod $v.Labels.instance }}: {{ $v.Labels.cause }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
             {{- with printf "max_over_time(stalewatch_verdict{%s, stage!='reconciled', verdict='stale'}[5m]) == 1" $of | query | sortByLabel "pod" }}{{ with first . }}
-            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCacheStale.md
 
       - alert: StalewatchCacheDivergent
@@ -121,7 +121,7 @@ groups:
             {{ $labels.subject }} has had objects out of date for longer than the grace period at every
             check. Its worst cache now has {{ $value }} of them.
             {{- with printf "stalewatch_divergent_objects{%s, stage!='reconciled'} > 0" $of | query | sortByLabel "pod" }}{{ with first . }}
-            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCacheDivergent.md
 
       - record: subject:stalewatch_reconcile_staleness_seconds:max
@@ -148,7 +148,7 @@ groups:
             {{- range $i, $v := printf "group by (resource, cause) (stalewatch_cause{%s, stage='reconciled'} and ignoring (cause, verdict) stalewatch_verdict{verdict='stale'} == 1)" $of | query | sortByLabel "cause" | sortByLabel "resource" }}
             {{- if lt $i 5 }} {{ $v.Labels.resource }}: {{ $v.Labels.cause }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
             {{- with printf "stalewatch_verdict{%s, stage='reconciled', verdict='stale'} == 1" $of | query | sortByLabel "pod" }}{{ with first . }}
-            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchReconcileBehind.md
 
       - alert: StalewatchNoLeader
@@ -188,7 +188,7 @@ groups:
             {{- range $i, $v := printf "group by (resource, reason) (increase(stalewatch_watch_errors_total{%s, reason!='expired'}[5m]) > 0)" $of | query | sortByLabel "reason" | sortByLabel "resource" }}
             {{- if lt $i 5 }} {{ $v.Labels.resource }}: {{ $v.Labels.reason }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
             {{- with printf "increase(stalewatch_watch_errors_total{%s, reason!='expired'}[5m]) > 0" $of | query | sortByLabel "pod" }}{{ with first . }}
-            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchWatchErrorLoop.md
 
       - alert: StalewatchRepeatedEpisodes
@@ -212,7 +212,7 @@ groups:
             One cache of {{ $labels.subject }} turned stale, or was forced to relist,
             {{ $value | printf "%.0f" }} times in the last hour.
             {{- with printf "increase(stalewatch_episodes_total{%s}[1h]) > 0 or increase(stalewatch_heals_total{%s}[1h]) > 0" $of $of | query | sortByLabel "pod" }}{{ with first . }}
-            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchRepeatedEpisodes.md
 
       - alert: StalewatchVersionRegression

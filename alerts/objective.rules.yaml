@@ -9,7 +9,7 @@ groups:
         expr: vector(0.999)
 
       # One series for each stage, labelled with the worst verdict of any resource and replica. The
-      # Assurance dashboard counts its samples, so time with no sidecar is never taken for fresh.
+      # Assurance dashboard counts its samples, so time with no sidecar, or with a gap, is never taken for fresh.
       - record: subject_stage:stalewatch_verdict:worst
         expr: |
           group by (cluster, namespace, subject, stage, verdict) (stalewatch_verdict{verdict="stale"} == 1)
@@ -17,6 +17,8 @@ groups:
           group by (cluster, namespace, subject, stage, verdict) (
             stalewatch_verdict{verdict="unknown"} == 1
             unless ignoring (verdict, cause) stalewatch_cause{cause=~"no_observed_generation|other_manager"}
+            or
+            stalewatch_verdict{verdict="unknown"} and on (cluster, namespace, subject) stalewatch_coverage_gaps
           )
           or ignoring (verdict)
           group by (cluster, namespace, subject, stage, verdict) (stalewatch_verdict{verdict="fresh"} == 1)
@@ -81,7 +83,7 @@ groups:
             {{ $labels.subject }} was stale for about {{ with printf "subject:stalewatch_stale:ratio_rate1h{%s} * 3600" $of | query }}{{ first . | value | printf "%.0f" }}{{ end }} s of the last hour.
             At this rate a 30-day budget lasts five days or less.
             {{- with printf "stalewatch_verdict_seconds_total{%s, verdict='stale', stage!='reconciled'} > 0" $of | query | sortByLabel "pod" }}{{ with first . }}
-            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchBudgetBurnFast.md
 
       - alert: StalewatchBudgetBurnSlow
@@ -109,5 +111,5 @@ groups:
             {{ $labels.subject }} was stale for about {{ with printf "subject:stalewatch_stale:ratio_rate1d{%s} * 86400" $of | query }}{{ first . | value | printf "%.0f" }}{{ end }} s of the last day.
             At this rate a 30-day budget runs out early.
             {{- with printf "stalewatch_verdict_seconds_total{%s, verdict='stale', stage!='reconciled'} > 0" $of | query | sortByLabel "pod" }}{{ with first . }}
-            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchBudgetBurnSlow.md

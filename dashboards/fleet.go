@@ -3,7 +3,9 @@ package main
 import "fmt"
 
 func fleet() board {
-	worst := worstVerdict(bySubject, inScope)
+	// A gap, such as an informer that is not hooked, makes a subject unknown though its views are fresh.
+	withGap := fmt.Sprintf(`%d * (stalewatch_subject_verdict{%s, verdict="unknown"} == 1)`, unknown, inScope)
+	worst := worstVerdict(bySubject, inScope, withGap)
 	subjects := func(v verdict, title, description string) panel {
 		return panel{
 			title: title, description: description, unit: "none", empty: "no data", width: 8, height: 4,
@@ -17,8 +19,8 @@ func fleet() board {
 		rows: []row{
 			{"Now", []panel{
 				subjects(stale, "Stale", "Subjects that provably lack a change, in any replica, resource or stage."),
-				subjects(unknown, "Unknown", "Subjects with nothing stale, and at least one view that cannot be judged."),
-				subjects(fresh, "Fresh", "Subjects whose every view is proven fresh, standby replicas aside."),
+				subjects(unknown, "Unknown", "Subjects with nothing stale, and a view that cannot be judged or a gap in coverage."),
+				subjects(fresh, "Fresh", "Subjects with no gap whose every view is proven fresh, standby replicas aside."),
 				{
 					title:       "Subjects, worst first",
 					description: "The worst verdict of each subject. Its name opens the Controller dashboard.",
@@ -47,6 +49,13 @@ func fleet() board {
 					draw: rows(column{name: "time unknown", colours: steps(unknown.colour())}),
 					queries: []query{{expr: withCause(
 						`sum without (verdict) (increase(stalewatch_verdict_seconds_total{`+inScope+`, verdict="unknown"}[$__range]))`, unknown)}},
+				},
+				{
+					title:       "Gaps in coverage",
+					description: "What keeps a subject from being fresh, whatever its views say.",
+					unit:        "none", empty: "none", width: 24, height: 5,
+					draw:    rows(column{name: "gaps", colours: steps(unknown.colour())}),
+					queries: []query{{expr: `max by (` + bySubject + `, cause) (stalewatch_coverage_gaps{` + inScope + `})`}},
 				},
 			}},
 			{"Over time", []panel{

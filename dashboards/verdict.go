@@ -23,8 +23,8 @@ func (v verdict) String() string { return [...]string{"standby", "fresh", "unkno
 func (v verdict) colour() string { return [...]string{"blue", "green", "orange", "red"}[v-1] }
 
 // worstVerdict is a query for the rank of the worst verdict in each group of views.
-func worstVerdict(by, matchers string) string {
-	var ranks []string
+// Further queries for ranks may be given.
+func worstVerdict(by, matchers string, ranks ...string) string {
 	for v := stale; v >= standby; v-- {
 		ranks = append(ranks, fmt.Sprintf(`%d * (stalewatch_verdict{%s, verdict="%s"} == 1)`, v, matchers, v))
 	}

@@ -34,6 +34,7 @@ func writesRow() row {
 			queries: []query{
 				{`sum(max by (group, resource) (stalewatch_looping_objects{` + ofSubject + `}))`, "looping"},
 				{`sum(max by (group, resource) (stalewatch_contested_objects{` + ofSubject + `}))`, "contested"},
+				{`sum(max by (group, resource) (stalewatch_contested_burst_objects{` + ofSubject + `}))`, "contested in a burst only"},
 			},
 		},
 	}}

@@ -53,12 +53,12 @@ inhibit_rules:
     target_matchers: ['alertname="StalewatchCacheStale"']
     equal: [cluster, namespace, subject]
 
-  # What follows from a stale cache, which has already paged.
+  # What follows from a stale cache, which has already paged. In any namespace, since a standalone
+  # instance sees the effect of what a sidecar has paged for.
   - source_matchers: ['alertname=~"StalewatchIdentityStale|StalewatchCacheStale"']
     target_matchers: ['alertname=~"StalewatchCacheDivergent|StalewatchBudgetBurnFast|StalewatchBudgetBurnSlow"']
-    equal: [cluster, namespace, subject]
+    equal: [cluster, subject]
 
-  # In any namespace, since a standalone instance sees the effect of what a sidecar has paged for.
   - source_matchers: ['alertname=~"StalewatchIdentityStale|StalewatchCacheStale|StalewatchNoLeader"']
     target_matchers: ['alertname="StalewatchReconcileBehind"']
     equal: [cluster, subject]

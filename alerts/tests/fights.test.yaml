@@ -29,3 +29,15 @@ tests:
       - expr: count_over_time(ALERTS{alertstate="firing"}[20m])
         eval_time: 20m
         exp_samples: []
+
+  - name: they do so in one object after another
+    interval: 1m
+    input_series:
+      - series: stalewatch_contested_objects{cluster="eu", namespace="ops", pod="a", subject="shop", group="example.com", resource="widgets"}
+        values: 1x4 2x4 1x10
+      - series: stalewatch_contested_burst_objects{cluster="eu", namespace="ops", pod="a", subject="shop", group="example.com", resource="widgets"}
+        values: 1x4 2x4 1x10
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[20m])
+        eval_time: 20m
+        exp_samples: []

@@ -117,3 +117,17 @@ tests:
       - expr: sum(count_over_time(subject_stage:stalewatch_verdict:worst{verdict="stale"}[1h]))
         eval_time: 9m
         exp_samples: [{labels: '{}', value: 6}]
+
+  - name: time with a gap in coverage is not time proven fresh
+    interval: 1m
+    input_series:
+      - series: stalewatch_verdict{cluster="eu", namespace="ops", pod="a", subject="shop", verdict="fresh", resource="secrets", stage="cached"}
+        values: 1x9
+      - series: stalewatch_verdict{cluster="eu", namespace="ops", pod="a", subject="shop", verdict="unknown", resource="secrets", stage="cached"}
+        values: 0x9
+      - series: stalewatch_coverage_gaps{cluster="eu", namespace="ops", pod="a", subject="shop", cause="not_hooked"}
+        values: 1x3 stale
+    promql_expr_test:
+      - expr: sum by (verdict) (count_over_time(subject_stage:stalewatch_verdict:worst[1h]))
+        eval_time: 9m
+        exp_samples: [{labels: '{verdict="unknown"}', value: 4}, {labels: '{verdict="fresh"}', value: 6}]

@@ -5,28 +5,37 @@ tests:
   - name: one accepted write to a Secret pages for a quarter of an hour, as the critical alert only
     interval: 1m
     input_series:
-      - series: stalewatch_stale_writes_total{cluster="eu", namespace="ops", pod="a", subject="shop", resource="secrets", kind="revived"}
+      - series: stalewatch_stale_writes_total{cluster="eu", namespace="ops", pod="a", instance="[fd00::1]:9976", subject="shop", resource="secrets", kind="revived"}
         values: 0x29 1x40
     alert_rule_test:
       - {eval_time: 29m, alertname: StalewatchIdentityStaleWrite, exp_alerts: []}
       - eval_time: 30m
         alertname: StalewatchIdentityStaleWrite
-        exp_alerts: &identity
-          - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: critical, cis_safeguard: "8.11", nist_csf: PR.AA-05, owasp_nhi: "NHI1:2025"}
+        exp_alerts:
+          - exp_labels: &identity {cluster: eu, namespace: ops, subject: shop, severity: critical, cis_safeguard: "8.11", nist_csf: PR.AA-05, owasp_nhi: "NHI1:2025"}
             exp_annotations:
               summary: A controller changed Secrets, ServiceAccounts or RBAC objects from a stale view.
-              description: "shop may have restored or issued credentials or rights that were revoked or rotated. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
+              description: "shop may have restored or issued credentials or rights that were revoked or rotated. secrets in a: revived. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchIdentityStaleWrite.md
       - {eval_time: 30m, alertname: StalewatchStaleWrite, exp_alerts: []}
       - {eval_time: 46m, alertname: StalewatchIdentityStaleWrite, exp_alerts: []}
 
-  - name: the first request for a resource is a stale write
+  - name: the first request for a resource is a stale write, and the text leads to its pod and port, not to earlier writes
     interval: 1m
     input_series:
-      - series: stalewatch_stale_writes_total{cluster="eu", namespace="ops", pod="a", subject="shop", group="rbac.authorization.k8s.io", resource="roles", kind="while_stale"}
+      - series: stalewatch_stale_writes_total{cluster="eu", namespace="ops", pod="a", instance="10.0.0.1:9976", subject="shop", resource="secrets", kind="revived"}
+        values: 1x70
+      - series: stalewatch_stale_writes_total{cluster="eu", namespace="ops", pod="b", instance="10.0.0.2:10123", subject="shop", group="rbac.authorization.k8s.io", resource="roles", kind="while_stale"}
         values: _x30 1x40
     alert_rule_test:
-      - {eval_time: 30m, alertname: StalewatchIdentityStaleWrite, exp_alerts: *identity}
+      - eval_time: 30m
+        alertname: StalewatchIdentityStaleWrite
+        exp_alerts:
+          - exp_labels: *identity
+            exp_annotations:
+              summary: A controller changed Secrets, ServiceAccounts or RBAC objects from a stale view.
+              description: "shop may have restored or issued credentials or rights that were revoked or rotated. roles in b: while_stale. Run: kubectl -n ops port-forward b 9976:10123, and open http://localhost:9976"
+              runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchIdentityStaleWrite.md
       - {eval_time: 46m, alertname: StalewatchIdentityStaleWrite, exp_alerts: []}
 
   - name: another group's secrets only warn, and a gap in the scrapes does not repeat the warning
@@ -41,7 +50,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller changed objects from a stale view.
-              description: "The API server accepted writes that shop made while it lacked a change. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
+              description: "The API server accepted writes that shop made while it lacked a change. secrets in a: overwrote. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchStaleWrite.md
       - {eval_time: 10m, alertname: StalewatchIdentityStaleWrite, exp_alerts: []}
       - {eval_time: 58m, alertname: StalewatchStaleWrite, exp_alerts: []}

@@ -52,7 +52,7 @@ groups:
             {{- if lt $i 5 }} {{ $v.Labels.resource }}: {{ $v.Labels.cause }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
             {{- range printf "group by (cause) (stalewatch_coverage_gaps{%s})" $of | query | sortByLabel "cause" }} As a whole: {{ .Labels.cause }}.{{ end }}
             {{- with printf "stalewatch_subject_verdict{%s, verdict='unknown'} == 1 or stalewatch_verdict{%s, verdict='unknown'} == 1" $of $of | query | sortByLabel "pod" }}{{ with first . }}
-            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchVerdictUnknown.md
 
       - alert: StalewatchCoverageGap
@@ -86,7 +86,7 @@ groups:
             {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
             The set-up of stalewatch for {{ $labels.subject }} leaves a gap: {{ $labels.gap }}.
             {{- with printf "stalewatch_scopes_dropped{%s}" $of | query | sortByLabel "pod" }}{{ with first . }}
-            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
+            Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCoverageGap.md
 
       - alert: StalewatchSidecarDown
