@@ -12,7 +12,7 @@ import (
 const findingLife = time.Hour
 
 // Finding is a view.Finding on record. A counter gives its rise since the run's last record of it, so
-// that records add up. A gauge gives its value, whenever that has changed.
+// that records add up. A gauge gives its value, whenever that has changed or is a warning.
 type Finding struct {
 	Kind  view.FindingKind `json:"kind"`
 	Total uint64           `json:"total"`
@@ -35,7 +35,7 @@ type loggedFinding struct {
 // findingLog remembers each finding as it was last looked at.
 type findingLog map[findingKey]loggedFinding
 
-// changes returns a record for each finding that has changed since the last call.
+// changes returns a record for each finding that has changed since the last call, or still warns.
 func (log findingLog) changes(snapshot *view.Snapshot, objectNames bool) []Record {
 	var records []Record
 	for _, subject := range snapshot.Subjects {
@@ -44,7 +44,9 @@ func (log findingLog) changes(snapshot *view.Snapshot, objectNames bool) []Recor
 			last := log[key]
 			maps.DeleteFunc(f.Counts, func(_ view.Labels, n uint64) bool { return n == 0 })
 			log[key] = loggedFinding{f.Counts, snapshot.Taken}
-			if !f.Kind.Descriptor().Logged || maps.Equal(f.Counts, last.counts) {
+			// A report on any period must learn of a warning that began before it.
+			standing := !f.Kind.IsCounter() && f.Warnings(snapshot.Taken) > 0
+			if !f.Kind.Descriptor().Logged || !standing && maps.Equal(f.Counts, last.counts) {
 				continue
 			}
 			records = append(records, Record{

@@ -43,15 +43,16 @@ func TestCountersAreLoggedAsRisesThatAddUp(t *testing.T) {
 	}
 }
 
-func TestGaugesAreLoggedWhenTheyChangeAndNamedOnRequest(t *testing.T) {
+func TestGaugesAreLoggedWhileTheyWarnAndNamedOnRequest(t *testing.T) {
 	dangling := view.NewFinding(view.FindingDangling, 2)
 	dangling.Examples = []view.Example{{Key: "shop/cart"}}
 	unlogged := view.NewFinding(view.FindingRelists, 1)
 	for _, names := range []bool{false, true} {
-		want := []Finding{{Kind: view.FindingDangling, Total: 2}, {Kind: view.FindingDangling}}
+		standing := Finding{Kind: view.FindingDangling, Total: 2}
 		if names {
-			want[0].Examples = []string{"shop/cart"}
+			standing.Examples = []string{"shop/cart"}
 		}
+		want := []Finding{standing, standing, {Kind: view.FindingDangling}}
 		got := findingsLogged(t, names, []view.Finding{dangling, unlogged}, []view.Finding{view.NewFinding(view.FindingDangling, 0)})
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("with names %t: %s", names, diff)

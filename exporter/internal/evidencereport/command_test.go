@@ -174,6 +174,21 @@ func TestBadInputNamesItsCause(t *testing.T) {
 	}
 }
 
+func TestAnArchiveAmongTheLogsIsNotPassedOver(t *testing.T) {
+	for name, fails := range map[string]bool{"b.log.zst": true, "b.zip": true, ".DS_Store": false} {
+		dir := t.TempDir()
+		files := map[string]string{"a.log": process(t, "a", 0, 2*time.Minute, healthy), name: "\x28\xb5\x2f\xfd...."}
+		for file, content := range files {
+			if err := os.WriteFile(filepath.Join(dir, file), []byte(content), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if _, err := execute(t, command{files: []string{dir}}, ""); (err != nil) != fails {
+			t.Errorf("beside %s: got %v", name, err)
+		}
+	}
+}
+
 func TestASpanCannotClaimTimeOutsideItsSummary(t *testing.T) {
 	log := process(t, "a", 0, 2*time.Minute, healthy)
 	r := summarise(t, query{}, strings.Replace(log, `"to_ms":60000`, `"to_ms":90000`, 1))

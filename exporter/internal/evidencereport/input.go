@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -25,6 +26,9 @@ const (
 	// maxWarnings caps the warnings that name a place in the input.
 	maxWarnings = 20
 )
+
+// archiveEndings mark files that may hold logs, unlike the .DS_Store beside them.
+var archiveEndings = []string{".zip", ".zst", ".xz", ".bz2", ".gz"}
 
 // Input counts what the lines turned out to be.
 type Input struct {
@@ -95,7 +99,11 @@ func (t *tally) read(ctx context.Context, name string, r io.Reader) error {
 		}
 	}
 	if !isText && t.input.Records+t.input.Duplicates == recordsBefore {
-		t.input.warn("%s is not text: unpack it first, or pipe it in; only gzip is read as it is", name)
+		notText := fmt.Errorf("%s is not text: unpack it first, or pipe it in; only gzip is read as it is", name)
+		if slices.Contains(archiveEndings, filepath.Ext(name)) {
+			return notText
+		}
+		t.input.warn("%v", notText)
 	}
 	if parts.holdsRecord() {
 		t.input.Damaged++

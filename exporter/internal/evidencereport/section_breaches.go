@@ -58,6 +58,8 @@ func (s *section) addObjects(place string, b Breach) {
 	}
 	names := "The log names none: that needs --evidence.object-names"
 	switch {
+	case len(b.Objects) >= view.MaxObjects && view.Total(b.Divergent) < total:
+		names = fmt.Sprintf("The first %d that differed at any time: %s", total, strings.Join(b.Objects, ", "))
 	case len(b.Objects) == total:
 		names = "Named: " + strings.Join(b.Objects, ", ")
 	case len(b.Objects) > 0:

@@ -60,7 +60,8 @@ func sumWrites(episodes []episodeWrites) evidence.BlastRadius {
 
 func writeSection(p *page) *section {
 	s := &section{
-		Title: "What was changed during breaches", Intro: "The controller's accepted writes from the first missed change on, Leases and Events aside.",
+		Title: "What was changed during breaches",
+		Intro: "The controller's accepted writes from the first missed change on, Leases and Events aside. Breaches that overlap share writes, so do not add them up.",
 		Table: layout.NewTable("Breach", "Resource written", "Verb", "Writes", "First objects"),
 	}
 	withWrites := 0

@@ -155,7 +155,7 @@ var adviceByCause = map[view.Cause]advice{
 	},
 	view.CauseWatchRestarted: {
 		"The controller began a watch from no version after these objects were deleted. It still holds them, unless it started afresh.",
-		"Set --tap.bare-watches to clear if it starts each watch with nothing, and to keep if what it made of an object outlives a restart. Replacing the pod clears this.",
+		"Set --tap.bare-watches to clear if it starts each watch with nothing, and to keep if what it made of an object outlives a restart. If it starts each watch from a list, set --tap.plain-lists=start. Replacing the pod clears this.",
 	},
 	view.CauseInformerClosed: {
 		"The controller closed a watch and opened no other. It may be done with that cache, or may still read it.",

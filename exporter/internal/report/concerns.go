@@ -39,8 +39,10 @@ type Case struct {
 	Title    string
 	Detail   string
 	Examples []string
-	// Objects is nil unless the case has divergent objects. Listed says how many of them it shows.
+	// Objects is nil unless the case has divergent objects. Place says whose they are, and Listed how
+	// many of them it shows.
 	Objects *layout.Table
+	Place   string
 	Listed  string
 	Scopes  []string
 	words   []string
@@ -102,6 +104,7 @@ func (c *concerns) addView(place string, v View) {
 	one := Case{ID: fmt.Sprint(place, "-", v.Stage, "-", v.Witness), Detail: v.Detail, Scopes: v.Scopes, words: []string{string(v.Stage)}}
 	if len(v.Objects) > 0 {
 		one.Objects = objectTable(v.Objects, v.Witness)
+		one.Place = place + v.At()
 		one.Listed = listed(v.Objects, v.Divergent)
 	}
 	if len(v.Objects) > 0 && v.Verdict == view.Unknown {

@@ -73,6 +73,8 @@ func listed(objects []Object, divergent map[view.Reason]int) string {
 	text := layout.Plural(max(view.Total(divergent), len(objects)), "object")
 	if view.Total(divergent) > len(objects) {
 		text = fmt.Sprintf("%d of %s", len(objects), text)
+	} else if len(objects) >= view.MaxObjects && view.Total(divergent) < len(objects) {
+		text = "at least " + text // the list is full, and nothing has counted the rest
 	}
 	switch {
 	case objects[0].Name == "":

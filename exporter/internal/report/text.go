@@ -22,7 +22,9 @@ func (r *Report) WriteText(w io.Writer) error {
 	}
 	for _, e := range r.LatestWrites() {
 		t.line("%s fell behind at %s UTC. %s", r.Place(e.Subject, e.Name()), clock(e.Onset), e.Changed())
-		t.table("  ", e.WriteTable())
+		if len(e.Writes) > 0 {
+			t.table("  ", e.WriteTable())
+		}
 		t.line("")
 	}
 	t.reads(r)

@@ -152,11 +152,11 @@ func (e Episode) Sentence() string {
 	if e.End.IsZero() {
 		return fmt.Sprintf("Behind since %s UTC, and still stale. Cause: %s.", clock(e.Onset), e.Cause)
 	}
-	outcome := "then " + string(e.Outcome) + ", so it was not seen to catch up"
+	outcome := fmt.Sprintf("at least %s, then %s, so it was not seen to catch up", e.PeakSeconds, e.Outcome)
 	if e.Outcome == view.Fresh {
-		outcome = "then caught up"
+		outcome = fmt.Sprintf("%s at worst, then caught up", e.PeakSeconds)
 	}
-	return fmt.Sprintf("Behind from %s to %s UTC, by %s at worst, %s. Cause: %s.", clock(e.Onset), clock(e.End), e.PeakSeconds, outcome, e.Cause)
+	return fmt.Sprintf("Behind from %s to %s UTC, by %s. Cause: %s.", clock(e.Onset), clock(e.End), outcome, e.Cause)
 }
 
 // Name spells the resource as kubectl does.

@@ -116,7 +116,7 @@ func (r *Report) LatestWrites() []Episode {
 	for _, e := range r.Episodes {
 		i := slices.IndexFunc(latest, func(other Episode) bool { return other.Subject == e.Subject })
 		switch {
-		case len(e.Writes) == 0:
+		case e.Writes == nil:
 		case i < 0:
 			latest = append(latest, e)
 		case e.Onset.Before(latest[i].Onset) && (e.End.IsZero() || !latest[i].End.IsZero() && !e.End.Before(latest[i].End)):
