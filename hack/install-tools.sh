@@ -167,7 +167,7 @@ install() {
 		debian prometheus-alertmanager=amtool python3-kubernetes=/usr/lib/python3/dist-packages/kubernetes \
 			runc=runc containernetworking-plugins=/usr/lib/cni/bridge \
 			iptables=iptables iproute2=ip busybox-static=/usr/share/doc/busybox-static \
-			buildah=buildah util-linux=nsenter nodejs=node npm=npm \
+			buildah=buildah util-linux=nsenter nodejs=node npm=npm jq=jq \
 			chromium=chromium chromium-driver=chromedriver fonts-dejavu-core=/usr/share/fonts/truetype/dejavu
 		javascript_client
 		;;

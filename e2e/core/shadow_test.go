@@ -152,8 +152,9 @@ func TestIncidentH6APIServerRestarts(t *testing.T) {
 		return sw.AtLeast("informer_store_resource_version", widgets, compacted)(m)
 	})
 	s.widgets.Update("a")
+	s.Eventually(sw.AtLeast("shadow_relists_total", widgets, 1)) // the reference has its own back-off
 	s.settle()
-	s.Now(sw.NoEpisode(widgets), sw.AtLeast("shadow_relists_total", widgets, 1), sw.Equals("shadow_objects", widgets, 2))
+	s.Now(sw.NoEpisode(widgets), sw.Equals("shadow_objects", widgets, 2))
 	late.Eventually(sw.Fresh(reconciled), sw.NoEpisode(widgets))
 	in.Quiet("metrics, status", "unknown while the server is away, then fresh after a 410; no episode")
 }

@@ -77,6 +77,7 @@ func TestDeployment(t *testing.T) {
 		}
 	})
 	// Each of these would disturb the others.
+	t.Run("the manual's task pages", s.taskPages)
 	t.Run("a sidecar under pressure", s.underPressure)
 	t.Run("paused kube-controller-manager", s.pausedControllerManager)
 	t.Run("webhook scaled to zero", s.webhookAway)

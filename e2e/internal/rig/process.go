@@ -129,8 +129,20 @@ func (p *Process) Running() bool {
 // Signal sends sig, unless the child has exited.
 func (p *Process) Signal(sig syscall.Signal) { _ = p.cmd.Process.Signal(sig) }
 
-// Pause freezes the child with SIGSTOP.
-func (p *Process) Pause() { p.Signal(syscall.SIGSTOP) }
+// Pause freezes the child with SIGSTOP. Where /proc tells, it returns only once every thread has stopped.
+func (p *Process) Pause() {
+	p.t.Helper()
+	p.Signal(syscall.SIGSTOP)
+	Eventually(p.t, p.String()+" to stop", func() error {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", p.PID())) // the pattern is valid
+		for _, thread := range threads {
+			if stat, err := os.ReadFile(thread); err == nil && !strings.Contains(string(stat), ") T ") {
+				return fmt.Errorf("%s is still running", thread)
+			}
+		}
+		return nil
+	})
+}
 
 // Resume undoes Pause.
 func (p *Process) Resume() { p.Signal(syscall.SIGCONT) }
