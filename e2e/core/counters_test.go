@@ -3,6 +3,7 @@ package core
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stalewatch/stalewatch/e2e/internal/fault"
@@ -23,6 +24,10 @@ func TestShadowCountersOutlastAScope(t *testing.T) {
 	file := rig.File(t, "config.yaml", config(kept.Namespace+", "+closed.Namespace))
 	s := sw.Start(t, proxy.For(c.Admin), "--config.file="+file)
 	s.Eventually(sw.Equals("shadow_objects", nil, 2))
+	s.Eventually(sw.Equals("shadow_up", nil, 1))
+	for _, namespace := range []string{kept.Namespace, closed.Namespace} {
+		proxy.AwaitWatch(t, fault.Match{Where: func(r fault.Request) bool { return strings.Contains(r.URL.Path, namespace) }})
+	}
 	proxy.Expire(shadowsTraffic)
 	s.Eventually(sw.AtLeast("shadow_relists_total", nil, 2))
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stalewatch/stalewatch/e2e/internal/cluster"
 	"github.com/stalewatch/stalewatch/e2e/internal/fault"
@@ -88,9 +89,15 @@ func TestCheckNeedsASignOfLife(t *testing.T) {
 			reconcile(w, "a")
 			leaveLease(t, c, w.Namespace, time.Now())
 		}, ownProfile, 2, "no_sign_of_life"},
-		"never started":      {func(*testing.T, *cluster.Objects) {}, ownProfile, 2, "no_sign_of_life"},
-		"elects no leader":   {func(_ *testing.T, w *cluster.Objects) { reconcile(w, "a") }, ownProfile, 0, "fresh"},
-		"leads, and is idle": {func(t *testing.T, w *cluster.Objects) { replica(t, c, w, "only").AwaitCurrent(w) }, ownProfile, 0, "fresh"},
+		"never started":    {func(*testing.T, *cluster.Objects) {}, ownProfile, 2, "no_sign_of_life"},
+		"elects no leader": {func(_ *testing.T, w *cluster.Objects) { reconcile(w, "a") }, ownProfile, 0, "fresh"},
+		"leads, and is idle": {func(t *testing.T, w *cluster.Objects) {
+			replica(t, c, w, "only")
+			rig.Eventually(t, "the Lease", func() error {
+				_, err := c.Kube.CoordinationV1().Leases(w.Namespace).Get(t.Context(), "lock", metav1.GetOptions{})
+				return err
+			})
+		}, ownProfile, 0, "fresh"},
 		"has outlived a Lease": {func(t *testing.T, w *cluster.Objects) {
 			leaveLease(t, c, w.Namespace, longAgo)
 			reconcile(w, "a")
@@ -126,6 +133,7 @@ subjects: [{name: sample, profile: own, sidecar: true, maxStaleness: 10s, metric
 	}
 	other, sibling := start("ctl-shard1-5c4b-bbbbb"), start("ctl-7d9f-bbbbb")
 	sibling.Eventually(sw.Verdict(cached, "standby"), sw.Equals("leader_live", nil, 1))
+	other.Eventually(sw.Fresh(cached), subjectIs("fresh"))
 	other.Always(3*time.Second, sw.Fresh(cached), subjectIs("fresh"), sw.Absent("leader_live", nil))
 }
 
@@ -137,7 +145,7 @@ func TestStandbyWithAStaleCacheIsStale(t *testing.T) {
 	replica(t, c, w, "ctl-2").AwaitCurrent(w)
 	standby := sample.Start(t, proxy.For(c.Admin), sample.Options{Watch: []*cluster.Objects{w}})
 	s := watch(t, c.Admin, "--resource="+w.Name(), "--lease="+w.Key("lock"), "--lease.identity=ctl", standby.MetricsFlag())
-	s.Eventually(sw.Verdict(cached, "standby"), subjectIs("standby"))
+	s.Eventually(sw.Verdict(cached, "standby"), subjectIs("standby"), shadowUp, sw.Equals("shadow_objects", widgets, 1))
 	proxy.AwaitWatch(t, subjectsTraffic)
 	lift := proxy.StallAll(subjectsTraffic)
 	w.Delete("a")

@@ -64,7 +64,7 @@ func TestResourceInstalledLate(t *testing.T) {
 	objects.Patch("a", `status: {observedGeneration: 1}`, "status")
 	s.Eventually(sw.Fresh(reconciled), sw.Equals("shadow_objects", widgets, 1))
 
-	c.Definitions(t).Delete(objects.Name())
+	c.Uninstall(t, objects.Name())
 	s.Eventually(sw.Unknown(widgets), sw.Cause(widgets, "not_served"))
 }
 

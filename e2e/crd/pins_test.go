@@ -68,7 +68,7 @@ func TestGatewayAPIPinnedAgainstItself(t *testing.T) {
 		content, err := os.ReadFile(file)
 		rig.Check(t, err)
 		c.Definitions(t).CreateFrom(plural+"."+group, string(content))
-		t.Cleanup(func() { uninstall(t, c, plural+"."+group) })
+		t.Cleanup(func() { c.Uninstall(t, plural+"."+group) })
 		resources = append(resources, plural+"."+group)
 	}
 	if len(resources) != 13 {

@@ -6,15 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"testing"
-	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/yaml"
 
 	"github.com/stalewatch/stalewatch/e2e/internal/cluster"
@@ -126,24 +123,7 @@ func (w *world) manifest() string { return fmt.Sprintf(manifest, w.widgets.Group
 
 func (w *world) install() { w.cluster.Definitions(w.t).CreateFrom(w.widgets.Name(), w.manifest()) }
 
-func (w *world) uninstall() { uninstall(w.t, w.cluster, w.widgets.Name()) }
-
-// uninstall deletes a CRD, and waits until it is gone.
-func uninstall(t testing.TB, c *cluster.Cluster, name string) {
-	t.Helper()
-	definitions := c.Definitions(t)
-	definitions.Delete(name)
-	nudged := time.Now()
-	rig.Check(t, wait.PollUntilContextTimeout(context.Background(), 20*time.Millisecond, rig.Patience, true, func(ctx context.Context) (bool, error) {
-		// The API server's finalizer can lose a race with its other controllers, and then sleeps until
-		// the next write.
-		if time.Since(nudged) > 2*time.Second {
-			_, nudged = definitions.TryUpdate(name), time.Now()
-		}
-		_, err := definitions.Client.Get(ctx, name, metav1.GetOptions{})
-		return apierrors.IsNotFound(err), nil
-	}))
-}
+func (w *world) uninstall() { w.cluster.Uninstall(w.t, w.widgets.Name()) }
 
 // edit applies JSON patch operations, written in YAML, to the CRD as the given field manager.
 func (w *world) edit(manager, operations string) {

@@ -39,7 +39,8 @@ func (s *site) taskPages(t *testing.T) {
 		"2026-01-01", today.AddDate(0, 0, -1).Format(time.DateOnly), "2026-04-01", today.AddDate(0, 0, 2).Format(time.DateOnly),
 	)
 	term := s.terminal(t, c.Namespace)
-	term.succeeds(t, "mkdir -p logs && kubectl logs "+p.Name+" -c stalewatch > logs/pod.log && grep -q usage logs/pod.log")
+	// The first summary comes after a minute.
+	term.succeeds(t, "mkdir -p logs && kubectl logs "+p.Name+` -c stalewatch > logs/pod.log && grep -q '"type":"summary"' logs/pod.log`)
 
 	for _, page := range []string{"see-inside-a-controller.md", "answer-a-page.md", "trim-a-role.md", "prepare-an-audit.md"} {
 		t.Run(page, func(t *testing.T) {

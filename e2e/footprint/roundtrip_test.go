@@ -120,7 +120,7 @@ func TestRoundTripOfAnOperator(t *testing.T) {
 		},
 		work: func(namespace string) { operate(t, c, c.Objects(t, kind.GroupVersionResource, kind.Kind, namespace)) },
 		want: map[string]string{
-			"patch configmaps": "used", "create roles": "used", "update leases": "used", "create events": "used",
+			"patch configmaps": "used", "delete configmaps": "used", "create roles": "used", "update leases": "used", "create events": "used",
 			"create configmaps": "needed", "list widgets": "needed", "update widgets/finalizers": "needed", "list pods": "needed",
 			"get widgets": "needed", "watch customresourcedefinitions": "needed", // by the sidecar
 			"escalate roles": "", "bind roles": "", "get secrets": "",

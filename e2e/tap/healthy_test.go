@@ -40,8 +40,10 @@ func TestALeaderThatExitsInAnOutageIsNotBlamedAsAStandby(t *testing.T) {
 	wire := fault.StartWire(t, c.Admin, 0)
 	s, view := startSidecarAs(t, wire.For(c.Admin)), delivered(w)
 	leader := s.controller(t, w, sample.Options{})
+	unknown := view.With("verdict", "unknown")
+	before := s.Metrics().Sum("verdict_seconds_total", unknown)
 	lift := wire.Refuse()
-	s.Eventually(sw.Unknown(view))
+	s.Eventually(sw.AtLeast("verdict_seconds_total", unknown, before+1))
 	leader.Kill()
 	lift()
 

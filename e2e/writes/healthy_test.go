@@ -97,7 +97,7 @@ func TestHealthyPatternsRaiseNothing(t *testing.T) {
 	made := func(resource, result string) sw.Condition {
 		return sw.AtLeast("requests_total", sw.Labels{"resource": resource, "verb": "patch", "result": result}, 10)
 	}
-	s.Now(made("idlers", "noop"), made("idlers", "failed"), made("sharers", "noop"), made("sharers", "conflict"),
+	s.Eventually(nothingToPage, made("idlers", "noop"), made("idlers", "failed"), made("sharers", "noop"), made("sharers", "conflict"),
 		made("followers", "ok"), made("bursters", "ok"), made("leases", "ok"), made("events", "ok"))
 }
 

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
@@ -76,8 +77,11 @@ func TestEachKindIsCountedOnceAndNamedEverywhere(t *testing.T) {
 			c := shared.Get(t)
 			maps := c.ConfigMaps(t, c.Namespace(t))
 			s := startSidecar(t, c, soonStale, "--evidence.object-names", "--log.level=debug")
+			began := time.Now()
 			oldVersion, lift := changeUnseen(s, maps)
-			s.Eventually(sw.Stale(delivered(maps)), kinds("stale_writes_total", nil))
+			// The last change, too, is to be as old as the limit.
+			s.Eventually(sw.Stale(delivered(maps)), sw.AtLeast("staleness_seconds", delivered(maps), 10+time.Since(began).Seconds()),
+				kinds("stale_writes_total", nil))
 
 			write(t, s, maps.Namespace, oldVersion)
 			once := kinds("stale_writes_total", map[string]float64{"refused": 1, "hit_replacement": 1, "revived": 1, "overwrote": 1, "while_stale": 1})
@@ -145,8 +149,8 @@ func TestWritesWithinTheGracePeriodAreCountedApart(t *testing.T) {
 	maps := c.ConfigMaps(t, c.Namespace(t))
 	s := startSidecar(t, c, neverStale, "--grace-period=5m")
 	oldVersion, _ := changeUnseen(s, maps)
-	maps.Create("last")
-	s.Eventually(sw.Equals("shadow_objects", nil, 5))
+	maps.Create("later", "last")
+	s.Eventually(sw.Equals("shadow_objects", nil, 6)) // which only the last event makes
 
 	writeWithClientGo(t, s, maps.Namespace, oldVersion)
 	s.Eventually(requests("patch", "ok", 2), kinds("stale_writes_total", nil),
