@@ -6,6 +6,8 @@ func fleet() board {
 	// A gap, such as an informer that is not hooked, makes a subject unknown though its views are fresh.
 	withGap := fmt.Sprintf(`%d * (stalewatch_subject_verdict{%s, verdict="unknown"} == 1)`, unknown, inScope)
 	worst := worstVerdict(bySubject, inScope, withGap)
+	gaps := `stalewatch_coverage_gaps{` + inScope + `}`
+	timeWithGap := fmt.Sprintf("max by (%s, cause) (60 * count_over_time(%s[$__range:1m]) and %[2]s)", bySubject, gaps)
 	subjects := func(v verdict, title, description string) panel {
 		return panel{
 			title: title, description: description, unit: "none", empty: "no data", width: 8, height: 4,
@@ -44,18 +46,11 @@ func fleet() board {
 				},
 				{
 					title:       "Who is unknown",
-					description: "Each view that cannot be judged, with the reason and how much of the time range it has been unknown.",
+					description: "Each view that cannot be judged, and each gap, with the reason and how much of the time range it has been unknown.",
 					unit:        "s", empty: "none", width: 14,
 					draw: rows(column{name: "time unknown", colours: steps(unknown.colour())}),
 					queries: []query{{expr: withCause(
-						`sum without (verdict) (increase(stalewatch_verdict_seconds_total{`+inScope+`, verdict="unknown"}[$__range]))`, unknown)}},
-				},
-				{
-					title:       "Gaps in coverage",
-					description: "What keeps a subject from being fresh, whatever its views say.",
-					unit:        "none", empty: "none", width: 24, height: 5,
-					draw:    rows(column{name: "gaps", colours: steps(unknown.colour())}),
-					queries: []query{{expr: `max by (` + bySubject + `, cause) (stalewatch_coverage_gaps{` + inScope + `})`}},
+						`sum without (verdict) (increase(stalewatch_verdict_seconds_total{`+inScope+`, verdict="unknown"}[$__range]))`, unknown) + "\nor " + timeWithGap}},
 				},
 			}},
 			{"Over time", []panel{

@@ -133,6 +133,7 @@ func (p *Probe) Close() {
 	p.stop()
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.judge() // so that the evidence log has the subject's last requests
 	p.history.Update(&view.Snapshot{Taken: time.Now()})
 	_ = p.apply(nil) // with nothing to start, nothing can fail
 	p.definitions.Close()

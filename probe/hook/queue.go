@@ -58,11 +58,10 @@ type workQueue[T comparable] struct {
 
 	mu       sync.Mutex
 	attempts map[T]attempt
-	// alwaysAsks is set once a worker has called NumRequeues for a key that had not failed and was
-	// not retried. Asking is then no sign of an error.
+	// alwaysAsks is set once workers have mostly called NumRequeues for keys that had not failed and were
+	// not retried. Asking is then no sign of an error. askingLead counts those keys, less those without a call.
 	alwaysAsks bool
-	// skipsAsking is set once a worker has finished a key without asking, so it does not always ask.
-	skipsAsking bool
+	askingLead int
 	// givenUp has the keys that were taken for abandoned before alwaysAsks was set.
 	givenUp map[T]struct{}
 }
@@ -140,8 +139,13 @@ func (q *workQueue[T]) finish(key T) {
 	}
 	delete(q.attempts, key)
 	askedOnly := a.asked && !a.retried
-	q.skipsAsking = q.skipsAsking || !a.asked && !a.retried
-	if askedOnly && a.requeues == 0 && !q.alwaysAsks && !q.skipsAsking {
+	switch {
+	case askedOnly && a.requeues == 0:
+		q.askingLead++
+	case !a.asked && !a.retried:
+		q.askingLead--
+	}
+	if q.askingLead > 0 && !q.alwaysAsks {
 		q.alwaysAsks = true
 		for other := range q.givenUp {
 			q.state.began(other)

@@ -133,7 +133,9 @@ func (w *work) handlerReturned(h *handler, e event) {
 		h.pending.release(now)
 		h.pending = nil
 	case len(p.pending[e.key]) > 0:
-		p.push(e, now) // it was dropped, but may not overtake a change that was not
+		// It was dropped, but may not overtake a change that was not.
+		last := p.push(e, now)
+		last.dropped = last.dropped || e.gone
 	default:
 		p.view.table.append(change{identity: e.identity, gone: e.gone, dropped: true, at: now})
 	}

@@ -268,6 +268,7 @@ func TestOutcomeOfAWorkQueueAttempt(t *testing.T) {
 		"dropped after its retries":    {[]func(queue){ask(fail), ask(fail), ask(succeed)}, false},
 		"an error that is not retried": {[]func(queue){succeed, ask(succeed)}, false},
 		"a worker that always asks":    {[]func(queue){ask(succeed), ask(fail), ask(succeed)}, true},
+		"except for one key":           {[]func(queue){succeed, ask(succeed), ask(succeed)}, true},
 		"which shows only afterwards":  {[]func(queue){ask(fail), ask(succeed), ask(succeed)}, true},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -100,3 +100,22 @@ func TestANameStaysOneWordOfACommand(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatIsOnlyALowerBoundSaysSo(t *testing.T) {
+	full := make([]Object, view.MaxObjects)
+	for want, got := range map[string]string{
+		"at least 20 objects": listed(full, nil),
+		"20 objects":          listed(full, map[view.Reason]int{view.Ghost: 20}),
+		"20 of 31 objects":    listed(full, map[view.Reason]int{view.Ghost: 31}),
+	} {
+		if got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	unseen := Episode{PeakSeconds: 17}
+	unseen.End = fixture.Now
+	unseen.Outcome = view.Unknown
+	if got := unseen.Sentence(); !strings.Contains(got, "by at least 17s") {
+		t.Error(got)
+	}
+}

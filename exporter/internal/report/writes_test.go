@@ -44,3 +44,16 @@ func TestWritesAreNamedOnlyWhereObjectsAreAndStayText(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEpisodeWithoutWritesDoesNotShowAnEarlierOnes(t *testing.T) {
+	var earlier, current Episode
+	earlier.Onset = fixture.Now.Add(-time.Hour)
+	earlier.End = fixture.Now.Add(-time.Minute)
+	earlier.Writes = []Writes{{Resource: "secrets", Verb: "patch", Count: 1}}
+	current.Onset = fixture.Now
+	current.Writes = []Writes{}
+	r := &Report{Episodes: []Episode{current, earlier}}
+	if got := r.LatestWrites(); len(got) != 1 || got[0].Changed() != "Meanwhile the controller changed nothing." {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -145,18 +145,16 @@ func TestEventsThatAreTakenBackStayLacked(t *testing.T) {
 	}
 }
 
-func TestAGapLeavesOutWhatIsInDoubt(t *testing.T) {
+func TestAGapSaysWhatIsInDoubt(t *testing.T) {
 	s := newStorage()
-	s.write("a", false)
 	c := s.cache()
-	s.write("a", false)
+	s.write("before", false)
 	c.SetDoubt(Doubt{Version: s.head(), Until: s.now})
-	if gap, _ := c.Gap("a"); len(gap.Lacked) > 0 || gap.Held.Exists() {
-		t.Errorf("within the doubt: %+v", gap)
-	}
-	s.write("a", false)
-	if gap, _ := c.Gap("a"); len(gap.Lacked) != 1 || gap.Lacked[0].Version != s.head() {
-		t.Errorf("after it: %+v", gap)
+	s.write("after", false)
+	for key, want := range map[string]bool{"before": true, "after": false} {
+		if gap, _ := c.Gap(key); len(gap.Lacked) != 1 || gap.Doubted != want {
+			t.Errorf("%s: %+v", key, gap)
+		}
 	}
 }
 

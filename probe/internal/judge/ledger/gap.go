@@ -10,6 +10,8 @@ type Gap struct {
 	LastNews time.Time
 	// Lacked are the changes that have not reached the cache, oldest first.
 	Lacked []Lacked
+	// Doubted is true if the cache's Doubt covers some of them.
+	Doubted bool
 }
 
 // Lacked is a change that a cache lacks. In a long backlog it can stand for several in a row, and then
@@ -27,11 +29,8 @@ func (c *Cache) Gap(key string) (Gap, bool) {
 	}
 	gap := Gap{Held: c.held.Get(key), Current: c.ref.objects.Get(key), LastNews: c.lastNews}
 	if d := c.diffs[key]; d != nil {
-		blamed := c.blamed(d, gap.Current, Query{})
-		if len(blamed) < len(d.pending) {
-			gap.Held = State{} // it may have caught up unseen, so there is no telling what it holds
-		}
-		for _, s := range blamed {
+		gap.Doubted = len(c.blamed(d, gap.Current, Query{})) < len(d.pending)
+		for _, s := range d.pending {
 			gap.Lacked = append(gap.Lacked, Lacked{Version: s.version, Seen: s.Seen, Deletion: s.deletion})
 		}
 	}

@@ -77,6 +77,11 @@ func (p *process) tick(m *message, now time.Time) error {
 			}
 		}
 	}
+	for _, v := range p.views {
+		if v.cache != nil && v.state.Stopped && p.stoppedOnPurpose(v) {
+			v.close()
+		}
+	}
 	if !p.asOf.IsZero() && now.Sub(p.asOf) > silenceLimit {
 		p.wakeEnd = now.Add(wakeTime)
 	}
@@ -119,10 +124,6 @@ func (p *process) apply(m *message, now time.Time) error {
 	}
 	if m.Type == "close" {
 		p.closeView(m.View)
-		return nil
-	}
-	if m.Type == "state" && m.Stopped && p.stoppedOnPurpose(v) {
-		v.close()
 		return nil
 	}
 	return v.apply(m, func(at micros) time.Time { return p.local(at, now) })

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -154,8 +155,14 @@ func TestOneOfANamedResourcesInformersMayBeRetired(t *testing.T) {
 	peer := b.connected()
 	peer.send(`{"type":"open","view":2,"stage":"cached","path":"/api/v1/namespaces/a/pods"}`, tick(0))
 	b.take()
-	peer.send(`{"type":"state","view":2,"stopped":true}`, `{"type":"state","view":1,"stopped":true}`, tick(0))
-	b.expect("2 close", "1 sees informer_stopped")
+	peer.send(`{"type":"state","view":2,"stopped":true}`, tick(0))
+	b.expect("2 close")
+	peer.send(`{"type":"state","view":1,"stopped":true}`, tick(0))
+	b.expect("1 sees informer_stopped")
+	peer.send(`{"type":"open","view":3,"stage":"cached","path":"/api/v1/namespaces/b/pods"}`, tick(0))
+	if calls := b.take(); !slices.Contains(calls, "1 close") {
+		t.Errorf("after another informer has started: %q", calls)
+	}
 }
 
 func TestOnlyUnscopedInformersLeaveTheWitnessDown(t *testing.T) {

@@ -48,8 +48,11 @@ func (c *Cache) gap(key string) (gap Gap, covers, blind bool) {
 		}
 		blind = c.condition.Blind()
 		gap.Gap, covers = c.ledger.Gap(key)
-		if len(gap.Lacked) > 0 && (c.condition.DoubtAll || c.condition.JustClosed) {
-			covers = false // the subject may no longer use this cache
+		mayBeUnused := c.condition.DoubtAll || c.condition.JustClosed
+		// What a list beside the watch has shown is known for each object, and is weighed with the write.
+		mayHaveCaughtUp := gap.Doubted && c.condition.Habit != view.CauseListBesideWatch
+		if len(gap.Lacked) > 0 && (mayBeUnused || mayHaveCaughtUp) {
+			covers = false
 		}
 		gap.ExcusedUntil = trust.Recovered.Add(limits.MaxStaleness)
 	})

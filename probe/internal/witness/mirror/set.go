@@ -74,7 +74,8 @@ func (s *Set) SetPlan(plan witness.Plan) {
 	}
 	for _, t := range plan.Targets {
 		s.ownLimits[t.Scope.GroupResource()] = t.Resource.Limits
-		if t.Origin == witness.Named {
+		// A subject that stops other informers on purpose still needs those of its profile's resources.
+		if t.Origin == witness.Named || t.Origin == witness.FromProfile && plan.Subject.StopsInformers {
 			s.named[t.Scope.GroupResource()] = true
 		}
 	}

@@ -119,6 +119,9 @@ func (t *tracker) reviewInformer(s *scope, i *informer, now time.Time) {
 	}
 	if i.watch == nil && t.known.connections == 0 {
 		i.cutOff = i.cutOff || i.Reflector && !i.dropped && !i.Stopped
+		if i.cutOff {
+			i.awayAt = now
+		}
 		i.mayHaveExited = i.Bare && i.code != 0 && !i.expired && now.Sub(i.ended) >= restartGap
 	}
 	i.report(t.conditionOf(s, i, now))
@@ -222,7 +225,8 @@ func (t *tracker) discard(s *scope, i *informer, now time.Time) bool {
 	unjudged := i.condition.Hidden || (t.subjectGone(now) && !named)
 	// A subject can wait on any number of single names, and each would count against the scope cap.
 	inTheWay := i.condition.Hidden && !i.restored && (i.SingleName || i.overCap || t.full && !i.orphaned)
-	if unserved || inTheWay || (unjudged && now.Sub(i.ended) > retention) {
+	expired := now.Sub(i.ended) > retention && now.Sub(i.awayAt) > retention
+	if unserved || inTheWay || unjudged && expired {
 		i.feed.cache.Close()
 		return true
 	}

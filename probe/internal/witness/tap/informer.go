@@ -30,6 +30,8 @@ type informer struct {
 	restored, orphaned bool
 	// cutOff is true if its last watch ended as the subject lost every connection.
 	cutOff bool
+	// awayAt is the last time at which the subject had no connection to resume it on.
+	awayAt time.Time
 	// mayHaveExited is true if a client of bare watches was sent an error, and then left for a while.
 	mayHaveExited bool
 	healing       backoff

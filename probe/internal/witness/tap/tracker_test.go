@@ -190,6 +190,16 @@ func TestInformersThatStop(t *testing.T) {
 			}
 			b.after(settle, strings.Join(slices.Repeat([]string{"[a@1]"}, informers), "; "))
 		},
+		"a long outage, in a subject that stops informers": func(b *bench) {
+			b.sink.do(func() { b.sink.stops = true })
+			b.reflector().end()
+			b.connection(http.StateHijacked)
+			time.Sleep(2 * retention)
+			b.connection(http.StateActive)
+			time.Sleep(time.Minute)
+			b.get(reflectorWatch+"5", http.StatusOK)
+			b.after(settle, "[a@1]")
+		},
 		"ended by the server, in a subject that stops informers": func(b *bench) {
 			b.sink.do(func() { b.sink.stops = true })
 			b.informer().end()

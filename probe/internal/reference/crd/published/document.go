@@ -54,7 +54,7 @@ func fetchDocument(ctx context.Context, client *kube.Client, group, version stri
 		return document{}, fmt.Errorf("the reply to %s is not an OpenAPI document of at most %d MiB: %w", path, maxDocument>>20, err)
 	}
 	doc.modified = modified(resp.Header, time.Now())
-	doc.hash = strings.Trim(resp.Header.Get("Etag"), `"`)
+	doc.hash = strings.Trim(strings.TrimPrefix(resp.Header.Get("Etag"), "W/"), `"`)
 	_, _ = io.Copy(io.Discard, body) // the API server logs an error if we hang up early
 	return doc, nil
 }

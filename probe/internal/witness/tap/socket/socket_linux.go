@@ -40,12 +40,26 @@ const (
 
 // BytesRead returns how many bytes the process at theirs has taken out of its connection to ours.
 func BytesRead(ours, theirs netip.AddrPort) (int64, error) {
+	read, err := ask(theirs, ours)
+	if !errors.Is(err, errNoSocket) {
+		return read, err
+	}
+	// A kernel without tcp_diag finds no socket at all, not even our listener.
+	if _, err := ask(ours, theirs); errors.Is(err, errNoSocket) {
+		return 0, errors.New("sock_diag does not show TCP sockets")
+	}
+	return 0, ErrClosed
+}
+
+var errNoSocket = errors.New("sock_diag finds no such socket")
+
+func ask(source, destination netip.AddrPort) (int64, error) {
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_SOCK_DIAG)
 	if err != nil {
 		return 0, fmt.Errorf("open a sock_diag socket: %w", err)
 	}
 	defer unix.Close(fd) //nolint:errcheck // nothing is buffered
-	question, err := binary.Append(nil, binary.NativeEndian, newRequest(theirs, ours))
+	question, err := binary.Append(nil, binary.NativeEndian, newRequest(source, destination))
 	if err != nil {
 		return 0, err
 	}
@@ -85,7 +99,7 @@ func parse(reply []byte) (int64, error) {
 	if header.Type == unix.NLMSG_ERROR && len(reply) >= 4 {
 		refusal := unix.Errno(-int32(binary.NativeEndian.Uint32(reply)))
 		if errors.Is(refusal, unix.ENOENT) {
-			return 0, ErrClosed
+			return 0, errNoSocket
 		}
 		return 0, fmt.Errorf("sock_diag: %w", refusal)
 	}
