@@ -64,7 +64,6 @@ func TestDeployment(t *testing.T) {
 			"a service mesh":                 s.serviceMesh,
 			"OpenShift":                      s.openShift,
 			"discovered values":              s.discoveredValues,
-			"the manual's task pages":        s.taskPages,
 			"three shards":                   s.shards,
 			"tap across restarts":            func(t *testing.T) { s.acrossRestarts(t, tapMode) },
 			"hook across restarts":           func(t *testing.T) { s.acrossRestarts(t, hookMode) },
@@ -78,6 +77,7 @@ func TestDeployment(t *testing.T) {
 		}
 	})
 	// Each of these would disturb the others.
+	t.Run("the manual's task pages", s.taskPages)
 	t.Run("a sidecar under pressure", s.underPressure)
 	t.Run("paused kube-controller-manager", s.pausedControllerManager)
 	t.Run("webhook scaled to zero", s.webhookAway)

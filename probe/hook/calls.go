@@ -49,22 +49,33 @@ func (c *handlerCalls) current() *handler {
 	if c.count.Load() == 0 {
 		return nil
 	}
-	var short [32]uintptr
-	addresses := short[:runtime.Callers(2, short[:])]
-	for size := len(short); len(addresses) == size; {
-		size *= 4
-		addresses = make([]uintptr, size)
-		addresses = addresses[:runtime.Callers(2, addresses)]
+	// Walking the stack is the main cost, and the handler's call is usually near the top.
+	var short [12]uintptr
+	addresses := short[:]
+	for {
+		depth := runtime.Callers(2, addresses)
+		if number, found := numberIn(addresses[:depth]); found {
+			return c.numbered(number)
+		}
+		if depth < len(addresses) {
+			return nil
+		}
+		addresses = make([]uintptr, 4*len(addresses))
 	}
+}
+
+// numberIn counts the extra frames of the innermost handler, if the addresses show them all.
+func numberIn(addresses []uintptr) (number int, found bool) {
 	marks := depthMarks()
 	innermost := slices.Index(addresses, marks.call)
 	if innermost < 0 {
-		return nil
+		return 0, false
 	}
-	number := 0
-	for addresses[innermost+number+1] == marks.recursion {
-		number++
-	}
+	number = slices.IndexFunc(addresses[innermost+1:], func(address uintptr) bool { return address != marks.recursion })
+	return number, number >= 0
+}
+
+func (c *handlerCalls) numbered(number int) *handler {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.running[number]

@@ -28,8 +28,9 @@ type reads struct {
 	// store had then. It is nil if there are none, and is replaced but never changed.
 	divergent atomic.Pointer[map[objectKey]string]
 	// returned is large, and keeps the counters off the cache line of the fields that every read looks at.
-	returned                             recentKeys
-	gets, lists, lookups, scanned, stale atomic.Int64
+	returned                       recentKeys
+	gets                           stripedCounter
+	lists, lookups, scanned, stale atomic.Int64
 
 	mu         sync.Mutex
 	namespaces map[string]bool // listed since the last sweep
@@ -47,7 +48,7 @@ func (r *reads) got(text string, exists bool) {
 	if r.off.Load() {
 		return
 	}
-	r.gets.Add(1)
+	r.gets.add()
 	key := splitKey(text)
 	if exists && !r.returned.full.Load() {
 		r.returned.add(r.store.slot(key))
@@ -164,7 +165,7 @@ func (r *reads) markListed() {
 // take hands over what was counted since the last call.
 func (r *reads) take() readCounts {
 	return readCounts{
-		Gets: r.gets.Swap(0), Lists: r.lists.Swap(0), Lookups: r.lookups.Swap(0),
+		Gets: r.gets.take(), Lists: r.lists.Swap(0), Lookups: r.lookups.Swap(0),
 		Scanned: r.scanned.Swap(0), Stale: r.stale.Swap(0),
 	}
 }
