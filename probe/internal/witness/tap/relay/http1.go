@@ -144,6 +144,10 @@ func (b *responseBody) Read(p []byte) (int, error) {
 		if b.err != nil || b.left == 0 {
 			b.exchange.received()
 		}
+		if errors.Is(b.err, io.EOF) && b.client.Err() != nil {
+			// The client left first, and the server answered that by ending the body in good order.
+			b.err = b.client.Err()
+		}
 		if n > 0 || b.err == nil {
 			b.unheard = append(b.unheard, p[:n]...)
 			return n, nil

@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -199,6 +200,35 @@ func TestWhoEndedAResponse(t *testing.T) {
 			}
 		}
 	})
+}
+
+type roundTripFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func TestAnOrderlyEndBelongsToWhoeverLeftFirst(t *testing.T) {
+	for _, want := range []Ending{ByClient, ByServer} {
+		server := roundTripFunc(func(*http.Request) (*http.Response, error) {
+			body := io.NopCloser(iotest.DataErrReader(strings.NewReader("last")))
+			return &http.Response{StatusCode: http.StatusOK, ContentLength: -1, Body: body}, nil
+		})
+		ended := make(chan *record, 1)
+		ctx, hangUp := context.WithCancel(t.Context())
+		request := httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil)
+		resp, err := Transport(server, slog.New(slog.DiscardHandler), recordTo(ended)).RoundTrip(request)
+		check(t, err)
+		if want == ByClient {
+			hangUp()
+		}
+		_, err = resp.Body.Read(make([]byte, 16))
+		check(t, err)
+		hangUp()
+		_, _ = io.ReadAll(resp.Body)
+		resp.Body.Close()
+		if got := (<-ended).by; got != want {
+			t.Errorf("got ending %d, want %d", got, want)
+		}
+	}
 }
 
 // The client's windows are so small that any error in their accounts soon stalls or breaks the connection.
