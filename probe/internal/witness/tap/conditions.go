@@ -183,7 +183,7 @@ func (t *tracker) idleCondition(s *scope, i *informer, now time.Time) condition 
 		reading := t.client(s, i.Reflector).OnStop(habit.Stop{
 			Closed: i.dropped, Failed: i.code != 0 || i.cutOff, Renewed: i.watches > 1, Brief: i.ended.Sub(i.attached) < patience,
 			SingleName: i.SingleName, OthersWatched: t.watching[s.GroupResource()],
-			LeftBehind: i.cutOff && t.known.connections > 0,
+			LeftBehind: i.cutOff && t.known.connections > 0 && i.retried.Before(t.known.connected),
 			Replaced:   slices.ContainsFunc(s.informers, func(o *informer) bool { return o.watch != nil }),
 		})
 		c.Hidden = reading.Action == habit.LeaveOut

@@ -228,6 +228,13 @@ func (b *bench) connection(states ...http.ConnState) {
 	}
 }
 
+// reconnectAfter leaves the subject with no connection for a while.
+func (b *bench) reconnectAfter(d time.Duration) {
+	b.connection(http.StateHijacked)
+	time.Sleep(d)
+	b.connection(http.StateActive)
+}
+
 // after lets time pass, and checks the caches.
 func (b *bench) after(d time.Duration, want string) {
 	b.t.Helper()

@@ -32,6 +32,8 @@ type informer struct {
 	cutOff bool
 	// awayAt is the last time at which the subject had no connection to resume it on.
 	awayAt time.Time
+	// retried is when it last began a list or watch that failed.
+	retried time.Time
 	// mayHaveExited is true if a client of bare watches was sent an error, and then left for a while.
 	mayHaveExited bool
 	healing       backoff

@@ -153,7 +153,8 @@ func (t *tracker) observeWatch(c *call) (dropped bool) {
 		dropped = c.endedBy == byClient
 	}
 	c.whole = errors.Is(err, io.EOF)
-	if w.snapshot != nil && code == 0 && !dropped && (w.complete || (!c.streaming && errors.Is(err, io.EOF))) {
+	// The client keeps a complete snapshot however the server ends the watch, even with an error.
+	if w.snapshot != nil && !dropped && (w.complete || (!c.streaming && c.whole)) {
 		w.adopt()
 	}
 	if w.snapshot != nil && w.complete {

@@ -222,6 +222,9 @@ func (t *tracker) failed(s *scope, c *call, code int) {
 	if !s.impersonates || len(s.informers) > 0 {
 		t.sink.WatchError(s.Scope, view.WatchErrorOf(code))
 	}
+	if i := s.lastIdle(c); i != nil && c.informerLike() && c.began.After(i.retried) {
+		i.retried = c.began
+	}
 	s.tries.add(c.informerLike())
 	s.tries.failing = code != http.StatusGone
 	s.tries.watchFailed = c.watch && !c.snapshot

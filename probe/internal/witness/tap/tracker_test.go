@@ -83,6 +83,24 @@ func TestWhatAnInformerHolds(t *testing.T) {
 			b.after(resettle, "[b@2]")
 			b.after(settle, "[c@3]")
 		},
+		"a streaming relist that expires at once": func(b *bench) {
+			b.informer().send(expiry).drop()
+			b.get(streamingList, http.StatusOK).send(event("ADDED", "b@2"), initialEnd, event("ADDED", "c@6"), expiry).drop()
+			b.after(0, "[b@2 c@6]")
+		},
+		"a first streaming list that an error follows": func(b *bench) {
+			b.get(streamingList, http.StatusOK).send(event("ADDED", "a@1"), initialEnd, `{"type":"ERROR","object":{"code":500}}`).drop()
+			b.after(0, "[a@1] watch_failing")
+		},
+		"a streaming relist that expires before its end": func(b *bench) {
+			b.lastingInformer().send(expiry).drop()
+			b.get(streamingList, http.StatusOK).send(event("ADDED", "b@2"), expiry).drop()
+			b.after(0, "[a@1]")
+		},
+		"a first watch from no version that is only an error": func(b *bench) {
+			b.watch("").send(expiry).drop()
+			b.after(settle, "")
+		},
 		"a watch from no version": func(b *bench) {
 			w := b.watch("").send(event("ADDED", "b@3"), event("ADDED", "a@1"))
 			b.after(settle, "[a@1 b@3]")
@@ -171,6 +189,25 @@ func TestInformersThatStop(t *testing.T) {
 			b.after(time.Minute, "[a@1] watch_not_reopened stopped")
 			b.connection(http.StateActive)
 			b.after(time.Hour, "[a@1] watch_not_reopened stopped informer_closed?")
+		},
+		"an outage, after which it tries once and backs off": func(b *bench) {
+			b.reflector().end()
+			b.reconnectAfter(time.Second)
+			b.get(reflectorWatch+"5", http.StatusBadGateway).end()
+			b.after(time.Minute, "[a@1] watch_not_reopened stopped")
+		},
+		"an outage, in which it tries once and then exits": func(b *bench) {
+			b.reflector().end()
+			b.reconnectAfter(time.Second)
+			b.get(reflectorWatch+"5", http.StatusBadGateway).end()
+			b.reconnectAfter(time.Millisecond)
+			b.after(time.Minute, "[a@1] watch_not_reopened stopped informer_closed?")
+		},
+		"an outage, after which only a plain list fails": func(b *bench) {
+			b.reflector().end()
+			b.reconnectAfter(time.Second)
+			b.get("", http.StatusBadGateway).end()
+			b.after(time.Minute, "[a@1] watch_not_reopened stopped informer_closed?")
 		},
 		"an outage, after which many informers resume slowly": func(b *bench) {
 			const informers = 2 * maxClosed

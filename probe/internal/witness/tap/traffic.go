@@ -49,6 +49,8 @@ type traffic struct {
 type presence struct {
 	seen        bool
 	connections int
+	// connected is when it last went from no connection to one.
+	connected time.Time
 	// gone is since when the process seems to have exited.
 	gone time.Time
 	// process counts its starts, and started is the time of the last.
@@ -71,6 +73,9 @@ func (t *traffic) connectionChanged(conn net.Conn, state http.ConnState) {
 	switch state {
 	case http.StateActive:
 		t.seen = true
+		if len(t.inUse) == 0 {
+			t.connected = time.Now()
+		}
 		t.inUse[conn] = true
 	case http.StateHijacked, http.StateClosed: // a WebSocket watch shows as an open call instead
 		delete(t.inUse, conn)

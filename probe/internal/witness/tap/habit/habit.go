@@ -173,7 +173,7 @@ type Stop struct {
 	// same resource is.
 	Replaced, OthersWatched bool
 	// LeftBehind is true if it is a Reflector's, ended as every connection was lost, and the subject has
-	// connected again since.
+	// connected again since without trying to resume it.
 	LeftBehind bool
 }
 
