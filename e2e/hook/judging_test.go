@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stalewatch/stalewatch/e2e/internal/fault"
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
@@ -135,4 +136,23 @@ subjects: [{name: hooked, profile: dynamic, hook: {socket: `+p.socket+`}}]
 	s.Eventually(p.fresh())
 	p.tell("/stop")
 	s.Eventually(sw.Absent("verdict", p.both), sw.Equals("witness_up", sw.Labels{"witness": "hook"}, 1))
+}
+
+func TestARelistThatDropsAnOutdatedObjectDoesNotPutOffTheVerdict(t *testing.T) {
+	p := configMaps(t)
+	p.objects.Create("a", "b")
+	p.grace = 7 * time.Second
+	s := p.startSidecar()
+	p.startController(sample.Options{})
+	s.Eventually(p.holds(2))
+	unknown := p.cached.With("verdict", "unknown")
+	before := s.Metrics().Sum("verdict_seconds_total", unknown)
+
+	p.proxy.Drop(watches, func(e fault.Event) bool { return e.Name == "a" })
+	p.objects.Update("a")
+	s.Eventually(sw.AtLeast("staleness_seconds", p.cached, 5))
+	p.proxy.Expire(watches)
+	s.Eventually(sw.Stale(p.cached), sw.Equals("cache_objects", p.cached, 1), sw.Divergent(p.cached, 1, 0, 0, 0))
+	// A second grace period would take 3 s or more past the limit.
+	s.Now(sw.Between("verdict_seconds_total", unknown, before, before+2))
 }

@@ -35,6 +35,7 @@ type pod struct {
 	objects         *cluster.Objects
 	proxy           *fault.Proxy
 	socket          string
+	grace           time.Duration
 	sidecar         *sw.Stalewatch
 	controller      *sample.Controller
 	cached, handled sw.Labels
@@ -60,14 +61,14 @@ func newPod(t *testing.T, c *cluster.Cluster, objects *cluster.Objects) *pod {
 	t.Cleanup(func() { rig.Check(t, os.RemoveAll(dir)) })
 	both := sw.Resource(objects.Resource).With("witness", "hook")
 	return &pod{
-		t: t, cluster: c, objects: objects, proxy: fault.Start(t, c), socket: filepath.Join(dir, "hook.sock"),
+		t: t, cluster: c, objects: objects, proxy: fault.Start(t, c), socket: filepath.Join(dir, "hook.sock"), grace: 2 * time.Second,
 		both: both, cached: both.With("stage", "cached"), handled: both.With("stage", "handled"),
 	}
 }
 
 func (p *pod) startSidecar(flags ...string) *sw.Stalewatch {
 	p.sidecar = sw.Start(p.t, p.cluster.Admin, append(flags,
-		"--subject=hooked", "--hook.socket="+p.socket, "--max-staleness="+limit.String(), "--grace-period=2s")...)
+		"--subject=hooked", "--hook.socket="+p.socket, "--max-staleness="+limit.String(), "--grace-period="+p.grace.String())...)
 	return p.sidecar
 }
 

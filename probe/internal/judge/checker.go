@@ -81,7 +81,7 @@ func (k *Checker) shouldRead(c *Case) bool {
 	switch {
 	case k.reading || since < k.pause || c.Reference.Fault != "" || c.Facts.Blind():
 		return false
-	case e.Since(e.Lead) > c.Grace && since > time.Second:
+	case e.Since(e.LeaderSince) > c.Grace && since > time.Second:
 		return true
 	case len(e.Suspects) == 0:
 		return false
@@ -103,7 +103,7 @@ func (k *Checker) confirm(c *Case) {
 		confirmed = confirmed && err == nil && k.Lacks(suspect, reading)
 	}
 	rejected := false
-	if e.Since(e.Lead) > c.Grace {
+	if e.Since(e.LeaderSince) > c.Grace {
 		reading, err := k.Shadow.Read(context.Background(), e.Leader.Key, false)
 		rejected = err == nil && reading.Agrees && reading.State != e.Leader.Held
 	}

@@ -265,6 +265,36 @@ func TestDroppingAnOutdatedObjectKeepsItsAge(t *testing.T) {
 	s.expect(t, c.Evidence, 12, view.Stale, view.CauseEventLost)
 }
 
+func TestADroppedObjectGetsNoSecondGracePeriod(t *testing.T) {
+	const grace = 5 * time.Second
+	for name, test := range map[string]struct {
+		changedAt float64 // 0 if the cache lacked nothing
+		want      bool
+	}{
+		"behind for longer than the grace period": {1, true},
+		"behind for less":                         {9, false},
+		"up to date":                              {0, false},
+	} {
+		s := newScene()
+		c := s.cache(5)
+		if test.changedAt > 0 {
+			s.update("a", 11, test.changedAt)
+		}
+		c.Put("b", object(12), "12", 0, at(9)) // an older lead must not be read in its place
+		c.Put("a", ledger.State{}, "", 0, at(10))
+		now := at(10.5)
+		o := Observation{Grace: grace, Limit: limit, Evidence: c.Evidence(ledger.Query{Now: now})}
+		reads := new(Checker).shouldRead(&Case{Observation: o, Round: Round{Now: now}, Confirmed: now})
+		if reads != test.want || reads && o.Evidence.Leader.Key != "a" {
+			t.Errorf("%s: a read of %q is due: %t", name, o.Evidence.Leader.Key, reads)
+		}
+		c.RejectLeads(now.Add(-grace))
+		if e := c.Evidence(ledger.Query{Now: now}); e.Oldest.Equal(at(1)) != test.want {
+			t.Errorf("%s: after the read, it is behind since %v", name, e.Oldest)
+		}
+	}
+}
+
 func TestEarlyDeletionOfAnOutdatedObjectIsNotBlamed(t *testing.T) {
 	s := newScene()
 	c := droppedWhenBehind(s)

@@ -75,6 +75,9 @@ func (c *Cache) collectDiffs(t *collector) {
 func (c *Cache) collectLead(t *collector, key string, l *lead) {
 	if t.Lead.IsZero() || l.since.Before(t.Lead) {
 		t.Lead = l.since
+	}
+	if t.LeaderSince.IsZero() || l.differsSince().Before(t.LeaderSince) {
+		t.LeaderSince = l.differsSince()
 		t.Leader = Suspect{Key: key, Held: c.held.Get(key)}
 	}
 	if l.owed != nil {

@@ -61,9 +61,12 @@ type Evidence struct {
 	Oldest, Earliest, OldestDeletion time.Time
 	// Listed is when the subject last listed, if that can be seen, and LastNews when it last received anything.
 	Listed, LastNews time.Time
-	// Lead is since when the witness has been ahead of the reference, on the object Leader.
-	Lead   time.Time
-	Leader Suspect
+	// Lead is since when the witness has been ahead of the reference.
+	Lead time.Time
+	// Leader is the object, of those on which it is ahead, that has differed for longest, since LeaderSince.
+	// That is before Lead if the cache lacked a change to the object, and then dropped it.
+	Leader      Suspect
+	LeaderSince time.Time
 	// AtRisk are the objects that the subject may or may not have wrong, since AtRiskSince at the earliest.
 	AtRisk      []view.Object
 	AtRiskSince time.Time

@@ -11,6 +11,14 @@ type lead struct {
 	owed *step
 }
 
+// differsSince is since when the cache has differed from the reference, be it ahead or behind.
+func (l *lead) differsSince() time.Time {
+	if l.owed != nil && l.owed.Seen.Before(l.since) {
+		return l.owed.Seen
+	}
+	return l.since
+}
+
 // leads reports whether a witness that differs may be right, with the reference yet to follow.
 func (c *Cache) leads(held, want State, version string, reached int) bool {
 	switch {
@@ -51,11 +59,11 @@ func (c *Cache) disprove(d *diff, version string) {
 	d.lead = nil
 }
 
-// RejectLeads turns into lags the leads that began before the given time, after a direct read has
-// sided with the reference.
+// RejectLeads turns into lags the leads on objects that have differed since before the given time, after
+// a direct read has sided with the reference.
 func (c *Cache) RejectLeads(before time.Time) {
 	for key, d := range c.diffs {
-		if d.lead != nil && !d.fleeting && d.lead.since.Before(before) {
+		if d.lead != nil && !d.fleeting && d.lead.differsSince().Before(before) {
 			c.disprove(d, c.ref.objects.Get(key).Version)
 		}
 	}
