@@ -218,9 +218,7 @@ func TestInformersThatStop(t *testing.T) {
 			for _, w := range watches {
 				w.end()
 			}
-			b.connection(http.StateHijacked)
-			time.Sleep(time.Minute)
-			b.connection(http.StateActive)
+			b.reconnectAfter(time.Minute)
 			time.Sleep(time.Minute)
 			for range informers {
 				b.get(reflectorWatch+"5", http.StatusOK)
@@ -230,9 +228,7 @@ func TestInformersThatStop(t *testing.T) {
 		"a long outage, in a subject that stops informers": func(b *bench) {
 			b.sink.do(func() { b.sink.stops = true })
 			b.reflector().end()
-			b.connection(http.StateHijacked)
-			time.Sleep(2 * retention)
-			b.connection(http.StateActive)
+			b.reconnectAfter(2 * retention)
 			time.Sleep(time.Minute)
 			b.get(reflectorWatch+"5", http.StatusOK)
 			b.after(settle, "[a@1]")
