@@ -239,6 +239,12 @@ func (b *bench) reconnectAfter(d time.Duration) {
 func (b *bench) after(d time.Duration, want string) {
 	b.t.Helper()
 	time.Sleep(d + reviewInterval)
+	b.now(want)
+}
+
+// now checks the caches without waiting for a review.
+func (b *bench) now(want string) {
+	b.t.Helper()
 	synctest.Wait()
 	if got := b.sink.String(); got != want {
 		b.t.Fatalf("the caches are %q, want %q", got, want)

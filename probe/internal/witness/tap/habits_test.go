@@ -140,6 +140,11 @@ func TestListsBesideAWatch(t *testing.T) {
 			b.informer()
 			b.after(0, "[a@1]")
 		},
+		"name their doubt at once, since a write may follow before the next review": func(b *bench) {
+			b.informer()
+			b.list("labelSelector=a%3Db", "9", "b@9")
+			b.now("[a@1] list_beside_watch?")
+		},
 		"count for nothing in another's name, or for one name": func(b *bench) {
 			b.informer()
 			b.list("fieldSelector=metadata.name%3Db", "9", "b@9")

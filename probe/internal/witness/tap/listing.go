@@ -172,7 +172,9 @@ func (t *tracker) listedBeside(of *scope, c *call, l *listing) {
 			i.feed.cache.Repair(l.contents, l.version, l.at)
 			i.feed.changes.Add(1)
 		case reading.Doubt != "":
+			// The cause goes first: a write is not judged while its object is in a doubt of unknown kind.
 			i.Doubt = reading.Doubt
+			i.report(t.conditionOf(s, i, time.Now()))
 			i.feed.cache.SetDoubt(ledger.Doubt{Version: l.version, Until: l.at})
 		}
 	}
