@@ -24,6 +24,8 @@ type client struct {
 	// cache returns what it truly holds, by "namespace/name".
 	cache   func() map[string]held.Object
 	restart func()
+	// awaitRetries, if set, waits in an outage until the client is down to one loop of retries.
+	awaitRetries func()
 }
 
 // library starts a client.
@@ -64,8 +66,20 @@ func node(file, module string, args ...string) library {
 	}
 }
 
+// fluent reconnects after an error both at once and on a timer. If both succeed, it has two watches.
 func fluent(relistSeconds string) library {
-	return node("fluent.mjs", "kubernetes-fluent-client", relistSeconds)
+	return func(l *lane) *client {
+		c := node("fluent.mjs", "kubernetes-fluent-client", relistSeconds)(l)
+		c.awaitRetries = func() {
+			c.Await("to retry twice", func() error {
+				if retries := strings.Count(c.Stderr(), "retrying"); retries < 2 {
+					return fmt.Errorf("it has retried %d times", retries)
+				}
+				return nil
+			})
+		}
+		return c
+	}
 }
 
 // script runs a client that prints its cache as a line of JSON whenever it changes.

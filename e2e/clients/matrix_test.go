@@ -127,10 +127,13 @@ var scenarios = []scenario{
 	}},
 	{
 		name: "Deletion while the sidecar is down", usual: fresh, except: map[string]outcome{pythonBare: stale("deletion_not_sent")},
-		play: func(l *lane, _ *client) {
+		play: func(l *lane, c *client) {
 			l.awaitSaved(2)
 			l.Kill()
 			l.maps.Delete("a")
+			if c.awaitRetries != nil {
+				c.awaitRetries()
+			}
 			l.Restart()
 		},
 	},
@@ -195,7 +198,7 @@ func (l *lane) expect(c *client, want outcome) {
 	switch want.verdict {
 	case "fresh":
 		// By its count the view is this process's, and not that of one that was just killed.
-		l.Eventually(sw.Fresh(l.view), sw.Equals("cache_objects", l.view, float64(len(c.cache()))))
+		l.Eventually(sw.Fresh(l.view), l.countsObjectsOf(c))
 		l.staysFresh()
 	case "stale":
 		// The margin is for a busy machine.
@@ -212,6 +215,14 @@ func (l *lane) expect(c *client, want outcome) {
 	}
 	if wrong := c.wrong(); (len(wrong) == 0) != want.right {
 		l.t.Errorf("the verdict is %s, and the client has %v wrong", want.verdict, wrong)
+	}
+}
+
+// countsObjectsOf holds if the tap counts the client's objects once for each watch that it has open.
+func (l *lane) countsObjectsOf(c *client) sw.Condition {
+	return func(m sw.Metrics) error {
+		watches := l.faults.Watches(fault.Match{Resource: "configmaps", Where: subjectOnly.Where})
+		return sw.Equals("cache_objects", l.view, float64(len(c.cache())*max(watches, 1)))(m)
 	}
 }
 

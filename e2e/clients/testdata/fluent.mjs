@@ -13,7 +13,8 @@ const apply = ({ metadata }, phase) => {
   }
   console.log(JSON.stringify(Object.fromEntries(cache.values())));
 };
-await K8s(kind.ConfigMap)
+const watcher = K8s(kind.ConfigMap)
   .InNamespace(namespace)
-  .Watch(apply, { relistIntervalSec: Number(seconds), resyncDelaySec: 1 })
-  .start();
+  .Watch(apply, { relistIntervalSec: Number(seconds), resyncDelaySec: 1 });
+watcher.events.on('reconnect', () => console.error('retrying'));
+await watcher.start();
