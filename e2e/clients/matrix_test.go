@@ -157,6 +157,7 @@ func listAndLoseDeletion(l *lane, c *client) {
 
 func restartAndDelete(l *lane, c *client) {
 	c.Kill()
+	l.awaitWatches(0) // or the old watch could still take the deletion
 	l.maps.Delete("a")
 	c.restart()
 }
