@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -32,15 +31,7 @@ func TestConfigFileIsReloaded(t *testing.T) {
 
 	write(head + subject("one", "soon"))
 	s.Eventually(loaded(0), sw.Fresh(one), sw.Fresh(two))
-	logged := func(text string, times int) {
-		s.Await(text, func() error {
-			if n := strings.Count(s.Stderr(), text); n < times {
-				return fmt.Errorf("logged %d times", n)
-			}
-			return nil
-		})
-	}
-	logged("config.yaml:4: maxReconcileLag", 1)
+	s.AwaitLogged("config.yaml:4: maxReconcileLag", 1)
 
 	write(head + subject("one", "3m"))
 	metrics := s.Eventually(loaded(1), sw.Fresh(one), sw.Equals("max_staleness_seconds", one, 180), sw.Absent("verdict", two))
@@ -51,7 +42,7 @@ func TestConfigFileIsReloaded(t *testing.T) {
 	}
 
 	s.Signal(syscall.SIGHUP)
-	logged("Reloaded the config file", 2)
+	s.AwaitLogged("Reloaded the config file", 2)
 	s.Now(sw.Fresh(one))
 	if code := s.Terminate(); code != 0 {
 		t.Errorf("exit code %d after SIGTERM", code)

@@ -70,14 +70,7 @@ func node(file, module string, args ...string) library {
 func fluent(relistSeconds string) library {
 	return func(l *lane) *client {
 		c := node("fluent.mjs", "kubernetes-fluent-client", relistSeconds)(l)
-		c.awaitRetries = func() {
-			c.Await("to retry twice", func() error {
-				if retries := strings.Count(c.Stderr(), "retrying"); retries < 2 {
-					return fmt.Errorf("it has retried %d times", retries)
-				}
-				return nil
-			})
-		}
+		c.awaitRetries = func() { c.AwaitLogged("retrying", 2) }
 		return c
 	}
 }

@@ -43,12 +43,7 @@ func (r *reloadable) reload(settings, tap string) {
 	before := strings.Count(r.Stderr(), "Reloaded")
 	r.write(settings, tap)
 	r.Signal(syscall.SIGHUP)
-	r.Await("to reload", func() error {
-		if strings.Count(r.Stderr(), "Reloaded") == before {
-			return fmt.Errorf("its log is\n%s", r.Stderr())
-		}
-		return nil
-	})
+	r.AwaitLogged("Reloaded", before+1)
 }
 
 func TestAReloadCutsNothing(t *testing.T) {

@@ -192,3 +192,15 @@ func (p *Process) Await(what string, check func() error) {
 		return err
 	})
 }
+
+// AwaitLogged waits until the child's standard error has a text at least so many times.
+func (p *Process) AwaitLogged(text string, times int) {
+	p.t.Helper()
+	p.Await(fmt.Sprintf("to log %q %d times", text, times), func() error {
+		log := p.Stderr()
+		if n := strings.Count(log, text); n < times {
+			return fmt.Errorf("it has %d times, and its log ends with\n%s", n, tail(log))
+		}
+		return nil
+	})
+}
