@@ -52,6 +52,8 @@ const (
 	CauseMemoryLimit           Cause = "memory_limit"           // the scope was shed, for lack of memory
 	CauseJudgeStalled          Cause = "judge_stalled"          // stalewatch itself has stopped judging
 	CauseImpossibleGeneration  Cause = "impossible_generation"  // a status claims a generation that its object never had
+	CauseDeletionUnanswered    Cause = "deletion_unanswered"    // the subject's finalizer holds an object, and nothing shows that it saw the deletion
+	CauseReconcileUnfinished   Cause = "reconcile_unfinished"   // a status says that work goes on, as it would under a hung controller and a waiting one
 	CauseLeaderUnknown         Cause = "leader_unknown"         // the Lease has not been seen to be renewed, or to lapse
 	CauseNoSignOfLife          Cause = "no_sign_of_life"        // nothing shows that the subject runs
 )
@@ -78,7 +80,8 @@ func Causes() []Cause {
 		CauseUnconfirmed, CauseRecovering, CauseNoObservedGeneration, CauseOtherManager,
 		CauseOpaqueVersions, CauseScopeCap, CauseMemoryLimit, CauseNotHooked, CauseJudgeStalled,
 		CauseListBesideWatch, CauseScopesDiffer, CauseWatchRestarted, CauseInformerClosed, CauseListedNotWatched,
-		CauseCacheBehind, CauseImpossibleGeneration, CauseLeaderUnknown, CauseNoSignOfLife,
+		CauseCacheBehind, CauseImpossibleGeneration, CauseDeletionUnanswered, CauseReconcileUnfinished,
+		CauseLeaderUnknown, CauseNoSignOfLife,
 	}
 }
 

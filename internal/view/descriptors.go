@@ -19,6 +19,9 @@ const (
 	FindingFightsSkipped FindingKind = "fight_changes_skipped_total"
 	FindingRights        FindingKind = "rights"
 	FindingRefusals      FindingKind = "rights_refusals_total"
+
+	FindingFailingObjects FindingKind = "failing_objects"
+	FindingStuckDeletions FindingKind = "stuck_deletions"
 )
 
 // Descriptor says how the metrics, the report, the status page, check and the evidence log show one
@@ -81,6 +84,19 @@ var descriptors = []Descriptor{
 		Help:   "Informers that still watch, or hold objects of, something no longer served.",
 		Noun:   "dangling informer",
 		Advice: "The controller still watches or holds something no longer served. Restart it.",
+	},
+	{
+		Kind: FindingFailingObjects, Warning: true, Logged: true,
+		Help:   "Objects whose last reconcile is known to have failed.",
+		Noun:   "failing object",
+		Advice: "The controller has tried these objects and failed, so it is not behind on them. Their status, their events or its log say why.",
+	},
+	{
+		Kind: FindingStuckDeletions, Warning: true, Logged: true,
+		Help: "Objects that the subject's finalizer has held for longer than --max-reconcile-lag.",
+		Noun: "stuck deletion",
+		Advice: "The controller has not removed its finalizer from these objects. Their status, their events or its log say what it waits for. " +
+			"Removing a finalizer by hand skips the clean-up that it stands for.",
 	},
 	{
 		Kind:   FindingCacheReads,

@@ -201,6 +201,14 @@ var adviceByCause = map[view.Cause]advice{
 		"Some status claims a generation that its object never had, which proves nothing.",
 		"If the field holds a hash, name the right one in status.observedGeneration in the config file. After a restore from backup, it clears when the controller next writes that status.",
 	},
+	view.CauseDeletionUnanswered: {
+		"The controller's finalizer has held these objects for longer than the limit, and nothing shows that it saw them being deleted.",
+		"Check that the controller runs, and look for these objects in its log. If its clean-up takes this long, raise --max-reconcile-lag. The hook tells a slow clean-up from a hung one.",
+	},
+	view.CauseReconcileUnfinished: {
+		"The status of these objects has said for longer than the limit that work is under way. The controller may be waiting for something, or may have hung.",
+		"Read their conditions and the controller's log. Its work-queue metrics (--controller.metrics-url) or the hook tell the two apart. If the work takes this long, raise --max-reconcile-lag.",
+	},
 	view.CauseLeaderUnknown: {
 		"The controller's Lease has not yet been seen to be renewed, or to lapse.",
 		"Wait for one lease duration. If it lasts, check that stalewatch may get the Lease.",
