@@ -33,11 +33,12 @@ type Subject struct {
 	StopsInformers bool
 	Features       Features
 
-	Metrics     *Metrics // each of these five is nil when off
+	Metrics     *Metrics // each of these six is nil when off
 	Tap         *Tap
 	Hook        *Hook
 	Canary      *Canary
 	Lease       *Lease
+	Workload    *Workload `json:",omitempty"`
 	Definitions Definitions
 }
 
@@ -119,7 +120,9 @@ type Match struct {
 
 // Metrics locates the subject's own metrics page.
 type Metrics struct {
-	URL        string
+	URL string
+	// Guesses are loopback URLs to try in order. They are set only if URL is empty, and then nothing else is.
+	Guesses    []string `json:",omitempty"`
 	TokenFile  string
 	CAFile     string
 	ServerName string
@@ -168,6 +171,25 @@ type Lease struct {
 	// Identity is this replica's name, or the start of it up to "_" or "-". If empty, no verdict is standby.
 	Identity string
 	// Guessed is true if nobody vouches that the subject uses this Lease, so that it counts only on evidence.
+	Guessed bool
+	// AnyNamespace is true if the Lease is to be looked for elsewhere while it is not in Namespace.
+	AnyNamespace bool `json:",omitempty"`
+}
+
+// The kinds of workload.
+const (
+	Deployment  = "Deployment"
+	StatefulSet = "StatefulSet"
+	DaemonSet   = "DaemonSet"
+	BarePod     = "Pod"
+)
+
+// Workload locates what runs the subject's pods.
+type Workload struct {
+	// With an empty Namespace it is looked for in all.
+	Kind, Namespace, Name string
+	// Guessed is true if the name comes from a profile or from our pod's name. It is then no fault if
+	// there is no such workload, or if we may not read it.
 	Guessed bool
 }
 

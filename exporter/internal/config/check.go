@@ -92,8 +92,11 @@ func (s *subject) checkWitnesses() error {
 		}
 		return fmt.Errorf("%s: add %s", what, key)
 	}
+	hasPageSettings := s.Metrics.TokenFile != "" || s.Metrics.CAFile != "" || s.Metrics.ServerName != "" || bool(s.Metrics.Insecure)
 	switch {
-	case s.Metrics != metrics{} && s.Metrics.URL == "":
+	case len(s.Metrics.Guesses) > maxGuesses:
+		return fmt.Errorf("more than %d guesses at the metrics page: keep the likeliest", maxGuesses)
+	case hasPageSettings && s.Metrics.URL == "":
 		return needs("the metrics witness has settings but no page to read", "metrics.url", "--controller.metrics-url")
 	case bool(s.Metrics.Insecure) && s.Metrics.CAFile != "":
 		return errors.New("the metrics witness has a CA file and is told not to verify: keep one of them")

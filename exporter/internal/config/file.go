@@ -14,6 +14,7 @@ const (
 	MaxSubjects   = 200
 	MaxResources  = 200  // of one subject
 	maxNamespaces = 200  // of one resource
+	maxGuesses    = 16   // of one subject's metrics page
 	maxTotal      = 5000 // scopes of all subjects
 )
 
@@ -89,6 +90,7 @@ type profile struct {
 	defaults
 	StopsInformers *boolean          `key:"stopsInformers"`
 	Lease          lease             `key:"lease"`
+	Workload       workload          `key:"workload"`
 	Resources      []profileResource `key:"resources"`
 }
 
@@ -110,15 +112,17 @@ type subject struct {
 	Hook           hook        `key:"hook"`
 	Canary         canary      `key:"canary"`
 	Lease          lease       `key:"lease"`
+	Workload       workload    `key:"workload"`
 	Definitions    definitions `key:"definitions"`
 }
 
 type metrics struct {
-	URL        pageURL  `key:"url"`
-	TokenFile  filePath `key:"tokenFile"`
-	CAFile     filePath `key:"caFile"`
-	ServerName text     `key:"serverName"`
-	Insecure   boolean  `key:"insecureSkipVerify"`
+	URL        pageURL       `key:"url"`
+	Guesses    []loopbackURL `key:"guesses"`
+	TokenFile  filePath      `key:"tokenFile"`
+	CAFile     filePath      `key:"caFile"`
+	ServerName text          `key:"serverName"`
+	Insecure   boolean       `key:"insecureSkipVerify"`
 }
 
 type tap struct {

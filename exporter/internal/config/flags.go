@@ -69,8 +69,12 @@ func (f *Flags) Register(cmd FlagGroup) {
 	own("lease", "NAMESPACE/NAME", flagValue{set: s.Lease.setFromFlag},
 		"The subject's leader election Lease. \"none\" turns off a profile's.")
 	own("lease.identity", "NAME", single(&s.Lease.Identity), "This replica's name in the Lease. In a sidecar, defaults to the pod's host name.")
+	own("workload", "NAMESPACE/KIND/NAME", flagValue{set: s.Workload.setFromFlag},
+		"The Deployment, StatefulSet or DaemonSet that runs the subject. In a sidecar, defaults to the pod's. \"none\" turns that off.")
 
 	own("controller.metrics-url", "URL", single(&s.Metrics.URL), "The subject's metrics page. Turns on the metrics witness.")
+	own("controller.metrics-guess", "URL", repeated(&s.Metrics.Guesses),
+		"A loopback URL that may be the subject's metrics page, tried without a token if --controller.metrics-url is absent. Repeatable.")
 	own("controller.token-file", "FILE", single(&s.Metrics.TokenFile), "Bearer token for the metrics page.")
 	own("controller.ca-file", "FILE", single(&s.Metrics.CAFile), "CA certificates for the metrics page.")
 	own("controller.server-name", "NAME", single(&s.Metrics.ServerName), "Name to expect in the metrics page's certificate.")

@@ -157,6 +157,8 @@ func (s *subject) resolveWitnesses(into *spec.Subject, p *profile, env Environme
 			URL: string(m.URL), TokenFile: string(m.TokenFile), CAFile: string(m.CAFile),
 			ServerName: string(m.ServerName), Insecure: bool(m.Insecure),
 		}
+	} else if len(m.Guesses) > 0 {
+		into.Metrics = &spec.Metrics{Guesses: stringsOf(m.Guesses)}
 	}
 	if t := s.Tap; t.ListenAddress != "" {
 		into.Tap = &spec.Tap{
@@ -187,6 +189,9 @@ func (s *subject) resolveWitnesses(into *spec.Subject, p *profile, env Environme
 		into.Definitions.PodNamespace = cmp.Or(into.Definitions.PodNamespace, env.Namespace)
 	}
 	var err error
+	if into.Workload, err = s.Workload.resolve(p.Workload, into.Pod, env); err != nil {
+		return err
+	}
 	into.Lease, err = s.Lease.resolve(p.Lease, into.Pod != nil, env)
 	return err
 }
@@ -217,7 +222,7 @@ func (l lease) resolve(fromProfile lease, sidecar bool, env Environment) (*spec.
 	}
 	resolved := &spec.Lease{
 		Namespace: cmp.Or(string(l.Namespace), env.Namespace), Name: string(l.Name), Identity: string(l.Identity),
-		Guessed: guessed,
+		Guessed: guessed, AnyNamespace: guessed && l.Namespace == "" && !sidecar,
 	}
 	if sidecar {
 		resolved.Identity = cmp.Or(resolved.Identity, env.Hostname, env.PodName)

@@ -37,6 +37,7 @@ type (
 	fieldPath       string
 	resourceName    string
 	pageURL         string
+	loopbackURL     string
 	loopbackAddress string
 	boolean         bool
 	count           int
@@ -130,6 +131,23 @@ func (v *pageURL) Set(s string) error {
 	return nil
 }
 
+func (v *loopbackURL) Set(s string) error {
+	if err := new(pageURL).Set(s); err != nil {
+		return err
+	}
+	u, _ := url.Parse(s) // it was just checked
+	if !isLoopback(u.Hostname()) {
+		return fmt.Errorf("%q is not a loopback address, and only the pod's own ports are tried: use 127.0.0.1, or give the page as its URL", u.Hostname())
+	}
+	*v = loopbackURL(s)
+	return nil
+}
+
+func isLoopback(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && ip.IsLoopback()
+}
+
 func (v *loopbackAddress) Set(s string) error {
 	host, port, err := net.SplitHostPort(s)
 	if err == nil {
@@ -141,7 +159,7 @@ func (v *loopbackAddress) Set(s string) error {
 	if host == "" {
 		host = "127.0.0.1"
 	}
-	if ip, err := netip.ParseAddr(host); host != "localhost" && (err != nil || !ip.IsLoopback()) {
+	if !isLoopback(host) {
 		return fmt.Errorf("%q is not a loopback address, and the tap serves only its own pod: use 127.0.0.1:%s", s, port)
 	}
 	*v = loopbackAddress(net.JoinHostPort(host, port))
