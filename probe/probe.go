@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -31,6 +32,9 @@ type Options struct {
 	Logger   *slog.Logger
 	Observer view.Observer
 	Shard    spec.Shard
+	// Listen and MemoryInUse stand in for the operating system in the simulator, and are otherwise nil.
+	Listen      func(network, address string) (net.Listener, error)
+	MemoryInUse func() int64
 }
 
 // Probe watches a set of subjects.
@@ -60,6 +64,9 @@ func New(options Options) *Probe {
 	}
 	p.pool = shadow.NewPool(options.Client, options.Logger, p.judgeNow)
 	p.pool.Memory = memory.NewBudget(options.Logger)
+	if options.MemoryInUse != nil {
+		p.pool.Memory.Simulate(options.MemoryInUse)
+	}
 	p.definitions = crd.NewFollower(options.Client, p.pool, options.Logger)
 	p.snapshot.Store(&view.Snapshot{Taken: time.Now()})
 	p.stop = pace.Go(p.run, p.pool.Memory.Run)

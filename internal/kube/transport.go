@@ -41,7 +41,7 @@ func (t *reloadingTransport) reload() error {
 	}
 	t.current.Store(&http.Transport{
 		Proxy:               proxy,
-		DialContext:         dial,
+		DialContext:         t.dial,
 		TLSClientConfig:     tlsConfig,
 		TLSHandshakeTimeout: 10 * time.Second,
 		IdleConnTimeout:     90 * time.Second,
@@ -57,7 +57,10 @@ func (t *reloadingTransport) reload() error {
 	return nil
 }
 
-func dial(ctx context.Context, network, address string) (net.Conn, error) {
+func (t *reloadingTransport) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if t.config.Dial != nil {
+		return t.config.Dial(ctx, network, address)
+	}
 	dialer := net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}
 	conn, err := dialer.DialContext(ctx, network, address)
 	if err != nil {

@@ -87,6 +87,13 @@ func NewBudget(log *slog.Logger) *Budget {
 	}
 }
 
+// Simulate makes the budget go by inUse, and leave the Go runtime alone. It must be called before any other method.
+func (b *Budget) Simulate(inUse func() int64) {
+	b.inUse = inUse
+	b.collect = func() {}
+	b.setLimit = func(int64) int64 { return 0 }
+}
+
 // collect frees dropped tables, whose cleanups then let go of their keys, and then frees those.
 func collect() {
 	runtime.GC()

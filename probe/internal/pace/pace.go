@@ -12,6 +12,10 @@ import (
 // Around picks a duration within a tenth of d, so that many sidecars do not act in step.
 func Around(d time.Duration) time.Duration { return wait.Jitter(d*9/10, 2.0/9) }
 
+// UpTo picks a duration from zero to d. Like all jitter here it comes from wait.Jitter, whose source the
+// simulator can seed, unlike that of math/rand/v2.
+func UpTo(d time.Duration) time.Duration { return wait.Jitter(d, 1) - d }
+
 // NewBackoff gives the waits after failures in a row. They double from a quarter of a second up to
 // ceiling, and each is shortened at random by up to half.
 func NewBackoff(ceiling time.Duration) wait.Backoff {

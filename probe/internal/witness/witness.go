@@ -4,6 +4,7 @@ package witness
 
 import (
 	"log/slog"
+	"net"
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/footprint"
@@ -32,6 +33,8 @@ type Env struct {
 	Pool     *shadow.Pool
 	Observer view.Observer
 	Logger   *slog.Logger
+	// Listen replaces net.Listen in the simulator, and is otherwise nil.
+	Listen func(network, address string) (net.Listener, error)
 	// Replan asks for a new plan.
 	Replan pace.Bell
 	// Arrived is told of every object that reaches a stage, so that the canary can be timed. An empty

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"time"
 
@@ -177,7 +176,7 @@ func (w *watcher) conclude(err error, resumable, lasted bool) time.Duration {
 	}
 	w.failures++
 	// Every sidecar fails at the same moment when an API server restarts.
-	spread := rand.N(scale / 10)
+	spread := pace.UpTo(scale / 10)
 	switch code := kube.Code(err); {
 	case err == nil && w.failures == 1:
 		return 0

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
+	"math/rand" // not v2, so that the simulator can seed it
 	"net/http"
 	"time"
 

@@ -3,7 +3,6 @@ package tap
 import (
 	"errors"
 	"math"
-	"net"
 	"slices"
 	"time"
 
@@ -45,7 +44,7 @@ func (t *tracker) askKernel(c *call) progress {
 	if c.multiplexed && c.clientGo && !c.received.Load() {
 		p.body = c.exchange.Acknowledged() + goWindowStep
 	}
-	read, err := socket.BytesRead(conn.LocalAddr().(*net.TCPAddr).AddrPort(), conn.RemoteAddr().(*net.TCPAddr).AddrPort())
+	read, err := socket.ReadByPeer(conn.Conn)
 	switch {
 	case err == nil:
 		p.socket = read

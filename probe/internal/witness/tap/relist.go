@@ -2,9 +2,9 @@ package tap
 
 import (
 	"errors"
-	"math/rand/v2"
 	"time"
 
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/habit"
 )
@@ -55,7 +55,7 @@ func (t *tracker) relistOne(now time.Time) {
 		}
 		r := &i.relisting
 		if r.notBefore.IsZero() {
-			r.notBefore = t.born.Add(rand.N(relistSpread))
+			r.notBefore = t.born.Add(pace.UpTo(relistSpread))
 		}
 		if now.Before(r.notBefore) || !r.due(now) {
 			continue

@@ -37,7 +37,10 @@ type Tap struct {
 	workers sync.WaitGroup
 }
 
-func start(cfg spec.Tap, cluster *rest.Config, to sink, log *slog.Logger, observers ...relay.Observer) (*Tap, error) {
+// listenFunc is net.Listen or a stand-in for it. Nil means net.Listen.
+type listenFunc = func(network, address string) (net.Listener, error)
+
+func start(cfg spec.Tap, cluster *rest.Config, listen listenFunc, to sink, log *slog.Logger, observers ...relay.Observer) (*Tap, error) {
 	address, err := loopback(cfg.ListenAddress)
 	if err != nil {
 		return nil, err
@@ -50,8 +53,11 @@ func start(cfg spec.Tap, cluster *rest.Config, to sink, log *slog.Logger, observ
 		return nil, fmt.Errorf("the tap would forward to itself at %s: point only the controller at the tap, "+
 			"and stalewatch at the API server", address)
 	}
+	if listen == nil {
+		listen = net.Listen
+	}
 	// Listening comes first, so that a second instance fails before it touches the first one's files.
-	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(address))
+	listener, err := listen("tcp", address.String())
 	if err != nil {
 		return nil, fmt.Errorf("start the tap: %w", err)
 	}

@@ -42,7 +42,7 @@ func startTap(t *testing.T, cfg spec.Tap, cluster *rest.Config) (*Tap, *fakeSink
 	t.Helper()
 	cfg.ListenAddress = "localhost:0"
 	to := &fakeSink{}
-	tap, err := start(cfg, cluster, to, quiet)
+	tap, err := start(cfg, cluster, nil, to, quiet)
 	check(t, err)
 	t.Cleanup(tap.Close)
 	return tap, to
@@ -155,7 +155,7 @@ func TestBadSettingsAreRefused(t *testing.T) {
 		"--tap.dir":                             {ListenAddress: "localhost:0"},
 		"token":                                 {ListenAddress: "localhost:0", Dir: withToken, ServiceAccountDir: "/projected"},
 	} {
-		if _, err := start(cfg, &rest.Config{Host: "https://127.0.0.1:1"}, &fakeSink{}, quiet); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := start(cfg, &rest.Config{Host: "https://127.0.0.1:1"}, nil, &fakeSink{}, quiet); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: got %v, want %q", cfg, err, want)
 		}
 	}

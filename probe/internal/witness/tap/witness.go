@@ -30,7 +30,7 @@ func Start(env witness.Env, subject spec.Subject) (witness.Witness, error) {
 	w.Set = mirror.NewSet(env, subject, view.WitnessTap, view.StageDelivered)
 	w.listeners.Store(startListeners(env, subject.Features, w.Set))
 	var err error
-	w.tap, err = start(*subject.Tap, env.Client.Config(), mirrorSink{w.Set}, env.Logger, w.observe)
+	w.tap, err = start(*subject.Tap, env.Client.Config(), env.Listen, mirrorSink{w.Set}, env.Logger, w.observe)
 	if err != nil {
 		w.listeners.Load().stop()
 		return nil, err

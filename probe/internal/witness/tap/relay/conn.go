@@ -22,7 +22,7 @@ const sendBuffer = 128 << 10
 // Conn is a client's connection, below TLS. Observers may look at its addresses and its socket, and
 // must not read, write or close it.
 type Conn struct {
-	*net.TCPConn
+	net.Conn
 	// raw is the same socket, for reading and writing.
 	raw     net.Conn
 	written atomic.Int64
@@ -54,14 +54,16 @@ func (c *Conn) Write(p []byte) (int, error) {
 // Close also makes room for another connection.
 func (c *Conn) Close() error {
 	c.release()
-	return c.TCPConn.Close()
+	return c.Conn.Close()
 }
 
 // reset tells the client that the server could not be reached. client-go then resumes its watches, as
 // after a refusal. After an answer such as 502 it would list everything again.
 func (c *Conn) reset() {
 	c.lost.Store(true)
-	_ = c.SetLinger(0) // if it fails, the connection is closed already
+	if tcp, ok := c.Conn.(interface{ SetLinger(seconds int) error }); ok {
+		_ = tcp.SetLinger(0) // if it fails, the connection is closed already
+	}
 	_ = c.Close()
 }
 
@@ -97,7 +99,7 @@ func (c *Conn) unpair() {
 
 // listener gives out a bounded number of Conns. netutil.LimitListener would hide their sockets.
 type listener struct {
-	*net.TCPListener
+	net.Listener
 	turns  chan struct{}
 	closed context.Context
 	close  context.CancelFunc
@@ -105,13 +107,13 @@ type listener struct {
 	warn   rate.Sometimes
 }
 
-func newListener(tcp *net.TCPListener, limit int, log *slog.Logger) *listener {
+func newListener(tcp net.Listener, limit int, log *slog.Logger) *listener {
 	if limit == 0 {
 		limit = 1 << 30
 	}
 	closed, markClosed := context.WithCancel(context.Background())
 	return &listener{
-		TCPListener: tcp, turns: make(chan struct{}, limit), closed: closed, close: markClosed,
+		Listener: tcp, turns: make(chan struct{}, limit), closed: closed, close: markClosed,
 		log: log, warn: rate.Sometimes{Interval: time.Minute},
 	}
 }
@@ -128,16 +130,18 @@ func (l *listener) Accept() (net.Conn, error) {
 		return nil, net.ErrClosed
 	}
 	release := sync.OnceFunc(func() { <-l.turns })
-	tcp, err := l.AcceptTCP()
+	conn, err := l.Listener.Accept()
 	if err != nil {
 		release()
 		return nil, err
 	}
-	_ = tcp.SetWriteBuffer(sendBuffer) // if it fails, so does the first read
-	return &Conn{TCPConn: tcp, raw: rawtcp.Wrap(tcp), release: release}, nil
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.SetWriteBuffer(sendBuffer) // if it fails, so does the first read
+	}
+	return &Conn{Conn: conn, raw: rawtcp.Wrap(conn), release: release}, nil
 }
 
 func (l *listener) Close() error {
 	l.close()
-	return l.TCPListener.Close()
+	return l.Listener.Close()
 }

@@ -49,7 +49,7 @@ type Server struct {
 }
 
 // Serve relays the listener's connections until Close.
-func Serve(tcp *net.TCPListener, options Options) *Server {
+func Serve(tcp net.Listener, options Options) *Server {
 	s := &Server{options: options, served: make(chan struct{}), conns: map[*Conn]struct{}{}}
 	errorLog := sparseLog(options.Log)
 	s.http = &http.Server{

@@ -32,11 +32,13 @@ const dialTimeout, handshakeTimeout, keepAlive = 30 * time.Second, 10 * time.Sec
 // Upstream reaches the API server with no identity of its own, on connections that our shadows
 // do not share.
 type Upstream struct {
-	base   *url.URL
-	proxy  func(*http.Request) (*url.URL, error)
-	caFile string
-	ca     []byte
-	tls    atomic.Pointer[tls.Config]
+	base  *url.URL
+	proxy func(*http.Request) (*url.URL, error)
+	// ownDial is the rest.Config's Dial, which replaces both the network and any proxy. It is usually nil.
+	ownDial func(ctx context.Context, network, address string) (net.Conn, error)
+	caFile  string
+	ca      []byte
+	tls     atomic.Pointer[tls.Config]
 }
 
 // NewUpstream uses the cluster's address and the means to verify its server, never the credentials.
@@ -45,7 +47,7 @@ func NewUpstream(cluster *rest.Config) (*Upstream, error) {
 	if err != nil {
 		return nil, fmt.Errorf("API server address %q: %w", cluster.Host, err)
 	}
-	u := &Upstream{base: base, proxy: cluster.Proxy}
+	u := &Upstream{base: base, proxy: cluster.Proxy, ownDial: cluster.Dial}
 	if u.proxy == nil {
 		u.proxy = http.ProxyFromEnvironment
 	}
@@ -115,6 +117,9 @@ func (u *Upstream) dial(ctx context.Context, offered []string) (conn net.Conn, p
 }
 
 func (u *Upstream) dialTCP(ctx context.Context) (net.Conn, error) {
+	if u.ownDial != nil {
+		return u.ownDial(ctx, "tcp", addressOf(u.base))
+	}
 	via, err := u.proxy(&http.Request{URL: u.base})
 	if err != nil {
 		return nil, err
