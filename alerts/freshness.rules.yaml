@@ -210,13 +210,20 @@ groups:
           description: >-
             {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
             One cache of {{ $labels.subject }} turned stale, or was forced to relist,
-            {{ $value | printf "%.0f" }} times in the last hour.
+            about {{ $value | printf "%.0f" }} times in the last hour.
             {{- with printf "increase(stalewatch_episodes_total{%s}[1h]) > 0 or increase(stalewatch_heals_total{%s}[1h]) > 0" $of $of | query | sortByLabel "pod" }}{{ with first . }}
             Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchRepeatedEpisodes.md
 
       - alert: StalewatchVersionRegression
-        expr: max by (cluster, namespace, subject) (increase(stalewatch_version_regressions_total[30m])) > 0
+        # The second half catches a regression from before the first scrape of a new process.
+        expr: |
+          max by (cluster, namespace, subject) (
+            increase(stalewatch_version_regressions_total[30m]) > 0
+            or
+            stalewatch_version_regressions_total > 0
+            and ignoring (subject, group, resource) process_start_time_seconds > time() - 30 * 60
+          )
         labels:
           severity: warning
           cis_safeguard: "8.11"

@@ -1,23 +1,36 @@
 # A subject changed the cluster from an outdated view, or keeps writing one object.
 #
-# A refused write did no harm, and racing writes are normal, so neither fires. A counter starts at 0 with
-# the subject's first request for its resource. The half after `or` catches a first request that was
-# itself a stale write.
+# A refused write did no harm, and racing writes are normal, so neither fires.
 groups:
   - name: stalewatch-writes
     rules:
+      # A count above 0 alone proves nothing recent, since Prometheus may be younger than the sidecar.
+      # It is recent if it rose, if an earlier scrape in the window lacked the series (the first request
+      # for a resource was itself a stale write), or if the whole process is younger than the window.
+      - record: kind:stalewatch_stale_writes:recent15m
+        expr: |
+          increase(stalewatch_stale_writes_total{kind!="refused"}[15m]) > 0
+          or (
+            stalewatch_stale_writes_total{kind!="refused"} > 0
+            and (
+              count_over_time(stalewatch_stale_writes_total[15m])
+              < ignoring (group, resource, kind) group_left count_over_time(stalewatch_subject_local[15m])
+            )
+            unless last_over_time(stalewatch_stale_writes_total[1h] offset 15m)
+          )
+          or (
+            stalewatch_stale_writes_total{kind!="refused"} > 0
+            and ignoring (subject, group, resource, kind) process_start_time_seconds > time() - 15 * 60
+          )
+
       - alert: StalewatchIdentityStaleWrite
         expr: |
           max by (cluster, namespace, subject) (
-            (
-              increase(stalewatch_stale_writes_total{kind!="refused"}[15m]) > 0
-              or
-              stalewatch_stale_writes_total{kind!="refused"} > 0 unless last_over_time(stalewatch_stale_writes_total[1h] offset 15m)
-            )
+            kind:stalewatch_stale_writes:recent15m
             and (
-              stalewatch_stale_writes_total{group="", resource=~"secrets|serviceaccounts"}
+              kind:stalewatch_stale_writes:recent15m{group="", resource=~"secrets|serviceaccounts"}
               or
-              stalewatch_stale_writes_total{group="rbac.authorization.k8s.io"}
+              kind:stalewatch_stale_writes:recent15m{group="rbac.authorization.k8s.io"}
             )
           )
         labels:
@@ -30,7 +43,7 @@ groups:
           description: >-
             {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
             {{ $labels.subject }} may have restored or issued credentials or rights that were revoked or rotated.
-            {{- $writes := printf "(increase(stalewatch_stale_writes_total{%s, kind!='refused'}[15m]) > 0 or stalewatch_stale_writes_total{%s, kind!='refused'} > 0 unless last_over_time(stalewatch_stale_writes_total[1h] offset 15m)) and (stalewatch_stale_writes_total{group='', resource=~'secrets|serviceaccounts'} or stalewatch_stale_writes_total{group='rbac.authorization.k8s.io'})" $of $of | query | sortByLabel "kind" | sortByLabel "resource" | sortByLabel "pod" }}
+            {{- $writes := printf "kind:stalewatch_stale_writes:recent15m{%s} and (kind:stalewatch_stale_writes:recent15m{group='', resource=~'secrets|serviceaccounts'} or kind:stalewatch_stale_writes:recent15m{group='rbac.authorization.k8s.io'})" $of | query | sortByLabel "kind" | sortByLabel "resource" | sortByLabel "pod" }}
             {{- range $i, $v := $writes }}
             {{- if lt $i 5 }} {{ $v.Labels.resource }} in {{ or $v.Labels.pod $v.Labels.instance }}: {{ $v.Labels.kind }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
             {{- with $writes }}{{ with first . }}
@@ -40,15 +53,11 @@ groups:
       - alert: StalewatchStaleWrite
         expr: |
           max by (cluster, namespace, subject) (
-            (
-              increase(stalewatch_stale_writes_total{kind!="refused"}[15m]) > 0
-              or
-              stalewatch_stale_writes_total{kind!="refused"} > 0 unless last_over_time(stalewatch_stale_writes_total[1h] offset 15m)
-            )
+            kind:stalewatch_stale_writes:recent15m
             unless (
-              stalewatch_stale_writes_total{group="", resource=~"secrets|serviceaccounts"}
+              kind:stalewatch_stale_writes:recent15m{group="", resource=~"secrets|serviceaccounts"}
               or
-              stalewatch_stale_writes_total{group="rbac.authorization.k8s.io"}
+              kind:stalewatch_stale_writes:recent15m{group="rbac.authorization.k8s.io"}
             )
           )
         labels:
@@ -60,7 +69,7 @@ groups:
           description: >-
             {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
             The API server accepted writes that {{ $labels.subject }} made while it lacked a change.
-            {{- $writes := printf "(increase(stalewatch_stale_writes_total{%s, kind!='refused'}[15m]) > 0 or stalewatch_stale_writes_total{%s, kind!='refused'} > 0 unless last_over_time(stalewatch_stale_writes_total[1h] offset 15m)) unless (stalewatch_stale_writes_total{group='', resource=~'secrets|serviceaccounts'} or stalewatch_stale_writes_total{group='rbac.authorization.k8s.io'})" $of $of | query | sortByLabel "kind" | sortByLabel "resource" | sortByLabel "pod" }}
+            {{- $writes := printf "kind:stalewatch_stale_writes:recent15m{%s} unless (kind:stalewatch_stale_writes:recent15m{group='', resource=~'secrets|serviceaccounts'} or kind:stalewatch_stale_writes:recent15m{group='rbac.authorization.k8s.io'})" $of | query | sortByLabel "kind" | sortByLabel "resource" | sortByLabel "pod" }}
             {{- range $i, $v := $writes }}
             {{- if lt $i 5 }} {{ $v.Labels.resource }} in {{ or $v.Labels.pod $v.Labels.instance }}: {{ $v.Labels.kind }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
             {{- with $writes }}{{ with first . }}

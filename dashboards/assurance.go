@@ -8,8 +8,8 @@ const (
 	budget    = "(1 - scalar(max(" + objective + ")))"
 	// evaluations is the length of the time range, in samples of the recording rules.
 	evaluations = "scalar(max(count_over_time(" + objective + "[$__range])))"
-	// cacheJudged keeps a subject whose caches were never judged from showing an unspent budget.
-	cacheJudged = `subject_stage:stalewatch_verdict:worst{` + inScope + `, stage!="reconciled", verdict!="unknown"}`
+	// everJudged keeps a subject that was never judged from showing an unspent budget.
+	everJudged = `subject_stage:stalewatch_verdict:worst{` + inScope + `, verdict!="unknown"}`
 )
 
 func assurance() board {
@@ -43,11 +43,11 @@ func objectiveRow() row {
 			unit:        "percentunit", width: 10, height: 10,
 			draw: rows(column{name: "budget left", ascending: true, colours: steps("red", from(0, "orange"), from(0.25, neutral))}),
 			queries: []query{{expr: fmt.Sprintf("1 - max by (%s) (sum_over_time(subject:stalewatch_stale:ratio_rate5m{%s}[$__range]))\n/ %s / %s\nand on (%[1]s) count_over_time(%[5]s[$__range])",
-				bySubject, inScope, evaluations, budget, cacheJudged)}},
+				bySubject, inScope, evaluations, budget, everJudged)}},
 		},
 		{
 			title:       "Objective",
-			description: "The share of time in which no cache of a subject may be stale. It is set in the rule " + objective + ".",
+			description: "The share of time in which no view of a subject may be stale. It is set in the rule " + objective + ".",
 			unit:        "percentunit", empty: "rules not loaded", width: 4,
 			draw:    count(neutral).Decimals(2),
 			queries: []query{{expr: "max(" + objective + ")"}},
@@ -58,7 +58,7 @@ func objectiveRow() row {
 			unit:        "suffix:x", width: 20,
 			draw: linesWithLimit(),
 			queries: []query{{
-				fmt.Sprintf("subject:stalewatch_stale:ratio_rate6h{%s} / %s\nand on (%s) %s", inScope, budget, bySubject, cacheJudged),
+				fmt.Sprintf("subject:stalewatch_stale:ratio_rate6h{%s} / %s\nand on (%s) %s", inScope, budget, bySubject, everJudged),
 				"{{cluster}} {{namespace}}/{{subject}}",
 			}},
 		},

@@ -63,6 +63,10 @@ inhibit_rules:
     target_matchers: ['alertname="StalewatchReconcileBehind"']
     equal: [cluster, subject]
 
+  - source_matchers: ['alertname=~"StalewatchReconcileBehind|StalewatchNoLeader"']
+    target_matchers: ['alertname=~"StalewatchBudgetBurnFast|StalewatchBudgetBurnSlow"']
+    equal: [cluster, subject]
+
   - source_matchers: ['alertname="StalewatchBudgetBurnFast"']
     target_matchers: ['alertname="StalewatchBudgetBurnSlow"']
     equal: [cluster, namespace, subject]

@@ -149,7 +149,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller's cache keeps going stale.
-              description: "One cache of shop turned stale, or was forced to relist, 3 times in the last hour. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
+              description: "One cache of shop turned stale, or was forced to relist, about 3 times in the last hour. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchRepeatedEpisodes.md
       - {eval_time: 95m, alertname: StalewatchRepeatedEpisodes, exp_alerts: []}
 
@@ -165,7 +165,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller's cache keeps going stale.
-              description: "One cache of shop turned stale, or was forced to relist, 3 times in the last hour. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
+              description: "One cache of shop turned stale, or was forced to relist, about 3 times in the last hour. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchRepeatedEpisodes.md
 
   - name: two episodes that show in every replica and stage, their heals, and a reset

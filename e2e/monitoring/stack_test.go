@@ -20,8 +20,8 @@ import (
 // speedUp divides every duration in the shipped files, so that they keep their proportions.
 const speedUp = 30
 
-// duration matches a range in a query, or a key's whole value.
-var duration = regexp.MustCompile(`(?m)(\[|: )(\d+[smhd])(\]|$)`)
+// duration matches a range in a query, an offset that ends a line, or a key's whole value.
+var duration = regexp.MustCompile(`(?m)(\[|: |offset )(\d+[smhd])(\]|$)`)
 
 func scaled(t *testing.T, path string) string {
 	t.Helper()

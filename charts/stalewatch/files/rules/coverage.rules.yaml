@@ -160,7 +160,13 @@ groups:
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchInjectionScanFailing.md
 
       - alert: StalewatchEvidenceDropped
-        expr: sum by (cluster, namespace) (increase(stalewatch_evidence_dropped_total[30m])) > 0
+        # The first half also has the drops from before the first scrape of a new process.
+        expr: |
+          sum by (cluster, namespace) (
+            stalewatch_evidence_dropped_total > 0 and process_start_time_seconds > time() - 30 * 60
+            or
+            increase(stalewatch_evidence_dropped_total[30m]) > 0
+          )
         labels:
           severity: warning
           cis_safeguard: "8.9"
@@ -171,7 +177,7 @@ groups:
             {{- $of := printf "cluster=%q, namespace=%q" $labels.cluster $labels.namespace -}}
             stalewatch{{ with $labels.namespace }} in {{ . }}{{ end }} dropped about {{ $value | printf "%.0f" }} of its
             evidence records, because they could not be written to standard output in time.
-            {{- with printf "increase(stalewatch_evidence_dropped_total{%s}[30m]) > 0" $of | query | sortByLabel "pod" }}{{ with first . }}
+            {{- with printf "stalewatch_evidence_dropped_total{%s} > 0 and process_start_time_seconds > time() - 30 * 60 or increase(stalewatch_evidence_dropped_total{%s}[30m]) > 0" $of $of | query | sortByLabel "pod" }}{{ with first . }}
             Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} describe pod {{ .Labels.pod }}{{ else }}curl {{ .Labels.instance }}/metrics{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchEvidenceDropped.md
 

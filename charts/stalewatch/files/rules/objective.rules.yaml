@@ -1,6 +1,7 @@
-# The freshness objective: the share of time during which no cache of a subject is proven stale.
+# The freshness objective: the share of time during which no view of a subject is proven stale.
 #
-# Unknown time spends no budget and earns none; StalewatchVerdictUnknown covers it.
+# Unknown time spends no budget and earns none; StalewatchVerdictUnknown covers it. As in
+# freshness.rules.yaml, a sidecar's alert stands for a standalone instance's too.
 groups:
   - name: stalewatch-objective
     interval: 1m
@@ -23,42 +24,41 @@ groups:
           or ignoring (verdict)
           group by (cluster, namespace, subject, stage, verdict) (stalewatch_verdict{verdict="fresh"} == 1)
 
-      # The subject's worst cache. The longer windows are built on this series rather than on the
+      # The subject's worst view. The longer windows are built on this series rather than on the
       # counters, so that they survive the replacement of pods.
       - record: subject:stalewatch_stale:ratio_rate5m
         expr: |
           max by (cluster, namespace, subject) (
-            rate(stalewatch_verdict_seconds_total{verdict="stale", stage=~"delivered|cached|handled"}[5m])
+            rate(stalewatch_verdict_seconds_total{verdict="stale"}[5m])
           )
 
-      # Divided by the number of evaluations, not of the subject's own samples: an average would let
-      # one bad minute of a new subject stand for the whole window.
+      # Each sum is divided by the minutes of its whole window. An average of the samples would let one
+      # bad minute of a new subject, or of a new Prometheus, stand for all of it.
       - record: subject:stalewatch_stale:ratio_rate30m
-        expr: |
-          sum_over_time(subject:stalewatch_stale:ratio_rate5m[30m])
-          / scalar(max(count_over_time(stalewatch:freshness_objective:ratio[30m])))
+        expr: sum_over_time(subject:stalewatch_stale:ratio_rate5m[30m]) / 30
       - record: subject:stalewatch_stale:ratio_rate1h
-        expr: |
-          sum_over_time(subject:stalewatch_stale:ratio_rate5m[1h])
-          / scalar(max(count_over_time(stalewatch:freshness_objective:ratio[1h])))
+        expr: sum_over_time(subject:stalewatch_stale:ratio_rate5m[1h]) / 60
       - record: subject:stalewatch_stale:ratio_rate2h
-        expr: |
-          sum_over_time(subject:stalewatch_stale:ratio_rate5m[2h])
-          / scalar(max(count_over_time(stalewatch:freshness_objective:ratio[2h])))
+        expr: sum_over_time(subject:stalewatch_stale:ratio_rate5m[2h]) / 120
       - record: subject:stalewatch_stale:ratio_rate6h
-        expr: |
-          sum_over_time(subject:stalewatch_stale:ratio_rate5m[6h])
-          / scalar(max(count_over_time(stalewatch:freshness_objective:ratio[6h])))
+        expr: sum_over_time(subject:stalewatch_stale:ratio_rate5m[6h]) / 360
       - record: subject:stalewatch_stale:ratio_rate1d
-        expr: |
-          sum_over_time(subject:stalewatch_stale:ratio_rate5m[1d])
-          / scalar(max(count_over_time(stalewatch:freshness_objective:ratio[1d])))
+        expr: sum_over_time(subject:stalewatch_stale:ratio_rate5m[1d]) / 1440
       - record: subject:stalewatch_stale:ratio_rate3d
-        expr: |
-          sum_over_time(subject:stalewatch_stale:ratio_rate5m[3d])
-          / scalar(max(count_over_time(stalewatch:freshness_objective:ratio[3d])))
+        expr: sum_over_time(subject:stalewatch_stale:ratio_rate5m[3d]) / 4320
 
-      - alert: StalewatchBudgetBurnFast
+      # The stale seconds of the last minute, for the alerts' texts. Unlike a rate, these differences add up
+      # to what the counters measured, with no delay. A counter that fell has started again from 0. The texts sum
+      # a second less than their window, or Prometheus 2 would count the minute at both of its ends.
+      - record: subject:stalewatch_stale_seconds:increase1m
+        expr: |
+          max by (cluster, namespace, subject) (
+            stalewatch_verdict_seconds_total{verdict="stale"} < stalewatch_verdict_seconds_total offset 1m
+            or
+            stalewatch_verdict_seconds_total{verdict="stale"} - stalewatch_verdict_seconds_total offset 1m
+          )
+
+      - record: subject:stalewatch_budget_burn:fast
         expr: |
           (
             subject:stalewatch_stale:ratio_rate1h / (1 - scalar(stalewatch:freshness_objective:ratio)) > 14.4
@@ -71,6 +71,11 @@ groups:
             and
             subject:stalewatch_stale:ratio_rate30m / (1 - scalar(stalewatch:freshness_objective:ratio)) > 6
           )
+
+      - alert: StalewatchBudgetBurnFast
+        expr: |
+          subject:stalewatch_budget_burn:fast and on (cluster, namespace, subject) stalewatch_subject_local == 1
+          or on (cluster, subject) subject:stalewatch_budget_burn:fast
         for: 5m
         labels:
           severity: warning
@@ -80,13 +85,13 @@ groups:
           summary: A controller is spending its freshness budget fast.
           description: >-
             {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
-            {{ $labels.subject }} was stale for about {{ with printf "subject:stalewatch_stale:ratio_rate1h{%s} * 3600" $of | query }}{{ first . | value | printf "%.0f" }}{{ end }} s of the last hour.
+            {{ $labels.subject }} was stale for about {{ with printf "sum_over_time(subject:stalewatch_stale_seconds:increase1m{%s}[59m59s])" $of | query }}{{ first . | value | printf "%.0f" }}{{ end }} s of the last hour.
             At this rate a 30-day budget lasts five days or less.
-            {{- with printf "stalewatch_verdict_seconds_total{%s, verdict='stale', stage!='reconciled'} > 0" $of | query | sortByLabel "pod" }}{{ with first . }}
+            {{- with printf "stalewatch_verdict_seconds_total{%s, verdict='stale'} > 0" $of | query | sortByLabel "pod" }}{{ with first . }}
             Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchBudgetBurnFast.md
 
-      - alert: StalewatchBudgetBurnSlow
+      - record: subject:stalewatch_budget_burn:slow
         expr: |
           (
             subject:stalewatch_stale:ratio_rate1d / (1 - scalar(stalewatch:freshness_objective:ratio)) > 3
@@ -99,6 +104,11 @@ groups:
             and
             subject:stalewatch_stale:ratio_rate6h / (1 - scalar(stalewatch:freshness_objective:ratio)) > 1
           )
+
+      - alert: StalewatchBudgetBurnSlow
+        expr: |
+          subject:stalewatch_budget_burn:slow and on (cluster, namespace, subject) stalewatch_subject_local == 1
+          or on (cluster, subject) subject:stalewatch_budget_burn:slow
         for: 1h
         labels:
           severity: info
@@ -108,8 +118,8 @@ groups:
           summary: A controller is on course to miss its freshness objective.
           description: >-
             {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
-            {{ $labels.subject }} was stale for about {{ with printf "subject:stalewatch_stale:ratio_rate1d{%s} * 86400" $of | query }}{{ first . | value | printf "%.0f" }}{{ end }} s of the last day.
+            {{ $labels.subject }} was stale for about {{ with printf "sum_over_time(subject:stalewatch_stale_seconds:increase1m{%s}[23h59m59s])" $of | query }}{{ first . | value | printf "%.0f" }}{{ end }} s of the last day.
             At this rate a 30-day budget runs out early.
-            {{- with printf "stalewatch_verdict_seconds_total{%s, verdict='stale', stage!='reconciled'} > 0" $of | query | sortByLabel "pod" }}{{ with first . }}
+            {{- with printf "stalewatch_verdict_seconds_total{%s, verdict='stale'} > 0" $of | query | sortByLabel "pod" }}{{ with first . }}
             Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchBudgetBurnSlow.md
