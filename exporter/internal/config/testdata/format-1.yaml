@@ -76,4 +76,5 @@ subjects:
 
   - name: legacy
     resources: apps/v1/Deployment
-    metrics: {url: "https://legacy.shop:8443/metrics", insecureSkipVerify: true}
+    metrics: {url: "https://legacy.shop:8443/metrics", insecureSkipVerify: true, guesses: ["http://127.0.0.1:8080/metrics"]}
+    workload: {enabled: false, kind: StatefulSet, namespace: shop, name: legacy}
