@@ -126,7 +126,7 @@ var scenarios = []scenario{
 		l.maps.Delete("a")
 	}},
 	{
-		name: "Deletion while the sidecar is down", usual: fresh, except: map[string]outcome{pythonBare: stale("deletion_not_sent")},
+		name: "Deletion while the sidecar is down", usual: fresh, except: map[string]outcome{pythonBare: {"unknown", "watch_restarted", false}},
 		play: func(l *lane, c *client) {
 			l.awaitSaved(2)
 			l.Kill()

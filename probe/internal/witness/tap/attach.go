@@ -62,6 +62,9 @@ func (t *tracker) attach(c *call) *informer {
 		i.Doubt = reading.Doubt
 		i.feed.cache.SetDoubt(doubtOf(c))
 	}
+	if i.restored && reading.Action == habit.Keep {
+		t.reviewCopy(i, c)
+	}
 	i.restored = false
 	i.report(t.conditionOf(s, i, i.attached))
 	return i

@@ -114,7 +114,7 @@ func (t *tracker) reviewInformer(s *scope, i *informer, now time.Time) {
 	}
 	i.feed.reviewReader(t.progressOf, now)
 	// After a restart of the tap no ghost can be dated, so a doubt that lingered would excuse them all.
-	if i.Doubt == view.CauseWatchRestarted && i.feed.cache.DropIdleDoubt(now) {
+	if i.Doubt == view.CauseWatchRestarted && !i.restored && i.feed.cache.DropIdleDoubt(now) {
 		i.Doubt = ""
 	}
 	if i.watch == nil && t.known.connections == 0 {
@@ -146,6 +146,9 @@ func (t *tracker) conditionOf(s *scope, i *informer, now time.Time) condition {
 	}
 	if !c.DoubtAll {
 		c.Habit = i.Doubt
+	}
+	if c.Habit == "" && i.restored && !c.Hidden {
+		c.Habit = view.CauseResumed
 	}
 	return c
 }

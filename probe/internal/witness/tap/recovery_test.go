@@ -72,11 +72,11 @@ func TestAfterARestart(t *testing.T) {
 			func(b *bench) { b.bare() },
 			func(b *bench) { b.staysOpen(b.watch("8")) },
 		},
-		"a bare watch still holds what it held": {
+		"a bare watch may still hold what it held": {
 			func(b *bench) { b.bare() },
 			func(b *bench) {
 				b.watch("").send(event("ADDED", "b@7"))
-				b.after(settle, "[a@1 b@7]")
+				b.after(settle, "[a@1 b@7] watch_restarted?")
 			},
 		},
 		"a client that does not come back is in doubt": {informer, func(b *bench) {

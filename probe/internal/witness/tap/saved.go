@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
-	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 )
 
@@ -157,9 +156,8 @@ func (t *tracker) restore(saved *savedCache) *informer {
 	}
 	t.fill(s, i, l)
 	i.traits = saved.Traits
-	if i.Doubt != "" {
-		i.feed.cache.SetDoubt(ledger.Doubt{Until: t.born, OnlyGhosts: i.Doubt == view.CauseWatchRestarted})
-	}
+	// The client may have been sent more after the copy was saved. Its next watch can prove otherwise.
+	i.feed.cache.SetDoubt(ledger.Doubt{Until: t.born})
 	i.restored = true
 	i.ended = t.born
 	i.dropped = saved.Closed

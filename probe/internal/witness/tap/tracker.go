@@ -190,6 +190,9 @@ func (t *tracker) refused(c *call) {
 	default:
 		t.failed(s, c, code)
 	}
+	if i := s.nearestIdle(c); i != nil && i.restored && c.watch && i.provesCopy(c) {
+		t.reviewCopy(i, c)
+	}
 	// A client that may list but not watch does hold what it listed.
 	if l := s.listingFor(c); c.watch && !c.snapshot && l != nil {
 		if i := s.lastIdle(c); i != nil && !l.madeBeside(i) {
