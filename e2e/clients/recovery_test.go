@@ -61,7 +61,7 @@ func TestViewsAreKnownAgainAfterARestart(t *testing.T) {
 		l.maps.Create("c")
 		l.awaitSaved(3)
 		l.Restart()
-		l.expect(c, stale("watch_silent"))
+		l.expect(c, stale("event_lost"))
 		if lists := l.lists("configmaps"); lists != 1 {
 			t.Errorf("the client has listed %d times", lists)
 		}

@@ -38,6 +38,8 @@ type Cache struct {
 	inFlight   inFlight
 	// rewatchedAt is when the subject last began a watch that sends no earlier deletions.
 	rewatchedAt time.Time
+	// recalled has the keys given to RecallSkipped, until the reference has listed.
+	recalled map[string]bool
 }
 
 // diff is either a lag, with pending steps, or a lead, where the witness has what the reference
@@ -50,6 +52,10 @@ type diff struct {
 	// fleeting marks an object that neither side has. It is no divergence, and is kept so that
 	// whichever side is merely late is read correctly when it gets there.
 	fleeting bool
+	// skipped is true if the cache was known, before a restart, to have skipped the first pending step.
+	skipped bool
+	// foundAt is the reference's version when it found a difference that no change accounts for.
+	foundAt string
 }
 
 // oldest is the first pending step, dated from when it made the cache wrong.
@@ -107,6 +113,7 @@ func (c *Cache) Listed(ref *Reference, at time.Time) {
 	if c.held != nil {
 		c.compare(nil, at)
 	}
+	c.applyRecalled()
 }
 
 // Replace takes the subject's whole contents, and reports whether that moved it backwards.
@@ -152,6 +159,7 @@ func (c *Cache) startOver(contents *Table, version string, at time.Time) {
 	c.doubt = Doubt{}
 	c.inFlight.events = nil
 	c.rewatchedAt = time.Time{}
+	c.recalled = nil
 }
 
 // compare sets the whole contents against the reference. An object held as it was before keeps its
@@ -212,6 +220,7 @@ func (c *Cache) Put(key string, held State, version string, size int, at time.Ti
 		c.held = NewTable()
 	}
 	c.noteSent(key, held, at)
+	delete(c.recalled, key)
 	c.held.Put(key, held, size)
 	c.Progress(version, at)
 	if c.ref != nil {
@@ -240,6 +249,7 @@ func (c *Cache) witnessed(key string, held State, version string, at time.Time) 
 		d = &diff{}
 		c.diffs[key] = d
 	}
+	d.skipped = false
 	reached := d.pending.through(version)
 	if !held.Exists() && reached == 0 && !Ordered(version) {
 		reached = slices.IndexFunc(d.pending, func(s step) bool { return s.deletion }) + 1
@@ -265,6 +275,7 @@ func (c *Cache) witnessed(key string, held State, version string, at time.Time) 
 		d.lead = nil
 		if len(d.pending) == 0 {
 			d.pending = c.push(nil, unexplained(want.Version, at), maxQueue)
+			d.foundAt = c.ref.position
 		}
 	}
 	c.prune(key, d, held == want)
@@ -325,6 +336,7 @@ func (c *Cache) prune(key string, d *diff, equal bool) {
 	if d.fleeting {
 		c.fleeting--
 	}
+	d.skipped = d.skipped && !equal
 	d.fleeting = equal && (len(d.pending) > 0 || d.lead != nil) && c.fleeting < maxFleeting
 	if d.fleeting {
 		c.fleeting++

@@ -17,6 +17,8 @@ type Doubt struct {
 	Until   time.Time
 	// OnlyGhosts narrows it to objects that are gone.
 	OnlyGhosts bool
+	// ExceptSkipped leaves out the objects that were given to RecallSkipped.
+	ExceptSkipped bool
 }
 
 func (d Doubt) covers(s step) bool {
@@ -53,7 +55,7 @@ func (c *Cache) blamed(d *diff, want State, q Query) queue {
 	switch {
 	case q.DoubtAll:
 		return nil
-	case c.doubt.OnlyGhosts && want.Exists():
+	case c.doubt.OnlyGhosts && want.Exists(), c.doubt.ExceptSkipped && d.skipped:
 		return d.pending
 	}
 	first := slices.IndexFunc(d.pending, func(s step) bool { return !c.doubt.covers(s) })

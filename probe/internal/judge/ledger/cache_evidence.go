@@ -101,8 +101,8 @@ func (c *Cache) collectLag(t *collector, key string, d *diff) {
 		reason = view.Behind // it changed before we saw the cache, which may or may not hold an older version
 	}
 	if t.addAs(reason, key, want, held, d.dated(blamed[0], holds).Stamp) {
-		t.Overtaken = Reached(c.position, blamed[0].version)
-		t.NotSent = !want.Exists() && !c.rewatchedAt.IsZero() && blamed[0].happenedBy(c.rewatchedAt)
+		t.Overtaken = c.overtaken(d, blamed[0])
+		t.NotSent = c.notSent(want, blamed[0])
 	}
 	if holds {
 		t.deletions(blamed)

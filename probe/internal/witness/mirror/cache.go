@@ -88,15 +88,22 @@ func (c *Cache) SetRead(before time.Time, stuck bool) {
 	c.shadow.Do(func() { c.ledger.SetRead(before, stuck) })
 }
 
-// Copy returns the contents and their version, or nil if they are not known or are too many.
-func (c *Cache) Copy(maxObjects int) (contents *ledger.Table, version string) {
+// RecallSkipped takes the skipped keys of a Copy whose contents Replace has just restored.
+func (c *Cache) RecallSkipped(keys []string) {
+	c.shadow.Do(func() { c.ledger.RecallSkipped(keys) })
+}
+
+// Copy returns the contents, their version and the keys whose changes the cache has skipped. The
+// contents are nil if they are not known, or are too many.
+func (c *Cache) Copy(maxObjects int) (contents *ledger.Table, version string, skipped []string) {
 	c.shadow.Do(func() {
 		if held := c.ledger.Contents(); held != nil && held.Len() <= maxObjects {
 			contents = ledger.CopyOf(held)
 			version = c.ledger.Position()
+			skipped = c.ledger.Skipped()
 		}
 	})
-	return contents, version
+	return contents, version, skipped
 }
 
 // Put says that an object reached the stage.

@@ -168,15 +168,17 @@ func (c *fakeCache) DropIdleDoubt(time.Time) bool         { return false }
 func (c *fakeCache) SetRead(_ time.Time, stuck bool)      { c.sink.do(func() { c.stuck = stuck }) }
 func (c *fakeCache) SetCondition(to condition)            { c.sink.do(func() { c.condition = to }) }
 
-func (c *fakeCache) Copy(maxObjects int) (contents *ledger.Table, version string) {
+func (c *fakeCache) Copy(maxObjects int) (contents *ledger.Table, version string, skipped []string) {
 	c.sink.do(func() {
 		if c.contents != nil && !c.resumed && !c.presumed && c.contents.Len() <= maxObjects {
 			contents = ledger.CopyOf(c.contents)
 			version = c.version
 		}
 	})
-	return contents, version
+	return contents, version, nil
 }
+
+func (c *fakeCache) RecallSkipped([]string) {}
 
 func (c *fakeCache) StaleSince() (onset time.Time, confirmed bool) {
 	c.sink.do(func() { onset = c.sink.staleSince })

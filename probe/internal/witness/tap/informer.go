@@ -139,20 +139,21 @@ func (i *informer) mustRelist() bool { return i.code != 0 || i.dropped || i.expi
 // noCache stands in for a cache that the cap on scopes leaves no room for.
 type noCache struct{ close func() }
 
-func (noCache) Replace(*ledger.Table, string, time.Time) {}
-func (noCache) Repair(*ledger.Table, string, time.Time)  {}
-func (noCache) Resume(string, time.Time)                 {}
-func (noCache) Presume(string, time.Time)                {}
-func (noCache) Rewatch(time.Time)                        {}
-func (noCache) TakeBackUnread()                          {}
-func (noCache) Put(string, ledger.State, int, time.Time) {}
-func (noCache) Delete(string, string, time.Time)         {}
-func (noCache) Progress(string, time.Time)               {}
-func (noCache) SetDoubt(ledger.Doubt)                    {}
-func (noCache) DropIdleDoubt(time.Time) bool             { return true }
-func (noCache) SetRead(time.Time, bool)                  {}
-func (noCache) SetCondition(mirror.Condition)            {}
-func (noCache) Copy(int) (*ledger.Table, string)         { return nil, "" }
-func (noCache) StaleSince() (time.Time, bool)            { return time.Time{}, false }
-func (noCache) Unserved() bool                           { return false }
-func (c noCache) Close()                                 { c.close() }
+func (noCache) Replace(*ledger.Table, string, time.Time)   {}
+func (noCache) Repair(*ledger.Table, string, time.Time)    {}
+func (noCache) Resume(string, time.Time)                   {}
+func (noCache) Presume(string, time.Time)                  {}
+func (noCache) Rewatch(time.Time)                          {}
+func (noCache) TakeBackUnread()                            {}
+func (noCache) Put(string, ledger.State, int, time.Time)   {}
+func (noCache) Delete(string, string, time.Time)           {}
+func (noCache) Progress(string, time.Time)                 {}
+func (noCache) SetDoubt(ledger.Doubt)                      {}
+func (noCache) DropIdleDoubt(time.Time) bool               { return true }
+func (noCache) SetRead(time.Time, bool)                    {}
+func (noCache) SetCondition(mirror.Condition)              {}
+func (noCache) Copy(int) (*ledger.Table, string, []string) { return nil, "", nil }
+func (noCache) RecallSkipped([]string)                     {}
+func (noCache) StaleSince() (time.Time, bool)              { return time.Time{}, false }
+func (noCache) Unserved() bool                             { return false }
+func (c noCache) Close()                                   { c.close() }

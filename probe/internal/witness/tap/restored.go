@@ -1,6 +1,7 @@
 package tap
 
 import (
+	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 )
@@ -17,9 +18,9 @@ func (t *tracker) reviewCopy(i *informer, c *call) {
 	switch {
 	case !i.provesCopy(c):
 		i.Doubt = view.CauseWatchRestarted
-		i.feed.cache.SetDoubt(ledger.Doubt{Until: c.began.Add(shadowLag)})
+		i.feed.cache.SetDoubt(ledger.Doubt{Until: c.began.Add(shadowLag), ExceptSkipped: t.cfg.Habits.BareWatches == spec.BareWatchesKeep})
 	case i.Doubt != "":
-		i.feed.cache.SetDoubt(ledger.Doubt{Until: t.born})
+		i.feed.cache.SetDoubt(ledger.Doubt{Until: t.born, ExceptSkipped: true})
 	default:
 		i.feed.cache.SetDoubt(ledger.Doubt{})
 	}

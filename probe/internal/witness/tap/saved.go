@@ -43,6 +43,8 @@ type savedCache struct {
 	// Objects is nil, unlike an empty map, if the contents are not saved.
 	Objects map[string]ledger.State `json:"objects"`
 	Bytes   int64                   `json:"bytes"`
+	// Skipped are the keys whose changes the client was proven to have skipped.
+	Skipped []string `json:"skipped,omitempty"`
 }
 
 // saver keeps a file for each informer. Only its own goroutine uses it, but for wake.
@@ -155,6 +157,7 @@ func (t *tracker) restore(saved *savedCache) *informer {
 		}
 	}
 	t.fill(s, i, l)
+	i.feed.cache.RecallSkipped(saved.Skipped)
 	i.traits = saved.Traits
 	// The client may have been sent more after the copy was saved. Its next watch can prove otherwise.
 	i.feed.cache.SetDoubt(ledger.Doubt{Until: t.born})
@@ -232,7 +235,7 @@ func (f *savedFile) write(c saveCandidate, maxObjects int, now time.Time) error 
 	saved := savedCache{Format: savedFormat, Scope: c.key.Scope, Impersonates: c.key.impersonates, Traits: c.traits, Closed: c.closed}
 	var contents *ledger.Table
 	if c.known {
-		contents, saved.Version = c.cache.Copy(maxObjects)
+		contents, saved.Version, saved.Skipped = c.cache.Copy(maxObjects)
 	}
 	unchanged := contents == nil && f.withoutContents && f.state.traits == c.traits
 	f.state = c.saveState

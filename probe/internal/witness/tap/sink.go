@@ -42,7 +42,8 @@ type cache interface {
 	DropIdleDoubt(now time.Time) (dropped bool)
 	SetRead(before time.Time, stuck bool)
 	SetCondition(mirror.Condition)
-	Copy(maxObjects int) (contents *ledger.Table, version string)
+	Copy(maxObjects int) (contents *ledger.Table, version string, skipped []string)
+	RecallSkipped(keys []string)
 	StaleSince() (onset time.Time, confirmed bool)
 	Unserved() bool
 	Shed() bool
