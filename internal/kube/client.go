@@ -88,6 +88,8 @@ type Request struct {
 	Accept      string // JSON if empty
 	ContentType string // JSON if empty
 	Body        []byte
+	// Optional requests are worth a try, and count among the client's needs only if they succeed.
+	Optional bool
 }
 
 // Do sends the request. An answer other than 2xx comes back as a *StatusError. The caller closes
@@ -100,7 +102,9 @@ func (c *Client) Do(ctx context.Context, r Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.noteNeed(req.Method, r)
+	if !r.Optional {
+		c.noteNeed(req.Method, r)
+	}
 	req.Header.Set("Accept", cmp.Or(r.Accept, "application/json"))
 	if r.Body != nil {
 		req.Header.Set("Content-Type", cmp.Or(r.ContentType, "application/json"))
@@ -112,6 +116,9 @@ func (c *Client) Do(ctx context.Context, r Request) (*http.Response, error) {
 	if resp.StatusCode/100 != 2 {
 		defer resp.Body.Close()
 		return nil, readStatus(resp)
+	}
+	if r.Optional {
+		c.noteNeed(req.Method, r)
 	}
 	return resp, nil
 }

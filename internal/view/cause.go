@@ -56,6 +56,8 @@ const (
 	CauseReconcileUnfinished   Cause = "reconcile_unfinished"   // a status says that work goes on, as it would under a hung controller and a waiting one
 	CauseLeaderUnknown         Cause = "leader_unknown"         // the Lease has not been seen to be renewed, or to lapse
 	CauseNoSignOfLife          Cause = "no_sign_of_life"        // nothing shows that the subject runs
+	CauseNotRunning            Cause = "not_running"            // its workload wants replicas, and has had none ready for the limit
+	CauseScaledToZero          Cause = "scaled_to_zero"         // its workload wants none
 )
 
 // Causes of an unknown verdict that name a habit of the subject's client. The same traffic fits a cache
@@ -81,7 +83,7 @@ func Causes() []Cause {
 		CauseOpaqueVersions, CauseScopeCap, CauseMemoryLimit, CauseNotHooked, CauseJudgeStalled,
 		CauseListBesideWatch, CauseScopesDiffer, CauseWatchRestarted, CauseInformerClosed, CauseListedNotWatched,
 		CauseCacheBehind, CauseImpossibleGeneration, CauseDeletionUnanswered, CauseReconcileUnfinished,
-		CauseLeaderUnknown, CauseNoSignOfLife,
+		CauseLeaderUnknown, CauseNoSignOfLife, CauseNotRunning, CauseScaledToZero,
 	}
 }
 

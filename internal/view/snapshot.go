@@ -23,7 +23,10 @@ type Subject struct {
 	// Witnesses has one entry for each witness that is turned on.
 	Witnesses []WitnessState
 	// Leader is nil if neither a Lease nor a leader gauge is known.
-	Leader    *Leader
+	Leader *Leader
+	// Workload is nil unless the readiness of the subject's pods is known.
+	Workload  *Workload
+	LastSign  SignOfLife
 	Resources []ResourceState // by group and name
 	// ScopesDropped counts the scopes that are not judged because of the cap.
 	ScopesDropped int
@@ -36,6 +39,8 @@ type Subject struct {
 	MayWatch []Resource
 	// Problems are faults in the set-up, such as a resource name that cannot be resolved yet.
 	Problems []string
+	// Hints say what a guess did not find. They are no fault, and cost no verdict.
+	Hints []string
 	// Findings are those about the subject as a whole, or about resources that need not have a view.
 	Findings []Finding
 	// Usage is nil unless the tap records which rights the subject uses.

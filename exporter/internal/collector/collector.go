@@ -78,7 +78,9 @@ func (out scrape) subject(s *view.Subject) {
 	collect(out, subjectFamilies, s, []string{s.Name})
 	for _, r := range s.Resources {
 		labels := []string{s.Name, r.Resource.Group, r.Resource.Name}
-		collect(out, shadowFamilies, r.Shadow, labels)
+		if r.Resource != view.WorkQueues {
+			collect(out, shadowFamilies, r.Shadow, labels)
+		}
 		if r.Definition != nil {
 			collect(out, definitionFamilies, r.Definition, labels)
 		}

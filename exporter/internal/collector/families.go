@@ -49,6 +49,10 @@ var subjectFamilies = []family[*view.Subject]{
 			}
 			return one(bit(s.Leader.Live)).when(s.Leader.Known)
 		}},
+	{metrics.ALPHA, "last_sign_of_life_timestamp_seconds", noLabel, "When the subject last provably did something, by its Lease, its workload, its metrics page or its writes. Absent if never.",
+		func(s *view.Subject) samples {
+			return one(float64(s.LastSign.Time.UnixMilli()) / 1000).when(!s.LastSign.Time.IsZero())
+		}},
 	{metrics.ALPHA, "subject_local", noLabel, "Whether the subject runs in this pod. 0 in standalone mode.",
 		func(s *view.Subject) samples { return one(bit(s.Local)) }},
 	{metrics.STABLE, "scopes_dropped", noLabel, "Scopes that are not judged because of the cap.",

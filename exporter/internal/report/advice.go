@@ -25,7 +25,7 @@ var (
 
 var adviceByCause = map[view.Cause]advice{
 	view.CauseWatchSilent: {
-		"The controller's watch has delivered nothing since the change.",
+		"The controller's watch has delivered nothing since the change, or nothing has reached its work queue.",
 		"Restart the controller, so that it lists again. Then look for a load balancer or proxy that keeps dead connections open. With the tap, --tap.heal-after forces the relist.",
 	},
 	view.CauseEventLost: {
@@ -214,8 +214,16 @@ var adviceByCause = map[view.Cause]advice{
 		"Wait for one lease duration. If it lasts, check that stalewatch may get the Lease.",
 	},
 	view.CauseNoSignOfLife: {
-		"Nothing shows that the controller runs: it has no reconciled object, or has done nothing since its Lease lapsed.",
-		"Check that it runs. If it does, name its Lease with --lease, delete a Lease that is left over, or turn on the tap or the hook.",
+		"Nothing shows that the controller runs: it has no reconciled object or no ready pod, has never served its work queue, or has done nothing since its Lease lapsed.",
+		"Check that it runs. If it does, name its Lease with --lease or its workload with --workload, delete a Lease that is left over, or turn on the tap or the hook.",
+	},
+	view.CauseNotRunning: {
+		"The controller's workload wants replicas, and has had none ready for longer than the limit.",
+		"Describe its pods and read their logs: look for a crash, a failing probe, an image that cannot be pulled, or a pod that cannot be scheduled.",
+	},
+	view.CauseScaledToZero: {
+		"The controller's workload wants no replicas, so nothing reconciles.",
+		"If that is meant, nothing is needed, and no alert pages. Otherwise scale it up.",
 	},
 	view.CauseNotHooked: {
 		"The controller has informers, watches or handlers that the hook does not follow, so nothing judges them.",

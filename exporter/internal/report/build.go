@@ -59,6 +59,7 @@ func (b builder) subject(s view.Subject) Subject {
 			Lease: b.private(l.Lease), Known: l.Known, Holder: b.private(l.Holder), Live: l.Live, Standby: l.Standby,
 		}
 	}
+	b.addLife(&out, &s)
 	worstFirst(out.Resources, func(r Resource) view.Verdict { return r.Verdict })
 	out.Footprint = b.footprint(&s)
 	out.Coverage = coverageOf(out.Resources, s.Gaps)
@@ -88,6 +89,9 @@ func coverageOf(resources []Resource, gaps []view.Gap) Coverage {
 		}
 	}
 	for _, r := range resources {
+		if r.isWorkQueues() {
+			continue
+		}
 		known[view.Resource{Group: r.Group, Name: r.Resource}] = true
 		if slices.ContainsFunc(r.Views, func(v View) bool { return v.Verdict != view.Unknown && v.Stage.IsCache() }) {
 			c.Cache++

@@ -31,6 +31,9 @@ func (r *Report) Commands() []Command {
 		if l := s.Leader; l != nil && l.Known && !l.Live && l.Lease != "" {
 			add("See who held the Lease, and when it was last renewed.", kubectl("describe", "lease", l.Lease))
 		}
+		if w := s.Workload; w != nil && w.Name != "" && w.Ready == 0 {
+			add("See why the controller has no ready pod.", kubectl("describe", strings.ToLower(w.Kind), w.Name))
+		}
 		for _, resource := range s.Resources {
 			if d := resource.Definition; d != nil && d.isAmiss() {
 				add("See the definition, and who wrote it.", kubectl("get", "crd", resource.Name())+" -o yaml --show-managed-fields")

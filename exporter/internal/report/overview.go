@@ -17,7 +17,7 @@ import (
 func (r *Report) WriteOverview(w io.Writer, caveats string) error {
 	buffered := bufio.NewWriter(w)
 	t := terminal{buffered, layout.Glossary{}}
-	rows := [][]string{{"CONTROLLER", "VERDICT", "KINDS", "OBJECTS", "BEHIND", "CAUSE"}}
+	rows := [][]string{{"CONTROLLER", "VERDICT", "KINDS", "OBJECTS", "BEHIND", "CAUSE", "LAST SIGN OF LIFE"}}
 	verdicts := map[view.Verdict]int{}
 	for _, s := range r.Subjects {
 		rows = append(rows, s.overview())
@@ -54,5 +54,5 @@ func (s Subject) overview() []string {
 	if len(s.Gaps) > 0 {
 		cause = cmp.Or(cause, s.Gaps[0].Cause)
 	}
-	return []string{s.Name, string(s.Verdict), strconv.Itoa(len(s.Resources)), strconv.Itoa(objects), worst.Behind(), string(cause)}
+	return []string{s.Name, string(s.Verdict), strconv.Itoa(len(s.Resources)), strconv.Itoa(objects), worst.Behind(), string(cause), s.lastSignCell()}
 }

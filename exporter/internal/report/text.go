@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/layout"
 	"github.com/stalewatch/stalewatch/exporter/internal/printable"
@@ -77,7 +78,11 @@ func (t terminal) subject(s Subject) {
 	if s.Leader != nil {
 		t.line("Leader:    %s", s.Leader.Sentence())
 	}
-	for _, note := range s.DefinitionNotes() {
+	if s.Workload != nil {
+		t.line("Workload:  %s", s.Workload.Sentence())
+	}
+	t.line("Last sign: %s", s.LastSign())
+	for _, note := range slices.Concat(s.Hints, s.DefinitionNotes()) {
 		t.line("Note:      %s", note)
 	}
 	t.line("")
