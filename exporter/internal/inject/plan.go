@@ -30,8 +30,10 @@ type Injection struct {
 
 	// controller is the position of the subject's container, which gets env and mounts.
 	controller int
-	env        []envVar
-	mounts     []volumeMount
+	// certain is false if the controller is only the first of several containers that could be it.
+	certain bool
+	env     []envVar
+	mounts  []volumeMount
 }
 
 // Plan returns what to add to a pod, or nil if it has a sidecar. An error names the annotation or
@@ -48,7 +50,7 @@ func Plan(pod *Pod, options Options) (*Injection, error) {
 	if err := in.checkPod(s); err != nil {
 		return nil, err
 	}
-	if in.controller, err = findController(pod, s); err != nil {
+	if in.controller, in.certain, err = findController(pod, s); err != nil {
 		return nil, err
 	}
 	subject := cmp.Or(s["subject"], workloadName(pod.Metadata), in.subject().Name)
@@ -58,6 +60,11 @@ func Plan(pod *Pod, options Options) (*Injection, error) {
 	}
 	if err := in.buildSidecar(options, s, subject, port); err != nil {
 		return nil, err
+	}
+	if in.certain && s["metrics-url"] == "" && s["metrics-guess"] != "false" {
+		for _, url := range guessMetricsPages(pod, in.controller, port) {
+			in.sidecar.Args = append(in.sidecar.Args, "--controller.metrics-guess="+url)
+		}
 	}
 	in.mountToken()
 	if s.on("tap") {
@@ -106,27 +113,6 @@ func (in *Injection) checkPod(s settings) error {
 		}
 	}
 	return nil
-}
-
-func findController(pod *Pod, s settings) (int, error) {
-	find := func(name string) int {
-		return slices.IndexFunc(pod.Spec.Containers, func(c container) bool { return name != "" && c.Name == name })
-	}
-	if name, set := s["container"]; set {
-		if find(name) < 0 {
-			return 0, fmt.Errorf("annotation %scontainer: the pod has no container %q", prefix, name)
-		}
-		return find(name), nil
-	}
-	for _, name := range []string{pod.Metadata.Annotations["kubectl.kubernetes.io/default-container"], "manager", "controller"} {
-		if i := find(name); i >= 0 {
-			return i, nil
-		}
-	}
-	if len(pod.Spec.Containers) > 1 && (s.on("tap") || s.on("hook")) {
-		return 0, fmt.Errorf("the pod has several containers: name the controller's in the annotation %scontainer", prefix)
-	}
-	return 0, nil
 }
 
 // Edits spells the injection for the pod that lies at base in its document.

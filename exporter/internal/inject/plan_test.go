@@ -16,12 +16,16 @@ import (
 )
 
 // admit injects a pod as the webhook does, and reads the result with the real API types.
+// A setting whose name has a slash is somebody else's annotation.
 func admit(t *testing.T, settings, spec string) (*corev1.Pod, error) {
 	t.Helper()
 	var annotations []string
 	for setting := range strings.FieldsSeq(settings) {
 		name, value, _ := strings.Cut(setting, "=")
-		annotations = append(annotations, fmt.Sprintf("%q: %q", prefix+name, value))
+		if !strings.Contains(name, "/") {
+			name = prefix + name
+		}
+		annotations = append(annotations, fmt.Sprintf("%q: %q", name, value))
 	}
 	text, err := yaml.YAMLToJSON(fmt.Appendf(nil, "{metadata: {name: widgets, annotations: {%s}}, spec: {%s}}", strings.Join(annotations, ", "), spec))
 	if err != nil {
@@ -122,7 +126,17 @@ func TestPlan(t *testing.T) {
 		"pod-level budget":              {"", "resources: {limits: {memory: 64Mi}}, " + bare, []string{"stalewatch cpu 0/0 memory 0/0"}},
 		"more memory":                   {"memory-limit=1Gi", bare, []string{"stalewatch GOMEMLIMIT=921MiB"}},
 		"the controller's user":         {"", "containers: [{name: a, securityContext: {runAsUser: 7}}]", []string{"stalewatch user 7"}},
-		"a root pod":                    {"", "securityContext: {runAsUser: 0}, " + bare, []string{"stalewatch user 65532"}},
+		"a mesh's proxy comes first": {"tap=true",
+			"containers: [{name: linkerd-proxy, securityContext: {runAsUser: 2102}}, {name: a, securityContext: {runAsUser: 7}, " + mount + "}]",
+			[]string{"stalewatch user 7", "a KUBERNETES_SERVICE_HOST=127.0.0.1"}},
+		"an unknown proxy comes first": {"",
+			"securityContext: {runAsUser: 0}, containers: [{name: mesh, securityContext: {runAsUser: 1337}}, {name: a}]",
+			[]string{"stalewatch user 65532"}},
+		"containers that agree on a user": {"",
+			"containers: [{name: istio-proxy, securityContext: {runAsUser: 1337}}, {name: a, securityContext: {runAsUser: 7}}, {name: b, securityContext: {runAsUser: 7}}]",
+			[]string{"stalewatch user 7"}},
+		"Calico's operator without the tap": {"", "containers: [{name: tigera-operator}]", []string{"stalewatch native true gated false"}},
+		"a root pod":                        {"", "securityContext: {runAsUser: 0}, " + bare, []string{"stalewatch user 65532"}},
 		"scope and limits": {"profile=flux resources=deploy,cm namespaces=a,b selector=x=y max-staleness=2m canary=true field-manager=$(A)", bare, []string{
 			"stalewatch --profile=flux", "stalewatch --resource=deploy,cm", "stalewatch --namespace=a,b", "stalewatch --selector=x=y",
 			"stalewatch --max-staleness=2m", "stalewatch --canary.enabled", "stalewatch --status.field-manager=$$(A)",
@@ -160,6 +174,9 @@ func TestPlanRefuses(t *testing.T) {
 		{"hook=true", "containers: [{name: a}, {name: b}]", "several containers"},
 		{"tap=true", bare, "does not use the in-cluster configuration"},
 		{"tap=true", "containers: [{name: a, volumeMounts: [{mountPath: " + accountDir + "/token}]}]", "mounts inside"},
+		{"tap=true", "containers: [{name: tigera-operator, " + mount + "}]", "without the tap"},
+		{"tap=true", "containers: [{name: a, image: 'example.com/tigera/operator:v1', " + mount + "}]", "without the tap"},
+		{"tap=true", "containers: [{name: a, image: 'example.com/mirrored-calico-operator@sha256:0', " + mount + "}]", "without the tap"},
 		{"tap=true native-sidecar=false", withToken, "needs a native sidecar"},
 		{"native-sidecar=false", "restartPolicy: OnFailure, " + bare, "from completing"},
 		{"", "os: {name: windows}, " + bare, "Windows"},

@@ -59,6 +59,7 @@ type container struct {
 	Env             []envVar        `json:"env,omitempty"`
 	Ports           []containerPort `json:"ports,omitempty"`
 	LivenessProbe   probe           `json:"livenessProbe,omitzero"`
+	ReadinessProbe  probe           `json:"readinessProbe,omitzero"`
 	StartupProbe    json.RawMessage `json:"startupProbe,omitempty"`
 	Resources       resources       `json:"resources,omitzero"`
 	SecurityContext securityContext `json:"securityContext,omitzero"`
@@ -67,9 +68,13 @@ type container struct {
 
 type probe struct {
 	HTTPGet struct {
-		Path string          `json:"path"`
-		Port json.RawMessage `json:"port"`
+		Path   string          `json:"path"`
+		Port   json.RawMessage `json:"port"`
+		Scheme string          `json:"scheme"`
 	} `json:"httpGet"`
+	GRPC struct {
+		Port json.RawMessage `json:"port"`
+	} `json:"grpc"`
 }
 
 type envVar struct {
@@ -116,6 +121,38 @@ type volume struct {
 }
 
 func (s podSpec) allContainers() []container { return slices.Concat(s.InitContainers, s.Containers) }
+
+// neighbours are the containers that run beside the one at the given position.
+func (s podSpec) neighbours(position int) []container {
+	others := slices.Concat(s.Containers[:position], s.Containers[position+1:])
+	for _, c := range s.InitContainers {
+		if c.RestartPolicy == "Always" {
+			others = append(others, c)
+		}
+	}
+	return others
+}
+
+func (c container) portNumbered(number int) (containerPort, bool) {
+	for _, p := range c.Ports {
+		if p.ContainerPort == number {
+			return p, true
+		}
+	}
+	return containerPort{}, false
+}
+
+// resolvePort turns a probe's port, which is a number or a name, into a number. It is 0 if there is none.
+func (c container) resolvePort(port json.RawMessage) int {
+	text := strings.Trim(string(port), `"`)
+	for _, p := range c.Ports {
+		if p.Name != "" && p.Name == text {
+			return p.ContainerPort
+		}
+	}
+	_, number := splitAddress(text)
+	return number
+}
 
 func isSidecar(c container) bool { return c.Name == sidecarName }
 

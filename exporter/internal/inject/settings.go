@@ -64,6 +64,8 @@ func known() []setting {
 		{name: "churn-window", flag: "churn.window"},
 		{name: "feature-gates", flag: "feature-gates"},
 		{name: "metrics-url", flag: "controller.metrics-url", check: isLoopbackURL},
+		{name: "metrics-guess", isSwitch: true},
+		{name: "workload", flag: "workload"},
 		{name: "lease", flag: "lease"},
 		{name: "tap", isSwitch: true},
 		{name: "tap-heal-after", flag: "tap.heal-after", needs: "tap"},

@@ -57,7 +57,12 @@ func (in *Injection) buildSidecar(options Options, s settings, subject string, p
 // all its containers agree on one. With none set the platform may assign it, as OpenShift does.
 func (in *Injection) user() *int64 {
 	podUser := in.pod.Spec.SecurityContext.RunAsUser
-	switch user := in.subject().SecurityContext.RunAsUser; {
+	user := in.subject().SecurityContext.RunAsUser
+	if !in.certain && (isHelper(in.subject()) || !allRunAs(in.pod.Spec.Containers, user)) {
+		// It may be a proxy's, and a mesh lets all traffic of its proxy's user go past it.
+		user = nil
+	}
+	switch {
 	case user != nil && *user != 0:
 		return user
 	case podUser != nil && *podUser == 0:
@@ -65,6 +70,13 @@ func (in *Injection) user() *int64 {
 	default:
 		return nil
 	}
+}
+
+func allRunAs(containers []container, user *int64) bool {
+	return !slices.ContainsFunc(containers, func(c container) bool {
+		own := c.SecurityContext.RunAsUser
+		return !isHelper(c) && (own == nil || user == nil || *own != *user)
+	})
 }
 
 // serverVariables copies the controller's own choice of API server, with the variables that it

@@ -84,6 +84,10 @@ func (in *Injection) readable(volumeName string) bool {
 // wireTap points the controller's in-cluster configuration at the tap. A kubelet cannot mount one
 // file over ca.crt, so the tap's folder replaces the whole account folder and links to the token.
 func (in *Injection) wireTap(port, tapPort int, admitted bool) error {
+	if CopiesServerAddress(in.subject().Name, in.subject().Image) {
+		return errors.New("this operator would copy the tap's address, 127.0.0.1, into the pods that it deploys " +
+			"and cut them off from the API server: inject it without the tap")
+	}
 	if slices.ContainsFunc(in.subject().VolumeMounts, func(m volumeMount) bool {
 		return strings.HasPrefix(mountedAt(m), accountDir+"/")
 	}) {
