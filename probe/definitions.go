@@ -21,7 +21,7 @@ func (s *subject) definition(r *round, resource view.Resource) *view.Definition 
 	if s.spec.Definitions.Disabled {
 		return nil
 	}
-	facts := crd.Facts{Started: r.started, Received: s.receivedDefinition}
+	facts := crd.Facts{Started: r.started, StartedBy: r.startedBy, Received: s.receivedDefinition}
 	for _, o := range r.observed[resource] {
 		if v := o.Scope.Version; v != "" && !slices.Contains(facts.Versions, v) {
 			facts.Versions = append(facts.Versions, v)

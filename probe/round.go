@@ -23,6 +23,8 @@ type round struct {
 	reads    map[view.Resource]*view.Reads
 	mayWatch []view.Resource
 	started  time.Time // of the subject's process; zero if unknown
+	// startedBy is set if the process may have started at any time from started until then.
+	startedBy time.Time
 	// seesInformers is true if a witness that would show every informer is up.
 	seesInformers bool
 	// These are signs of life: the Lease, a witness that sees the process, and objects that were worked on.
@@ -87,7 +89,10 @@ func (r *round) add(report witness.Report, kind witnessKind) {
 	r.result.Gaps = append(r.result.Gaps, report.Gaps...)
 	r.findings = view.MergeFindings(r.findings, report.Findings...)
 	r.result.ScopesDropped = max(r.result.ScopesDropped, report.ScopesDropped)
-	r.started = later(r.started, report.Started)
+	if report.Started.After(r.started) {
+		r.started = report.Started
+		r.startedBy = report.StartedBy
+	}
 }
 
 func (r *round) addProblem(err error) {

@@ -38,13 +38,19 @@ type FieldChange struct {
 	Path      string `json:"path"`      // such as "spec.replicas"
 	What      string `json:"what"`      // such as "maximum removed"; it quotes no default, enum value or rule
 	Loosening bool   `json:"loosening"` // the new definition admits something that the old one refused
+	// DirectionUnknown marks a rewritten rule or pattern, which may be stricter or laxer.
+	DirectionUnknown bool `json:"directionUnknown,omitempty"`
 }
 
 func (f FieldChange) String() string {
-	if place := strings.TrimSpace(f.Version + " " + f.Path); place != "" {
-		return place + ": " + f.What
+	what := f.What
+	if f.DirectionUnknown {
+		what += " (direction unknown: it may be stricter or laxer)"
 	}
-	return f.What
+	if place := strings.TrimSpace(f.Version + " " + f.Path); place != "" {
+		return place + ": " + what
+	}
+	return what
 }
 
 // DefinitionChange is one write that changed a definition materially. The report and the evidence log
@@ -76,6 +82,10 @@ type Definition struct {
 	// Loosened is true while the definition is looser than the one that the subject last followed,
 	// or than its pin.
 	Loosened bool `json:"loosened"`
+	// LoosenedBy has the changes whose loosening still stands, and DriftFrom those that the drift consists
+	// of. Both are capped, and oldest first. A change from before stalewatch started is in neither.
+	LoosenedBy []DefinitionChange `json:"-"`
+	DriftFrom  []DefinitionChange `json:"-"`
 	// Pinned is true if a manifest was given to compare with; PinDrift lists the differences, capped.
 	Pinned   bool          `json:"pinned"`
 	PinDrift []FieldChange `json:"pinDrift,omitempty"`

@@ -261,7 +261,10 @@ func definitionOf(c view.DefinitionChange) *Definition {
 	c.Manager = clip(c.Manager)
 	c.Fields = slices.Clone(c.Fields[:min(len(c.Fields), maxListed)])
 	for i, f := range c.Fields {
-		c.Fields[i] = view.FieldChange{Version: clip(f.Version), Path: clip(f.Path), What: clip(f.What), Loosening: f.Loosening}
+		f.Version = clip(f.Version)
+		f.Path = clip(f.Path)
+		f.What = clip(f.What)
+		c.Fields[i] = f
 	}
 	return &Definition{DefinitionChange: c, WindowMS: c.Window.Milliseconds(), MoreFields: more}
 }

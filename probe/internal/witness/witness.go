@@ -61,6 +61,8 @@ type Report struct {
 	ScopesDropped int
 	// Started is when the subject's process started, or zero.
 	Started time.Time
+	// StartedBy is set if the witness knows only that it started between Started and this time.
+	StartedBy time.Time
 	// HasReconciled is true if some object shows that a controller has worked on it. LastActive is when
 	// the subject last did, by the API server's clock, or zero.
 	HasReconciled bool

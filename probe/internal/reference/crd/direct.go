@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -130,7 +131,13 @@ func sight(object []byte, before metav1.ObjectMeta) (drift.Sighting, metav1.Obje
 		sighting.Definition, err = model.Parse(object)
 	}
 	sighting.UID, sighting.ResourceVersion = string(crd.UID), crd.ResourceVersion
-	sighting.Writer = func(kinds []view.ChangeKind) string { return writer(before.ManagedFields, crd.ManagedFields, kinds) }
+	// After several edits managedFields names only the last writer, who may have changed nothing that matters.
+	oneEdit := crd.UID == before.UID && crd.Generation <= before.Generation+1
+	if oneEdit || crd.Generation <= 1 {
+		sighting.Writer = func(kinds []view.ChangeKind) string { return writer(before.ManagedFields, crd.ManagedFields, kinds) }
+	}
+	sighting.Edited = crd.Generation > 1
+	sighting.Written = writtenBy(crd.ObjectMeta, now)
 	if written := lastWrite(before.ManagedFields, crd.ManagedFields); !written.IsZero() {
 		sighting.By = earlier(written.Add(time.Second), now)
 		if crd.Generation == before.Generation+1 {
@@ -138,4 +145,20 @@ func sight(object []byte, before metav1.ObjectMeta) (drift.Sighting, metav1.Obje
 		}
 	}
 	return sighting, crd.ObjectMeta, err
+}
+
+// writtenBy returns when the CRD's spec was last written, at the latest. It is zero if nothing dates it.
+func writtenBy(crd metav1.ObjectMeta, now time.Time) time.Time {
+	written := crd.CreationTimestamp.Time
+	if crd.Generation > 1 {
+		// An injector that rotates the webhook's CA bundle changes nothing that matters.
+		written = lastWrite(nil, slices.DeleteFunc(slices.Clone(crd.ManagedFields), ownsOnlyBundle))
+		if written.IsZero() {
+			return now
+		}
+	}
+	if written.IsZero() {
+		return written
+	}
+	return earlier(written.Add(time.Second), now)
 }

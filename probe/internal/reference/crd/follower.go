@@ -10,6 +10,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
@@ -23,6 +24,8 @@ type Follower struct {
 	pool   *shadow.Pool
 	log    *slog.Logger
 	poller *published.Poller
+	// started is when stalewatch began to follow definitions.
+	started time.Time
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -35,6 +38,7 @@ type Follower struct {
 // NewFollower makes a follower. It sends no request until a subject asks about a resource.
 func NewFollower(client *kube.Client, pool *shadow.Pool, log *slog.Logger) *Follower {
 	f := &Follower{client: client, pool: pool, log: log, poller: published.NewPoller(client), trackers: map[view.Resource]*tracker{}}
+	f.started = time.Now()
 	f.ctx, f.stop = context.WithCancel(context.Background())
 	f.running.Go(func() { f.poller.Run(f.ctx) })
 	return f

@@ -333,3 +333,25 @@ func FuzzSight(f *testing.F) {
 		}
 	})
 }
+
+func TestSeveralEditsInOneSightingNameNoWriter(t *testing.T) {
+	object := []byte(strings.Replace((&server{maximums: []int{1}}).crd(1), `"uid":"u"`, `"uid":"u","generation":3`, 1))
+	for before, named := range map[int64]bool{1: false, 2: true} {
+		sighting, _, err := sight(object, metav1.ObjectMeta{UID: "u", Generation: before})
+		if err != nil || (sighting.Writer != nil) != named {
+			t.Errorf("from generation %d to 3: a writer is named: %t, error: %v", before, sighting.Writer != nil, err)
+		}
+	}
+}
+
+func TestARotatedBundleDoesNotDateADefinition(t *testing.T) {
+	var crd metav1.ObjectMeta
+	if err := json.Unmarshal([]byte(`{"generation":5,"managedFields":[
+{"manager":"helm","time":"2020-01-01T00:00:00Z","fieldsV1":{"f:spec":{"f:versions":{}}}},
+{"manager":"injector","time":"2021-01-01T00:00:00Z","fieldsV1":{"f:spec":{"f:conversion":{"f:webhook":{"f:clientConfig":{"f:caBundle":{}}}}}}}]}`), &crd); err != nil {
+		t.Fatal(err)
+	}
+	if written := writtenBy(crd, time.Now()); written.Year() != 2020 {
+		t.Errorf("written by %s", written)
+	}
+}

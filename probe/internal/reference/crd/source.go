@@ -118,7 +118,7 @@ func (p *polled) report(r published.Reading) (again bool) {
 			return true
 		}
 	}
-	sighting := drift.Sighting{Definition: r.Definition, By: now}
+	sighting := drift.Sighting{Definition: r.Definition, By: now, Written: r.Modified}
 	switch {
 	case !p.lacking.IsZero():
 		sighting.By = p.lacking

@@ -11,7 +11,7 @@ import (
 // precision is that of a container's start time, and of process_start_time_seconds. Both err early.
 const precision = time.Second
 
-// starts finds out when a subject started. It reads pods only while a change waits to be followed.
+// starts finds out when a subject started. It reads pods only while a change may wait to be followed.
 type starts struct {
 	follower *Follower
 	pods     *podQuery // nil if no pod is known
@@ -49,21 +49,33 @@ func (s *starts) note(started, now time.Time) time.Time {
 
 // find returns the best bounds on the subject's start. It never waits: a reading of the pods that it
 // starts serves a later call.
-func (s *starts) find(witnessed, lastChange time.Time, drifting bool, now time.Time) drift.Start {
-	start := drift.Start{Unknown: "no witness gives its start time, and no pod selector is set"}
-	if s.pods != nil {
-		start = s.fromPods(lastChange, drifting, now)
+func (s *starts) find(facts Facts, lastChange time.Time, drifting bool, now time.Time) drift.Start {
+	witnessed := s.witnessed(facts, now)
+	if s.pods == nil {
+		return witnessed
 	}
+	start := s.fromPods(lastChange, drifting, now)
 	// The tap infers restarts from traffic and can miss one, which the pod then shows.
-	missed := start.Earliest.After(witnessed.Add(precision))
+	missed := start.Earliest.After(facts.Started.Add(precision))
 	// A selector matches all the subject's replicas, of which a witness sees only one.
-	replicas := s.pods != nil && s.pods.selector != ""
-	if witnessed.IsZero() || missed || (replicas && (!start.Earliest.IsZero() || s.unread())) {
+	knowsReplicas := s.listsPods() && (!start.Earliest.IsZero() || s.unread())
+	if facts.Started.IsZero() || missed || knowsReplicas {
 		return start
 	}
+	return witnessed
+}
+
+func (s *starts) listsPods() bool { return s.pods != nil && s.pods.selector != "" }
+
+// witnessed returns the bounds that the witnesses alone give.
+func (s *starts) witnessed(facts Facts, now time.Time) drift.Start {
+	if facts.Started.IsZero() {
+		return drift.Start{Unknown: "no witness gives its start time, and no pod selector is set"}
+	}
 	// It cannot have started after we heard that it had.
-	heard := s.note(witnessed, now)
-	return drift.Start{Earliest: witnessed, Latest: later(witnessed, earlier(witnessed.Add(precision), heard))}
+	heard := s.note(facts.Started, now)
+	latest := later(facts.Started, earlier(facts.Started.Add(precision), heard))
+	return drift.Start{Earliest: facts.Started, Latest: later(latest, facts.StartedBy)}
 }
 
 func (s *starts) unread() bool {

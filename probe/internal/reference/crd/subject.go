@@ -20,6 +20,8 @@ type Facts struct {
 	Versions []string
 	// Started is when the subject's process started; zero if unknown.
 	Started time.Time
+	// StartedBy is set if the witness knows only that it started between Started and this time.
+	StartedBy time.Time
 	// Received reports whether the subject holds the named CRD at that resource version or later. An
 	// empty version means its current state, deletion included. It may be nil, and is called with no lock held.
 	Received func(crdName, resourceVersion string) bool
@@ -64,15 +66,26 @@ func (s *Subject) State(resource view.Resource, facts Facts, now time.Time) *vie
 	}
 	t := s.trackers[resource]
 	noted := s.starts.note(facts.Started, now)
-	unfollowed, lastChange, drifting, restarted := t.pending(s, noted)
+	backlog, restarted := t.pending(s, noted)
 	if restarted {
 		// A poll right after a restart settles on which side of it a change fell.
 		s.follower.poller.Refresh(resource)
 	}
-	evidence := drift.Evidence{Pin: s.pins[resource], Versions: facts.Versions}
-	if len(unfollowed) > 0 {
-		evidence.Received = received(resource, unfollowed, facts)
-		evidence.Start = s.starts.find(facts.Started, lastChange, drifting, now)
+	evidence := drift.Evidence{Pin: s.pins[resource], Versions: facts.Versions, Watching: s.follower.started}
+	base := backlog.unvouched
+	if base != nil && base.ResourceVersion != "" && facts.Received != nil {
+		evidence.HoldsBase = facts.Received(resource.String(), base.ResourceVersion)
+	}
+	switch {
+	case len(backlog.revisions) > 0:
+		evidence.Received = received(resource, backlog.revisions, facts)
+		evidence.Start = s.starts.find(facts, backlog.last, backlog.drifting || (base != nil && base.Doubted), now)
+	case base == nil || base.Written.IsZero():
+	case base.Edited || !s.starts.listsPods():
+		evidence.Start = s.starts.find(facts, base.Written, base.Doubted, now)
+	default:
+		// A definition that shows no edit is not worth a list of pods.
+		evidence.Start = s.starts.witnessed(facts, now)
 	}
 	return t.state(s, evidence, now)
 }

@@ -133,15 +133,25 @@ func (t *tracker) fail(err error) {
 	t.failure = err
 }
 
-// pending returns what the account's Unfollowed does. restarted is true once for each value of noted.
-func (t *tracker) pending(s *Subject, noted time.Time) (unfollowed []drift.Revision, last time.Time, drifting, restarted bool) {
+// backlog is what a subject is not known to have followed.
+type backlog struct {
+	revisions []drift.Revision
+	// last is the time of the last revision, and drifting is false if they cancel out.
+	last      time.Time
+	drifting  bool
+	unvouched *drift.Unvouched
+}
+
+// pending returns the subject's backlog. restarted is true once for each value of noted.
+func (t *tracker) pending(s *Subject, noted time.Time) (b backlog, restarted bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	u := t.users[s]
 	restarted = noted.After(u.noted)
 	u.noted = later(noted, u.noted)
-	unfollowed, last, drifting = u.account.Unfollowed()
-	return unfollowed, last, drifting, restarted
+	b.revisions, b.last, b.drifting = u.account.Unfollowed()
+	b.unvouched = u.account.Unvouched()
+	return b, restarted
 }
 
 func (t *tracker) state(s *Subject, evidence drift.Evidence, now time.Time) *view.Definition {

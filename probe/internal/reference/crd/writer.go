@@ -2,6 +2,7 @@ package crd
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -68,4 +69,13 @@ func sameManager(entries []metav1.ManagedFieldsEntry, like metav1.ManagedFieldsE
 		}
 	}
 	return metav1.ManagedFieldsEntry{}
+}
+
+// ownsOnlyBundle reports whether an entry owns no versions, and nothing of the conversion but the CA bundle.
+func ownsOnlyBundle(entry metav1.ManagedFieldsEntry) bool {
+	conversion := owned(entry, "conversion")
+	return owned(entry, "versions") == "" &&
+		!slices.ContainsFunc([]string{"f:strategy", "f:service", "f:url", "f:conversionReviewVersions"}, func(field string) bool {
+			return strings.Contains(conversion, field)
+		})
 }

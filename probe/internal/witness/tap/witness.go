@@ -18,6 +18,7 @@ type tapWitness struct {
 	env         witness.Env
 	tap         *Tap
 	churnWindow time.Duration
+	earlierRun  earlierRun
 	// listeners are replaced when a reload changes their feature gates.
 	listeners atomic.Pointer[listeners]
 }
@@ -25,7 +26,7 @@ type tapWitness struct {
 // Start listens, and writes ca.crt. Of our own client it uses the address and the means to verify the
 // server, never the credentials.
 func Start(env witness.Env, subject spec.Subject) (witness.Witness, error) {
-	w := &tapWitness{env: env}
+	w := &tapWitness{env: env, earlierRun: findEarlierRun(*subject.Tap)}
 	env.Arrived = w.arrived
 	w.Set = mirror.NewSet(env, subject, view.WitnessTap, view.StageDelivered)
 	w.listeners.Store(startListeners(env, subject.Features, w.Set))
@@ -50,6 +51,7 @@ func (w *tapWitness) arrived(id view.ID, key, version string, at time.Time) {
 
 func (w *tapWitness) Report(round judge.Round, earlier witness.Observations) witness.Report {
 	report := w.Set.Report(round, earlier)
+	w.earlierRun.widenStart(&report)
 	report.State.QueuedBytes = new(w.tap.tracker.traffic.budget.Load())
 	w.listeners.Load().addFindings(&report, round.Now, w.churnWindow)
 	return report

@@ -9,6 +9,11 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/model"
 )
 
+// startUp is how long after a subject's start a definition may be dated, and still be taken for the one that
+// it started with, if it shows no edit. A subject may install its own, and the API server dates an OpenAPI
+// document only when someone first asks for it.
+const startUp = 4 * time.Second
+
 // Start bounds the moment at which the subject's process started.
 type Start struct {
 	// Earliest and Latest are zero if nothing is known; Unknown then says why.
@@ -21,6 +26,10 @@ type Evidence struct {
 	Start Start
 	// Received is the number of the newest revision that a witness shows the subject to hold.
 	Received int
+	// HoldsBase is true if a witness shows it to hold the revision that Account.Unvouched names.
+	HoldsBase bool
+	// Watching is when stalewatch started.
+	Watching time.Time
 	// Pin is the definition that the subject shipped with, or nil.
 	Pin *model.Definition
 	// Versions are the API versions that the subject uses.
@@ -33,12 +42,19 @@ type Account struct {
 	// sure is the newest revision that the subject has followed, and perhaps is the newest that it may
 	// have: start times and the times of changes are both known only within bounds.
 	sure, perhaps *position
+	// vouched is true once the subject is known to hold sure.base. An account begins at the latest
+	// revision, which a subject that ran before stalewatch did may never have followed.
+	vouched bool
+	// doubted is true while that makes the drift unknown.
+	doubted bool
 
 	pin         *model.Definition
 	pinnedAt    *model.Definition // what pinDrift was worked out for
 	pinDrift    []view.FieldChange
 	morePinned  int
 	pinLoosened bool
+	// pinLoosenedBy has the changes on record that made the definition looser than the pin.
+	pinLoosenedBy []view.DefinitionChange
 
 	changes    map[view.ChangeKind]uint64
 	loosenings uint64
@@ -90,7 +106,26 @@ func (a *Account) Unfollowed() (revisions []Revision, last time.Time, drifting b
 			revisions, last = append(revisions, r), r.by
 		}
 	}
-	return revisions, last, len(a.sure.onsets) > 0
+	return revisions, last, len(a.sure.places) > 0
+}
+
+// Unvouched describes a revision that was there before the subject was watched.
+type Unvouched struct {
+	ResourceVersion string
+	Written         time.Time
+	// Edited is true if the definition is known to have had an earlier revision.
+	Edited bool
+	// Doubted is true if the last State was unknown because of it.
+	Doubted bool
+}
+
+// Unvouched returns the revision that the account began at, until the subject is known to hold it.
+func (a *Account) Unvouched() *Unvouched {
+	if a.sure == nil || a.vouched {
+		return nil
+	}
+	base := &a.sure.base
+	return &Unvouched{ResourceVersion: base.ResourceVersion, Written: base.by, Edited: base.edited, Doubted: a.doubted}
 }
 
 // State judges the subject. It leaves Source and Up to the caller.
@@ -103,6 +138,7 @@ func (a *Account) State(e Evidence, now time.Time) *view.Definition {
 	case e.Pin != nil && exists:
 		a.comparePin(e.Pin)
 		state.PinDrift, state.MorePinDrift, state.Loosened = a.pinDrift, a.morePinned, a.pinLoosened
+		state.LoosenedBy = a.pinLoosenedBy
 	case e.Pin != nil:
 		state.PinDrift = []view.FieldChange{{What: "definition not installed"}}
 	}
@@ -110,18 +146,26 @@ func (a *Account) State(e Evidence, now time.Time) *view.Definition {
 		return state
 	}
 	a.follow(e, state.Pinned && len(state.PinDrift) == 0)
-	state.Loosened = state.Loosened || (exists && a.sure.loosened)
+	if exists && len(a.sure.loosenedBy) > 0 {
+		state.Loosened = true
+		state.LoosenedBy = a.sure.loosenedBy
+	}
 	switch {
-	case len(a.sure.onsets) == 0:
+	case len(a.sure.places) == 0 && a.doubted:
+		state.DriftKnown = false
+		state.Detail = "The definition may have changed after the subject started and before stalewatch did. " +
+			"A restart of the subject, or a pin, would settle that."
+	case len(a.sure.places) == 0:
 	case e.Start.Earliest.IsZero():
 		state.DriftKnown = false
 		state.Detail = "The definition changed, and whether the subject has restarted since is unknown: " + e.Start.Unknown + "."
-	case len(a.perhaps.onsets) == 0:
+	case len(a.perhaps.places) == 0:
 		state.DriftKnown = false
 		state.Detail = "The definition changed, and the start times do not show whether the subject restarted before or after."
 	default:
 		// Never zero, which would read as no drift.
 		state.Drift = max(now.Sub(a.perhaps.oldest), time.Millisecond)
+		state.DriftFrom = a.perhaps.changedBy
 		state.Detail = a.describe(e.Versions)
 	}
 	return state
@@ -142,8 +186,28 @@ func (a *Account) follow(e Evidence, matchesPin bool) {
 	if latest := a.history.latest(); matchesPin && latest.incarnation == a.sure.base.incarnation {
 		sure = latest.Number
 	}
+	a.vouched = a.vouched || sure > a.sure.base.Number || matchesPin || e.HoldsBase || startedWith(&a.sure.base, e)
+	a.doubted = !a.vouched && (a.sure.base.edited || !e.Start.Earliest.IsZero())
 	a.sure = a.sure.movedTo(sure, a.history)
 	a.perhaps = a.perhaps.movedTo(max(perhaps, sure), a.history)
+}
+
+// startedWith reports whether the subject's start rules out that it holds a definition older than the
+// revision that its account began at.
+func startedWith(base *Revision, e Evidence) bool {
+	switch {
+	case base.by.IsZero():
+		return true
+	case e.Start.Earliest.IsZero():
+		return false
+	}
+	// A start time can be a second early.
+	startedBy := e.Start.Earliest.Add(time.Second)
+	if !base.edited {
+		startedBy = e.Start.Earliest.Add(startUp)
+	}
+	// Nothing that happened before stalewatch ran concerns a subject that started after it.
+	return !e.Start.Earliest.Before(base.by) || startedBy.After(e.Watching) || (!base.edited && startedBy.After(base.by))
 }
 
 func (a *Account) comparePin(pin *model.Definition) {
@@ -154,6 +218,7 @@ func (a *Account) comparePin(pin *model.Definition) {
 	differences := model.Compare(pin, current)
 	a.pin, a.pinnedAt, a.pinLoosened = pin, current, model.Loosening(differences)
 	a.pinDrift, a.morePinned = fields(differences)
+	a.pinLoosenedBy = inOrder(a.history.lastToLoosen(loosenedPlaces(differences)))
 }
 
 func (a *Account) describe(used []string) string {
@@ -165,49 +230,4 @@ func (a *Account) describe(used []string) string {
 		return "The subject uses version " + used[at] + ", which is not served."
 	}
 	return "The definition changed after the subject started."
-}
-
-// position is a revision that a subject holds, with what has changed since.
-type position struct {
-	base Revision
-	at   int // the number of the revision that onsets was worked out for
-	// onsets tells since when each place has differed, so that reverting one change leaves the age of the others.
-	onsets   map[model.Place]time.Time
-	oldest   time.Time
-	loosened bool
-}
-
-func (p *position) advance(r *Revision) {
-	// To a subject that holds no definition, its return is a first installation.
-	if r.Number == p.base.Number || p.base.gone {
-		*p = position{base: *r, at: r.Number}
-	}
-	if r.Number == p.at {
-		return
-	}
-	differences := compare(&p.base, r)
-	onsets := make(map[model.Place]time.Time, len(differences))
-	p.at, p.oldest, p.loosened = r.Number, r.by, model.Loosening(differences)
-	for _, d := range differences {
-		onset, earlier := p.onsets[d.Place]
-		if !earlier {
-			onset = r.by
-		}
-		if onsets[d.Place] = onset; onset.Before(p.oldest) {
-			p.oldest = onset
-		}
-	}
-	p.onsets = onsets
-}
-
-func (p *position) movedTo(number int, h *History) *position {
-	at := slices.IndexFunc(h.revisions, func(r Revision) bool { return r.Number == number })
-	if number <= p.base.Number || at < 0 {
-		return p
-	}
-	moved := &position{base: h.revisions[at]}
-	for i := at; i < len(h.revisions); i++ {
-		moved.advance(&h.revisions[i])
-	}
-	return moved
 }

@@ -231,3 +231,87 @@ func TestCapsKeepTheOnsetAndTheLoosening(t *testing.T) {
 		t.Errorf("%d fields and %d more, the first %+v", len(change.Fields), change.MoreFields, change.Fields[0])
 	}
 }
+
+func managers(changes []view.DefinitionChange) string {
+	var names []string
+	for _, change := range changes {
+		names = append(names, change.Manager)
+	}
+	return strings.Join(names, " ")
+}
+
+func (s *story) writeAs(manager string, second int, maximums ...int) {
+	s.see(Sighting{
+		Definition: bounded(s.T, maximums...), UID: s.uid, After: at(second), By: at(second),
+		Writer: func([]view.ChangeKind) string { return manager },
+	})
+}
+
+func TestOnlyThoseWhoseLooseningStandsAreNamed(t *testing.T) {
+	s := begin(t)
+	expect := func(loosenedBy, driftFrom string) {
+		t.Helper()
+		state := s.account.State(s.evidence, at(1000))
+		if managers(state.LoosenedBy) != loosenedBy || managers(state.DriftFrom) != driftFrom {
+			t.Errorf("loosened by %q and drifting from %q, want %q and %q",
+				managers(state.LoosenedBy), managers(state.DriftFrom), loosenedBy, driftFrom)
+		}
+	}
+	s.writeAs("opener", 10, 9, 1)
+	s.writeAs("editor", 11, 9, 0)
+	expect("opener", "opener editor")
+	s.writeAs("halfway", 12, 5, 0)
+	expect("opener", "opener editor")
+	s.writeAs("widener", 13, 99, 0)
+	for i := range 2 * MaxRecent {
+		s.writeAs("noise", 20+i, 99, -i-1)
+	}
+	expect("opener widener", "opener editor")
+	s.writeAs("closer", 100, 1, 1)
+	s.writeAs("second", 101, 1, 2)
+	expect("second", "second")
+
+	s.writeAs("editor", 102, 0, 2)
+	s.evidence.Pin = bounded(t, 1, 1)
+	s.restart(200)
+	expect("second", "")
+}
+
+func TestADefinitionFromBeforeWeStarted(t *testing.T) {
+	const none, watching = -1, 100
+	for name, c := range map[string]struct {
+		started, written int
+		edited, absent   bool
+		want             string
+	}{
+		"edited under the subject":             {started: 10, written: 50, edited: true, want: "unknown"},
+		"edited before the subject started":    {started: 60, written: 50, edited: true, want: "0s"},
+		"edited, and the start is not known":   {started: none, written: 50, edited: true, want: "unknown"},
+		"never edited, and no start is known":  {started: none, written: 50, want: "0s"},
+		"made again under the subject":         {started: 10, written: 50, want: "unknown"},
+		"installed by the subject as it began": {started: 49, written: 50, want: "0s"},
+		"the subject started after us":         {started: 101, written: 110, edited: true, want: "0s"},
+		"installed while we watched":           {started: 10, written: 110, absent: true, want: "0s"},
+	} {
+		for way, settle := range map[string]func(*story){
+			"restart": func(s *story) { s.restart(130) },
+			"receipt": func(s *story) { s.evidence.HoldsBase = true },
+			"pin":     func(s *story) { s.evidence.Pin = bounded(t, 1, 1) },
+		} {
+			t.Run(name+"/"+way, func(t *testing.T) {
+				s := &story{T: t, evidence: Evidence{Watching: at(watching)}}
+				s.account = NewAccount(&s.history)
+				if c.started != none {
+					s.restart(c.started)
+				}
+				if c.absent {
+					s.remove(watching)
+				}
+				s.see(Sighting{Definition: bounded(t, 1, 1), By: at(120), Written: at(c.written), Edited: c.edited})
+				s.expect(120, c.want)
+				settle(s)
+				s.expect(140, "0s")
+			})
+		}
+	}
+}

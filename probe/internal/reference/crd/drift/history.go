@@ -28,6 +28,10 @@ type Sighting struct {
 	Writer func([]view.ChangeKind) string
 	// If the definition changed, it did so between After and By.
 	After, By time.Time
+	// Written is when the definition was last written at the latest, or zero if nothing dates it. Edited
+	// is true if it is known to have been written since its creation. Both matter for the first sighting only.
+	Written time.Time
+	Edited  bool
 }
 
 // Revision is one material state of a definition.
@@ -41,12 +45,19 @@ type Revision struct {
 	gone        bool
 	incarnation int
 	after, by   time.Time
+	// edited is false for a first revision that may be the only one that the definition ever had.
+	edited bool
+	// change made this revision, and loosened holds the places that it loosened. The first has neither.
+	change   *view.DefinitionChange
+	loosened map[model.Place]bool
 }
 
 // History holds the latest revisions of one definition. The zero value has seen none.
 type History struct {
 	revisions []Revision
 	uid       string
+	// wasAbsent is true if the definition was seen not to exist before its first revision.
+	wasAbsent bool
 }
 
 // Seen reports whether the definition has ever existed.
@@ -65,13 +76,11 @@ func (h *History) latest() *Revision { return &h.revisions[len(h.revisions)-1] }
 // Record takes a sighting, and returns the material change that it shows, or nil. The first
 // appearance of a definition is no change.
 func (h *History) Record(s Sighting) *view.DefinitionChange {
-	next := Revision{ResourceVersion: s.ResourceVersion, definition: s.Definition, after: s.After, by: s.By}
 	if !h.Seen() {
-		if s.Definition != nil {
-			h.revisions, h.uid = []Revision{next}, s.UID
-		}
+		h.begin(s)
 		return nil
 	}
+	next := Revision{ResourceVersion: s.ResourceVersion, definition: s.Definition, after: s.After, by: s.By, edited: true}
 	last := h.latest()
 	next.Number, next.incarnation = last.Number+1, last.incarnation
 	if s.Definition == nil {
@@ -105,8 +114,50 @@ func (h *History) Record(s Sighting) *view.DefinitionChange {
 	if s.Writer != nil && !next.gone {
 		change.Manager = s.Writer(change.Kinds)
 	}
+	next.change = change
+	next.loosened = loosenedPlaces(differences)
 	h.revisions = appendCapped(h.revisions, next, MaxRevisions)
 	return change
+}
+
+// begin takes a sighting of a definition that was never seen before.
+func (h *History) begin(s Sighting) {
+	if s.Definition == nil {
+		h.wasAbsent = true
+		return
+	}
+	first := Revision{ResourceVersion: s.ResourceVersion, definition: s.Definition}
+	// A first installation leaves nobody behind, so it needs no date.
+	if !h.wasAbsent {
+		first.by = s.Written
+		first.edited = s.Edited
+	}
+	h.revisions = []Revision{first}
+	h.uid = s.UID
+}
+
+func loosenedPlaces(differences []model.Difference) map[model.Place]bool {
+	places := map[model.Place]bool{}
+	for _, d := range differences {
+		if d.Loosening {
+			places[d.Place] = true
+		}
+	}
+	return places
+}
+
+// lastToLoosen returns the latest changes on record that loosened these places.
+func (h *History) lastToLoosen(places map[model.Place]bool) []*view.DefinitionChange {
+	var changes []*view.DefinitionChange
+	for place := range places {
+		for _, r := range slices.Backward(h.revisions) {
+			if r.loosened[place] {
+				changes = append(changes, r.change)
+				break
+			}
+		}
+	}
+	return changes
 }
 
 // window returns how long the changes that next undoes have stood, or zero if it undoes none. A write
@@ -156,6 +207,7 @@ func fields(differences []model.Difference) (kept []view.FieldChange, more int) 
 			if d.Loosening == loosening && len(kept) < MaxFields {
 				kept = append(kept, view.FieldChange{
 					Version: d.Version, Path: clip(d.Path), What: clip(d.What), Loosening: d.Loosening,
+					DirectionUnknown: d.DirectionUnknown,
 				})
 			}
 		}

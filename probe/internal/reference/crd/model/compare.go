@@ -18,6 +18,8 @@ type Difference struct {
 	Kind      view.ChangeKind
 	What      string
 	Loosening bool
+	// DirectionUnknown marks a rewritten rule or pattern, which may be stricter or laxer.
+	DirectionUnknown bool
 }
 
 // Compare lists the material differences from old to now, in a fixed order. If either is partial,
@@ -48,7 +50,7 @@ type comparison struct {
 }
 
 func (c *comparison) add(kind view.ChangeKind, path, aspect, what string, loosening bool) {
-	c.found = append(c.found, Difference{Place{c.version, path, aspect}, kind, what, loosening})
+	c.found = append(c.found, Difference{Place: Place{c.version, path, aspect}, Kind: kind, What: what, Loosening: loosening})
 }
 
 func (c *comparison) whole(old, now *Definition) {
@@ -100,8 +102,10 @@ func (c *comparison) newEntrance(old, now *Definition) {
 	against := comparison{partial: c.partial, version: c.version}
 	against.schema("", stored.Schema, now.Version(c.version).Schema, true)
 	for _, d := range against.found {
-		if d.Loosening {
-			c.add(view.ChangeVersions, d.Path, d.Aspect, d.What+", compared with "+stored.Name, true)
+		if d.Loosening || d.DirectionUnknown {
+			d.Kind = view.ChangeVersions
+			d.What += ", compared with " + stored.Name
+			c.found = append(c.found, d)
 		}
 	}
 }
@@ -164,9 +168,14 @@ func (c *comparison) keywords(path string, old, now *Schema) {
 		names = append(names, k.Name)
 	}
 	for _, name := range sortedSet(names) {
-		if what, loosening := compareKeyword(old.keyword(name), now.keyword(name)); what != "" {
-			c.add(view.ChangeSchema, path, name, what, loosening)
+		what, d := compareKeyword(old.keyword(name), now.keyword(name))
+		if what == "" {
+			continue
 		}
+		c.found = append(c.found, Difference{
+			Place: Place{c.version, path, name}, Kind: view.ChangeSchema, What: what,
+			Loosening: d == looser, DirectionUnknown: d == unknownDirection,
+		})
 	}
 }
 

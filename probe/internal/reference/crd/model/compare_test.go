@@ -34,12 +34,12 @@ func withRoot(root string) string {
 	return "versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: " + root + "}}]"
 }
 
-// describe marks a loosening with "!".
+// describe marks a loosening with "!", and a change of unknown direction with "?".
 func describe(differences []Difference) string {
 	var lines []string
 	for _, d := range differences {
 		line := strings.Join(strings.Fields(fmt.Sprint(d.Kind, " ", d.Version, " ", d.Path, " ", d.What)), " ")
-		lines = append(lines, line+either(d.Loosening, "!", ""))
+		lines = append(lines, line+either(d.Loosening, "!", "")+either(d.DirectionUnknown, "?", ""))
 	}
 	return strings.Join(lines, "; ")
 }
@@ -60,7 +60,11 @@ func TestSchemaChanges(t *testing.T) {
 		{"minProperties: 1", "", "x minProperties removed!", "x minProperties added"},
 		{"multipleOf: 2", "", "x multipleOf removed!", "x multipleOf added"},
 		{"format: ipv4", "", "x format removed!", "x format added"},
-		{"pattern: secret", "pattern: '.*'", "x pattern changed!", "x pattern changed!"},
+		{"pattern: secret", "pattern: '.*'", "x pattern changed?", "x pattern changed?"},
+		{"pattern: secret", "", "x pattern removed!", "x pattern added"},
+		{"format: int32", "format: int64", "x format changed?", "x format changed?"},
+		{"anyOf: [{maximum: 1}]", "anyOf: [{maximum: 2}]", "x anyOf changed: 1 removed, 1 added?", "x anyOf changed: 1 removed, 1 added?"},
+		{"not: {enum: [a]}", "not: {enum: [a, b]}", "x not changed?", "x not changed?"},
 		{"enum: [a]", "enum: [a, b]", "x enum changed: 0 removed, 1 added!", "x enum changed: 1 removed, 0 added"},
 		{"enum: [1]", "enum: ['1']", "x enum changed: 1 removed, 1 added!", "x enum changed: 1 removed, 1 added!"},
 		{"enum: [a]", "", "x enum removed!", "x enum added"},
@@ -89,14 +93,14 @@ func TestSchemaChanges(t *testing.T) {
 		},
 		{
 			"x-kubernetes-validations: [{rule: a}]", "x-kubernetes-validations: [{rule: a || true}]",
-			"x CEL validation changed: 1 removed, 1 added!", "x CEL validation changed: 1 removed, 1 added!",
+			"x CEL validation changed: 1 removed, 1 added?", "x CEL validation changed: 1 removed, 1 added?",
 		},
 		{"allOf: [{maximum: 1}]", "", "x allOf removed!", "x allOf added"},
 		{
 			"anyOf: [{required: [a]}]", "anyOf: [{required: [a]}, {}]",
 			"x anyOf changed: 0 removed, 1 added!", "x anyOf changed: 1 removed, 0 added",
 		},
-		{"oneOf: [{maximum: 1}, {maximum: 1}]", "oneOf: [{maximum: 1}]", "x oneOf changed!", "x oneOf changed!"},
+		{"oneOf: [{maximum: 1}, {maximum: 1}]", "oneOf: [{maximum: 1}]", "x oneOf changed?", "x oneOf changed?"},
 		{"not: {enum: [root]}", "", "x not removed!", "x not added"},
 		{"properties: {a: {type: string}}", "", "x.a field removed", "x.a field added"},
 		{

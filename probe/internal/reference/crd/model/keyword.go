@@ -17,6 +17,7 @@ const (
 	lowerBound               // it refuses what is below Bound
 	allOf                    // every member must hold
 	anyOf                    // one member must hold
+	oneValueOf               // like anyOf, but members are plain values, so a new one always admits more
 )
 
 // keyword is one constraint or setting of a schema node.
@@ -107,8 +108,8 @@ func (j *schemaJSON) keywords() []keyword {
 	k.flag(embedded, restricts, j.Embedded)
 	k.flag("uniqueItems", restricts, j.UniqueItems)
 	k.flag("additionalProperties: false", restricts, j.AdditionalProperties != nil && j.AdditionalProperties.forbidden)
-	k.set("enum", anyOf, digests(j.Enum))
-	k.set("list-map-keys", anyOf, digests(j.ListMapKeys)) // with more keys, fewer items are duplicates
+	k.set("enum", oneValueOf, digests(j.Enum))
+	k.set("list-map-keys", oneValueOf, digests(j.ListMapKeys)) // with more keys, fewer items are duplicates
 	k.set("CEL validation", allOf, digests(j.Rules))
 	k.set("allOf", allOf, branches(j.AllOf...))
 	k.set("anyOf", anyOf, branches(j.AnyOf...))
@@ -117,24 +118,58 @@ func (j *schemaJSON) keywords() []keyword {
 	return slices.Clip(k)
 }
 
-// compareKeyword describes the change from old to now, either of which may be nil. A change that
-// cannot be shown to tighten counts as loosening, or rewriting a pattern would hide one.
-func compareKeyword(old, now *keyword) (what string, loosening bool) {
+// direction says how a change bears on which values are admitted.
+type direction uint8
+
+const (
+	notLooser direction = iota
+	looser
+	// unknownDirection is for a rewritten rule or pattern, which may be stricter or laxer.
+	unknownDirection
+)
+
+func looserIf(admitsMore bool) direction {
+	if admitsMore {
+		return looser
+	}
+	return notLooser
+}
+
+// compareKeyword describes the change from old to now, either of which may be nil.
+func compareKeyword(old, now *keyword) (what string, d direction) {
 	switch {
 	case old == nil:
-		return now.Name + " added", now.Effect == permits
+		return now.Name + " added", looserIf(now.Effect == permits)
 	case now == nil:
-		return old.Name + " removed", old.Effect != permits && old.Effect != neutral
+		return old.Name + " removed", looserIf(old.Effect != permits && old.Effect != neutral)
 	case old.Effect == upperBound || old.Effect == lowerBound:
-		return compareBound(old, now)
+		what, loosening := compareBound(old, now)
+		return what, looserIf(loosening)
 	case slices.Equal(old.Members, now.Members):
-		return "", false
-	case old.Effect == allOf || old.Effect == anyOf:
-		removed, added := len(missing(old.Members, now.Members)), len(missing(now.Members, old.Members))
-		what = fmt.Sprintf("%s changed: %d removed, %d added", old.Name, removed, added)
-		return what, (old.Effect == allOf && removed > 0) || (old.Effect == anyOf && added > 0)
+		return "", notLooser
+	case old.Effect == neutral:
+		return old.Name + " changed", notLooser
+	case old.Effect == restricts:
+		return old.Name + " changed", unknownDirection
 	default:
-		return old.Name + " changed", old.Effect == restricts
+		return compareMembers(old, now)
+	}
+}
+
+func compareMembers(old, now *keyword) (what string, d direction) {
+	removed := len(missing(old.Members, now.Members))
+	added := len(missing(now.Members, old.Members))
+	what = fmt.Sprintf("%s changed: %d removed, %d added", old.Name, removed, added)
+	switch {
+	case old.Effect == oneValueOf:
+		return what, looserIf(added > 0)
+	case removed > 0 && added > 0:
+		// A rule that was edited looks like one that went and another that came.
+		return what, unknownDirection
+	case old.Effect == allOf:
+		return what, looserIf(removed > 0)
+	default:
+		return what, looserIf(added > 0)
 	}
 }
 

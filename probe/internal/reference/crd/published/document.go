@@ -27,7 +27,7 @@ const maxDocument = 256 << 20
 type document struct {
 	custom  bool
 	schemas map[string]*model.Schema // by kind, and only those that were asked for
-	// modified is when the document last changed at the latest, on our clock.
+	// modified is when the document last changed at the latest, on our clock. It is zero if the server does not say.
 	modified time.Time
 	// hash is the one by which the index names this content, if the server tells it.
 	hash string
@@ -53,7 +53,9 @@ func fetchDocument(ctx context.Context, client *kube.Client, group, version stri
 	if err != nil {
 		return document{}, fmt.Errorf("the reply to %s is not an OpenAPI document of at most %d MiB: %w", path, maxDocument>>20, err)
 	}
-	doc.modified = modified(resp.Header, time.Now())
+	if resp.Header.Get("Last-Modified") != "" {
+		doc.modified = modified(resp.Header, time.Now())
+	}
 	doc.hash = strings.Trim(strings.TrimPrefix(resp.Header.Get("Etag"), "W/"), `"`)
 	_, _ = io.Copy(io.Discard, body) // the API server logs an error if we hang up early
 	return doc, nil

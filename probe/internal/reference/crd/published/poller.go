@@ -25,7 +25,7 @@ type Reading struct {
 	Definition *model.Definition // nil if no version is served
 	// AsOf is a time at which the definition was still as read.
 	AsOf time.Time
-	// Modified is when its schemas last changed, at the latest.
+	// Modified is when its schemas last changed, at the latest, or zero if the server does not say.
 	Modified time.Time
 }
 
