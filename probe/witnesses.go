@@ -75,7 +75,7 @@ func (s *subject) configureWitnesses(old spec.Subject) error {
 	options := s.probe.options
 	env := witness.Env{
 		Subject: s.name, Client: options.Client, Pool: s.probe.pool, Observer: options.Observer, Logger: s.log,
-		Replan: s.replan, Arrived: s.arrived,
+		Replan: s.replan, Arrived: s.arrived, Listen: options.Listen,
 	}
 	var failures []error
 	for _, w := range witnessesThatCan[witness.Reconfigurer](s) {
