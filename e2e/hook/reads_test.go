@@ -89,7 +89,15 @@ func TestScansAreCountedAndTheirCallerNamed(t *testing.T) {
 }
 
 func TestInformerThatAReadStarted(t *testing.T) {
+	t.Parallel()
+	for _, flag := range []string{"--read-your-writes=false", "--read-your-writes=true"} {
+		t.Run(flag, func(t *testing.T) { testInformerThatAReadStarted(t, flag) })
+	}
+}
+
+func testInformerThatAReadStarted(t *testing.T, flag string) {
 	o := newOperator(t)
+	o.flags = []string{flag}
 	accounts := o.cluster.Objects(t, corev1.SchemeGroupVersion.WithResource("serviceaccounts"), "ServiceAccount", o.objects.Namespace)
 	accounts.Create(names("account", 30)...)
 	s := o.run("operator")
@@ -136,6 +144,10 @@ func TestStaleReads(t *testing.T) {
 	})
 	if got := staleAfter("rotated", "new", "current", "never-made") - before; got != 2 {
 		t.Errorf("%g more reads are stale, want 2", got)
+	}
+	o.awaitFinding("stale_reads_total", "new", "rotated")
+	if text, _, _ := sw.Command(t, "check", "--url="+s.URL); !strings.Contains(text, "stale reads\n  "+o.objects.Namespace+"/") {
+		t.Errorf("check does not name the stale reads:\n%s", text)
 	}
 	lift()
 	s.Eventually(o.holds(3))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stalewatch/stalewatch/e2e/internal/cluster"
@@ -18,6 +19,8 @@ type operator struct {
 	*pod
 	configMaps *cluster.Objects
 	reconciled sw.Labels
+	// flags are the controller's, besides --client.
+	flags []string
 }
 
 func newOperator(t *testing.T) *operator {
@@ -30,7 +33,7 @@ func newOperator(t *testing.T) *operator {
 
 func (o *operator) run(client string, sidecarFlags ...string) *sw.Stalewatch {
 	o.startSidecar(append(sidecarFlags, "--max-reconcile-lag="+limit.String())...)
-	o.startController(sample.Options{Flags: []string{"--client=" + client}})
+	o.startController(sample.Options{Flags: append(o.flags, "--client="+client)})
 	o.sidecar.Eventually(o.fresh())
 	return o.sidecar
 }
@@ -75,20 +78,79 @@ func TestReconciledLagAndWhatRaisesNothing(t *testing.T) {
 	})
 }
 
-func TestReconcileThatFails(t *testing.T) {
+// awaitFinding waits until a finding of the Secrets names exactly these objects.
+func (o *operator) awaitFinding(kind string, names ...string) {
+	o.t.Helper()
+	rig.Eventually(o.t, "the objects of "+kind, func() error {
+		var report struct {
+			Subjects []struct {
+				Findings []struct {
+					Kind, Resource string
+					Examples       []string
+				}
+			}
+		}
+		o.sidecar.DecodeReport(&report)
+		var got, want []string
+		for _, f := range report.Subjects[0].Findings {
+			if f.Kind != kind {
+				continue
+			}
+			for _, example := range f.Examples {
+				key, _, _ := strings.Cut(example, ";")
+				got = append(got, f.Resource+" "+key)
+			}
+		}
+		for _, name := range names {
+			want = append(want, "secrets "+o.objects.Key(name))
+		}
+		if slices.Sort(got); !slices.Equal(got, want) {
+			return fmt.Errorf("they are %q, want %q", got, want)
+		}
+		return nil
+	})
+}
+
+func failing(resource string, count float64) sw.Condition {
+	return sw.Equals("failing_objects", sw.Resource(resource), count)
+}
+
+func TestOneBrokenObjectIsAFindingAndHidesNoHang(t *testing.T) {
 	forBothClients(t, func(t *testing.T, o *operator, client string) {
-		o.objects.Create("token", "other")
+		o.objects.Create("token", "other", "hangs")
 		s := o.run(client)
-		s.Eventually(sw.Fresh(o.reconciled))
+		s.Eventually(sw.Fresh(o.reconciled), failing("secrets", 0))
 		o.objects.Patch("token", labelled("do: fail"))
 		o.objects.Update("other")
-		s.AwaitReport(o.reconciled, "stale", "reconcile_failing", map[string]string{o.objects.Key("token"): "outdated"})
-		s.Now(sw.NoEpisode(o.cached), sw.NoEpisode(o.handled))
+		s.Eventually(failing("secrets", 1))
+		o.awaitFinding("failing_objects", "token")
+		o.objects.Update("token")
+		s.Always(pastLimit, sw.NoEpisode(o.both))
+		s.Eventually(sw.Fresh(o.reconciled), sw.Equals("staleness_seconds", o.reconciled, 0), failing("secrets", 1))
+
+		o.objects.Patch("hangs", labelled("do: hang"))
+		s.AwaitReport(o.reconciled, "stale", "reconcile_hanging", map[string]string{o.objects.Key("hangs"): "outdated"})
+		o.tell("/repair")
+		s.Eventually(sw.Fresh(o.reconciled), failing("secrets", 0))
+	})
+}
+
+func TestControllerThatFailsAsAWhole(t *testing.T) {
+	forBothClients(t, func(t *testing.T, o *operator, client string) {
+		all := names("token", 4)
+		o.objects.Create(all...)
+		s := o.run(client)
+		s.Eventually(sw.Fresh(o.reconciled))
+		for _, name := range all {
+			o.objects.Patch(name, labelled("do: fail"))
+		}
+		s.AwaitReport(o.reconciled, "stale", "reconcile_failing", nil)
+		s.Now(sw.NoEpisode(o.cached), sw.NoEpisode(o.handled), failing("secrets", 4))
 		if status, body := s.Get("/freshz"); status != http.StatusOK {
 			t.Errorf("/freshz answers %d: %s", status, body)
 		}
 		o.tell("/repair")
-		s.Eventually(sw.Fresh(o.reconciled), sw.Equals("staleness_seconds", o.reconciled, 0))
+		s.Eventually(sw.Fresh(o.reconciled), sw.Equals("staleness_seconds", o.reconciled, 0), failing("secrets", 0))
 	})
 }
 
@@ -109,27 +171,53 @@ func TestReconcileThatHangsStarvesTheQueue(t *testing.T) {
 	s.Eventually(sw.Fresh(o.reconciled), sw.Fresh(mapped))
 }
 
-func TestOwnedAndMappedChangesWaitForTheirSecret(t *testing.T) {
-	o := newOperator(t)
+// startWithChildren runs a controller of the Secret "token", and of ConfigMaps that lead to it.
+func (o *operator) startWithChildren() (children sw.Labels) {
 	owner := o.objects.CreateFrom("token", "{}")
-	o.configMaps.CreateFrom("owned", fmt.Sprintf(
-		"metadata: {ownerReferences: [{apiVersion: v1, kind: Secret, name: token, uid: %s, controller: true}]}", owner.GetUID()))
+	owned := fmt.Sprintf("metadata: {ownerReferences: [{apiVersion: v1, kind: Secret, name: token, uid: %s, controller: true}]}", owner.GetUID())
+	o.configMaps.CreateFrom("owned", owned)
+	o.configMaps.CreateFrom("token", owned)
 	o.configMaps.CreateFrom("mapped", labelled("secret: token"))
 	o.configMaps.Create("unrelated")
-	s := o.run("operator")
-	reconciled := sw.Resource("configmaps").With("stage", "reconciled")
-	s.Eventually(sw.Fresh(reconciled))
+	children = sw.Resource("configmaps").With("stage", "reconciled")
+	o.run("operator").Eventually(sw.Fresh(children))
+	return children
+}
 
-	o.objects.Patch("token", labelled("do: fail"))
+func TestOwnedAndMappedChangesWaitForTheirSecret(t *testing.T) {
+	o := newOperator(t)
+	children := o.startWithChildren()
+	s := o.sidecar
+
+	o.objects.Patch("token", labelled("do: hang"))
 	s.Eventually(sw.AtLeast("staleness_seconds", o.reconciled, 1))
 	o.configMaps.Update("owned", "unrelated")
 	o.configMaps.Delete("mapped")
 	want := map[string]string{o.configMaps.Key("owned"): "outdated", o.configMaps.Key("mapped"): "ghost"}
-	s.AwaitReport(reconciled, "stale", "reconcile_failing", want)
+	s.AwaitReport(children, "stale", "reconcile_hanging", want)
 
 	// The hook remembers what a new sidecar never saw.
 	s.Restart()
-	s.AwaitReport(reconciled, "stale", "reconcile_failing", want)
+	s.AwaitReport(children, "stale", "reconcile_hanging", want)
+}
+
+func TestAFailingOwnerIsNamedAndItsChildrenAreNot(t *testing.T) {
+	o := newOperator(t)
+	children := o.startWithChildren()
+	s := o.sidecar
+
+	o.objects.Patch("token", labelled("do: give-up"))
+	s.Eventually(failing("secrets", 1))
+	o.configMaps.Update("owned", "token")
+	o.configMaps.Delete("mapped")
+	s.Always(pastLimit, sw.NoEpisode(o.reconciled), sw.NoEpisode(children), failing("configmaps", 0))
+	o.awaitFinding("failing_objects", "token")
+
+	s.Restart()
+	o.awaitFinding("failing_objects", "token")
+	s.Eventually(sw.Fresh(o.reconciled), sw.Fresh(children))
+	o.objects.Delete("token")
+	s.Eventually(failing("secrets", 0))
 }
 
 func TestPrioritiesAreKept(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stalewatch/stalewatch/e2e/internal/cluster"
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
+	"github.com/stalewatch/stalewatch/e2e/internal/sample"
 	"github.com/stalewatch/stalewatch/e2e/internal/sw"
 )
 
@@ -68,4 +69,18 @@ func TestInformerOfAClientWithoutTheTransport(t *testing.T) {
 
 	s.Kill()
 	awaitCoverage(t, sw.Start(t, account, append(flags, "--hook.out-of-scope=main.startUnhooked")...), isFresh)
+}
+
+func TestAnotherWrapperAfterTheHooks(t *testing.T) {
+	p := configMaps(t)
+	awaitCoverage(t, p.start("--wrapper=wrap"), isFresh)
+}
+
+func TestAWrapperThatTakesThePlaceOfTheHooks(t *testing.T) {
+	p := configMaps(t)
+	s := p.startSidecar()
+	p.startController(sample.Options{Flags: []string{"--wrapper=assign"}})
+	awaitCoverage(t, s, func(c reportedCoverage) bool {
+		return c.Verdict == "unknown" && strings.Contains(fmt.Sprint(c.Gaps), "setting config.WrapTransport removes")
+	})
 }

@@ -111,9 +111,10 @@ var descriptors = []Descriptor{
 	},
 	{
 		// The divergence behind it is what alerts.
-		Kind: FindingStaleReads, Logged: true,
-		Help: "Cache reads that returned, or failed to find, an object that had been divergent for the grace period.",
-		Noun: "stale read",
+		Kind: FindingStaleReads, Warning: true, Logged: true,
+		Help:   "Cache reads that returned, or failed to find, an object that had been divergent for the grace period.",
+		Noun:   "stale read",
+		Advice: "The controller read these objects from its cache while it lacked a change to them. Check what it did with them.",
 	},
 	{
 		Kind: FindingReadInformers, Logged: true,

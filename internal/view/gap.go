@@ -13,13 +13,16 @@ type Gap struct {
 }
 
 // Verdict is the worst verdict of the subject's views. It is unknown at best if there is a gap, or if
-// there are no views.
+// there are no views, unless it stands by: a standby may have started no informer.
 func (s *Subject) Verdict() Verdict {
 	var present []Verdict
 	for _, resource := range s.Resources {
 		for _, result := range resource.Results {
 			present = append(present, result.Verdict)
 		}
+	}
+	if len(present) == 0 && len(s.Problems) == 0 && s.Leader != nil && s.Leader.Standby {
+		present = append(present, Standby)
 	}
 	if len(s.Gaps) > 0 || len(present) == 0 {
 		present = append(present, Unknown)

@@ -15,6 +15,8 @@ type Reads struct {
 	Gets, Lists, Lookups, Scanned uint64
 	// Stale counts the reads that returned, or failed to find, a divergent object.
 	Stale uint64
+	// StaleAtLeast is true if a store has had more divergent objects than reads were checked against.
+	StaleAtLeast bool
 	// ObjectsRead is how many of the objects now held a read has returned or walked.
 	ObjectsRead int
 	// Scanners are the calls that walk the most objects a second, most first.

@@ -107,10 +107,14 @@ func (q *priorityObserver[AddOpts, T]) GetWithPriority() (key T, priority int, s
 	return q.next.GetWithPriority()
 }
 
-// delayOf reads priorityqueue.AddOpts.After.
+// delayOf reads the fields RateLimited and After of priorityqueue.AddOpts.
 func delayOf[AddOpts any](options AddOpts) time.Duration {
-	if after := field[time.Duration](reflect.ValueOf(&options).Elem(), "After"); after != nil {
-		return *after
+	v := reflect.ValueOf(&options).Elem()
+	if limited := field[bool](v, "RateLimited"); limited != nil && *limited {
+		return afterBackoff
+	}
+	if after := field[time.Duration](v, "After"); after != nil {
+		return max(*after, 0)
 	}
 	return 0
 }

@@ -57,7 +57,7 @@ func (nowhere) RoundTrip(*http.Request) (*http.Response, error) {
 
 func request(ctx context.Context, url string) {
 	if req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil); err == nil && url != "" {
-		resp, _ := transport{next: nowhere{}}.RoundTrip(req)
+		resp, _ := transport{nowhere{}, newReporter(time.Now())}.RoundTrip(req)
 		_ = resp.Body.Close()
 	}
 }
@@ -114,6 +114,7 @@ func addHandler(t testing.TB, informer cache.SharedIndexInformer, onEvent func()
 type picture struct {
 	views    map[uint64]*seen
 	unscoped int
+	standby  bool
 }
 
 type seen struct {
@@ -125,6 +126,7 @@ type seen struct {
 	relists   int
 	failures  map[int]int
 	dropped   int
+	work      workReport
 	reads     readReport // with the counts summed
 }
 
@@ -170,8 +172,12 @@ func (p *picture) read(t testing.TB, line []byte) {
 		sum.Scanned += m.Reads.Scanned
 		sum.Stale += m.Reads.Stale
 		sum.ObjectsRead = m.Reads.ObjectsRead
+		sum.StaleKeys = append(sum.StaleKeys, m.Reads.StaleKeys...)
 		sum.Scans = append(sum.Scans, m.Reads.Scans...)
+	case "work":
+		v.work = *m.Work
 	case "tick":
+		p.standby = m.Standby
 		p.unscoped = m.Unscoped
 	case "objects":
 		for _, o := range m.Objects {

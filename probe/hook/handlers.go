@@ -2,6 +2,7 @@ package hook
 
 import (
 	"reflect"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/tools/cache"
@@ -63,19 +64,24 @@ type event struct {
 	identity
 	gone bool
 	// isNews is false for a resync, and for an object that has no identity.
-	isNews bool
+	isNews      bool
+	inFirstList bool
+	// namedAfterOwner is true if one of the object's owners has the same name.
+	namedAfterOwner bool
 }
 
 func (h *handler) OnAdd(obj any, isInInitialList bool) {
 	id, ok := identify(obj)
-	h.handle(event{identity: id, isNews: ok}, func() { h.next.OnAdd(obj, isInInitialList) })
+	e := event{identity: id, isNews: ok, inFirstList: isInInitialList, namedAfterOwner: hasOwnerNamed(obj, id.key.name)}
+	h.handle(e, func() { h.next.OnAdd(obj, isInInitialList) })
 }
 
 func (h *handler) OnUpdate(oldObj, newObj any) {
 	id, ok := identify(newObj)
 	// A resync passes the same object twice.
 	isResync := ok && reflect.TypeOf(newObj).Kind() == reflect.Pointer && oldObj == newObj
-	h.handle(event{identity: id, isNews: ok && !isResync}, func() { h.next.OnUpdate(oldObj, newObj) })
+	e := event{identity: id, isNews: ok && !isResync, namedAfterOwner: hasOwnerNamed(newObj, id.key.name)}
+	h.handle(e, func() { h.next.OnUpdate(oldObj, newObj) })
 }
 
 func (h *handler) OnDelete(obj any) {
@@ -117,4 +123,11 @@ func (h *handler) leave(e event) {
 	if h.pending != nil {
 		h.work.handlerReturned(h, e)
 	}
+}
+
+// servesReads is true of the handler that controller-runtime's client adds to every informer that it
+// reads from, if it is to read its own writes.
+func servesReads(h cache.ResourceEventHandler) bool {
+	v := dereference(reflect.ValueOf(h))
+	return v.IsValid() && strings.HasPrefix(v.Type().PkgPath(), "sigs.k8s.io/controller-runtime/pkg/client/")
 }

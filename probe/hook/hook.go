@@ -49,18 +49,19 @@ var processReporter = sync.OnceValue(func() *reporter {
 
 // Transport learns the resource, namespace and selectors of each informer from the requests
 // that it makes. It changes no request. Pass it to rest.Config.Wrap before making clients from the
-// config, and only for the cluster that the sidecar watches.
+// config, and only for the cluster that the sidecar watches. Other wrappers may come before or after it,
+// as long as they are added with Wrap too: setting the field WrapTransport removes the earlier ones.
 func Transport(next http.RoundTripper) http.RoundTripper {
 	r := processReporter()
 	if r == nil {
 		return next
 	}
-	return transport{next: next, search: r.search}
+	return transport{next: next, reporter: r}
 }
 
 // NewInformer is [cache.NewSharedIndexInformer] with the hook attached. It fits the NewInformer
-// field of controller-runtime's cache.Options. The lister-watcher must pass its context on to a
-// client whose config was wrapped with [Transport].
+// field of controller-runtime's cache.Options. The lister-watcher must use a client whose config was
+// wrapped with [Transport].
 func NewInformer(lw cache.ListerWatcher, example runtime.Object, resync time.Duration, indexers cache.Indexers) cache.SharedIndexInformer {
 	r := processReporter()
 	if r == nil {

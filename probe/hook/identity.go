@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,5 +44,22 @@ func identify(obj any) (identity, bool) {
 		return identity{objectKey{o.GetNamespace(), o.GetName()}, string(o.GetUID()), o.GetResourceVersion()}, true
 	default:
 		return identity{}, false
+	}
+}
+
+func hasOwnerNamed(obj any, name string) bool {
+	switch o := obj.(type) {
+	case *unstructured.Unstructured:
+		// Its getter would copy every reference.
+		meta, _ := o.Object["metadata"].(map[string]any)
+		owners, _ := meta["ownerReferences"].([]any)
+		return slices.ContainsFunc(owners, func(owner any) bool {
+			fields, _ := owner.(map[string]any)
+			return fields["name"] == name
+		})
+	case metav1.Object:
+		return slices.ContainsFunc(o.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.Name == name })
+	default:
+		return false
 	}
 }

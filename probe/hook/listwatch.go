@@ -3,9 +3,7 @@ package hook
 import (
 	"context"
 	"errors"
-	"net/http"
 	"net/url"
-	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,30 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
-
-// trackerKey marks a context, so that the transport knows which informer a request is for.
-type trackerKey struct{}
-
-type transport struct {
-	next   http.RoundTripper
-	search *search
-}
-
-func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	owner, hooked := req.Context().Value(trackerKey{}).(*tracker)
-	switch {
-	case req.Method != http.MethodGet:
-	case hooked:
-		query := req.URL.Query()
-		owner.requested(scope{req.URL.Path, query.Get("labelSelector"), query.Get("fieldSelector")}, query.Get("shardSelector") != "")
-	case strings.Contains(req.URL.RawQuery, "watch=true"):
-		t.search.sawWatch(req.URL.Path)
-	}
-	return t.next.RoundTrip(req)
-}
-
-// WrappedRoundTripper lets client-go reach the transport below, to close idle connections.
-func (t transport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
 // listWatch sees an informer's lists and watches. The informer's own error handler would not do:
 // controller-runtime overwrites it, and it hears nothing of an error that ends a stream.
@@ -65,9 +39,8 @@ func (l *listWatch) Watch(options metav1.ListOptions) (watch.Interface, error) {
 	return l.WatchWithContext(context.Background(), options)
 }
 
-func (l *listWatch) ListWithContext(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-	list, err := l.next.ListWithContext(l.tracker.begin(ctx), options)
-	l.tracker.answered()
+func (l *listWatch) ListWithContext(ctx context.Context, options metav1.ListOptions) (list runtime.Object, err error) {
+	l.tracker.during(ctx, func(ctx context.Context) { list, err = l.next.ListWithContext(ctx, options) })
 	if err != nil {
 		l.failed(ctx, err)
 	} else if page, ok := list.(metav1.ListInterface); ok && page.GetContinue() == "" {
@@ -78,8 +51,9 @@ func (l *listWatch) ListWithContext(ctx context.Context, options metav1.ListOpti
 
 func (l *listWatch) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	streaming := options.SendInitialEvents != nil && *options.SendInitialEvents
-	source, err := l.next.WatchWithContext(l.tracker.begin(ctx), options)
-	l.tracker.answered()
+	var source watch.Interface
+	var err error
+	l.tracker.during(ctx, func(ctx context.Context) { source, err = l.next.WatchWithContext(ctx, options) })
 	if err != nil {
 		// A server without streaming lists refuses one, and the reflector goes on with pages.
 		unsupported := streaming && (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err))

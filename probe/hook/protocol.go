@@ -45,7 +45,9 @@ type message struct {
 	Count         int    `json:"count,omitempty"`
 	At            int64  `json:"at,omitempty"`
 	Unscoped      int    `json:"unscoped,omitempty"`
+	Standby       bool   `json:"standby,omitempty"`
 	state
+	Work   *workReport `json:"work,omitempty"`
 	Reads  *readReport `json:"reads,omitempty"`
 	Unseen []unseen    `json:"unseen,omitempty"`
 }
@@ -65,9 +67,26 @@ func (f frame) place() place {
 
 type readReport struct {
 	readCounts
-	ObjectsRead int    `json:"objectsRead,omitempty"`
-	StartedBy   place  `json:"startedBy,omitzero"`
-	Scans       []scan `json:"scans,omitempty"`
+	ObjectsRead int      `json:"objectsRead,omitempty"`
+	StartedBy   place    `json:"startedBy,omitzero"`
+	Scans       []scan   `json:"scans,omitempty"`
+	StaleKeys   []string `json:"staleKeys,omitempty"`
+}
+
+// workReport is what is known of the reconciles of one handler's objects, whether or not a change
+// waits for them. Its times are in microseconds.
+type workReport struct {
+	Failed      int        `json:"failed,omitempty"`
+	FailedKeys  []timedKey `json:"failedKeys,omitempty"`
+	WholeSince  int64      `json:"wholeSince,omitempty"`
+	LastFailure int64      `json:"lastFailure,omitempty"`
+	DoubtSince  int64      `json:"doubtSince,omitempty"`
+	Running     *timedKey  `json:"running,omitempty"`
+}
+
+type timedKey struct {
+	Key string `json:"key,omitempty"`
+	At  int64  `json:"at"`
 }
 
 type readCounts struct {

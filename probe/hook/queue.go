@@ -27,12 +27,12 @@ func (q *enqueueObserver[T]) Add(key T) {
 }
 
 func (q *enqueueObserver[T]) AddAfter(key T, delay time.Duration) {
-	q.note(key, delay)
+	q.note(key, max(delay, 0))
 	q.TypedRateLimitingInterface.AddAfter(key, delay)
 }
 
 func (q *enqueueObserver[T]) AddRateLimited(key T) {
-	q.note(key, 0)
+	q.note(key, afterBackoff)
 	q.TypedRateLimitingInterface.AddRateLimited(key)
 }
 
@@ -98,7 +98,7 @@ func (q *workQueue[T]) Get() (key T, shutdown bool) {
 }
 
 func (q *workQueue[T]) AddRateLimited(key T) {
-	if fromHandler := q.note(key, 0); !fromHandler {
+	if fromHandler := q.note(key, afterBackoff); !fromHandler {
 		q.update(key, func(a attempt) attempt {
 			a.retried = true
 			return a

@@ -16,6 +16,7 @@ const (
 	// These bound what piles up between two reports.
 	maxScanStacks       = 64
 	maxListedNamespaces = 4096
+	maxStaleKeys        = 20
 )
 
 // reads counts what the controller reads from one store.
@@ -35,6 +36,7 @@ type reads struct {
 	mu         sync.Mutex
 	namespaces map[string]bool // listed since the last sweep
 	scans      map[scanSite]int64
+	staleKeys  []objectKey // some of the objects that stale reads met since the last report
 }
 
 // scanSite is a call that walks objects. Its index is empty for a list of the whole store.
@@ -54,7 +56,7 @@ func (r *reads) got(text string, exists bool) {
 		r.returned.add(r.store.slot(key))
 	}
 	if r.isStale(key) {
-		r.stale.Add(1)
+		r.countStale(key)
 	}
 }
 
@@ -68,8 +70,8 @@ func (r *reads) listed(namespace string, objects int) {
 	} else {
 		r.countScan("namespace", objects)
 	}
-	if r.hasStale(namespace) {
-		r.stale.Add(1)
+	if key, found := r.staleIn(namespace); found {
+		r.countStale(key)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -91,11 +93,32 @@ func (r *reads) lookedUp(index string, objects int, keyAt func(int) objectKey) {
 	for n := range objects {
 		key := keyAt(n)
 		r.returned.add(r.store.slot(key))
-		stale = stale || r.isStale(key)
+		if !stale && r.isStale(key) {
+			stale = true
+			r.countStale(key)
+		}
 	}
-	if stale {
-		r.stale.Add(1)
+}
+
+// countStale counts one stale read, which met this object and perhaps others.
+func (r *reads) countStale(key objectKey) {
+	r.stale.Add(1)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.staleKeys) < maxStaleKeys && !slices.Contains(r.staleKeys, key) {
+		r.staleKeys = append(r.staleKeys, key)
 	}
+}
+
+func (r *reads) takeStaleKeys() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var keys []string
+	for _, key := range r.staleKeys {
+		keys = append(keys, key.String())
+	}
+	r.staleKeys = nil
+	return keys
 }
 
 // countScan gives a sampled scan the weight of those that were passed over, so that sums are unbiased.
@@ -126,17 +149,18 @@ func (r *reads) isStale(key objectKey) bool {
 	return found && r.store.versionOf(key) == version
 }
 
-func (r *reads) hasStale(namespace string) bool {
+// staleIn returns one object of the namespace that is out of date.
+func (r *reads) staleIn(namespace string) (objectKey, bool) {
 	divergent := r.divergent.Load()
 	if divergent == nil {
-		return false
+		return objectKey{}, false
 	}
 	for key := range *divergent {
 		if (namespace == allNamespaces || namespace == key.namespace) && r.isStale(key) {
-			return true
+			return key, true
 		}
 	}
-	return false
+	return objectKey{}, false
 }
 
 func (r *reads) setDivergent(objects []heldObject) {

@@ -26,11 +26,13 @@ type clock func() time.Duration
 
 // reporter keeps the running informers, and the connection on which they are reported.
 type reporter struct {
-	process string
-	clock   clock
-	lastID  atomic.Uint64
-	work    *work
-	search  *search
+	process    string
+	clock      clock
+	lastID     atomic.Uint64
+	work       *work
+	search     *search
+	firstCalls firstCalls
+	election   election
 	// readsOff is set by a sidecar that does not want reads counted.
 	readsOff atomic.Bool
 
@@ -82,7 +84,7 @@ func (r *reporter) run(ctx context.Context, socket string) {
 	var logged string
 	every(ctx, redialInterval, func() bool {
 		// A process with no informer, such as the same binary run with --help, must not pass for a restart.
-		if len(r.list()) == 0 {
+		if len(r.list()) == 0 && !r.election.standsBy(r.clock()) {
 			return true
 		}
 		// An absent sidecar is no news: it shows in the sidecar's own metrics, or in their absence.

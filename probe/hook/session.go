@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"maps"
+	"reflect"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -39,6 +40,7 @@ type sentView struct {
 	// reads is the last report of a store's reads, or nil. It went out at readsAt.
 	reads   *readReport
 	readsAt time.Duration
+	work    *workReport // the last one sent of a reconciled view, or nil
 }
 
 func newSession(r *reporter, w io.Writer) *session {
@@ -75,7 +77,8 @@ func (s *session) report() error {
 	now := s.reporter.clock()
 	s.reporter.work.scan(now)
 	unscoped := 0
-	for _, t := range s.reporter.refresh() {
+	trackers := s.reporter.refresh()
+	for _, t := range trackers {
 		status := t.takeStatus()
 		if status.unscoped {
 			unscoped++
@@ -91,7 +94,9 @@ func (s *session) report() error {
 	}
 	s.ticked = true
 	s.tickedAt = now
-	s.out.send(message{Type: "tick", At: now.Microseconds(), Unscoped: unscoped})
+	// A replica that has informers is judged by them: it may elect a leader for only a part of its work.
+	standby := len(trackers) == 0 && s.reporter.election.standsBy(now)
+	s.out.send(message{Type: "tick", At: now.Microseconds(), Unscoped: unscoped, Standby: standby})
 	return s.out.flush()
 }
 
@@ -99,6 +104,8 @@ func (s *session) reportInformer(t *tracker, status status, now time.Duration) {
 	for _, v := range status.views {
 		state := state{Stopped: status.stopped, Blocked: s.open(v, status.scope, now).isBlocked(v, now), Failing: status.failing}
 		switch {
+		case status.rewritten:
+			state.Untracked = "rewritten"
 		case status.mixed:
 			state.Untracked = "scope"
 		case v.table == nil:
@@ -110,16 +117,16 @@ func (s *session) reportInformer(t *tracker, status status, now time.Duration) {
 		if p == nil || !s.wants.Reconciled {
 			continue
 		}
-		var working bool
-		working, state.Stuck = s.reporter.work.status(p)
-		if working {
+		if working, found := s.reporter.work.status(p); working {
+			state.Stuck = found.stuck
 			s.open(p.view, status.scope, now)
 			s.reportView(p.view, state, v.synced.Load())
+			s.reportWork(p.view, &found.report)
 		}
 	}
 	s.reportCounts(t.cached.id, status.counts)
 	if s.wants.Reads {
-		s.reportReads(t, len(status.views) > 1, now)
+		s.reportReads(t, status.hasHandlers, now)
 	}
 }
 
@@ -158,6 +165,13 @@ func (s *session) reportView(v *view, state state, synced bool) {
 	}
 }
 
+func (s *session) reportWork(v *view, report *workReport) {
+	if sent := s.sent[v]; !reflect.DeepEqual(report, sent.work) {
+		sent.work = report
+		s.out.send(message{Type: "work", View: v.id, Work: report})
+	}
+}
+
 func (s *session) reportReads(t *tracker, hasHandlers bool, now time.Duration) {
 	reads := t.reads.Load()
 	if reads == nil {
@@ -168,13 +182,13 @@ func (s *session) reportReads(t *tracker, hasHandlers bool, now time.Duration) {
 	if sent.reads != nil && now-sent.readsAt < readsInterval {
 		return
 	}
-	report := &readReport{readCounts: reads.take(), ObjectsRead: objectsRead, Scans: reads.takeScans()}
+	report := &readReport{readCounts: reads.take(), ObjectsRead: objectsRead, Scans: reads.takeScans(), StaleKeys: reads.takeStaleKeys()}
 	// An informer that has a handler would be there without the read.
 	if !hasHandlers {
 		report.StartedBy = t.startedBy.place()
 	}
 	unchanged := sent.reads != nil && report.ObjectsRead == sent.reads.ObjectsRead && report.StartedBy == sent.reads.StartedBy
-	if unchanged && report.readCounts == (readCounts{}) && len(report.Scans) == 0 {
+	if unchanged && report.readCounts == (readCounts{}) && len(report.Scans)+len(report.StaleKeys) == 0 {
 		return
 	}
 	sent.reads = report

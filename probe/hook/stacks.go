@@ -69,12 +69,19 @@ func responsible(frames []frame) frame {
 	return frames[len(frames)-1]
 }
 
+// cachedReads are the functions of controller-runtime that start an informer in order to read from it.
+// With read-your-writes consistency the last one does so first, for a write too.
+var cachedReads = []string{
+	"sigs.k8s.io/controller-runtime/pkg/cache.(*informerCache).Get",
+	"sigs.k8s.io/controller-runtime/pkg/cache.(*informerCache).List",
+	"sigs.k8s.io/controller-runtime/pkg/client.(*consistentClient).getConsistencyHandler",
+}
+
 // readThatStarts returns the function whose cached Get or List is making an informer, if any.
 func readThatStarts(s stack) frame {
-	const reader = "sigs.k8s.io/controller-runtime/pkg/cache.(*informerCache)."
 	frames := s.frames()
 	for i, f := range frames {
-		if f.function == reader+"Get" || f.function == reader+"List" {
+		if slices.Contains(cachedReads, f.function) {
 			return responsible(frames[i:])
 		}
 	}

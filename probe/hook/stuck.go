@@ -20,8 +20,27 @@ const (
 	scanGapPerItem = 50 * time.Microsecond
 )
 
-// scan finds, for each handler, what holds up its oldest pending change. It also lets go of changes
-// that need wait no longer.
+// findings is what one scan found of one handler.
+type findings struct {
+	scan uint64
+	// stuck says why the oldest pending change, which was enqueued at oldest, still waits.
+	stuck  string
+	oldest time.Duration
+	report workReport
+}
+
+// findingsOf returns what the latest scan has found of a handler. The caller holds mu.
+func (w *work) findingsOf(p *progress) *findings {
+	if p.found.scan != w.scans {
+		p.found = findings{scan: w.scans}
+	}
+	return &p.found
+}
+
+func (w *work) reportOf(p *progress) *workReport { return &w.findingsOf(p).report }
+
+// scan finds, for each handler, what holds up its oldest pending change, and which of its objects fail
+// or hang. It also lets go of changes that need wait no longer.
 func (w *work) scan(now time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -29,80 +48,106 @@ func (w *work) scan(now time.Duration) {
 		return
 	}
 	w.scans++
-	items := 0
+	visited := 0
 	for _, q := range w.queues {
-		for key, it := range q.items {
-			items += 1 + len(it.waiting.others)
-			it.releaseDeleted(now)
-			if !it.running && it.waiting.isEmpty() {
-				delete(q.items, key)
-			}
-			w.explain(it, it.covered, now)
-			w.explain(it, it.waiting, now)
-		}
+		visited += q.scan(now)
 	}
-	w.nextScan = now + max(scanGap, time.Duration(items)*scanGapPerItem)
+	w.nextScan = now + max(scanGap, time.Duration(visited)*scanGapPerItem)
 }
 
-// releaseDeleted ends the wait of deleted objects in two cases. Fleeting ones would pile up without
-// bound. And if a reconcile failed and the deletion was never enqueued, no other may ever follow.
-func (it *item) releaseDeleted(now time.Duration) {
-	var released []*pendingChange
-	for c := range it.waiting.all {
-		if c.fleeting || it.failed && !it.running && c.endsInDroppedDeletion() {
-			released = append(released, c)
+// scan returns how many keys and changes it visited.
+func (q *queueState) scan(now time.Duration) (visited int) {
+	primary := q.primaryFeeds()
+	if len(primary) == 0 {
+		clear(q.failures) // no hooked handler adds to this queue, so there is no view to report them in
+		return 0
+	}
+	q.reviewFailures(primary, now)
+	for key, it := range q.items {
+		visited += 1 + len(it.waiting.others) + len(it.tried.others)
+		releaseFleeting(&it.waiting, now)
+		releaseFleeting(&it.tried, now)
+		if q.failureIsAnAnswer(key, now) {
+			releaseDropped(it.tried, now)
+			it.tried = changeSet{}
+		}
+		if it.isIdle() {
+			delete(q.items, key)
+		}
+		if it.running && now-it.startedAt >= stuckAfter {
+			q.noteRunning(key, it, primary)
+		}
+		q.work.explain(it, it.tried, stuckFailing, now)
+		q.work.explain(it, it.covered, stuckStarved, now)
+		q.work.explain(it, it.waiting, stuckStarved, now)
+	}
+	return visited + len(q.failures)
+}
+
+// failureIsAnAnswer reports whether the changes that a key has failed on need wait no longer. The
+// controller has seen them, and unless it fails as a whole, the fault is the object's.
+func (q *queueState) failureIsAnAnswer(key any, now time.Duration) bool {
+	f := q.failures[key]
+	return f == nil || now-f.since >= stuckAfter && q.wholeSince == 0
+}
+
+// noteRunning keeps the reconcile that has run for longest, in the report of the handler that holds its object.
+func (q *queueState) noteRunning(key any, it *item, primary []*feed) {
+	holder, name, _ := q.objectOf(key, primary)
+	report := q.work.reportOf(holder.progress)
+	at := it.startedAt.Microseconds()
+	if report.Running == nil || at < report.Running.At {
+		report.Running = &timedKey{Key: name.String(), At: at}
+	}
+}
+
+// releaseFleeting ends the wait of objects that came and went, which would pile up without bound.
+func releaseFleeting(changes *changeSet, now time.Duration) {
+	var fleeting changeSet
+	for c := range changes.all {
+		if c.fleeting {
+			fleeting.add(c)
 		}
 	}
-	for _, c := range released {
-		it.waiting.remove(c)
+	for c := range fleeting.all {
+		changes.remove(c)
+	}
+	releaseDropped(fleeting, now)
+}
+
+// releaseDropped ends the wait of changes that no reconcile has finished, and so have no lag to measure.
+func releaseDropped(changes changeSet, now time.Duration) {
+	for c := range changes.all {
 		c.dropped = true
 		c.release(now)
 	}
 }
 
-func (c *pendingChange) endsInDroppedDeletion() bool {
-	changes := c.progress.pending[c.key]
-	last := changes[len(changes)-1]
-	return last.gone && last.dropped
-}
-
-func (w *work) explain(it *item, changes changeSet, now time.Duration) {
+// explain blames a running reconcile if it accounts for half of a change's wait, and otherwise gives the reason.
+func (w *work) explain(it *item, changes changeSet, otherwise string, now time.Duration) {
 	for c := range changes.all {
-		p := c.progress
-		if now-c.at < stuckAfter {
+		waited := now - c.at
+		if waited < stuckAfter {
 			continue
 		}
-		reason := it.reason(now-c.at, now)
-		isFirst := p.scan != w.scans
+		reason := otherwise
+		if it.running && now-it.startedAt >= waited/2 {
+			reason = stuckHanging
+		}
+		found := w.findingsOf(c.progress)
 		// Of the keys that one change waits for, a stuck one explains more than those behind it.
-		explainsMore := c.at == p.oldest && p.stuck == stuckStarved
-		if isFirst || c.at < p.oldest || explainsMore {
-			p.scan = w.scans
-			p.oldest = c.at
-			p.stuck = reason
+		explainsMore := c.at == found.oldest && found.stuck == stuckStarved
+		if found.stuck == "" || c.at < found.oldest || explainsMore {
+			found.oldest = c.at
+			found.stuck = reason
 		}
 	}
 }
 
-// reason blames a running reconcile only if it accounts for half of the wait.
-func (it *item) reason(waited, now time.Duration) string {
-	switch {
-	case it.running && now-it.startedAt >= waited/2:
-		return stuckHanging
-	case it.failed:
-		return stuckFailing
-	default:
-		return stuckStarved
-	}
-}
-
-// status says whether the stage has a controller at work, and what holds it up, if anything does.
-func (w *work) status(p *progress) (working bool, stuck string) {
+// status says whether the stage has a controller at work, and what the latest scan found of it.
+func (w *work) status(p *progress) (working bool, found findings) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	working = slices.ContainsFunc(p.queues, func(q *queueState) bool { return q.hasWorkers.Load() && !q.shutDown })
-	if p.scan != w.scans {
-		return working, ""
-	}
-	return working, p.stuck
+	working = slices.ContainsFunc(p.feeds, func(f *feed) bool { return f.queue.hasWorkers.Load() && !f.queue.shutDown })
+	return working, *w.findingsOf(p)
 }

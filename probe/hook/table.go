@@ -20,7 +20,9 @@ type change struct {
 type record struct {
 	change
 	queued bool
-	stored *stored // nil in a handler's table
+	// enqueued is true, in a handler's table, once the handler has enqueued a change of the object.
+	enqueued bool
+	stored   *stored // nil in a handler's table
 }
 
 // maxBacklog is how many more changes than objects may wait for the sidecar. Changes to one object
@@ -38,6 +40,7 @@ type table struct {
 	// While following is false nothing is queued, and the next report is a snapshot.
 	following bool
 	queue     []*record
+	enqueued  int // counts the records that are marked so
 }
 
 func newTable(c clock) *table {
@@ -100,6 +103,23 @@ func (t *table) has(key objectKey) bool {
 	return t.records[t.slot(key)] != nil
 }
 
+func (t *table) markEnqueued(key objectKey) {
+	slot := t.slot(key)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if r := t.records[slot]; r != nil && !r.enqueued {
+		r.enqueued = true
+		t.enqueued++
+	}
+}
+
+// enqueuedObjects leaves out the objects that a predicate has always dropped.
+func (t *table) enqueuedObjects() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.enqueued
+}
+
 func (t *table) clone() *table {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -120,6 +140,9 @@ func (t *table) set(r *record, id identity, at time.Duration) {
 // remove leaves r in the queue alone. The caller holds mu.
 func (t *table) remove(r *record, version string, at time.Duration) {
 	delete(t.records, t.slot(r.key))
+	if r.enqueued {
+		t.enqueued--
+	}
 	r.change = change{identity: identity{key: r.key, version: version}, at: at, gone: true}
 	if r.stored != nil {
 		*r.stored = stored{}

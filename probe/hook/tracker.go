@@ -32,6 +32,8 @@ type view struct {
 	synced atomic.Bool
 	// reconciled is nil until a handler adds to a hooked queue.
 	reconciled atomic.Pointer[progress]
+	// servesReads is true of a handler that a client adds only to keep its reads consistent.
+	servesReads bool
 }
 
 // storeToken is reachable only through the store's index function, so it lives as long as the store.
@@ -68,6 +70,7 @@ type tracker struct {
 	scope     scope
 	unscoped  bool // a request was answered, and never passed the transport
 	mixed     bool // its requests do not add up to one scope
+	rewritten bool // a transport below ours changed what it asked for
 	replaced  bool
 	lists     int
 	listedAt  time.Duration
@@ -114,6 +117,7 @@ func (t *tracker) addHandler(h cache.ResourceEventHandler, add func(cache.Resour
 	var v *view
 	if !full {
 		v = t.reporter.newView(stageHandled, newTable(t.reporter.clock))
+		v.servesReads = servesReads(h)
 		h = &handler{next: h, view: v, work: t.reporter.work}
 	}
 	handle, err := add(h)
@@ -219,7 +223,22 @@ func (t *tracker) succeededBy(s scope) {
 	}
 }
 
-func (t *tracker) answered() {
+func (t *tracker) wasRewritten() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.rewritten = true
+}
+
+// during makes one list or watch call, in such a way that the transport can trace it to this informer.
+func (t *tracker) during(ctx context.Context, call func(context.Context)) {
+	t.mu.Lock()
+	scopeKnown := t.scope != scope{}
+	t.mu.Unlock()
+	if !scopeKnown {
+		leave := t.reporter.firstCalls.enter(t)
+		defer leave()
+	}
+	call(t.begin(ctx))
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.unscoped = t.scope == scope{}

@@ -34,7 +34,7 @@ func emptyCluster(t *testing.T, r *reporter) func(resource string, wrapped bool)
 	return func(resource string, wrapped bool) pagedOnly {
 		config := &rest.Config{Host: server.URL}
 		if wrapped {
-			config.Wrap(func(next http.RoundTripper) http.RoundTripper { return transport{next, r.search} })
+			config.Wrap(func(next http.RoundTripper) http.RoundTripper { return transport{next, r} })
 		}
 		client := dynamic.NewForConfigOrDie(config).Resource(schema.GroupVersionResource{Version: "v1", Resource: resource})
 		return pagedOnly{&cache.ListWatch{

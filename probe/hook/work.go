@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"weak"
 )
 
 const (
@@ -12,6 +13,8 @@ const (
 	maxPendingChanges = 16
 	// A handler that adds a key with a longer delay than this is setting a timer, which owes no reconcile.
 	maxEnqueueDelay = 5 * time.Second
+	// afterBackoff stands for the delay of a key that is added through the queue's rate limiter.
+	afterBackoff time.Duration = -1
 )
 
 // work follows each change from the handler that enqueues it to the end of its reconciles.
@@ -20,7 +23,7 @@ type work struct {
 	hasQueues atomic.Bool
 	calls     handlerCalls
 
-	// mu guards the fields below, and every progress, pendingChange, queueState and item.
+	// mu guards the fields below, and every progress, pendingChange, queueState, feed and item.
 	mu       sync.Mutex
 	queues   []*queueState
 	nextScan time.Duration
@@ -32,12 +35,9 @@ type work struct {
 type progress struct {
 	view    *view
 	pending map[objectKey][]*pendingChange
-	queues  []*queueState // those that the handler has added to
-
-	// What the scan numbered scan found of the oldest pending change.
-	scan   uint64
-	oldest time.Duration
-	stuck  string
+	handled *table  // what the handler has been told
+	feeds   []*feed // one for each queue that the handler has added to
+	found   findings
 }
 
 // pendingChange is a change that has yet to reach the reconciled stage.
@@ -57,19 +57,33 @@ type queueState struct {
 	hasWorkers atomic.Bool
 	shutDown   bool
 	items      map[any]*item
+	// feeds are weak, since a queue can outlive any number of informers.
+	feeds []weak.Pointer[feed]
+	names keyNames
+	// firstKey is the first key that was reconciled, and hasSeveralKeys is true once another was.
+	firstKey       any
+	hasSeveralKeys bool
+
+	failures  map[any]*failure
+	successes uint64
+	// Since when the controller has failed as a whole, and since when it may have. Each is 0 if it does not.
+	wholeSince, doubtSince time.Duration
 }
 
 // item is a key that is being reconciled, or that changes wait for.
 type item struct {
 	// waiting changes need a reconcile that has yet to begin. For covered ones the running one will do.
-	waiting, covered changeSet
-	running          bool
-	startedAt        time.Duration
-	failed           bool // the last reconcile did
+	// tried ones have had a reconcile that failed.
+	waiting, covered, tried changeSet
+	running                 bool
+	startedAt               time.Duration
+	fromFirstList           bool
 }
 
+func (it *item) isIdle() bool { return !it.running && it.waiting.isEmpty() && it.tried.isEmpty() }
+
 func (w *work) newQueue() *queueState {
-	q := &queueState{work: w, items: map[any]*item{}}
+	q := &queueState{work: w, items: map[any]*item{}, failures: map[any]*failure{}}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.queues = append(w.queues, q)
@@ -92,15 +106,19 @@ func (q *queueState) enqueued(h *handler, key any, delay time.Duration) {
 	if q.shutDown {
 		return
 	}
-	if !slices.Contains(p.queues, q) {
-		p.queues = append(p.queues, q)
-	}
+	p.feedTo(q).note(h.event, key)
 	if h.pending == nil {
 		h.pending = p.push(h.event, q.work.reporter.clock())
 		h.pending.dropped = false
 		h.pending.waits++
 	}
-	if q.item(key).waiting.add(h.pending) {
+	it := q.item(key)
+	it.fromFirstList = h.event.inFirstList
+	changes := &it.waiting
+	if delay == afterBackoff && q.failures[key] != nil && !it.running {
+		changes = &it.tried // the wait is the backoff that the key's own failures have earned
+	}
+	if changes.add(h.pending) {
 		h.pending.waits++
 	}
 }
@@ -112,6 +130,7 @@ func (w *work) progressOf(h *handler) *progress {
 		p = &progress{
 			view:    w.reporter.newView(stageReconciled, h.view.table.clone()),
 			pending: map[objectKey][]*pendingChange{},
+			handled: h.view.table,
 		}
 		h.view.reconciled.Store(p)
 	}
@@ -130,6 +149,7 @@ func (w *work) handlerReturned(h *handler, e event) {
 	}
 	switch {
 	case h.pending != nil:
+		p.handled.markEnqueued(e.key)
 		h.pending.release(now)
 		h.pending = nil
 	case len(p.pending[e.key]) > 0:
@@ -194,6 +214,10 @@ func (q *queueState) began(key any) {
 	if q.shutDown {
 		return
 	}
+	if q.firstKey == nil {
+		q.firstKey = key
+	}
+	q.hasSeveralKeys = q.hasSeveralKeys || key != q.firstKey
 	it := q.item(key)
 	it.running = true
 	it.startedAt = now
@@ -211,16 +235,16 @@ func (q *queueState) ended(key any, succeeded bool) {
 		return
 	}
 	it.running = false
-	it.failed = !succeeded
+	q.noteOutcome(key, it, succeeded, now)
+	it.tried = union(it.tried, it.covered)
+	it.covered = changeSet{}
 	if succeeded {
-		for c := range it.covered.all {
+		for c := range it.tried.all {
 			c.release(now)
 		}
-	} else {
-		it.waiting = union(it.covered, it.waiting)
+		it.tried = changeSet{}
 	}
-	it.covered = changeSet{}
-	if it.waiting.isEmpty() {
+	if it.isIdle() {
 		delete(q.items, key)
 	}
 }
@@ -232,12 +256,10 @@ func (q *queueState) stop() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, it := range q.items {
-		for c := range union(it.covered, it.waiting).all {
-			c.dropped = true
-			c.release(now)
-		}
+		releaseDropped(union(it.tried, union(it.covered, it.waiting)), now)
 	}
 	q.items = nil
+	q.failures = nil
 	q.shutDown = true
 	w.queues = slices.DeleteFunc(w.queues, func(other *queueState) bool { return other == q })
 }

@@ -148,7 +148,7 @@ func TestAKeyThatAlwaysFailsKeepsLittle(t *testing.T) {
 		queue.AddRateLimited(key)
 		queue.Done(key)
 	}
-	if kept := len(slices.Collect(queue.state.items["key"].waiting.all)); kept != maxPendingChanges || reconciledVersion(h, "a") != "" {
+	if kept := len(slices.Collect(queue.state.items["key"].tried.all)); kept != maxPendingChanges || reconciledVersion(h, "a") != "" {
 		t.Errorf("%d changes are kept, and version %q is reconciled", kept, reconciledVersion(h, "a"))
 	}
 }
@@ -165,8 +165,8 @@ func TestObjectsThatComeAndGoBehindAStuckKeyDoNotPileUp(t *testing.T) {
 	}
 	r.work.scan(time.Minute)
 	p := h.view.reconciled.Load()
-	if kept := len(p.pending); kept != maxBacklog || p.stuck != stuckStarved {
-		t.Errorf("%d objects are kept, and the stage is %q", kept, p.stuck)
+	if kept := len(p.pending); kept != maxBacklog || p.found.stuck != stuckStarved {
+		t.Errorf("%d objects are kept, and the stage is %q", kept, p.found.stuck)
 	}
 }
 
@@ -188,7 +188,7 @@ func TestABrokenObjectThatIsDeletedOwesOnlyWhatWasEnqueued(t *testing.T) {
 		enqueues = enqueuesDeletions
 		h.OnDelete(newObject("a", "3"))
 		r.work.scan(time.Minute)
-		if owed := reconciledVersion(h, "a") == "1"; owed != enqueuesDeletions || owed != (len(queue.items) > 0) {
+		if owed := reconciledVersion(h, "a") != ""; owed != enqueuesDeletions || owed != (len(queue.items) > 0) {
 			t.Errorf("enqueued: %t; owed: %t, with %d keys", enqueuesDeletions, owed, len(queue.items))
 		}
 	}
@@ -360,12 +360,13 @@ func TestReconciledIsReportedWithItsCause(t *testing.T) {
 	q.Get()
 	q.AddRateLimited("owner")
 	q.Done("owner")
-	stuck(stuckFailing)
+	b.untilHolds(reconciled, versions{"ns/a": "2"})
+	stuck("")
+	b.until("a failing key", func() bool { return b.views[reconciled].work.Failed == 1 })
 
 	q.Get()
 	q.Done("owner")
-	b.untilHolds(reconciled, versions{"ns/a": "2"})
-	stuck("")
+	b.until("no failing key", func() bool { return b.views[reconciled].work.Failed == 0 })
 	q.ShutDown()
 	b.until("the view to close", func() bool { return b.views[reconciled] == nil })
 }

@@ -38,6 +38,9 @@ func run() error {
 		kubeconfig = flags.String("kubeconfig", "", "path of a kubeconfig (default: in-cluster)")
 		client     = flags.String("client", "runtime", "runtime (a controller-runtime manager); a client-go factory: typed, dynamic or metadata; or a whole controller of Secrets: operator or workqueue")
 		listen     = flags.String("listen", "", "address for /healthz, /readyz, /metrics, /state, /cache and the faults (default: off)")
+		lease      = flags.String("lease", "", "NAMESPACE/NAME of a Lease to win before starting any informer")
+		wrapper    = flags.String("wrapper", "", "add another transport wrapper after the hook's: wrap or assign")
+		consistent = flags.Bool("read-your-writes", false, "turn on the operator's read-your-writes consistency")
 		s          scope
 		selectors  []string
 	)
@@ -70,6 +73,9 @@ func run() error {
 	}
 	plain := rest.CopyConfig(config)
 	config.Wrap(hook.Transport)
+	if err := addWrapper(config, *wrapper); err != nil {
+		return err
+	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -82,7 +88,7 @@ func run() error {
 			case "runtime":
 				err = c.startManager(ctx, config, s)
 			case "operator":
-				err = c.startOperator(ctx, config, s.namespace)
+				err = c.startOperator(ctx, config, s.namespace, *consistent)
 			case "workqueue":
 				err = c.startWorkQueue(ctx, config, s.namespace)
 			default:
@@ -94,7 +100,9 @@ func run() error {
 		}
 		return nil
 	}
-	if err := c.startInformers(ctx); err != nil {
+	if *lease != "" {
+		go c.startOnceLeading(ctx, config, *lease)
+	} else if err := c.startInformers(ctx); err != nil {
 		return err
 	}
 	return c.serve(ctx, *listen)

@@ -30,7 +30,7 @@ import (
 
 // Labels by which a test steers the reconciler.
 const (
-	// doLabel on a Secret is sleep, fail, hang, poll or requeue.
+	// doLabel on a Secret is sleep, fail, give-up, hang, poll or requeue.
 	doLabel = "do"
 	// dropLabel makes the predicate drop an object's changes.
 	dropLabel = "drop"
@@ -88,12 +88,13 @@ type secretReconciler struct {
 }
 
 // startOperator runs a controller-runtime controller of Secrets, which owns ConfigMaps and watches them too.
-func (c *controller) startOperator(ctx context.Context, config *rest.Config, namespace string) error {
+func (c *controller) startOperator(ctx context.Context, config *rest.Config, namespace string, readYourWrites bool) error {
 	log.SetLogger(klog.Background())
 	options := manager.Options{Metrics: server.Options{BindAddress: "0"}}
 	options.Cache.DefaultNamespaces = map[string]cache.Config{namespace: {}}
 	options.Cache.SyncPeriod = new(2 * time.Second)
 	options.Cache.NewInformer = hook.NewInformer
+	options.Client.Cache = &client.CacheOptions{EnableReadYourWritesConsistency: &readYourWrites}
 	mgr, err := manager.New(config, options)
 	if err != nil {
 		return err
@@ -148,6 +149,8 @@ func (r *secretReconciler) Reconcile(ctx context.Context, request reconcile.Requ
 		return reconcile.Result{RequeueAfter: time.Second}, nil
 	case "requeue":
 		return reconcile.Result{Requeue: true}, nil
+	case "give-up":
+		return reconcile.Result{}, reconcile.TerminalError(errors.New("told to give up"))
 	default:
 		return reconcile.Result{}, r.work.do(secret)
 	}

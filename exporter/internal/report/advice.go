@@ -85,8 +85,8 @@ var adviceByCause = map[view.Cause]advice{
 		"Find the controller that owns them (kubectl get --show-managed-fields) and check that it runs. Set --status.field-manager to judge only this subject's objects.",
 	},
 	view.CauseReconcileFailing: {
-		"The change was enqueued, and its reconcile ends in an error.",
-		"Find the error in the controller's log, and fix it or the object. The next retry can be 17 minutes away, or never come: change the object to bring one on.",
+		"Reconciles end in errors: for nearly all objects if stale, and for all that were tried of late if unknown.",
+		"Find the error in the controller's log. Change an object that should be healthy: if that fails too, the fault is the controller's. A retry can be 17 minutes away, or never come.",
 	},
 	view.CauseReconcileHanging: {
 		"The reconcile that the change waits for has not returned.",

@@ -70,7 +70,7 @@ func (b builder) subject(s view.Subject) Subject {
 		}
 	}
 	slices.Sort(out.Coverage.ListedNotWatched)
-	if len(out.Resources) == 0 {
+	if len(out.Resources) == 0 && out.Verdict != view.Standby {
 		out.NextStep = nothingJudged
 	}
 	if len(out.Gaps) > 0 && out.Verdict == view.Unknown {

@@ -147,7 +147,8 @@ func (c *concerns) addDefinition(place string, d *Definition) {
 
 func (c *concerns) addSetUp(s Subject) {
 	for _, w := range s.Witnesses {
-		if !w.Up {
+		// A standby may have started no informer for a witness to show.
+		if !w.Up && s.Verdict != view.Standby {
 			c.add(levelWarning, adviceFor(view.CauseWitnessDown), Case{
 				Title: fmt.Sprintf("The %s witness of %s is down", w.Witness, s.Name), Detail: w.Detail, words: []string{"witness", string(w.Witness)},
 			})
@@ -175,7 +176,7 @@ func (c *concerns) addSetUp(s Subject) {
 	if len(s.Problems) > 0 {
 		c.add(levelWarning, advice{}, Case{Title: "The set-up for " + s.Name + " has a problem", Examples: s.Problems})
 	}
-	if len(s.Resources) == 0 {
+	if len(s.Resources) == 0 && s.Verdict != view.Standby {
 		c.add(levelUnknown, advice{action: s.NextStep}, Case{Title: "Nothing of " + s.Name + " is judged"})
 	}
 }

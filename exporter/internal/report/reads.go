@@ -12,14 +12,16 @@ import (
 
 // Reads is what the subject has read from its caches of one resource since stalewatch started.
 type Reads struct {
-	Gets           uint64         `json:"gets"`
-	Lists          uint64         `json:"lists"`
-	IndexLookups   uint64         `json:"indexLookups"`
-	ScannedObjects uint64         `json:"scannedObjects"`
-	StaleReads     uint64         `json:"staleReads"`
-	ObjectsRead    int            `json:"objectsRead"`
-	Scanners       []Scanner      `json:"scanners,omitempty"` // busiest first
-	StartedByRead  []ReadInformer `json:"startedByRead,omitempty"`
+	Gets           uint64 `json:"gets"`
+	Lists          uint64 `json:"lists"`
+	IndexLookups   uint64 `json:"indexLookups"`
+	ScannedObjects uint64 `json:"scannedObjects"`
+	StaleReads     uint64 `json:"staleReads"`
+	// StaleReadsAtLeast is true if a store had more divergent objects than reads were checked against.
+	StaleReadsAtLeast bool           `json:"staleReadsAtLeast,omitempty"`
+	ObjectsRead       int            `json:"objectsRead"`
+	Scanners          []Scanner      `json:"scanners,omitempty"` // busiest first
+	StartedByRead     []ReadInformer `json:"startedByRead,omitempty"`
 }
 
 // Scanner is a call that walks a cache's objects.
@@ -39,7 +41,8 @@ func readsOf(r *view.Reads) *Reads {
 		return nil
 	}
 	return &Reads{
-		Gets: r.Gets, Lists: r.Lists, IndexLookups: r.Lookups, ScannedObjects: r.Scanned, StaleReads: r.Stale, ObjectsRead: r.ObjectsRead,
+		Gets: r.Gets, Lists: r.Lists, IndexLookups: r.Lookups, ScannedObjects: r.Scanned, ObjectsRead: r.ObjectsRead,
+		StaleReads: r.Stale, StaleReadsAtLeast: r.StaleAtLeast,
 		Scanners:      convert(r.Scanners, func(s view.Scanner) Scanner { return Scanner{s, scanAdvice(s)} }),
 		StartedByRead: convert(r.StartedByRead, func(i view.ReadInformer) ReadInformer { return ReadInformer{i, readInformerAdvice(i)} }),
 	}
@@ -58,10 +61,14 @@ func scanAdvice(s view.Scanner) string {
 }
 
 func readInformerAdvice(i view.ReadInformer) string {
-	if 2*i.ObjectsRead >= i.Objects {
+	switch {
+	case i.Objects == 0:
+		return "It holds nothing now, and costs one watch. It will hold every object of this kind that is made."
+	case 2*i.ObjectsRead > i.Objects:
 		return "Most of it is used."
+	default:
+		return "Read this kind live (client.CacheOptions.DisableFor), or narrow its cache with a selector (cache.Options.ByObject)."
 	}
-	return "Read this kind live (client.CacheOptions.DisableFor), or narrow its cache with a selector (cache.Options.ByObject)."
 }
 
 // Scans is the table of the calls that walk the most objects a second.

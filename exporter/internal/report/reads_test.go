@@ -34,3 +34,22 @@ func TestReadsReachEveryRenderingAsText(t *testing.T) {
 		}
 	}
 }
+
+func TestAdviceOnAnInformerThatAReadStarted(t *testing.T) {
+	for _, c := range []struct {
+		objects, read int
+		want          string
+	}{{0, 0, "holds nothing"}, {1, 1, "Most of it"}, {2, 1, "live"}, {10, 6, "Most of it"}, {10, 0, "live"}} {
+		if got := readInformerAdvice(view.ReadInformer{Objects: c.objects, ObjectsRead: c.read}); !strings.Contains(got, c.want) {
+			t.Errorf("%d of %d read: %s", c.read, c.objects, got)
+		}
+	}
+}
+
+func TestAStandbyWithNoInformerIsNoConcern(t *testing.T) {
+	subject := view.Subject{Name: "operator", Leader: &view.Leader{Standby: true}, Witnesses: []view.WitnessState{{Witness: view.WitnessHook}}}
+	r := Build(&view.Snapshot{Subjects: []view.Subject{subject}}, NewHistory(time.Time{}), true)
+	if r.Verdict != view.Standby || len(r.Concerns()) > 0 {
+		t.Errorf("the verdict is %s, with the concerns %+v", r.Verdict, r.Concerns())
+	}
+}

@@ -20,6 +20,9 @@ const (
 
 const firstReport = "the hook's first report is still arriving"
 
+const addTransport = "Add config.Wrap(hook.Transport) before the client is made. " +
+	"Add other wrappers with config.Wrap too: setting config.WrapTransport removes the hook's."
+
 // errResync ends a connection in order to get snapshots, with which the next one begins.
 var errResync = errors.New("a view needs a snapshot")
 
@@ -39,6 +42,9 @@ type process struct {
 	wakeEnd   time.Time
 	readmitAt time.Time
 	unscoped  int
+	standby   bool // it has no informer, and waits for a Lease
+	// excess counts the views that this session has open beyond maxViews. They are not judged.
+	excess int
 	// searches is false for a library too old to look for what it does not follow.
 	searches    bool
 	unseen      []unseen
@@ -54,6 +60,7 @@ func newProcess(id string, start time.Time, to sink) *process {
 func (p *process) begin(session int) {
 	p.session = session
 	p.reported = false
+	p.excess = 0
 	for _, v := range p.views {
 		v.opened = false
 		v.snapshot = nil
@@ -88,6 +95,7 @@ func (p *process) tick(m *message, now time.Time) error {
 	p.reported = true
 	p.asOf = p.local(m.At, now)
 	p.unscoped = m.Unscoped
+	p.standby = m.Standby
 	for _, v := range p.views {
 		if v.wantsSnapshot() {
 			return errResync
@@ -114,11 +122,17 @@ func (p *process) apply(m *message, now time.Time) error {
 		p.searches = true
 		p.unseen = m.Unseen
 		return nil
-	case "reads", "state", "snapshot", "objects", "synced", "relists", "failures", "close":
+	case "reads", "work", "state", "snapshot", "objects", "synced", "relists", "failures", "close":
 	default:
 		return nil // from a newer library
 	}
 	v := p.views[m.View]
+	if v == nil && p.excess > 0 {
+		if m.Type == "close" {
+			p.excess--
+		}
+		return nil
+	}
 	if v == nil || !v.opened {
 		return fmt.Errorf("%w: %s for a view that is not open", errProtocol, m.Type)
 	}
@@ -149,7 +163,8 @@ func (p *process) open(m *message) error {
 	v := p.views[m.View]
 	switch {
 	case v == nil && len(p.views) >= maxViews:
-		return fmt.Errorf("%w: more than %d stores and handlers", errProtocol, maxViews)
+		p.excess++
+		return nil
 	case v == nil:
 		v = &reported{sink: p.sink, scope: scope, stage: stage, unscoped: !ok}
 		p.views[m.View] = v
@@ -181,7 +196,7 @@ func (p *process) review(now time.Time) status {
 	case silence != "":
 		return status{detail: silence}
 	case unscoped > 0:
-		return status{scoped, fmt.Sprintf("informers left out because their scope is unknown: %d; wrap the rest.Config with hook.Transport", unscoped)}
+		return status{scoped, fmt.Sprintf("informers left out because their scope is unknown: %d. %s", unscoped, addTransport)}
 	default:
 		return status{up: true}
 	}

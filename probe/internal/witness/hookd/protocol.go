@@ -27,7 +27,7 @@ const (
 	maxViews    = 4096
 	maxSnapshot = 5_000_000
 	maxCount    = 10_000
-	maxEntries  = 128 // of a list of scans or of unseen informers
+	maxEntries  = 128 // of a list of scans, keys or unseen informers
 	maxReads    = 1 << 40
 	maxClock    = 100 * 365 * 24 * time.Hour
 )
@@ -56,7 +56,9 @@ type message struct {
 	Count         int      `json:"count"`
 	At            micros   `json:"at"`
 	Unscoped      int      `json:"unscoped"`
+	Standby       bool     `json:"standby"`
 	state
+	Work   *workReport `json:"work"`
 	Reads  *readReport `json:"reads"`
 	Unseen []unseen    `json:"unseen"`
 }
@@ -71,12 +73,46 @@ type readReport struct {
 	ObjectsRead int         `json:"objectsRead"`
 	StartedBy   view.Caller `json:"startedBy"`
 	Scans       []scan      `json:"scans"`
+	StaleKeys   []string    `json:"staleKeys"`
 }
 
 func (r *readReport) valid() bool {
 	badScan := func(s scan) bool { return !validCaller(s.Caller) || len(s.Index) > maxText || s.Scanned > maxReads }
 	return r == nil || max(r.Gets, r.Lists, r.Lookups, r.Scanned, r.Stale) <= maxReads && r.ObjectsRead >= 0 &&
+		len(r.StaleKeys) <= maxEntries && !slices.ContainsFunc(r.StaleKeys, isTooLong) &&
 		validCaller(r.StartedBy) && len(r.Scans) <= maxEntries && !slices.ContainsFunc(r.Scans, badScan)
+}
+
+func isTooLong(text string) bool { return len(text) > maxText }
+
+// workReport replaces what was said before of a view's reconciles. A time is 0 if what it dates does not hold.
+type workReport struct {
+	Failed      int        `json:"failed"`
+	FailedKeys  []timedKey `json:"failedKeys"`
+	WholeSince  micros     `json:"wholeSince"`
+	LastFailure micros     `json:"lastFailure"`
+	DoubtSince  micros     `json:"doubtSince"`
+	Running     *timedKey  `json:"running"`
+}
+
+type timedKey struct {
+	Key string `json:"key"`
+	At  micros `json:"at"`
+}
+
+func (k timedKey) isBad() bool { return isTooLong(k.Key) || !k.At.valid() }
+
+func (r *workReport) valid() bool {
+	switch {
+	case r == nil:
+		return true
+	case r.Failed < 0, len(r.FailedKeys) > maxEntries, slices.ContainsFunc(r.FailedKeys, timedKey.isBad):
+		return false
+	case r.Running != nil && r.Running.isBad():
+		return false
+	default:
+		return r.WholeSince.valid() && r.LastFailure.valid() && r.DoubtSince.valid()
+	}
 }
 
 type scan struct {
@@ -165,7 +201,7 @@ func (r reader) next() (*message, error) {
 		return nil, fmt.Errorf("%w: a key is empty, a number is out of range, or a text is longer than %d bytes", errProtocol, maxText)
 	}
 	badUnseen := func(u unseen) bool { return !validCaller(u.Caller) || u.Count < 0 }
-	if !m.Reads.valid() || len(m.Unseen) > maxEntries || slices.ContainsFunc(m.Unseen, badUnseen) {
+	if !m.Reads.valid() || !m.Work.valid() || len(m.Unseen) > maxEntries || slices.ContainsFunc(m.Unseen, badUnseen) {
 		return nil, fmt.Errorf("%w: a count is out of range, a name is longer than %d bytes, or a list has more than %d entries", errProtocol, maxText, maxEntries)
 	}
 	return m, nil

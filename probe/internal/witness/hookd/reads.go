@@ -29,6 +29,7 @@ type readTotals struct {
 	view.Reads
 	since, lastHeld, lastStale time.Time
 	scanners                   map[scanSite]*scanRate
+	staleObjects               []view.Example // the latest first; it is replaced, and never changed
 }
 
 type scanSite struct {
@@ -55,6 +56,10 @@ func (t *readTotals) add(report *readReport, now time.Time) {
 	t.Stale += report.Stale
 	if report.Stale > 0 {
 		t.lastStale = now
+	}
+	for _, key := range report.StaleKeys {
+		others := slices.DeleteFunc(slices.Clone(t.staleObjects), func(e view.Example) bool { return e.Key == key })
+		t.staleObjects = append([]view.Example{{Key: key, Time: now}}, others[:min(len(others), view.MaxExamples-1)]...)
 	}
 	for _, scan := range report.Scans {
 		rate := t.scanner(scanSite{scan.Caller, scan.Index}, now)
@@ -148,18 +153,19 @@ func (s *subject) reportReads(now time.Time) (map[view.Resource]*view.Reads, []v
 		slices.SortFunc(reads.StartedByRead, func(a, b view.ReadInformer) int {
 			return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.String(), b.String()))
 		})
-		findings = append(findings, readFindings(resource, reads, s.reads[resource].lastStale)...)
+		findings = append(findings, readFindings(resource, reads, s.reads[resource])...)
 	}
 	return all, findings
 }
 
-func readFindings(resource view.Resource, reads *view.Reads, lastStale time.Time) []view.Finding {
+func readFindings(resource view.Resource, reads *view.Reads, totals *readTotals) []view.Finding {
 	byKind := view.Finding{Kind: view.FindingCacheReads}
 	byKind.Add(reads.Gets, "get")
 	byKind.Add(reads.Lists, "list")
 	byKind.Add(reads.Lookups, "index")
 	stale := view.NewFinding(view.FindingStaleReads, reads.Stale)
-	stale.Last = lastStale
+	stale.Last = totals.lastStale
+	stale.Examples = totals.staleObjects
 	started := view.NewFinding(view.FindingReadInformers, uint64(len(reads.StartedByRead)))
 	for _, informer := range reads.StartedByRead[:min(len(reads.StartedByRead), view.MaxExamples)] {
 		started.Examples = append(started.Examples, view.Example{Note: informer.String()})
@@ -191,6 +197,9 @@ func (s *subject) divergentNews(p *process) []reply {
 			continue
 		}
 		v.divergent = objects
+		if totals := s.reads[v.scope.GroupResource()]; totals != nil && len(objects) == maxDivergent {
+			totals.StaleAtLeast = true
+		}
 		message := reply{Type: "divergent", View: id}
 		for _, key := range slices.Sorted(maps.Keys(objects)) {
 			message.Objects = append(message.Objects, heldObject{Key: key, Version: objects[key]})

@@ -108,3 +108,31 @@ func TestReadsAndNamesOutOfRangeAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestStaleReadsNameTheLatestObjects(t *testing.T) {
+	b := newBench(t)
+	p := b.connected()
+	for i := range 2 * view.MaxExamples {
+		p.send(readsLine(fmt.Sprintf(`"stale":2,"staleKeys":["ns/%d","ns/always"]`, i)))
+	}
+	_, findings := b.subject.reportReads(epoch)
+	for _, f := range findings {
+		if f.Kind == view.FindingStaleReads && (len(f.Examples) != view.MaxExamples || f.Examples[0].Key != "ns/always" || f.Examples[1].Key != "ns/39") {
+			t.Errorf("got %+v", f)
+		}
+	}
+}
+
+func TestStaleReadsAreALowerBoundBeyondTheObjectsThatAreChecked(t *testing.T) {
+	b := newBench(t)
+	p := b.connected()
+	b.divergent = map[string]string{}
+	for i := range maxDivergent {
+		b.divergent[fmt.Sprint(i)] = "1"
+	}
+	b.now = time.Second
+	p.send(readsLine(""), tick(b.now))
+	if !b.reads().StaleAtLeast {
+		t.Error("the count passes for exact")
+	}
+}

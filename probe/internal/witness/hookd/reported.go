@@ -30,6 +30,7 @@ type reported struct {
 	stripped  bool
 	condition *mirror.Condition
 
+	work      *work             // nil unless the library reports it; it is replaced, and never changed
 	reads     *storeReads       // nil unless this session counts the store's reads
 	divergent map[string]string // as this session was last told
 }
@@ -75,6 +76,8 @@ func (v *reported) apply(m *message, local func(micros) time.Time) error {
 	switch m.Type {
 	case "state":
 		v.state = m.state
+	case "work":
+		v.work = workOf(m.Work, local)
 	case "snapshot":
 		v.snapshot = ledger.NewTable()
 		v.dropped = false
@@ -179,6 +182,8 @@ func (v *reported) unreadable() string {
 	switch {
 	case v.state.Untracked == "handlers":
 		return "an informer has more handlers than the hook follows"
+	case v.state.Untracked == "rewritten":
+		return "another transport wrapper changes an informer's requests after the hook has seen them; call config.Wrap(hook.Transport) before adding that wrapper"
 	case v.state.Untracked != "":
 		return "an informer's requests are sharded, or are for several scopes"
 	case v.stripped:

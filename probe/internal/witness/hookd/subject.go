@@ -133,8 +133,8 @@ func (s *subject) apply(p *process, session int, m *message) error {
 	}
 	if m.Type != "tick" {
 		err := p.apply(m, s.now())
-		if err == nil && m.Type == "reads" {
-			s.addReads(p.views[m.View], m.Reads)
+		if v := p.views[m.View]; err == nil && m.Type == "reads" && v != nil {
+			s.addReads(v, m.Reads)
 		}
 		return err
 	}
@@ -191,6 +191,18 @@ func (s *subject) reviewLocked() {
 		s.status = next
 		s.sink.SetUp(next.up, next.detail)
 	}
+}
+
+// standsBy reports whether every process has said, no earlier than since, that it waits for a Lease.
+func (s *subject) standsBy(since time.Time) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, p := range s.processes {
+		if !p.standby || !p.reported || p.asOf.Before(since) {
+			return false
+		}
+	}
+	return len(s.processes) > 0
 }
 
 // views yields those of every process. The caller holds mu.

@@ -168,7 +168,7 @@ func TestOneOfANamedResourcesInformersMayBeRetired(t *testing.T) {
 func TestOnlyUnscopedInformersLeaveTheWitnessDown(t *testing.T) {
 	b := newBench(t)
 	b.dial(hello("P"), `{"type":"open","view":1,"stage":"cached","path":"/healthz"}`, snapshot, synced, `{"type":"tick","unscoped":1}`)
-	if got := b.subject.status; got.up || !strings.Contains(got.detail, ": 2; wrap") {
+	if got := b.subject.status; got.up || !strings.Contains(got.detail, ": 2. Add config.Wrap") {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -206,10 +206,6 @@ func TestScope(t *testing.T) {
 }
 
 func TestBadReportsAreRefused(t *testing.T) {
-	var views []string
-	for i := range maxViews + 1 {
-		views = append(views, fmt.Sprintf(`{"type":"open","view":%d}`, i))
-	}
 	objects := func(object string) string { return `{"type":"objects","view":1,"objects":[` + object + `]}` }
 	for want, lines := range map[string][]string{
 		"must be a hello":     {open},
@@ -223,7 +219,6 @@ func TestBadReportsAreRefused(t *testing.T) {
 		"with no snapshot":    {hello("P"), open, synced},
 		"before any snapshot": {hello("P"), open, objects(`{"key":"secret-name"}`)},
 		"within a snapshot":   {hello("P"), open, snapshot, objects(`{"key":"secret-name","gone":true}`)},
-		"stores and handlers": append([]string{hello("P")}, views...),
 	} {
 		b := newBench(t)
 		p := b.dial(lines...)

@@ -30,8 +30,12 @@ func (s *subject) coverage(outOfScope []string) coverage {
 		c.uncertain = c.uncertain || !p.searches || unscoped > 0
 		if unscoped > 0 && !slices.Contains(outOfScope, unscopedName) {
 			c.gaps = append(c.gaps, view.Gap{Cause: view.CauseNotHooked, Witness: view.WitnessHook, Detail: fmt.Sprintf(
-				"%s of unknown scope. Add config.Wrap(hook.Transport) before the client is made. To leave it out: --hook.out-of-scope=%s",
-				counted(unscoped, "hooked informer"), unscopedName)})
+				"%s of unknown scope. %s To leave it out: --hook.out-of-scope=%s",
+				counted(unscoped, "hooked informer"), addTransport, unscopedName)})
+		}
+		if p.excess > 0 {
+			c.gaps = append(c.gaps, view.Gap{Cause: view.CauseNotHooked, Witness: view.WitnessHook, Detail: fmt.Sprintf(
+				"The hook follows %d stores and handlers of a process, and this one has %d more. Use fewer informers, or the tap.", maxViews, p.excess)})
 		}
 		for _, u := range p.unseen {
 			resource := u.resource()

@@ -1,6 +1,8 @@
 package hookd
 
 import (
+	"time"
+
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
@@ -33,6 +35,15 @@ func (w *hookWitness) SetPlan(plan witness.Plan) {
 
 func (w *hookWitness) Report(round judge.Round, earlier witness.Observations) witness.Report {
 	report := w.Set.Report(round, earlier)
+	work := w.server.subject.workByScope()
+	for i := range report.Observations {
+		if o := &report.Observations[i]; o.Stage == view.StageReconciled {
+			for _, one := range work[o.Scope] {
+				one.addTo(o)
+			}
+		}
+	}
+	report.Findings = append(report.Findings, failingObjects(work)...)
 	reads, findings := w.server.subject.reportReads(round.Now)
 	report.Reads = reads
 	report.Findings = append(report.Findings, findings...)
@@ -42,6 +53,11 @@ func (w *hookWitness) Report(round judge.Round, earlier witness.Observations) wi
 		report.MayWatch = w.watchable.resources(round.Now, w.settings)
 	}
 	return report
+}
+
+// Leading implements witness.LeaderSource. The hook speaks up only for a standby that has started no informer.
+func (w *hookWitness) Leading(since time.Time) (leading, known bool) {
+	return false, w.server.subject.standsBy(since)
 }
 
 func (w *hookWitness) Close() {
