@@ -49,7 +49,7 @@ type call struct {
 
 func newCall(req request, budget *budget, exchange *relay.Exchange) *call {
 	return &call{
-		request: req, began: time.Now(), queue: newQueue(budget), exchange: exchange,
+		request: req, began: time.Now(), queue: newQueue(budget, exchange.Slow), exchange: exchange,
 		answered: make(chan struct{}), ended: make(chan struct{}), observed: make(chan struct{}),
 	}
 }

@@ -3,6 +3,7 @@ package tap
 import (
 	"errors"
 	"io"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,8 +17,8 @@ const (
 	// longQueue is not the cause, and may go a quarter beyond it.
 	maxQueued = 16 << 20
 	longQueue = 128 << 10
-	// From yieldAt, a long queue slows its stream to yieldRate bytes a second, which gives its parser the
-	// processor. A parser that is stuck thus costs the traffic less than a second, once.
+	// From yieldAt, a long queue slows its own stream to yieldRate bytes a second, so that its parser can
+	// catch up. A parser that is stuck thus costs that stream less than a second, once.
 	yieldAt   = 4 << 20
 	yieldRate = 16 << 20
 
@@ -49,6 +50,8 @@ func (c chunk) cost() int64 { return int64(cap(c.data)) + chunkOverhead }
 type queue struct {
 	budget *budget
 	wake   chan struct{}
+	// slow puts the rest of the stream off, without waiting.
+	slow func(time.Duration)
 
 	mu     sync.Mutex
 	chunks []chunk
@@ -74,7 +77,9 @@ type queue struct {
 	alarm time.Time
 }
 
-func newQueue(b *budget) *queue { return &queue{budget: b, wake: make(chan struct{}, 1)} }
+func newQueue(b *budget, slow func(time.Duration)) *queue {
+	return &queue{budget: b, slow: slow, wake: make(chan struct{}, 1)}
+}
 
 func clone(p []byte) []byte {
 	if len(p) > chunkSize/2 && len(p) <= chunkSize {
@@ -85,7 +90,8 @@ func clone(p []byte) []byte {
 
 func (q *queue) push(p []byte, sent relay.Sent) {
 	if behind := q.add(p, sent); behind {
-		time.Sleep(time.Duration(len(p)) * time.Second / yieldRate)
+		q.slow(time.Duration(len(p)) * time.Second / yieldRate)
+		runtime.Gosched() // the parsers may only lack a processor
 	}
 }
 

@@ -79,7 +79,7 @@ func start(cfg spec.Tap, cluster *rest.Config, listen listenFunc, to sink, log *
 		ConnState:   t.tracker.traffic.connectionChanged,
 		Log:         log,
 
-		MaxConnections: int(to.MemoryLimit() / connectionBytes),
+		MaxConnections: func() int { return int(to.MemoryLimit() / connectionBytes) },
 	})
 	t.workers.Go(func() { every(ctx, reviewInterval, t.tracker.review) })
 	t.workers.Go(func() { t.tracker.saver.run(ctx) })

@@ -1,16 +1,10 @@
 package relay
 
 import (
-	"context"
-	"crypto/tls"
-	"log/slog"
 	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/stalewatch/stalewatch/internal/rawtcp"
 )
@@ -26,19 +20,24 @@ type Conn struct {
 	// raw is the same socket, for reading and writing.
 	raw     net.Conn
 	written atomic.Int64
-	release func()
 	// lost is set if the connection ends because of the server or the network.
 	lost atomic.Bool
 
-	// server is the connection that was made for this one, until frames or http1 takes it.
-	server atomic.Pointer[net.Conn]
-	frames atomic.Pointer[frameRelay]
-	http1  *http.Transport
+	closeOnce sync.Once
+	closed    chan struct{}
+	endOnce   sync.Once
+	connState func(net.Conn, http.ConnState)
+
+	// server is the connection that was made for this one during its handshake.
+	server net.Conn
 }
 
-type connKey struct{}
-
-func connOf(c net.Conn) *Conn { return c.(*tls.Conn).NetConn().(*Conn) }
+func newConn(socket net.Conn, connState func(net.Conn, http.ConnState)) *Conn {
+	if tcp, ok := socket.(*net.TCPConn); ok {
+		_ = tcp.SetWriteBuffer(sendBuffer) // if it fails, so does the first read
+	}
+	return &Conn{Conn: socket, raw: rawtcp.Wrap(socket), closed: make(chan struct{}), connState: connState}
+}
 
 // Written is the number of bytes that the socket has taken from us. It lags while a write is blocked.
 func (c *Conn) Written() int64 { return c.written.Load() }
@@ -51,9 +50,9 @@ func (c *Conn) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// Close also makes room for another connection.
+// Close closes the socket.
 func (c *Conn) Close() error {
-	c.release()
+	c.closeOnce.Do(func() { close(c.closed) })
 	return c.Conn.Close()
 }
 
@@ -67,81 +66,10 @@ func (c *Conn) reset() {
 	_ = c.Close()
 }
 
-func (c *Conn) pair(server net.Conn, upstream *Upstream) {
-	c.server.Store(&server)
-	c.http1 = &http.Transport{
-		DisableCompression: true, // the client's own Accept-Encoding passes
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			if first := c.takeServer(); first != nil {
-				return first, nil
-			}
-			next, _, err := upstream.dial(ctx, nil)
-			return next, err
-		},
+// reportEnd tells Options.ConnState that the connection will carry no more requests. Only the first call counts.
+func (c *Conn) reportEnd(state http.ConnState) {
+	if c.lost.Load() {
+		state = http.StateHijacked
 	}
-}
-
-func (c *Conn) takeServer() net.Conn {
-	if server := c.server.Swap(nil); server != nil {
-		return *server
-	}
-	return nil
-}
-
-func (c *Conn) unpair() {
-	if unused := c.takeServer(); unused != nil {
-		unused.Close()
-	}
-	if c.http1 != nil {
-		c.http1.CloseIdleConnections()
-	}
-}
-
-// listener gives out a bounded number of Conns. netutil.LimitListener would hide their sockets.
-type listener struct {
-	net.Listener
-	turns  chan struct{}
-	closed context.Context
-	close  context.CancelFunc
-	log    *slog.Logger
-	warn   rate.Sometimes
-}
-
-func newListener(tcp net.Listener, limit int, log *slog.Logger) *listener {
-	if limit == 0 {
-		limit = 1 << 30
-	}
-	closed, markClosed := context.WithCancel(context.Background())
-	return &listener{
-		Listener: tcp, turns: make(chan struct{}, limit), closed: closed, close: markClosed,
-		log: log, warn: rate.Sometimes{Interval: time.Minute},
-	}
-}
-
-func (l *listener) Accept() (net.Conn, error) {
-	if len(l.turns) == cap(l.turns) {
-		l.warn.Do(func() {
-			l.log.Warn("The tap has no room for more connections, so new ones wait: raise the memory limit", "connections", cap(l.turns))
-		})
-	}
-	select {
-	case l.turns <- struct{}{}:
-	case <-l.closed.Done():
-		return nil, net.ErrClosed
-	}
-	release := sync.OnceFunc(func() { <-l.turns })
-	conn, err := l.Listener.Accept()
-	if err != nil {
-		release()
-		return nil, err
-	}
-	if tcp, ok := conn.(*net.TCPConn); ok {
-		_ = tcp.SetWriteBuffer(sendBuffer) // if it fails, so does the first read
-	}
-	return &Conn{Conn: conn, raw: rawtcp.Wrap(conn), release: release}, nil
-}
-
-func (l *listener) Close() error {
-	l.close()
-	return l.Listener.Close()
+	c.endOnce.Do(func() { c.connState(c, state) })
 }

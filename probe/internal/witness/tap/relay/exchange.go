@@ -58,6 +58,7 @@ type Exchange struct {
 	Conn *Conn
 
 	acknowledged atomic.Int64
+	resumeAt     atomic.Pointer[time.Time]
 	last         atomic.Pointer[func() []byte]
 	interrupt    func()
 	log          *slog.Logger
@@ -82,6 +83,24 @@ func (x *Exchange) Interrupt(last func() []byte) {
 	if x.last.CompareAndSwap(nil, &last) {
 		x.interrupt()
 	}
+}
+
+// Slow puts the rest of the response off by a further d, and holds up no other exchange. It does not wait,
+// and is for the ResponseBody hook. An HTTP/2 server can still send what the stream's window allows.
+func (x *Exchange) Slow(d time.Duration) {
+	from := time.Now()
+	if until := x.slowedUntil(); until.After(from) {
+		from = until
+	}
+	x.resumeAt.Store(new(from.Add(d)))
+}
+
+// slowedUntil is zero for an exchange that was never slowed.
+func (x *Exchange) slowedUntil() time.Time {
+	if until := x.resumeAt.Load(); until != nil {
+		return *until
+	}
+	return time.Time{}
 }
 
 func (x *Exchange) interrupted() bool { return x.last.Load() != nil }

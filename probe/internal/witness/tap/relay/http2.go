@@ -160,6 +160,7 @@ func (r *frameRelay) noteFromClient(frame http2.Frame) bool {
 }
 
 func (r *frameRelay) noteWindowUpdate(f *http2.WindowUpdateFrame) bool {
+	var notBefore time.Time
 	if f.StreamID == 0 {
 		// The server never sent our own bytes, so the room that is made for them is not the server's.
 		ours := min(r.ownBytes.Load(), int64(f.Increment))
@@ -167,9 +168,10 @@ func (r *frameRelay) noteWindowUpdate(f *http2.WindowUpdateFrame) bool {
 		f.Increment -= uint32(ours)
 	} else if s := r.stream(f.StreamID); s != nil {
 		s.acknowledged.Add(int64(f.Increment))
+		notBefore = s.slowedUntil()
 	}
 	if f.Increment > 0 {
-		f.Increment = r.updates.add(f.StreamID, f.Increment, r.streamWindow.Load())
+		f.Increment = r.updates.add(f.StreamID, f.Increment, r.streamWindow.Load(), notBefore)
 	}
 	return f.Increment > 0
 }

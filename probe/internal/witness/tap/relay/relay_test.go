@@ -357,7 +357,7 @@ func TestAPanicInAnObserverCostsOnlyItsOwnHooks(t *testing.T) {
 }
 
 func TestAConnectionBeyondTheBoundWaitsItsTurn(t *testing.T) {
-	r := start(t, echo, func(_ *rest.Config, o *Options) { o.MaxConnections = 1 })
+	r := start(t, echo, func(_ *rest.Config, o *Options) { o.MaxConnections = func() int { return 1 } })
 	first, second := r.client(t, true), r.client(t, false)
 	_, err := post(first, r.url, "")
 	check(t, err)

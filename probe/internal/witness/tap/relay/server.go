@@ -10,19 +10,24 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/net/http2"
 	"golang.org/x/time/rate"
+
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 )
 
-const http1Protocol = "http/1.1"
+const (
+	http1Protocol = "http/1.1"
+	// acceptPause is the wait after a failure to accept, as when the process has too many open files.
+	acceptPause = 50 * time.Millisecond
+)
 
 // Options say how a server is to relay.
 type Options struct {
@@ -32,47 +37,145 @@ type Options struct {
 	// ConnState hears StateActive when a connection is used, and StateClosed when the client closes it.
 	// One that was upgraded, or that the server or the network ended, gets StateHijacked instead.
 	ConnState func(net.Conn, http.ConnState)
-	// MaxConnections bounds the buffers in total. Further clients wait for a turn. 0 is no bound.
-	MaxConnections int
+	// MaxConnections bounds the buffers in total, and can change. Further clients wait for a turn. If it is
+	// nil or returns 0, there is no bound.
+	MaxConnections func() int
 	Log            *slog.Logger
+}
+
+// protocolRelay carries one connection, in one version of HTTP.
+type protocolRelay interface {
+	// run returns once the client's connection is closed.
+	run()
+	// retire has further requests use a new connection to the server, and drain closes the client's once it
+	// is idle. Neither waits.
+	retire()
+	drain()
 }
 
 // Server is a running relay.
 type Server struct {
-	options Options
-	http    *http.Server
-	served  chan struct{}
+	options  Options
+	listener net.Listener
+	// stopAccepting returns once no further connection will be served.
+	stopAccepting func()
+	serving       sync.WaitGroup
+	// oneEnded is rung when a connection has ended.
+	oneEnded pace.Bell
+	// These keep a client from flooding the log.
+	logFailure, logFull rate.Sometimes
 
 	mu sync.Mutex
-	// conns has the connections that have reached the API server.
-	conns map[*Conn]struct{}
+	// conns has the open connections. The relay is nil during the handshake.
+	conns map[*Conn]protocolRelay
 }
 
 // Serve relays the listener's connections until Close.
-func Serve(tcp net.Listener, options Options) *Server {
-	s := &Server{options: options, served: make(chan struct{}), conns: map[*Conn]struct{}{}}
-	errorLog := sparseLog(options.Log)
-	s.http = &http.Server{
-		Handler:      newHTTP1Proxy(options, errorLog),
-		TLSConfig:    &tls.Config{GetConfigForClient: s.connect},
-		TLSNextProto: map[string]func(*http.Server, *tls.Conn, http.Handler){http2.NextProtoTLS: s.serveHTTP2},
-		// Watches and upgrades last for hours, so only the handshake and the headers have a deadline.
-		ReadHeaderTimeout: dialTimeout + handshakeTimeout,
-		IdleTimeout:       10 * time.Minute,
-		ConnState:         s.connectionChanged,
-		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
-			return context.WithValue(ctx, connKey{}, connOf(c))
-		},
-		ErrorLog: errorLog,
+func Serve(listener net.Listener, options Options) *Server {
+	s := &Server{
+		options: options, listener: listener, oneEnded: pace.NewBell(), conns: map[*Conn]protocolRelay{},
+		logFailure: rate.Sometimes{First: 3, Interval: time.Minute}, logFull: rate.Sometimes{Interval: time.Minute},
 	}
-	go func() {
-		defer close(s.served)
-		err := s.http.ServeTLS(newListener(tcp, options.MaxConnections, options.Log), "", "")
-		if !errors.Is(err, http.ErrServerClosed) {
-			options.Log.Error("The tap stopped serving", "err", err)
-		}
-	}()
+	s.stopAccepting = pace.Go(s.accept)
 	return s
+}
+
+func (s *Server) accept(ctx context.Context) {
+	for ctx.Err() == nil {
+		socket, err := s.listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			s.noteFailure(err)
+			pace.Sleep(ctx, acceptPause, nil)
+			continue
+		}
+		c := newConn(socket, s.options.ConnState)
+		if !s.awaitRoom(ctx) {
+			c.reset()
+			return
+		}
+		s.setRelay(c, nil)
+		s.serving.Go(func() { s.serve(c) })
+	}
+}
+
+// awaitRoom reports whether there was room for one more connection before ctx ended.
+func (s *Server) awaitRoom(ctx context.Context) bool {
+	for s.options.MaxConnections != nil {
+		s.mu.Lock()
+		open := len(s.conns)
+		s.mu.Unlock()
+		if limit := s.options.MaxConnections(); limit == 0 || open < limit {
+			break
+		}
+		s.logFull.Do(func() {
+			s.options.Log.Warn("The tap has no room for more connections, so new ones wait: raise the memory limit", "connections", open)
+		})
+		if !pace.Sleep(ctx, time.Second, s.oneEnded) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *Server) setRelay(c *Conn, r protocolRelay) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.conns[c] = r
+}
+
+func (s *Server) serve(c *Conn) {
+	defer s.forget(c)
+	defer recoverAndLog(s.options.Log, c.reset)
+	client, err := s.handshake(c)
+	if err != nil {
+		s.noteFailure(err)
+		if c.server != nil {
+			_ = c.server.Close()
+		}
+		return
+	}
+	var r protocolRelay
+	if client.ConnectionState().NegotiatedProtocol == http2.NextProtoTLS {
+		r = newFrameRelay(c, client, c.server, &s.options)
+	} else {
+		r = newHTTP1Relay(c, client, c.server, &s.options)
+	}
+	c.server = nil // the relay may replace it
+	s.setRelay(c, r)
+	r.run()
+}
+
+func (s *Server) forget(c *Conn) {
+	_ = c.Close()
+	c.reportEnd(http.StateClosed)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.conns, c)
+	s.oneEnded.Ring()
+}
+
+// handshake is all that has a deadline. Watches and upgrades last for hours, and it is for the server to
+// close an idle connection.
+func (s *Server) handshake(c *Conn) (*tls.Conn, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), dialTimeout+handshakeTimeout)
+	defer cancel()
+	client := tls.Server(c, &tls.Config{GetConfigForClient: s.connect})
+	err := client.HandshakeContext(ctx)
+	if notTLS, ok := errors.AsType[tls.RecordHeaderError](err); ok && notTLS.Conn != nil {
+		// The API server says as much.
+		_, _ = io.WriteString(c, "HTTP/1.0 400 Bad Request\r\n\r\nThis port takes HTTPS only.\n")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("TLS handshake with %s: %w", c.RemoteAddr(), err)
+	}
+	return client, nil
+}
+
+func (s *Server) noteFailure(err error) {
+	s.logFailure.Do(func() { s.options.Log.Warn("A connection through the tap failed", "err", err) })
 }
 
 // connect reaches the API server in the middle of the client's handshake. The client has then sent no
@@ -84,80 +187,44 @@ func (s *Server) connect(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		c.reset()
 		return nil, fmt.Errorf("could not reach the API server: %w", err)
 	}
-	c.pair(server, s.options.Upstream)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.conns[c] = struct{}{}
+	c.server = server
 	return &tls.Config{
 		Certificates: []tls.Certificate{s.options.Certificate}, MinVersion: tls.VersionTLS12, NextProtos: []string{protocol},
 		DynamicRecordSizingDisabled: true, // small records only help where packets can be lost
 	}, nil
 }
 
-func (s *Server) serveHTTP2(_ *http.Server, client *tls.Conn, _ http.Handler) {
-	c := connOf(client)
-	r := newFrameRelay(c, client, c.takeServer(), &s.options)
-	c.frames.Store(r)
-	r.run()
-}
-
-func (s *Server) connectionChanged(conn net.Conn, state http.ConnState) {
-	c := connOf(conn)
-	if state == http.StateClosed || state == http.StateHijacked {
-		c.unpair()
-		s.mu.Lock()
-		delete(s.conns, c)
-		s.mu.Unlock()
+func (s *Server) eachRelay(do func(protocolRelay)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range s.conns {
+		if r != nil {
+			do(r)
+		}
 	}
-	if state == http.StateClosed && c.lost.Load() {
-		state = http.StateHijacked
-	}
-	s.options.ConnState(c, state)
 }
 
 // Renew has further requests use new connections to the API server. Those under way keep theirs.
-func (s *Server) Renew() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for c := range s.conns {
-		c.http1.CloseIdleConnections()
-		if r := c.frames.Load(); r != nil {
-			r.retire()
-		}
-	}
-}
+func (s *Server) Renew() { s.eachRelay(protocolRelay.retire) }
 
 // Close stops listening, and cuts the requests that have not finished after the grace period.
 func (s *Server) Close(grace time.Duration) {
+	_ = s.listener.Close() // it can only fail if it is closed already
+	s.stopAccepting()
+	s.eachRelay(protocolRelay.drain)
+	finished := make(chan struct{})
+	go func() {
+		s.serving.Wait()
+		close(finished)
+	}()
+	select {
+	case <-finished:
+	case <-time.After(grace):
+	}
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	for c := range s.conns {
-		if r := c.frames.Load(); r != nil {
-			r.drain()
-		}
+		c.lost.Store(true)
+		_ = c.Close()
 	}
-	s.mu.Unlock()
-	ctx, cancel := context.WithTimeout(context.Background(), grace)
-	defer cancel()
-	if s.http.Shutdown(ctx) != nil {
-		_ = s.http.Close() // it can only fail on the listener, which is closed already
-	}
-	<-s.served
-}
-
-// sparseLog reports net/http's complaints, such as a client that does not trust ca.crt, without
-// letting a client flood the log.
-func sparseLog(logger *slog.Logger) *log.Logger {
-	return log.New(&sparseWriter{logger, rate.Sometimes{First: 3, Interval: time.Minute}}, "", 0)
-}
-
-type sparseWriter struct {
-	logger *slog.Logger
-	limit  rate.Sometimes
-}
-
-func (w *sparseWriter) Write(line []byte) (int, error) {
-	w.limit.Do(func() {
-		w.logger.Warn("A connection through the tap failed", "err", strings.TrimSpace(string(line)))
-	})
-	return len(line), nil
 }

@@ -12,38 +12,56 @@ const (
 	roomDelay  = 20 * time.Millisecond
 )
 
-// windowUpdates joins a client's small window updates on their way to the server.
+// windowUpdates joins a client's small window updates on their way to the server, and holds back those of
+// a stream that is slowed.
 type windowUpdates struct {
 	server *peer
 
 	mu sync.Mutex
 	// held is by stream, with 0 for the connection. It is nil while no timer runs.
-	held map[uint32]uint32
+	held map[uint32]heldUpdate
+}
+
+type heldUpdate struct {
+	increment uint32
+	notBefore time.Time
 }
 
 // add returns the increment to pass on now, which is 0 if it is held back.
-func (w *windowUpdates) add(stream, increment uint32, window int64) uint32 {
+func (w *windowUpdates) add(stream, increment uint32, window int64, notBefore time.Time) uint32 {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	total := w.held[stream] + increment
-	if int64(total) >= min(enoughRoom, window/16) {
+	total := w.held[stream].increment + increment
+	isEnough := int64(total) >= min(enoughRoom, window/16)
+	if isEnough && time.Until(notBefore) <= 0 {
 		delete(w.held, stream)
 		return total
 	}
+	w.hold(stream, heldUpdate{total, notBefore})
+	return 0
+}
+
+// hold needs w.mu.
+func (w *windowUpdates) hold(stream uint32, update heldUpdate) {
 	if w.held == nil {
-		w.held = map[uint32]uint32{}
+		w.held = map[uint32]heldUpdate{}
 		time.AfterFunc(roomDelay, w.flush)
 	}
-	w.held[stream] = total
-	return 0
+	w.held[stream] = update
 }
 
 func (w *windowUpdates) flush() {
 	w.mu.Lock()
-	held := w.held
+	due := w.held
 	w.held = nil
+	for stream, update := range due {
+		if time.Until(update.notBefore) > 0 {
+			w.hold(stream, update)
+			delete(due, stream)
+		}
+	}
 	w.mu.Unlock()
-	for stream, increment := range held {
-		w.server.send(func() error { return w.server.WriteWindowUpdate(stream, increment) })
+	for stream, update := range due {
+		w.server.send(func() error { return w.server.WriteWindowUpdate(stream, update.increment) })
 	}
 }
