@@ -11,6 +11,7 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/leader"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/workload"
 	"github.com/stalewatch/stalewatch/probe/internal/witness"
 )
 
@@ -27,9 +28,18 @@ type round struct {
 	startedBy time.Time
 	// seesInformers is true if a witness that would show every informer is up.
 	seesInformers bool
-	// These are signs of life: the Lease, a witness that sees the process, and objects that were worked on.
+	// These are signs of life: the Lease, the workload, a witness that sees the process, and objects that were worked on.
 	lease                      leader.State
+	tenure                     leader.Tenure
+	workload                   workload.State
 	seenRunning, hasReconciled bool
+	signs                      []view.SignOfLife
+	// leads is true if the replica itself says that it does.
+	leads bool
+	// queues is nil unless the subject exports work-queue metrics. longestLimit is the longest that any
+	// object allows its reconcile to take.
+	queues       *judge.WorkQueues
+	longestLimit time.Duration
 }
 
 func (s *subject) judge(now time.Time) view.Subject {
@@ -45,9 +55,13 @@ func (s *subject) judge(now time.Time) view.Subject {
 	for _, w := range s.witnesses {
 		report := w.Report(r.Round, r.observed)
 		r.add(report, w.witnessKind)
+		r.WorkersReturn = s.workersReturn(r)
 		s.lastActive = later(s.lastActive, report.LastActive)
 	}
 	s.addUnwitnessed(r)
+	s.addWorkload(r)
+	s.addLastSign(r)
+	s.addQueues(r)
 	if c := s.canary.Load(); c != nil {
 		r.addProblem(c.Err())
 	}
@@ -64,7 +78,7 @@ func (s *subject) judge(now time.Time) view.Subject {
 			r.result.Findings = append(r.result.Findings, f)
 		}
 	}
-	r.addGaps()
+	r.addGaps(s.downLimit())
 	r.result.MayWatch = slices.DeleteFunc(r.mayWatch, func(resource view.Resource) bool { return r.observed[resource] != nil })
 	s.finishDefinitions(r)
 	s.forgetTotals(r.Now)
@@ -88,6 +102,10 @@ func (r *round) add(report witness.Report, kind witnessKind) {
 	r.mayWatch = append(r.mayWatch, report.MayWatch...)
 	r.result.Gaps = append(r.result.Gaps, report.Gaps...)
 	r.findings = view.MergeFindings(r.findings, report.Findings...)
+	r.signs = append(r.signs, report.LastSign)
+	r.result.Hints = append(r.result.Hints, report.Hints...)
+	r.queues = cmp.Or(r.queues, report.Queues)
+	r.longestLimit = max(r.longestLimit, report.LongestLimit)
 	r.result.ScopesDropped = max(r.result.ScopesDropped, report.ScopesDropped)
 	if report.Started.After(r.started) {
 		r.started = report.Started

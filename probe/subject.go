@@ -19,6 +19,7 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/leader"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/workload"
 	"github.com/stalewatch/stalewatch/probe/internal/witness"
 )
 
@@ -35,6 +36,7 @@ type subject struct {
 	witnesses   []runningWitness
 	witnessErr  error // why some did not start
 	lease       *leader.Follower
+	workload    *workload.Follower
 	definitions *crd.Subject
 	planner     *planner // it outlives reloads, so that one during an outage forgets nothing
 	stopPlanner func()
@@ -44,7 +46,10 @@ type subject struct {
 	totals map[view.Resource]*shadowTotals
 	// lastActive is when the subject last wrote a status, and lastStandby when another replica last led.
 	lastActive, lastStandby time.Time
-	followed                map[view.Resource]time.Time
+	// lastStall is when work last stood still in a queue.
+	lastStall time.Time
+	lastSign  view.SignOfLife
+	followed  map[view.Resource]time.Time
 
 	mu      sync.Mutex
 	plan    plan
@@ -82,6 +87,9 @@ func (s *subject) configure(next spec.Subject) error {
 	s.witnessErr = s.configureWitnesses(old)
 	if !reflect.DeepEqual(old.Lease, next.Lease) || old.Defaults.Limits != next.Defaults.Limits {
 		s.configureLease()
+	}
+	if !reflect.DeepEqual(old.Workload, next.Workload) || old.Defaults.Limits != next.Defaults.Limits {
+		s.configureWorkload()
 	}
 	if !reflect.DeepEqual(old.Canary, next.Canary) {
 		s.configureCanary()
@@ -163,6 +171,9 @@ func (s *subject) local() bool {
 	if s.spec.Metrics == nil {
 		return false
 	}
+	if len(s.spec.Metrics.Guesses) > 0 {
+		return true // they are all on loopback
+	}
 	u, err := url.Parse(s.spec.Metrics.URL)
 	return err == nil && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
 }
@@ -173,6 +184,7 @@ func (s *subject) close() {
 	s.spec = spec.Subject{}
 	s.configureCanary()
 	s.configureLease()
+	s.configureWorkload()
 	for _, w := range s.witnesses {
 		w.Close()
 	}

@@ -30,7 +30,7 @@ type witnessKind struct {
 func witnessKinds() []witnessKind {
 	return []witnessKind{{
 		start:       scrape.Start,
-		wanted:      func(s spec.Subject) bool { return s.Metrics != nil && s.Metrics.URL != "" },
+		wanted:      func(s spec.Subject) bool { return s.Metrics != nil },
 		same:        func(old, next spec.Subject) bool { return reflect.DeepEqual(old.Metrics, next.Metrics) },
 		seesProcess: true,
 	}, {

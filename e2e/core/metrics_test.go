@@ -56,12 +56,12 @@ func TestRestartOfTheSubjectEndsStaleness(t *testing.T) {
 	s.Now(sw.Equals("episodes_total", cached, 1))
 }
 
-func TestControllerWithoutTheGaugeIsUnknown(t *testing.T) {
+func TestControllerWithoutTheGaugeHasNoCacheVerdict(t *testing.T) {
 	t.Parallel()
 	c := shared.Get(t)
 	objects := c.Widgets(t)
 	objects.Create("a")
 	controller := sample.Start(t, c.Admin, sample.Options{Program: sample.Runtime, Watch: []*cluster.Objects{objects}, WriteStatus: true})
 	s := watch(t, c.Admin, "--resource="+objects.Name(), controller.MetricsFlag())
-	s.Eventually(sw.Fresh(reconciled), sw.Unknown(cached), sw.Cause(cached, "not_watched", "witness_down"), sw.Absent("staleness_seconds", cached))
+	s.Eventually(sw.Fresh(reconciled), sw.Equals("witness_up", metricsWitness, 1), sw.Absent("verdict", cached), sw.Absent("staleness_seconds", cached))
 }

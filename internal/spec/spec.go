@@ -167,6 +167,7 @@ type Canary struct {
 
 // Lease locates the subject's leader election.
 type Lease struct {
+	// With an empty Name, a sidecar looks in Namespace for a Lease that a pod of its workload holds.
 	Namespace, Name string
 	// Identity is this replica's name, or the start of it up to "_" or "-". If empty, no verdict is standby.
 	Identity string

@@ -81,13 +81,16 @@ func Settle(ctx context.Context, wait Wait) *view.Snapshot {
 // pending counts what is still to be decided.
 type pending struct {
 	listing, deciding int
-	leases            int
+	leases, workloads int
 	limit             time.Duration // the longest of those deciding
 }
 
 func (p pending) String() string {
 	if p.listing > 0 {
 		return fmt.Sprintf("first lists (%d to go)", p.listing)
+	}
+	if p.deciding == 0 && p.workloads > 0 {
+		return fmt.Sprintf("a workload to have a ready pod, or none for the limit (%d to go)", p.workloads)
 	}
 	if p.deciding == 0 {
 		return fmt.Sprintf("a Lease to be renewed or to lapse (%d to go)", p.leases)
@@ -116,6 +119,12 @@ func (w *waiter) pendingIn(s *view.Snapshot, now time.Time) pending {
 		unread := len(subject.Problems) > 0 && subject.Leader != nil && subject.Leader.Holder == "" && now.Sub(w.started) > absentLease
 		if !unread && slices.ContainsFunc(subject.Gaps, func(g view.Gap) bool { return g.Cause == view.CauseLeaderUnknown }) {
 			p.leases++
+		}
+		if subject.Workload != nil && subject.Workload.Undecided {
+			p.workloads++
+		}
+		if slices.ContainsFunc(subject.Gaps, func(g view.Gap) bool { return g.Cause == view.CauseStarting }) {
+			p.listing++
 		}
 		for _, resource := range subject.Resources {
 			for i := range resource.Results {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -27,17 +26,6 @@ func ReadEnvironment(namespace string) Environment {
 		env.Hostname, _ = os.Hostname() // the pod's name is the fallback
 	}
 	return env
-}
-
-// Generated suffixes have no vowels, so words are rarely taken for them. In order: a Deployment's
-// pod, a CronJob's, a DaemonSet's or a Job's, and a StatefulSet's.
-var podSuffix = regexp.MustCompile(strings.ReplaceAll(`-(X{6,10}-X{5}|\d{8,}-X{5}|X{5}|\d+)$`,
-	"X", "[bcdfghjklmnpqrstvwxz2456789]"))
-
-// WorkloadOf guesses a workload's name from that of one of its pods, so that it needs no right to
-// read the pod and is known with the API server away.
-func WorkloadOf(pod string) string {
-	return podSuffix.ReplaceAllString(pod, "")
 }
 
 // Shard returns the share of the scopes that the flags give to this process.

@@ -218,7 +218,9 @@ func (l lease) resolve(fromProfile lease, sidecar bool, env Environment) (*spec.
 		if l.Namespace != "" || l.Identity != "" {
 			return nil, errors.New("the Lease has settings but no name: add --lease, or lease.name in the file")
 		}
-		return nil, nil
+		if !sidecar {
+			return nil, nil
+		}
 	}
 	resolved := &spec.Lease{
 		Namespace: cmp.Or(string(l.Namespace), env.Namespace), Name: string(l.Name), Identity: string(l.Identity),

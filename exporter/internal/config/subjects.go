@@ -7,6 +7,7 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
+	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
 )
 
@@ -24,7 +25,7 @@ func (f *Flags) Subjects(content []byte, env Environment) ([]spec.Subject, error
 	switch {
 	case f.File == "" || f.ownSubject:
 		own := f.subject
-		own.Name = cmp.Or(own.Name, name(WorkloadOf(env.PodName)), name(own.Profile), defaultSubject)
+		own.Name = cmp.Or(own.Name, name(kube.WorkloadOf(env.PodName)), name(own.Profile), defaultSubject)
 		own.Sidecar = true
 		if err := checkEntry("subject", position{}, own.Name, own.rules, own.Resources, map[name]int{}); err != nil {
 			return nil, err

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
+	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
 )
 
@@ -90,7 +91,7 @@ var (
 
 // workloadOfPod goes by the suffix of the pod's name. A pod without a generated suffix stands for itself.
 func workloadOfPod(pod spec.Pod) *spec.Workload {
-	guess := &spec.Workload{Kind: spec.DaemonSet, Namespace: pod.Namespace, Name: WorkloadOf(pod.Name), Guessed: true}
+	guess := &spec.Workload{Kind: spec.DaemonSet, Namespace: pod.Namespace, Name: kube.WorkloadOf(pod.Name), Guessed: true}
 	switch suffix := strings.TrimPrefix(pod.Name, guess.Name); {
 	case suffix == "":
 		guess.Kind = spec.BarePod

@@ -9,7 +9,7 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"github.com/stalewatch/stalewatch/exporter/internal/config"
+	"github.com/stalewatch/stalewatch/internal/kube"
 )
 
 // link finds a controller's Lease, workload and account. Each can lead to the next: a Lease names the
@@ -89,11 +89,10 @@ func (a account) link(evidence string, guess bool) *Link {
 
 func (l *Link) account() account { return account{l.Kind, l.Namespace, l.Name} }
 
-// isHeldBy goes by the pod's name, which most libraries follow with "_" and an id, and cert-manager with "-external-".
+// isHeldBy goes by the pod's name.
 func (l lease) isHeldBy(w workload) bool {
-	pod, _, _ := strings.Cut(l.holder, "_")
-	pod, _, _ = strings.Cut(pod, "-external-")
-	return pod != w.name && config.WorkloadOf(pod) == w.name
+	pod := kube.PodOfHolder(l.holder)
+	return pod != w.name && kube.WorkloadOf(pod) == w.name
 }
 
 // leaseByManager needs a manager's name that can be nobody else's. Another operator called "manager"

@@ -144,6 +144,8 @@ func (c *Case) reconcileCause() view.Cause {
 		return view.CauseCacheBehind
 	case c.Facts.Queue.Followed:
 		return c.queueCause()
+	case c.Facts.Workers.cause() != "":
+		return c.Facts.Workers.cause()
 	case c.Facts.Attributed:
 		return view.CauseReconcilerBehind
 	default:

@@ -19,6 +19,9 @@ type Round struct {
 	Leader *view.Leader
 	// LastStandby is the last round in which another replica led, or zero.
 	LastStandby time.Time
+	// WorkersReturn is true if current work-queue metrics show that this replica serves its queues, and
+	// that nothing has stood still in any of them for half the limit.
+	WorkersReturn bool
 	// Shared has the views that several caches contributed to in the last round.
 	Shared map[view.ID]bool
 }
@@ -71,6 +74,8 @@ type Facts struct {
 	Attributed bool
 	// Queue is set at the reconciled stage by a witness that sees the work queues.
 	Queue Queue
+	// Workers is set at the reconciled stage from the subject's work-queue metrics.
+	Workers Workers
 	// Detail gives specifics. It may quote the API server, and never names an object.
 	Detail string
 }

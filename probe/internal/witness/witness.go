@@ -67,6 +67,14 @@ type Report struct {
 	// the subject last did, by the API server's clock, or zero.
 	HasReconciled bool
 	LastActive    time.Time
+	// LongestLimit is the longest that a reconcile of any object may take, where objects have limits of their own.
+	LongestLimit time.Duration
+	// LastSign is when the witness last saw the subject's process do something.
+	LastSign view.SignOfLife
+	// Queues is nil unless the witness reads the subject's work-queue metrics.
+	Queues *judge.WorkQueues
+	// Hints say what a guess did not find.
+	Hints []string
 }
 
 // Observations are those of one round, by resource.

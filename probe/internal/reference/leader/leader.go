@@ -14,20 +14,26 @@ import (
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/named"
 )
 
 // Follower polls one Lease. Polling needs only the right to get it, which every replica has.
 type Follower struct {
 	lease      spec.Lease
 	identities []string
-	stop       func()
+	// searching is true if the Lease has no name, and is to be told by its holder.
+	searching bool
+	object    named.Object // only the polling uses it
+	stop      func()
 
 	mu     sync.Mutex
+	key    string // "namespace/name"
 	term   term
 	polled bool
 	err    error
 	// believed is true once there is evidence that a guessed Lease is the subject's.
 	believed bool
+	renewed  time.Time
 }
 
 // State is what the Lease says of the subject.
@@ -43,29 +49,64 @@ type State struct {
 	Err error
 }
 
+// Tenure is what the Lease shows of the replicas' activity.
+type Tenure struct {
+	// Renewed is when the subject last renewed it, or zero.
+	Renewed time.Time
+	// Ours is true while this replica holds it and renews it, and Anothers while another one does. Both
+	// are false if this replica's name is not known.
+	Ours, Anothers bool
+}
+
 // Start begins to poll. identities are the names under which this replica may hold the Lease.
 func Start(client *kube.Client, settings spec.Lease, identities []string, limit time.Duration) *Follower {
-	f := &Follower{lease: settings, identities: identities}
-	scope := kube.Scope{Group: "coordination.k8s.io", Version: "v1", Resource: "leases", Namespace: settings.Namespace}
-	f.stop = pace.Go(func(ctx context.Context) {
-		for pause := time.Duration(0); pace.Sleep(ctx, pause, nil); pause = f.interval(limit) {
-			call, cancel := context.WithTimeout(ctx, 5*time.Second)
-			reply, err := kube.JSON[lease](call, client, kube.Request{Path: scope.Path() + "/" + settings.Name})
-			cancel()
-			f.take(reply.Spec, err, time.Now(), limit)
-		}
-	})
+	f := &Follower{lease: settings, identities: identities, searching: settings.Name == ""}
+	f.object = named.Object{
+		Scope: kube.Scope{Group: "coordination.k8s.io", Version: "v1", Resource: "leases", Namespace: settings.Namespace},
+		Name:  settings.Name,
+	}
+	if settings.AnyNamespace {
+		f.object.SearchEvery = limit
+	}
+	f.stop = pace.Go(func(ctx context.Context) { f.run(ctx, client, limit) })
 	return f
+}
+
+func (f *Follower) run(ctx context.Context, client *kube.Client, limit time.Duration) {
+	for pause := time.Duration(0); pace.Sleep(ctx, pause, nil); {
+		r, err := f.read(ctx, client)
+		f.take(r, err, time.Now(), limit)
+		if f.searching && named.IsOutOfReach(err) {
+			pause = searchPause(pause, err, limit)
+		} else {
+			pause = f.interval(limit)
+		}
+	}
+}
+
+func (f *Follower) read(ctx context.Context, client *kube.Client) (record, error) {
+	f.mu.Lock()
+	inUse := f.term.live() && f.isOfOurWorkload(f.term.last.Holder)
+	f.mu.Unlock()
+	if f.searching && !inUse {
+		return f.find(ctx, client)
+	}
+	reply, err := named.Get[lease](ctx, client, &f.object)
+	return reply.Spec, err
 }
 
 // interval is short until the first renewal is seen, since the subject is not fresh before that.
 func (f *Follower) interval(limit time.Duration) time.Duration {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.term.unchanged.IsZero() && !f.term.known() {
+	switch {
+	case !f.term.unchanged.IsZero() && !f.term.known():
 		return pace.Around(time.Second)
+	case f.searching:
+		return pace.Around(min(limit/3, 20*time.Second)) // no standby's verdict waits for it
+	default:
+		return pace.Around(min(limit/6, 10*time.Second))
 	}
-	return pace.Around(min(limit/6, 10*time.Second))
 }
 
 func (f *Follower) take(r record, err error, at time.Time, limit time.Duration) {
@@ -73,6 +114,7 @@ func (f *Follower) take(r record, err error, at time.Time, limit time.Duration) 
 	defer f.mu.Unlock()
 	f.polled = true
 	f.err = err
+	f.key = f.object.Key()
 	// A Lease that does not exist has no holder.
 	if err != nil && kube.Code(err) != http.StatusNotFound {
 		f.term.lose(at, limit)
@@ -80,6 +122,9 @@ func (f *Follower) take(r record, err error, at time.Time, limit time.Duration) 
 	}
 	f.term.observe(r, at)
 	ofThisWorkload := len(f.identities) == 0 || slices.ContainsFunc(f.identities, func(pod string) bool { return isSibling(pod, r.Holder) })
+	if r.Renewed != "" && (!f.lease.Guessed || ofThisWorkload || f.isOfOurWorkload(r.Holder)) {
+		f.renewed = f.term.lastRenewal()
+	}
 	if f.isOurs(r.Holder) || r.Holder != "" && f.term.live() && ofThisWorkload {
 		f.believed = true
 	}
@@ -98,15 +143,31 @@ func (f *Follower) State(lastActive time.Time) State {
 	if outlived && t.expired() {
 		f.believed = false
 	}
+	if f.searching {
+		// A pod can hold a Lease for other ends than to lead, so one that we found is only a sign of life.
+		if t.last.Holder == "" || f.err != nil {
+			return State{}
+		}
+		return f.guessedState(outlived)
+	}
 	if f.lease.Guessed && !f.believed {
 		return f.guessedState(outlived)
 	}
-	leader := &view.Leader{Lease: kube.Key(f.lease.Namespace, f.lease.Name), Holder: t.last.Holder, Known: t.known(), Live: t.live()}
+	leader := &view.Leader{Lease: f.key, Holder: t.last.Holder, Known: t.known(), Live: t.live()}
 	leader.Standby = leader.Holder != "" && !t.expired() && len(f.identities) > 0 && !f.isOurs(leader.Holder)
 	if f.err != nil {
 		return State{Leader: leader, Err: f.readError()}
 	}
 	return State{Leader: leader}
+}
+
+// Tenure says when the Lease was last renewed, and by whom.
+func (f *Follower) Tenure() Tenure {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	holder := f.term.last.Holder
+	held := holder != "" && f.term.live() && len(f.identities) > 0
+	return Tenure{Renewed: f.renewed, Ours: held && f.isOurs(holder), Anothers: held && !f.isOurs(holder)}
 }
 
 // guessedState is that of a Lease which nothing ties to the subject yet.
@@ -116,7 +177,7 @@ func (f *Follower) guessedState(outlived bool) State {
 		return State{Pending: !f.polled || !outlived && !f.term.known(), Abandoned: !outlived && f.term.expired()}
 	case code == http.StatusNotFound:
 		return State{}
-	case code != http.StatusForbidden:
+	case !named.IsOutOfReach(f.err):
 		return State{Pending: true} // a failed reading is no sign that there is no Lease
 	case len(f.identities) > 0:
 		return State{} // a sidecar shares the subject's rights, so the subject does not use it
@@ -126,7 +187,7 @@ func (f *Follower) guessedState(outlived bool) State {
 }
 
 func (f *Follower) readError() error {
-	return fmt.Errorf("read the Lease %s: %w", kube.Key(f.lease.Namespace, f.lease.Name), f.err)
+	return fmt.Errorf("read the Lease %s: %w", f.key, f.err)
 }
 
 func (f *Follower) isOurs(holder string) bool {

@@ -9,7 +9,8 @@ import (
 const takeover = 5 * time.Second
 
 type lease struct {
-	Spec record `json:"spec"`
+	Metadata struct{ Name string } `json:"metadata"`
+	Spec     record                `json:"spec"`
 }
 
 type record struct {
@@ -21,8 +22,12 @@ type record struct {
 
 // lapsedBefore reports whether the Lease had run out by a time on the API server's clock.
 func (r record) lapsedBefore(moment time.Time) bool {
+	return moment.After(r.renewTime().Add(time.Duration(r.Seconds)*time.Second + takeover))
+}
+
+func (r record) renewTime() time.Time {
 	renewed, _ := time.Parse(time.RFC3339, r.Renewed) // a Lease that was never renewed has always been out
-	return moment.After(renewed.Add(time.Duration(r.Seconds)*time.Second + takeover))
+	return renewed
 }
 
 // term is what successive readings of a Lease add up to.
@@ -58,6 +63,14 @@ func (t *term) expired() bool {
 		life += time.Duration(t.last.Seconds) * time.Second
 	}
 	return !t.unchanged.IsZero() && t.read.Sub(t.unchanged) > life
+}
+
+// lastRenewal takes the holder's word for the time, but no later one than when we first read it.
+func (t *term) lastRenewal() time.Time {
+	if claimed := t.last.renewTime(); claimed.Before(t.unchanged) {
+		return claimed
+	}
+	return t.unchanged
 }
 
 func (t *term) known() bool { return t.renewed || t.expired() }

@@ -83,6 +83,8 @@ func (m *mark) holds(version string) (holds bool) {
 func (m *mark) observe(round judge.Round, t witness.Target) judge.Observation {
 	// The scope is a guess if nobody gave us the informer's.
 	mayBeNarrower := t.Origin != witness.Named && len(t.Resource.Namespaces) == 0 && t.Scope.Selector+t.Scope.FieldSelector == ""
+	// Rights say in which namespaces it may watch, and nothing of its selectors.
+	mayBeNarrower = mayBeNarrower || t.Origin == witness.FromRights
 	m.checker.Shadow.Do(func() { mayBeNarrower = mayBeNarrower || m.informers > 1 })
 	limit := t.Resource.Limits.MaxStaleness
 	if mayBeNarrower {

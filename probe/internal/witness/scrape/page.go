@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"time"
 
@@ -30,14 +31,32 @@ const (
 	gaugeModulus = 1_000_000_000_000_000
 )
 
-var errTooLarge = fmt.Errorf("the page is larger than %d MiB, or has more than %d MiB of informer gauges", maxPage>>20, maxKept>>20)
+var errTooLarge = fmt.Errorf("the page is larger than %d MiB, or has more than %d MiB of informer gauges or %d work queues",
+	maxPage>>20, maxKept>>20, maxQueues)
+
+// foreignPrefixes begin the names of series that stalewatch, Envoy, Istio's agent and Linkerd's proxy export.
+var foreignPrefixes = []string{"stalewatch_build_info", "envoy_server_", "envoy_cluster_", "istio_agent_", "istio_requests_", "proxy_build_info"}
+
+var metricName = regexp.MustCompile(`^[a-zA-Z_:][\w:]*$`)
 
 // Page is what we need of the subject's metrics.
 type Page struct {
+	Host   string
 	Stores map[view.Resource]Store
+	Queues map[string]Queue // by name
 	// Leading is nil if the subject exports no leader gauge.
 	Leading *bool
 	Started time.Time // zero if not exported
+	// HasSamples is true of any page of metrics, and FromRuntime of one with some of controller-runtime's.
+	HasSamples, FromRuntime bool
+	// Foreign is true if it has series that only stalewatch or a mesh proxy exports.
+	Foreign bool
+}
+
+// isControllers reports whether the page has what a witness needs, or will have once its replica leads.
+func (p Page) isControllers() bool {
+	standsBy := p.Leading != nil && !*p.Leading
+	return len(p.Stores) > 0 || len(p.Queues) > 0 || p.FromRuntime || standsBy
 }
 
 // Store is the gauges of one resource's informers.
@@ -48,7 +67,8 @@ type Store struct {
 }
 
 func parse(r io.Reader) (Page, error) {
-	kept, err := keep(r)
+	page := Page{Stores: map[view.Resource]Store{}, Queues: map[string]Queue{}}
+	kept, err := page.scan(r)
 	if err != nil {
 		return Page{}, err
 	}
@@ -57,7 +77,6 @@ func parse(r io.Reader) (Page, error) {
 	if err != nil {
 		return Page{}, errors.New("its informer, leader or start time gauges are not in the Prometheus text format")
 	}
-	page := Page{Stores: map[view.Resource]Store{}}
 	for _, m := range families[storeGauge].GetMetric() {
 		value := m.GetUntyped().GetValue()
 		resource := view.Resource{Group: label(m, "group"), Name: label(m, "resource")}
@@ -83,18 +102,17 @@ func parse(r io.Reader) (Page, error) {
 	return page, nil
 }
 
-// keep reads the page as a stream, and returns only the lines of our three gauges.
-func keep(r io.Reader) (*bytes.Buffer, error) {
+// scan reads the page as a stream. It takes in the work queues, and returns the lines of our three gauges.
+func (p *Page) scan(r io.Reader) (*bytes.Buffer, error) {
 	var kept bytes.Buffer
 	lines := bufio.NewReaderSize(r, 16<<10)
 	for total, atStart := 0, true; ; {
 		line, err := lines.ReadSlice('\n')
-		if atStart && wanted(line) {
-			kept.Write(bytes.TrimRight(line, "\r\n"))
-			kept.WriteByte('\n')
+		if atStart {
+			p.scanLine(line, &kept)
 		}
 		total += len(line)
-		if total > maxPage || kept.Len() > maxKept {
+		if total > maxPage || kept.Len() > maxKept || len(p.Queues) > maxQueues {
 			return nil, errTooLarge
 		}
 		switch atStart = err == nil; {
@@ -106,9 +124,23 @@ func keep(r io.Reader) (*bytes.Buffer, error) {
 	}
 }
 
-func wanted(line []byte) bool {
+func (p *Page) scanLine(line []byte, kept *bytes.Buffer) {
 	name := line[:max(bytes.IndexAny(line, "{ "), 0)]
-	return string(name) == storeGauge || string(name) == leaderGauge || string(name) == startGauge
+	sample := line[len(name):]
+	if !p.HasSamples && metricName.Match(name) {
+		_, _, p.HasSamples = splitSample(string(bytes.TrimSpace(sample)))
+	}
+	p.FromRuntime = p.FromRuntime || bytes.HasPrefix(name, []byte("controller_runtime_"))
+	for _, prefix := range foreignPrefixes {
+		p.Foreign = p.Foreign || bytes.HasPrefix(name, []byte(prefix))
+	}
+	if series, ok := seriesOfQueues[string(name)]; ok {
+		addQueueSample(p.Queues, series, sample)
+	}
+	if string(name) == storeGauge || string(name) == leaderGauge || string(name) == startGauge {
+		kept.Write(bytes.TrimRight(line, "\r\n"))
+		kept.WriteByte('\n')
+	}
 }
 
 func label(m *dto.Metric, name string) string {

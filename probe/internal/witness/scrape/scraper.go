@@ -1,19 +1,14 @@
-// Package scrape is the metrics witness. It reads from the subject's own metrics page the version that
-// each informer's store has reached.
+// Package scrape is the metrics witness. It reads from the subject's own metrics page the state of its
+// work queues, and the version that each informer's store has reached.
 package scrape
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
-	"net/http"
-	"net/url"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/prometheus/common/config"
 
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
@@ -33,31 +28,52 @@ const (
 	rest = 10
 )
 
+// fetcher reads the page that was named, or the one that was guessed.
+type fetcher interface {
+	fetch(context.Context) (Page, error)
+	close()
+}
+
 // Scraper reads one subject's metrics page.
 type Scraper struct {
-	settings spec.Metrics
-	env      witness.Env
-	pending  pace.Bell
-	stop     func()
-	client   *http.Client
+	source  fetcher
+	guessed bool
+	// longestPause keeps the last reading well within the staleness limit.
+	longestPause time.Duration
+	env          witness.Env
+	pending      pace.Bell
+	stop         func()
 
 	mu    sync.Mutex
+	tried bool
 	page  Page
 	read  time.Time
 	err   error
-	marks []witness.Running[*mark]
+	// hadStores is true once the page has shown an informer gauge, and hasWorked once it was a controller's at all.
+	hadStores, hasWorked bool
+	histories            map[string]queueHistory
+	queues               *judge.WorkQueues // replaced with each reading, and never changed
+	marks                []witness.Running[*mark]
 }
 
-// Start begins to scrape. It asks for a new plan after the first scrape, and whenever informers come or go.
+// Start begins to scrape. For a named page it asks for a new plan after the first scrape, and whenever
+// informers come or go.
 func Start(env witness.Env, subject spec.Subject) (witness.Witness, error) {
-	s := &Scraper{settings: *subject.Metrics, env: env, pending: pace.NewBell()}
+	s := &Scraper{
+		source: &source{settings: *subject.Metrics}, guessed: subject.Metrics.URL == "", env: env, pending: pace.NewBell(),
+		longestPause: max(subject.Defaults.Limits.MaxStaleness/3, idleInterval),
+	}
+	if s.guessed {
+		s.source = newGuesser(subject.Metrics.Guesses)
+	}
 	s.stop = pace.Go(s.run)
 	return s, nil
 }
 
 // SetPlan implements witness.Witness.
 func (s *Scraper) SetPlan(plan witness.Plan) {
-	targets := slices.DeleteFunc(slices.Clone(plan.Targets), func(t witness.Target) bool { return t.Origin == witness.FromRights })
+	// Beside a named page, rights choose the resources only if it has no gauges.
+	targets := slices.DeleteFunc(slices.Clone(plan.Targets), func(t witness.Target) bool { return t.Origin == witness.FromRights && !s.guessed })
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.marks = witness.Retarget(s.marks, targets, s.newMark, func(m *mark) { m.checker.Shadow.Release() })
@@ -67,20 +83,22 @@ func (s *Scraper) SetPlan(plan witness.Plan) {
 func (s *Scraper) Close() {
 	s.SetPlan(witness.Plan{})
 	s.stop()
-	if s.client != nil {
-		s.client.CloseIdleConnections()
-	}
+	s.source.close()
 }
 
-// Discover implements witness.Discoverer.
+// Discover implements witness.Discoverer. A guessed page adds evidence on the resources that are judged
+// anyway, and chooses none.
 func (s *Scraper) Discover() (versions map[view.Resource]string, known bool) {
+	if s.guessed {
+		return nil, true
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	versions = map[view.Resource]string{}
 	for resource, store := range s.page.Stores {
 		versions[resource] = store.Version
 	}
-	return versions, !s.read.IsZero()
+	return versions, s.tried
 }
 
 // Leading implements witness.LeaderSource.
@@ -104,7 +122,17 @@ func (s *Scraper) Holds(resource view.Resource, _, version string) bool {
 func (s *Scraper) Report(round judge.Round, _ witness.Observations) witness.Report {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	report := witness.Report{State: new(s.state()), Started: s.page.Started}
+	if s.guessed && s.read.IsZero() {
+		return witness.Report{Hints: s.hints()}
+	}
+	report := witness.Report{
+		State: new(s.state()), Hints: s.hints(), Started: s.page.Started, Queues: s.queues,
+		LastSign: view.SignOfLife{Source: view.SignMetrics, Time: s.read},
+	}
+	// Most controllers export no informer gauge. Their page then says nothing of caches, and that is no fault.
+	if !s.hadStores && (s.guessed || s.hasWorked) && !round.Standby() {
+		return report
+	}
 	for _, m := range s.marks {
 		o := m.Value.observe(round, m.Target)
 		// A profile lists what the subject may watch, so a missing gauge is no news there.
@@ -122,18 +150,33 @@ func (s *Scraper) state() view.WitnessState {
 		state.Detail = s.err.Error()
 	case s.read.IsZero():
 		state.Detail = "the metrics page has not been read yet"
-	case len(s.page.Stores) == 0:
-		state.Detail = "the metrics page has no " + storeGauge + " gauge"
+	case !s.page.isControllers() && !s.guessed:
+		state.Detail = "the metrics page has neither work-queue metrics nor the gauge " + storeGauge
 	default:
 		state.Up = true
 	}
 	return state
 }
 
+// hints says what a guess did not find.
+func (s *Scraper) hints() []string {
+	switch {
+	case !s.guessed:
+		return nil
+	case s.read.IsZero() && s.err != nil:
+		return []string{"No metrics page was found, so the work queues are not judged: " + s.err.Error() +
+			". Name the page with --controller.metrics-url or the annotation stalewatch.io/metrics-url, which can send a token."}
+	case !s.read.IsZero() && !s.page.isControllers():
+		return []string{"The metrics page at " + s.page.Host + " has no work-queue metrics, so it serves only as a sign of life."}
+	default:
+		return nil
+	}
+}
+
 func (s *Scraper) run(ctx context.Context) {
 	for {
 		began := time.Now()
-		page, err := s.fetch(ctx)
+		page, err := s.source.fetch(ctx)
 		if ctx.Err() != nil {
 			return
 		}
@@ -142,23 +185,31 @@ func (s *Scraper) run(ctx context.Context) {
 		if !pace.Sleep(ctx, min(max(fastest-took, rest*took), idleInterval), nil) {
 			return
 		}
-		pause := pace.Around(idleInterval)
-		if err != nil {
-			pause = slowest
-		} else if !waiting.IsZero() {
+		pause, bell := pace.Around(idleInterval), s.pending
+		switch {
+		case err != nil:
+			pause, bell = slowest, nil
+		case len(page.Stores) == 0:
+			// No gauge waits for a change, so a page that is costly to render can be read less often.
+			pause, bell = min(max(pause, 5*rest*took), s.longestPause), nil
+		case !waiting.IsZero():
 			pause = min(time.Since(waiting)/20, slowest)
 		}
-		pace.Sleep(ctx, pause-time.Since(began), s.pending)
+		pace.Sleep(ctx, pause-time.Since(began), bell)
 	}
 }
 
 // publish passes a reading on, and returns when the oldest change that is still pending was seen.
 func (s *Scraper) publish(page Page, err error, at time.Time) (waiting time.Time) {
 	s.mu.Lock()
-	if err != nil && s.err == nil {
-		s.env.Logger.Warn("The metrics witness is down", "err", err)
+	s.logChange(page, err)
+	sameInformers := func(a, b Store) bool { return a.Version == b.Version }
+	informersChanged := err == nil && !maps.EqualFunc(page.Stores, s.page.Stores, sameInformers)
+	if !s.guessed && (!s.tried || informersChanged) {
+		s.env.Replan.Ring()
 	}
 	restarted := false
+	s.tried = true
 	s.err = err
 	if err == nil {
 		// The start time is derived from the boot time, which wobbles.
@@ -166,10 +217,9 @@ func (s *Scraper) publish(page Page, err error, at time.Time) (waiting time.Time
 		if !restarted {
 			page.Started = s.page.Started
 		}
-		sameInformers := func(a, b Store) bool { return a.Version == b.Version }
-		if s.read.IsZero() || !maps.EqualFunc(page.Stores, s.page.Stores, sameInformers) {
-			s.env.Replan.Ring()
-		}
+		s.takeQueues(page.Queues, restarted, time.Now())
+		s.hadStores = s.hadStores || len(page.Stores) > 0
+		s.hasWorked = s.hasWorked || page.isControllers()
 		s.page = page
 		s.read = at
 	}
@@ -184,42 +234,27 @@ func (s *Scraper) publish(page Page, err error, at time.Time) (waiting time.Time
 	return waiting
 }
 
-func (s *Scraper) fetch(ctx context.Context) (Page, error) {
-	if s.client == nil {
-		// Made here, since the CA file may appear only after we start.
-		settings := config.HTTPClientConfig{TLSConfig: config.TLSConfig{
-			CAFile: s.settings.CAFile, ServerName: s.settings.ServerName, InsecureSkipVerify: s.settings.Insecure,
-		}}
-		if s.settings.TokenFile != "" {
-			settings.Authorization = &config.Authorization{Type: "Bearer", CredentialsFile: s.settings.TokenFile}
-		}
-		client, err := config.NewClientFromConfig(settings, "subject")
-		if err != nil {
-			return Page{}, fmt.Errorf("set up the metrics client: %w", err)
-		}
-		s.client = client
+func (s *Scraper) logChange(page Page, err error) {
+	_, notFound := errors.AsType[notFoundError](err)
+	switch {
+	case err != nil && s.err == nil && !notFound:
+		s.env.Logger.Warn("The metrics witness is down", "err", err)
+	case err == nil && s.guessed && page.Host != s.page.Host:
+		s.env.Logger.Info("Found the subject's metrics page", "host", page.Host)
 	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, s.settings.URL, nil)
-	if err != nil {
-		return Page{}, errors.New("the metrics URL is not valid")
+}
+
+// takeQueues adds a reading, which ended at the given time, to the history of each queue.
+func (s *Scraper) takeQueues(readings map[string]Queue, restarted bool, at time.Time) {
+	before := s.histories
+	if restarted {
+		before = nil
 	}
-	req.Header.Set("Accept", "text/plain;version=0.0.4")
-	resp, err := s.client.Do(req)
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err // the URL can hold a credential
+	s.histories = make(map[string]queueHistory, len(readings))
+	s.queues = &judge.WorkQueues{AsOf: at}
+	for _, name := range slices.Sorted(maps.Keys(readings)) {
+		history := before[name].next(readings[name], at)
+		s.histories[name] = history
+		s.queues.Queues = append(s.queues.Queues, history.state(name, at))
 	}
-	if err != nil {
-		return Page{}, fmt.Errorf("read the metrics page at %s: %w", req.URL.Host, err)
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return Page{}, fmt.Errorf("the metrics page at %s answered %d %s", req.URL.Host, resp.StatusCode, http.StatusText(resp.StatusCode))
-	}
-	page, err := parse(resp.Body)
-	if err != nil {
-		return Page{}, fmt.Errorf("read the metrics page at %s: %w", req.URL.Host, err)
-	}
-	return page, nil
 }
