@@ -14,9 +14,14 @@ import (
 // replica starts a leader-elected controller whose informers run only while it leads.
 func replica(t *testing.T, c *cluster.Cluster, objects *cluster.Objects, identity string) *sample.Controller {
 	t.Helper()
+	return replicaWith(t, c, objects, "lock", identity)
+}
+
+func replicaWith(t *testing.T, c *cluster.Cluster, objects *cluster.Objects, lease, identity string) *sample.Controller {
+	t.Helper()
 	return sample.Start(t, c.Admin, sample.Options{
 		Watch: []*cluster.Objects{objects}, WriteStatus: true, Unsynced: true,
-		Flags: []string{"--lease=" + objects.Key("lock"), "--identity=" + identity + "_6f1c", "--informers-on-leader"},
+		Flags: []string{"--lease=" + objects.Key(lease), "--identity=" + identity + "_6f1c", "--informers-on-leader"},
 	})
 }
 
@@ -30,6 +35,7 @@ func TestIncident19AbandonedLease(t *testing.T) {
 	s.Eventually(sw.Fresh(reconciled), sw.Equals("staleness_seconds", reconciled, 0), sw.Equals("leader_live", nil, 1))
 	in := incident.Play(t, "19")
 	in.Controller(controller.URL)
+	in.Default(incident.Pod{Cluster: c, Watches: objects, URL: controller.URL, AlsoMay: cluster.Rule("coordination.k8s.io", "leases")})
 
 	controller.Resign()
 	in.Begin()

@@ -95,6 +95,7 @@ func (c *controller) reconcile(ctx context.Context) {
 	for {
 		next, _ := c.queue.Get()
 		if ctx.Err() != nil {
+			c.queue.Done(next)
 			return
 		}
 		if err := c.writeStatus(ctx, next); err != nil {

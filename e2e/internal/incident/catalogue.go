@@ -35,6 +35,8 @@ func Catalogue() []Entry {
 		{"18", "Informer stopped by its context"},
 		{"19", "Lease abandoned"},
 		{"20", "Unseen re-creation"},
+		{"23", "Controller never started"},
+		{"24", "No ready pod"},
 		{"H1", "Idle resource"},
 		{"H2", "Ten changes a second"},
 		{"H3", "Suspended and terminating objects"},

@@ -33,6 +33,8 @@ type Record struct {
 	Settings string
 	// Health and Metrics are what the controller itself showed; they are empty if it has no such page.
 	Health, Metrics string
+	// Default is what a sidecar with no tap, no hook and no annotation showed. It is empty if none ran.
+	Default string
 }
 
 // Case is an incident being played.
@@ -41,9 +43,10 @@ type Case struct {
 	record Record
 	began  time.Time
 	own    *ownSignals
+	second *defaultSidecar
 }
 
-// Play declares that t plays a case: "1" to "20", or "H1" to "H10". The test's name must contain
+// Play declares that t plays a case of the catalogue, such as "1" or "H1". The test's name must contain
 // "Incident", which is how `make incidents` finds it. Several tests may play one case.
 func Play(t rig.T, id string) *Case {
 	t.Helper()
@@ -88,7 +91,7 @@ func (c *Case) Stale(s *sw.Stalewatch, view sw.Labels, want Expected) sw.Metrics
 }
 
 // Found stops the clock on a finding other than a stale verdict, which the test has asserted itself.
-// The witness may also be "shadow", "audit", "lease" or "definitions".
+// The witness may also be "shadow", "audit", "lease", "workload" or "definitions".
 func (c *Case) Found(witness, finding string) {
 	c.t.Helper()
 	if c.began.IsZero() {
@@ -96,6 +99,9 @@ func (c *Case) Found(witness, finding string) {
 	}
 	c.record.After = time.Since(c.began)
 	c.Quiet(witness, finding)
+	if c.second != nil {
+		c.record.Default = c.second.outcome(c.began.Add(patience))
+	}
 }
 
 // Noticed stops the clock on a fault that leaves the verdict unknown. It does not count as caught.

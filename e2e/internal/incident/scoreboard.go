@@ -41,12 +41,13 @@ func Scoreboard(records []Record) (string, error) {
 		return cmp.Or(strings.Compare(a.Witness, b.Witness), strings.Compare(a.Finding, b.Finding), cmp.Compare(b.After, a.After))
 	})
 	var (
-		faults         = "| # | Fault | Witness | Finding | After | Its `/healthz` | Its own metrics |\n|---|---|---|---|--:|---|---|\n"
+		faults         = "| # | Fault | Witness | Finding | After | With no annotation | Its `/healthz` | Its own metrics |\n|---|---|---|---|--:|---|---|---|\n"
 		healthy        = "| # | Healthy case | Witness | Outcome |\n|---|---|---|---|\n"
 		misses         []error
 		right          = map[bool]int{}
 		total          = map[bool]int{}
 		late, unproven int
+		byDefault      int
 	)
 	for _, e := range Catalogue() {
 		played := slices.DeleteFunc(slices.Clone(records), func(r Record) bool { return r.ID != e.ID })
@@ -70,10 +71,13 @@ func Scoreboard(records []Record) (string, error) {
 			if e.Healthy() {
 				healthy += row(id, title, r.Witness, r.Finding)
 			} else {
-				faults += row(id, title, r.Witness, r.Finding, seconds(r.After), cmp.Or(r.Health, "n/a"), cmp.Or(r.Metrics, "n/a"))
+				faults += row(id, title, r.Witness, r.Finding, seconds(r.After), cmp.Or(r.Default, "not measured"), cmp.Or(r.Health, "n/a"), cmp.Or(r.Metrics, "n/a"))
 			}
 		}
 		total[e.Healthy()]++
+		if isCaughtByDefault(played) {
+			byDefault++
+		}
 		switch {
 		case len(misses) > before:
 		case slices.ContainsFunc(played, func(r Record) bool { return r.Unproven }):
@@ -84,12 +88,20 @@ func Scoreboard(records []Record) (string, error) {
 			right[e.Healthy()]++
 		}
 	}
-	return fmt.Sprintf("%d of %d faults caught in time, %d caught late, %d only shown as `unknown`; %d of %d healthy cases raised nothing.\n\n%s\n%s",
-		right[false], total[false], late, unproven, right[true], total[true], faults, healthy), errors.Join(misses...)
+	return fmt.Sprintf("%d of %d faults caught in time, %d caught late, %d only shown as `unknown`; %d of %d healthy cases raised nothing.\n"+
+		"With no annotation at all, a sidecar catches %d of the faults.\n\n%s\n%s",
+		right[false], total[false], late, unproven, right[true], total[true], byDefault, faults, healthy), errors.Join(misses...)
+}
+
+// isCaughtByDefault reports whether the default set-up was measured, and caught every variant that it was measured on.
+func isCaughtByDefault(played []Record) bool {
+	measured := slices.DeleteFunc(slices.Clone(played), func(r Record) bool { return r.Default == "" })
+	return len(measured) > 0 && !slices.ContainsFunc(measured, func(r Record) bool { return !r.Passed || !isCatch(r.Default) })
 }
 
 func sameOutcome(a, b Record) bool {
-	return a.Witness == b.Witness && a.Finding == b.Finding && a.Settings == b.Settings && a.Health == b.Health && a.Metrics == b.Metrics &&
+	return a.Default == b.Default &&
+		a.Witness == b.Witness && a.Finding == b.Finding && a.Settings == b.Settings && a.Health == b.Health && a.Metrics == b.Metrics &&
 		(a.miss() == "") == (b.miss() == "") && a.Passed == b.Passed
 }
 

@@ -15,6 +15,7 @@ var settings sync.Map
 func noteSettings(t rig.T, flags []string) {
 	usual := []string{
 		"--subject", "--resource", "--namespace", "--profile", "--config.file", "--lease", "--controller.metrics-url",
+		"--controller.metrics-guess", "--workload",
 		"--tap.listen-address", "--tap.dir", "--hook.socket", "--max-staleness", "--max-reconcile-lag",
 	}
 	noted := Settings(t)
