@@ -97,6 +97,29 @@ func TestAFightIsNamedAndClears(t *testing.T) {
 	}
 }
 
+func TestAFightOverManyObjectsInWholePassesIsFound(t *testing.T) {
+	t.Parallel()
+	c := shared.Get(t)
+	maps := c.ConfigMaps(t, c.Namespace(t))
+	// Few objects with long managedFields stand for several hundred Deployments, in fewer writes.
+	const objects = 30
+	var keys []string
+	for i := range 400 {
+		keys = append(keys, fmt.Sprintf("%s-%d: a", strings.Repeat("k", 40), i))
+	}
+	for i := range objects {
+		maps.CreateFrom(fmt.Sprint("o", i), "{data: {"+strings.Join(keys, ", ")+"}}")
+	}
+	s := watch(t, c.Admin, "--resource="+maps.Name(), "--namespace="+maps.Namespace)
+	s.Eventually(contested(maps, 0))
+	for pass := range 7 {
+		for i := range objects {
+			patchAs(t, fmt.Sprint("manager-", pass%2), maps, fmt.Sprint("o", i), fmt.Sprintf(`{"data":{"replicas":"%d"}}`, pass%2))
+		}
+	}
+	s.Eventually(contested(maps, objects), sw.Equals("fight_changes_skipped_total", nil, 0))
+}
+
 func TestDeletingWhatAnotherCreatesIsAFight(t *testing.T) {
 	t.Parallel()
 	c := shared.Get(t)

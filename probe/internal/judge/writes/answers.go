@@ -155,7 +155,8 @@ func (rec *Recorder) noteList(r *requests.Request) {
 	})
 	into, id := rec.lists, idOf(r, "")
 	if r.Name != "" && r.Namespace != "" {
-		into, id = rec.objects, idOf(r, r.Name)
+		id = idOf(r, r.Name)
+		into = rec.objects.of(id)
 	}
 	switch {
 	case err != nil || !ledger.Ordered(meta.Version):

@@ -40,6 +40,12 @@ type echoLoops struct {
 	allNews uint64
 	seed    maphash.Seed
 	skipped uint64
+	// unpaired is nil unless there are more objects than streaks. It then has a hash of each change of which
+	// only the answer or only the event has passed, so that the subject's own changes to the objects that
+	// were left out do not pass for news, and hide the loops of the others.
+	unpaired map[uint64]struct{}
+	// lastFull is when there was last no room for another streak.
+	lastFull time.Time
 }
 
 // streak is one object that the subject changed a moment ago.
@@ -77,7 +83,14 @@ func (e *echoLoops) newsFor(key string) *uint64 {
 func (e *echoLoops) changed(id objectID, verb, version string, at time.Time) {
 	s := e.streaks[id]
 	if s == nil {
-		if len(e.streaks) >= maxStreaks {
+		full := len(e.streaks) >= maxStreaks
+		if full && e.unpaired == nil {
+			e.unpaired = map[uint64]struct{}{}
+		}
+		if e.unpaired != nil && e.pair(id, version) {
+			e.takeBackNews(id) // its event came first
+		}
+		if full {
 			e.skipped++
 			return
 		}
@@ -94,6 +107,31 @@ func (e *echoLoops) changed(id objectID, verb, version string, at time.Time) {
 	s.quarter.changes++
 }
 
+func (e *echoLoops) takeBackNews(id objectID) {
+	e.allNews--
+	if counter := e.newsFor(id.key); counter != &e.allNews {
+		*counter--
+	}
+}
+
+// pair takes the answer or the event of a change, and reports whether the other has passed already.
+func (e *echoLoops) pair(id objectID, version string) bool {
+	type versionID struct {
+		objectID
+		version string
+	}
+	hash := maphash.Comparable(e.seed, versionID{id, version})
+	if _, passed := e.unpaired[hash]; passed {
+		delete(e.unpaired, hash)
+		return true
+	}
+	if len(e.unpaired) >= 2*maxStreaks {
+		clear(e.unpaired)
+	}
+	e.unpaired[hash] = struct{}{}
+	return false
+}
+
 // arrived takes an event that was sent to the subject.
 func (e *echoLoops) arrived(id objectID, version string) {
 	if s := e.streaks[id]; s != nil {
@@ -107,6 +145,8 @@ func (e *echoLoops) arrived(id objectID, version string) {
 			return
 		}
 		s.quarter.foreign++
+	} else if e.unpaired != nil && e.pair(id, version) {
+		return
 	}
 	e.allNews++
 	if counter := e.newsFor(id.key); counter != &e.allNews {
@@ -117,6 +157,13 @@ func (e *echoLoops) arrived(id objectID, version string) {
 // find closes the quarters that are over, and returns the loops.
 func (e *echoLoops) find(now time.Time, window time.Duration) []loop {
 	var found []loop
+	if len(e.streaks) < maxStreaks/2 && now.Sub(e.lastFull) > window {
+		e.unpaired = nil
+	}
+	if len(e.streaks) >= maxStreaks {
+		e.lastFull = now
+	}
+	crowded := now.Sub(e.lastFull) < window/quarters
 	for id, s := range e.streaks {
 		if now.Sub(s.last) > longestPause(window) {
 			delete(e.streaks, id)
@@ -124,6 +171,9 @@ func (e *echoLoops) find(now time.Time, window time.Duration) []loop {
 		}
 		if now.Sub(s.quarter.began) >= window/quarters {
 			s.closeQuarter(now, *e.newsFor(id.key))
+			if crowded && s.looping == 0 {
+				delete(e.streaks, id) // or objects that are written on a timer would keep every place
+			}
 		}
 		if s.looping >= quarters {
 			found = append(found, s.loop)

@@ -171,3 +171,47 @@ func TestRetriesFromOneVersionAreALoopThroughTheirBackoff(t *testing.T) {
 		t.Error("conflicts from ever new versions were taken for a loop")
 	}
 }
+
+func TestLoopsAreFoundAmongMoreObjectsThanFit(t *testing.T) {
+	writeMany := func(tr *traffic, namespace string) {
+		for n := range maxStreaks * 3 / 2 {
+			id, version := objectID{widget.resource, fmt.Sprint(namespace, "/", n)}, tr.next()
+			if n%2 == 0 {
+				tr.arrived(id, version)
+			}
+			tr.changed(id, "patch", version, tr.now)
+			if n%2 == 1 {
+				tr.arrived(id, version)
+			}
+		}
+	}
+	const shortWindow, tick = 20 * time.Second, 250 * time.Millisecond
+	for name, c := range map[string]struct {
+		act   func(*traffic)
+		loops bool
+	}{
+		"all of them loop": {paced(2*tick, func(tr *traffic) { writeMany(tr, "ns") }), true},
+		"all on a timer":   {paced(2*time.Second, func(tr *traffic) { writeMany(tr, "ns") }), false},
+		"one loops, and came after the timers": {func(tr *traffic) {
+			if tr.every(2 * time.Second) {
+				writeMany(tr, "ns")
+			}
+			tr.own(widget)
+		}, true},
+		"all follow a quick source": {paced(2*tick, func(tr *traffic) {
+			tr.foreign("sources", "ns/source")
+			writeMany(tr, "ns")
+		}), false},
+	} {
+		tr := &traffic{echoLoops: newEchoLoops(), now: time.Unix(1e9, 0)}
+		found := false
+		for ; tr.elapsed < 2*shortWindow; tr.elapsed += tick {
+			tr.now = tr.now.Add(tick)
+			c.act(tr)
+			found = len(tr.find(tr.now, shortWindow)) > 0 || found
+		}
+		if found != c.loops || tr.skipped == 0 {
+			t.Errorf("%s: found a loop: %v; %d changes skipped", name, found, tr.skipped)
+		}
+	}
+}

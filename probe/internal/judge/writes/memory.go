@@ -1,6 +1,7 @@
 package writes
 
 import (
+	"hash/crc32"
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
@@ -8,6 +9,9 @@ import (
 
 // maxSightings caps each of a memory's two tables.
 const maxSightings = 4096
+
+// sampleEvery is how many objects there are for each one in the sample.
+const sampleEvery = 32
 
 // objectID names an object. With a key that is empty or ends in "/", it names all of a resource or namespace.
 type objectID struct {
@@ -52,3 +56,25 @@ func (m *memory) add(id objectID, s sighting) {
 	m.older = m.recent
 	m.recent = map[objectID]sighting{}
 }
+
+// objectMemory keeps a sample of the objects apart. A subject that goes over more objects than a memory holds
+// has each forgotten before it comes back to it, and could never be blamed. The sample lasts that much longer.
+type objectMemory struct{ sample, rest *memory }
+
+func newObjectMemory(matters func(objectID, sighting) bool) objectMemory {
+	return objectMemory{sample: newMemory(matters), rest: newMemory(matters)}
+}
+
+// of returns the memory that an object belongs in.
+func (m objectMemory) of(id objectID) *memory {
+	if crc32.ChecksumIEEE([]byte(id.key))%sampleEvery == 0 {
+		return m.sample
+	}
+	return m.rest
+}
+
+func (m objectMemory) get(id objectID) sighting { return m.of(id).get(id) }
+
+func (m objectMemory) add(id objectID, s sighting) { m.of(id).add(id, s) }
+
+func (m objectMemory) forgotten() uint64 { return m.sample.forgotten + m.rest.forgotten }

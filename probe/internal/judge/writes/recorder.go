@@ -31,7 +31,7 @@ type Recorder struct {
 	// These belong to the listener's goroutine.
 	gaps    map[*requests.Request]mirror.Gap // as the writes under way began
 	reads   map[*requests.Request]struct{}   // under way
-	objects *memory
+	objects objectMemory
 	lists   *memory
 
 	mu       sync.Mutex
@@ -50,7 +50,7 @@ func NewRecorder(caches Caches, dropped func() (uint64, time.Time)) *Recorder {
 		dropped: dropped,
 		gaps:    map[*requests.Request]mirror.Gap{},
 		reads:   map[*requests.Request]struct{}{},
-		objects: newMemory(func(id objectID, s sighting) bool { return s.shows(caches.Gap(id.resource, id.key).Lacked) > 0 }),
+		objects: newObjectMemory(func(id objectID, s sighting) bool { return s.shows(caches.Gap(id.resource, id.key).Lacked) > 0 }),
 		lists:   newMemory(func(objectID, sighting) bool { return true }),
 
 		counts:   newCounts(),
@@ -105,7 +105,7 @@ func (rec *Recorder) Finished(r *requests.Request) {
 
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
-	rec.counts.forgotten = rec.objects.forgotten + rec.lists.forgotten
+	rec.counts.forgotten = rec.objects.forgotten() + rec.lists.forgotten
 	rec.counts.addRequest(r, &o)
 	if o.write != nil {
 		rec.record(r, &o)
@@ -180,7 +180,7 @@ func (rec *Recorder) otherSightings(id objectID, w *write) []sighting {
 		rec.lists.get(objectID{id.resource, ""}),
 		rec.lists.get(objectID{id.resource, kube.Key(namespace, "")}),
 		{version: w.carried.Version},
-		{unreadAt: later(lastDropped, later(rec.objects.forgottenAt, rec.lists.forgottenAt))},
+		{unreadAt: later(lastDropped, later(rec.objects.of(id).forgottenAt, rec.lists.forgottenAt))},
 	}
 }
 

@@ -107,6 +107,24 @@ func TestEveryTableIsBoundedAndSaysSo(t *testing.T) {
 	}
 }
 
+func TestASampleOfObjectsCanStillBeBlamedAfterAFlood(t *testing.T) {
+	const objects = 10 * maxSightings
+	lacked := []ledger.Lacked{{Version: "5", Seen: second(1)}}
+	m := newObjectMemory(func(objectID, sighting) bool { return true })
+	for n := range objects {
+		m.add(objectID{key: strconv.Itoa(n)}, sighting{version: "4", at: second(2)})
+	}
+	blamed := 0
+	for n := range objects {
+		id := objectID{key: strconv.Itoa(n)}
+		k := knowledgeOf(second(10), &ledger.Gap{Lacked: lacked}, m.get(id), sighting{unreadAt: m.of(id).forgottenAt})
+		blamed += len(k.lacked)
+	}
+	if blamed < objects/sampleEvery/2 || m.forgotten() == 0 {
+		t.Errorf("%d objects can be blamed, and %d count as forgotten", blamed, m.forgotten())
+	}
+}
+
 func TestWhatIsForgottenIsNotBlamed(t *testing.T) {
 	lacked := []ledger.Lacked{{Version: "5", Seen: second(1)}}
 	shown := objectID{key: "shown"}

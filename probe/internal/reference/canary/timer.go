@@ -9,7 +9,7 @@ import (
 )
 
 // maxWrites bounds the writes that are remembered for a stage that is stalled.
-const maxWrites = 64
+const maxWrites = 128
 
 type moment struct {
 	version string
@@ -28,12 +28,25 @@ type timer struct {
 func (t *timer) wrote(version string, began time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.writes = append(t.writes[max(len(t.writes)+1-maxWrites, 0):], moment{version, began})
+	if len(t.writes) == maxWrites {
+		t.writes = thinned(t.writes)
+	}
+	t.writes = append(t.writes, moment{version, began})
 	for id, last := range t.arrived {
 		if ledger.Reached(last.version, version) {
 			t.observe(id, max(last.at.Sub(began), 0))
 		}
 	}
+}
+
+// thinned drops every other write of the older half. Dropping the oldest would cap the lag that can be measured.
+func thinned(writes []moment) (kept []moment) {
+	for i, write := range writes {
+		if i%2 == 0 || i >= len(writes)/2 {
+			kept = append(kept, write)
+		}
+	}
+	return kept
 }
 
 func (t *timer) arrive(id view.ID, version string, at time.Time) {

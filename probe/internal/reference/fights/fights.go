@@ -21,17 +21,14 @@ import (
 
 // Limits for the whole process.
 const (
-	// maxRecent is how many of the objects that changed last are sure to be remembered by their hash.
-	maxRecent = 14_000
 	// maxBytes caps the field sets and moves, and maxObjectBytes the managedFields of one object.
 	maxBytes       = 4 << 20
 	maxObjectBytes = 128 << 10
-	// sweepBytes is the growth after which objects with no recent move are let go.
-	sweepBytes = 256 << 10
+	// sweepBytes is the growth after which objects with no recent move are let go, all but candidateBytes of
+	// them. Most have only gained a manager, as every new Pod does.
+	sweepBytes     = 256 << 10
+	candidateBytes = 1 << 20
 )
-
-// deletedBit marks a hash in Detector.recent as that of a deleted object's UID.
-const deletedBit = 1
 
 // uidField stands for the whole object in a re-creation.
 var uidField = field{path: "metadata.uid"}
@@ -41,14 +38,14 @@ type Detector struct {
 	window  atomic.Int64
 	skipped atomic.Uint64
 
-	mu sync.Mutex
-	// recent and older hold each object's last fingerprint, by the hash of its key.
-	recent, older map[uint32]uint32
-	scopes        map[*Scope]bool // those that hold objects
-	bytes         int
-	swept         time.Time
-	sweptBytes    int              // what the last sweep left
-	owners        []wire.Ownership // reused
+	mu         sync.Mutex
+	marks      recentMarks
+	scopes     map[*Scope]bool // those that hold objects
+	bytes      int
+	stores     uint64
+	swept      time.Time
+	sweptBytes int              // what the last sweep left
+	owners     []wire.Ownership // reused
 }
 
 // SetWindow gives the longest window that anyone will ask about. Zero turns detection off.
@@ -91,10 +88,12 @@ func (s *Scope) Observe(key string, event *wire.Event, at time.Time) {
 	if s.exempt {
 		return
 	}
-	id := uint32(maphash.String(s.seed, key))
-	asDeleted := func() uint32 { return uint32(maphash.String(seed, event.Object.UID)) | deletedBit }
+	id := s.idOf(key)
+	before, known := d.marks.get(id)
+	remember := func(m mark) { d.skipped.Add(uint64(d.marks.put(id, m, at, window))) }
+	asDeleted := func() mark { return markOf(maphash.String(seed, event.Object.UID)) | deleted }
 	if event.Type == wire.Deleted {
-		d.swap(id, asDeleted())
+		remember(asDeleted())
 		return
 	}
 	owners, err := event.Object.AppendOwners(d.owners[:0])
@@ -104,11 +103,17 @@ func (s *Scope) Observe(key string, event *wire.Event, at time.Time) {
 		d.skipped.Add(1)
 		return
 	}
-	now := uint32(fingerprint(owners)>>32) &^ deletedBit
-	before, known := d.swap(id, now)
+	now := markOf(fingerprint(owners))
+	wasDropped := before&dropped != 0
+	before &^= dropped
+	if wasDropped && before == now {
+		remember(now | dropped)
+		return
+	}
+	remember(now)
 	o := s.objects[key]
 	switch {
-	case known && before&deletedBit != 0:
+	case known && before&deleted != 0:
 		// With the same UID it only left the scope's selectors for a while.
 		if before != asDeleted() {
 			s.recreated(key, owners, at, window)
@@ -116,6 +121,9 @@ func (s *Scope) Observe(key string, event *wire.Event, at time.Time) {
 	case known && before == now, !known && o == nil:
 	case o == nil:
 		if o = s.admit(key, owners, at, window); o != nil {
+			if wasDropped && event.Type == wire.Modified {
+				d.skipped.Add(1) // we no longer have the owners to compare with
+			}
 			o.earlier = before
 			s.store(key, o, owners, at)
 		}
@@ -124,22 +132,7 @@ func (s *Scope) Observe(key string, event *wire.Event, at time.Time) {
 	}
 }
 
-// swap remembers an object's fingerprint, and returns its previous one.
-func (d *Detector) swap(id, fingerprint uint32) (previous uint32, known bool) {
-	previous, known = d.recent[id]
-	if !known {
-		previous, known = d.older[id]
-	}
-	if d.recent == nil || len(d.recent) >= maxRecent {
-		d.recent, d.older = d.older, d.recent
-		clear(d.recent)
-	}
-	if d.recent == nil {
-		d.recent = map[uint32]uint32{}
-	}
-	d.recent[id] = fingerprint
-	return previous, known
-}
+func (s *Scope) idOf(key string) uint32 { return uint32(maphash.String(s.seed, key)) }
 
 func (s *Scope) recreated(key string, owners []wire.Ownership, at time.Time, window time.Duration) {
 	o := s.admit(key, owners, at, window)
@@ -154,7 +147,7 @@ func (s *Scope) recreated(key string, owners []wire.Ownership, at time.Time, win
 	s.store(key, o, owners, at)
 }
 
-func (s *Scope) reowned(key string, o *object, owners []wire.Ownership, fingerprint uint32, at time.Time, window time.Duration) {
+func (s *Scope) reowned(key string, o *object, owners []wire.Ownership, fingerprint mark, at time.Time, window time.Duration) {
 	moves := movesBetween(o.owners, owners)
 	if o.earlier == fingerprint {
 		// This undoes the change that made us keep the object, so that one moved the same fields.
@@ -162,7 +155,7 @@ func (s *Scope) reowned(key string, o *object, owners []wire.Ownership, fingerpr
 			o.add(move{at: o.changed, from: m.to, to: m.from, fields: m.fields}, window)
 		}
 	}
-	o.earlier = deletedBit // which no fingerprint equals
+	o.earlier = deleted // which no fingerprint equals
 	for _, m := range moves {
 		m.at = at
 		o.add(m, window)
@@ -177,17 +170,47 @@ func (s *Scope) admit(key string, owners []wire.Ownership, at time.Time, window 
 		return o
 	}
 	if d.bytes > d.sweptBytes+sweepBytes || at.Sub(d.swept) > window {
-		for scope := range d.scopes {
-			scope.drop(func(o *object) bool { return !o.movedSince(at.Add(-window)) })
-		}
-		d.swept, d.sweptBytes = at, d.bytes
+		d.sweep(at, window)
 	}
 	// A quarter is kept free for the moves of those that are already in.
 	if d.bytes+sizeOf(owners) > maxBytes*3/4 {
 		d.skipped.Add(1)
 		return nil
 	}
-	return &object{earlier: deletedBit}
+	return &object{earlier: deleted}
+}
+
+// sweep lets go of the objects with no move in the window, except those that have waited longest for their
+// next change. When managers go over many objects in turn, those are the next to be taken back.
+func (d *Detector) sweep(at time.Time, window time.Duration) {
+	since := at.Add(-window)
+	type candidate struct {
+		*object
+		scope *Scope
+		key   string
+	}
+	var candidates []candidate
+	for scope := range d.scopes {
+		for key, o := range scope.objects {
+			if !o.movedSince(since) && o.changed.After(since) {
+				candidates = append(candidates, candidate{o, scope, key})
+			}
+		}
+	}
+	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Compare(a.stored, b.stored) })
+	room := candidateBytes
+	unwanted := map[*object]bool{}
+	for _, c := range candidates {
+		room -= c.size
+		if room < 0 {
+			unwanted[c.object] = true
+			d.marks.flag(c.scope.idOf(c.key), dropped)
+		}
+	}
+	for scope := range d.scopes {
+		scope.drop(func(o *object) bool { return unwanted[o] || !o.changed.After(since) })
+	}
+	d.swept, d.sweptBytes = at, d.bytes
 }
 
 // store keeps the object with its present owners, or lets it go if that would pass a limit.
@@ -196,6 +219,8 @@ func (s *Scope) store(key string, o *object, owners []wire.Ownership, at time.Ti
 	d.bytes -= o.size
 	o.setOwners(owners)
 	o.changed = at
+	d.stores++
+	o.stored = d.stores
 	o.size = o.weigh(key)
 	if o.size > maxObjectBytes || d.bytes+o.size > maxBytes {
 		delete(s.objects, key)

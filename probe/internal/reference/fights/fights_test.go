@@ -195,7 +195,7 @@ func TestMemoryIsBoundedAndWhatIsLeftOutIsCounted(t *testing.T) {
 		}
 	}
 	d := w.detector
-	if found := w.contested(); found.Total() != 1 || d.Skipped() > 0 || d.bytes > 2*sweepBytes || len(d.recent)+len(d.older) > 2*maxRecent {
+	if found := w.contested(); found.Total() != 1 || d.Skipped() > 0 || d.bytes > candidateBytes+2*sweepBytes || len(d.marks.recent)+len(d.marks.older) > 2*maxRecent {
 		t.Errorf("%v, %d skipped, %d bytes", found, d.Skipped(), d.bytes)
 	}
 	for i := range 3500 {
@@ -211,6 +211,54 @@ func TestMemoryIsBoundedAndWhatIsLeftOutIsCounted(t *testing.T) {
 	w.play("x", "a:size b:size a:size")
 	if d.bytes != 0 || len(d.scopes) != 0 {
 		t.Errorf("%d bytes are left", d.bytes)
+	}
+}
+
+// passes has the managers in turn go over all objects. Each object has as much besides as a Deployment does.
+func (w *world) passes(objects, count, ballast int, managers ...string) {
+	rest := `{"f:metadata":{"f:` + strings.Repeat("x", ballast) + `":{}}}`
+	for pass := range count {
+		w.now = w.now.Add(10 * time.Second)
+		for i := range objects {
+			w.now = w.now.Add(time.Microsecond)
+			w.send(wire.Modified, fmt.Sprint("o", i), "u", map[string]string{
+				"creator": rest, managers[pass%len(managers)]: `{"f:spec":{"f:replicas":{}}}`,
+			})
+		}
+	}
+}
+
+func TestALargerFightIsNoHarderToSee(t *testing.T) {
+	for _, c := range []struct {
+		objects, ballast, atLeast int
+		managers                  []string
+	}{
+		{20, 3000, 20, []string{"a", "b"}},
+		{200, 3000, 200, []string{"a", "b"}},
+		{200, 3000, 200, []string{"a", "b", "c"}},
+		{2000, 3000, 200, []string{"a", "b"}},
+		{2*maxRecent + 2000, 0, 200, []string{"a", "b"}},
+	} {
+		w := newWorld(t, "deployments")
+		w.passes(c.objects, 3*len(c.managers)+1, c.ballast, c.managers...)
+		found, skipped := int(w.contested().Total()), w.detector.Skipped()
+		if found < c.atLeast || (skipped > 0) != (found < c.objects) || w.detector.bytes > maxBytes {
+			t.Errorf("%d objects, %d managers: %d found, %d skipped, %d bytes", c.objects, len(c.managers), found, skipped, w.detector.bytes)
+		}
+	}
+}
+
+func TestAFightOverManyFieldsOneAtATimeIsFound(t *testing.T) {
+	for _, fields := range []int{1, 4, 9, 20} {
+		w := newWorld(t, "widgets")
+		for pass := range 12 {
+			for field := range fields {
+				w.play("x", fmt.Sprintf("%c:%d", "ab"[pass%2], field))
+			}
+			if found := w.contested(); pass >= 7 && (found.Total() != 1 || len(found.Examples[0].Fields) == 0) {
+				t.Errorf("%d fields, after pass %d: %v", fields, pass, found)
+			}
+		}
 	}
 }
 

@@ -13,7 +13,7 @@ const (
 	// takesForFight is how often one manager must take one field within the window. Two corrections of
 	// drift stay below it.
 	takesForFight = 3
-	// maxMoves is how many of an object's latest moves are kept.
+	// maxMoves is how many of an object's moves are kept.
 	maxMoves = 16
 )
 
@@ -28,9 +28,11 @@ type move struct {
 type object struct {
 	owners []wire.Ownership
 	// earlier is the fingerprint from before we kept its owners.
-	earlier uint32
+	earlier mark
 	changed time.Time
-	moves   []move
+	// stored is higher for an object that changed later, also within one tick of the clock.
+	stored uint64
+	moves  []move
 	// thirdLast is the time of the oldest of the latest three takes of one field by one manager.
 	thirdLast time.Time
 	// count is the number of moves since began, with no pause as long as the window.
@@ -53,13 +55,44 @@ func (o *object) add(m move, window time.Duration) {
 		o.began = m.at
 	}
 	o.count++
-	o.moves = append(slices.Delete(o.moves, 0, max(len(o.moves)+1-maxMoves, 0)), m)
+	o.moves = append(o.moves, m)
+	if len(o.moves) > maxMoves {
+		i := o.leastTelling(m.at.Add(-window))
+		o.moves = slices.Delete(o.moves, i, i+1)
+	}
 	for _, f := range m.fields {
 		takes := o.takes(f, m.to, time.Time{})
 		if len(takes) >= takesForFight && takes[len(takes)-takesForFight].After(o.thirdLast) {
 			o.thirdLast = takes[len(takes)-takesForFight]
 		}
 	}
+}
+
+// leastTelling picks a move to forget, other than the last. Were it always the oldest, a fight over many fields,
+// one at a time, would push out each take before it was repeated.
+func (o *object) leastTelling(since time.Time) (index int) {
+	fewest := len(o.moves)
+	for i, m := range o.moves[:len(o.moves)-1] {
+		repeatedLater := countRepeats(m, o.moves[i+1:])
+		if !m.at.After(since) || repeatedLater >= takesForFight {
+			return i
+		}
+		if repeats := repeatedLater + countRepeats(m, o.moves[:i]); repeats <= fewest {
+			index, fewest = i, repeats
+		}
+	}
+	return index
+}
+
+// countRepeats counts the moves in which the same manager took any of the same fields.
+func countRepeats(m move, others []move) (count int) {
+	isTaken := func(f field) bool { return slices.Contains(m.fields, f) }
+	for _, other := range others {
+		if other.to == m.to && slices.ContainsFunc(other.fields, isTaken) {
+			count++
+		}
+	}
+	return count
 }
 
 func (o *object) movedSince(t time.Time) bool {
