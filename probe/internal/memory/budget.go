@@ -1,5 +1,6 @@
-// Package memory keeps stalewatch within its memory limit. Near the limit it sheds the scopes with the
-// most objects: whoever holds them lets go, and their views are unknown until there is room again.
+// Package memory keeps stalewatch within its memory limit. It goes by what the Go runtime measures, so every
+// watch and buffer counts. Near the limit it takes on no further scope, and sheds those with the most objects:
+// whoever holds them lets go, and their views are unknown until there is room again.
 package memory
 
 import (
@@ -22,9 +23,12 @@ const (
 	// Scopes are shed beyond shedAt of the Go runtime's limit, which leaves the garbage collector room to
 	// work. They are taken back if that would stay within fitAt.
 	shedAt, fitAt = 0.86, 0.80
-	// Step is how many objects a holder takes in between two calls that ask for room. A scope with fewer
-	// is never shed, since that would free next to nothing.
+	// Step is how many objects a holder takes in between two calls that ask for room. A scope with fewer is small.
 	Step = 512
+	// scopeBytes is what a scope costs with no objects: mostly its watch, and the stacks that wait on it.
+	scopeBytes = 24 << 10
+	// keptScopes small scopes are never shed. That would free next to nothing, and leave nothing judged.
+	keptScopes = 100
 	// letGoTime is how long holders get to drop a scope, before another is shed.
 	letGoTime = 500 * time.Millisecond
 	// A scope stays shed for shortestWait at least, and twice as long each further time.
@@ -32,30 +36,46 @@ const (
 	// listLife is how long a list is taken to be held, and how long a scope with no claim is remembered.
 	listLife       = time.Minute
 	reviewInterval = time.Second
+	// limitInterval is how often the container's limit is read, since it can be changed in place.
+	limitInterval = 5 * time.Second
 )
 
 // Budget decides which scopes there is room for. A nil Budget has room for all.
 type Budget struct {
-	log             *slog.Logger
-	fromEnvironment int64
+	log *slog.Logger
+	// fromEnvironment is GOMEMLIMIT, and firstContainerLimit the container's limit at the start.
+	fromEnvironment, firstContainerLimit int64
 	// These are the runtime's, except in tests.
 	inUse    func() int64
 	collect  func()
 	setLimit func(int64) int64
+	// containerLimit returns unlimited if there is none.
+	containerLimit func() int64
 
 	// measuring is held through a garbage collection, so that those who grow wait for its result.
 	measuring sync.Mutex
 
-	mu       sync.Mutex
-	goLimit  int64
-	scopes   map[kube.Scope]*account
+	mu sync.Mutex
+	// configured is what SetLimit was given.
+	configured, goLimit int64
+	scopes              map[kube.Scope]*account
+	// opened counts the accounts that there have been.
+	opened int
+	// promised is the sum of the accounts' promises.
+	promised int64
 	lastShed time.Time
+	// smallShed counts the small scopes that were shed since the log last said so, and smallBack those taken back.
+	smallShed, smallBack int
 }
 
 // account is what is known of one scope's size.
 type account struct {
 	scope kube.Scope
 	claim *Claim
+	// number is higher for a later account.
+	number int
+	// promised is the memory that a scope is about to take, from when it may start until its first list has ended.
+	promised int64
 	// held is the claim's number of objects, and listed that of a witness's latest list.
 	held, listed, keyLength int
 	listedAt                time.Time
@@ -77,13 +97,19 @@ func (a *account) size() int {
 
 func (a *account) isShed() bool { return !a.shedAt.IsZero() }
 
-func (a *account) need() int64 { return ledger.Footprint(a.objects, a.keyLength) }
+// need estimates what a scope that is shed would cost.
+func (a *account) need() int64 { return scopeBytes + ledger.Footprint(a.objects, a.keyLength) }
+
+func (b *Budget) promise(a *account, bytes int64) {
+	b.promised += bytes - a.promised
+	a.promised = bytes
+}
 
 // NewBudget makes a budget with no limit, until SetLimit.
 func NewBudget(log *slog.Logger) *Budget {
 	return &Budget{
 		log: log, fromEnvironment: debug.SetMemoryLimit(-1), inUse: inUse, collect: collect, setLimit: debug.SetMemoryLimit,
-		goLimit: unlimited, scopes: map[kube.Scope]*account{},
+		containerLimit: containerLimit, firstContainerLimit: containerLimit(), goLimit: unlimited, scopes: map[kube.Scope]*account{},
 	}
 }
 
@@ -91,6 +117,7 @@ func NewBudget(log *slog.Logger) *Budget {
 func (b *Budget) Simulate(inUse func() int64) {
 	b.inUse = inUse
 	b.collect = func() {}
+	b.containerLimit = func() int64 { return unlimited }
 	b.setLimit = func(int64) int64 { return 0 }
 }
 
@@ -101,14 +128,20 @@ func collect() {
 	runtime.GC()
 }
 
-// SetLimit takes the limit of the whole process. With 0 it goes by the container's limit and GOMEMLIMIT.
+// SetLimit takes the limit of the whole process. With 0 it goes by GOMEMLIMIT. The container's limit
+// applies if it is lower.
 func (b *Budget) SetLimit(limit int64) {
-	goLimit := goLimitFor(limit)
-	if limit == 0 {
-		goLimit = findGoLimit(b.fromEnvironment)
-	}
+	b.mu.Lock()
+	b.configured = limit
+	b.mu.Unlock()
+	b.followLimit()
+}
+
+func (b *Budget) followLimit() {
+	container := b.containerLimit()
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	goLimit := b.findGoLimit(container)
 	if goLimit == b.goLimit {
 		return
 	}
@@ -135,8 +168,14 @@ func (b *Budget) Limit() int64 {
 // Run sheds when memory grows slowly, and takes scopes back.
 func (b *Budget) Run(ctx context.Context) {
 	var collected time.Time
+	limitRead := time.Now()
 	for pace.Sleep(ctx, reviewInterval, nil) {
+		if time.Since(limitRead) >= limitInterval {
+			b.followLimit()
+			limitRead = time.Now()
+		}
 		b.makeRoom(nil)
+		b.logSmallScopes()
 		lastShed, anyShed := b.forgetOldLists()
 		if !anyShed || time.Since(lastShed) < letGoTime {
 			continue
@@ -191,7 +230,8 @@ func (b *Budget) WhyShed(scope kube.Scope) string {
 
 func (b *Budget) account(scope kube.Scope) *account {
 	if b.scopes[scope] == nil {
-		b.scopes[scope] = &account{scope: scope}
+		b.opened++
+		b.scopes[scope] = &account{scope: scope, number: b.opened}
 	}
 	return b.scopes[scope]
 }

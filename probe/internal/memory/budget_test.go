@@ -2,6 +2,7 @@ package memory
 
 import (
 	"log/slog"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 )
 
 const keyLength = 85
@@ -22,11 +24,21 @@ var (
 type process struct {
 	*Budget
 	usedMiB, garbageMiB atomic.Int64
+	container           atomic.Int64
+	changed             pace.Bell
+}
+
+func (p *process) awaitReturn(claim *Claim) {
+	for claim.WhyShed() != "" {
+		<-p.changed
+	}
 }
 
 func inProcess(t *testing.T, test func(*testing.T, *process)) {
 	synctest.Test(t, func(t *testing.T) {
-		p := &process{Budget: NewBudget(slog.New(slog.DiscardHandler))}
+		p := &process{Budget: NewBudget(slog.New(slog.DiscardHandler)), changed: pace.NewBell()}
+		p.container.Store(unlimited)
+		p.containerLimit = p.container.Load
 		p.inUse = func() int64 { return (p.usedMiB.Load() + p.garbageMiB.Load()) * mebibyte }
 		p.collect = func() { p.garbageMiB.Store(0) }
 		p.setLimit = func(int64) int64 { return 0 }
@@ -39,7 +51,7 @@ func inProcess(t *testing.T, test func(*testing.T, *process)) {
 // shed grows the large scope until it is shed, and lets go of it.
 func (p *process) shed(t *testing.T, objects int) *Claim {
 	t.Helper()
-	claim := p.Claim(large)
+	claim := p.Claim(large, p.changed.Ring)
 	p.usedMiB.Store(95)
 	claim.Holds(objects, keyLength)
 	if claim.WhyShed() == "" {
@@ -51,7 +63,7 @@ func (p *process) shed(t *testing.T, objects int) *Claim {
 
 func TestOnlyTheLargestScopeIsShedAndNotForGarbage(t *testing.T) {
 	inProcess(t, func(t *testing.T, p *process) {
-		other := p.Claim(small)
+		other := p.Claim(small, func() {})
 		p.usedMiB.Store(80)
 		p.garbageMiB.Store(20)
 		if !p.AdmitList(large, 1000*Step, keyLength) {
@@ -71,7 +83,7 @@ func TestOnlyTheLargestScopeIsShedAndNotForGarbage(t *testing.T) {
 
 func TestScopesThatWouldFreeNothingStay(t *testing.T) {
 	inProcess(t, func(t *testing.T, p *process) {
-		claim := p.Claim(small)
+		claim := p.Claim(small, func() {})
 		p.usedMiB.Store(200)
 		claim.Holds(Step-1, keyLength)
 		time.Sleep(time.Minute)
@@ -104,7 +116,7 @@ func TestAScopeThatIsShedAgainAndAgainWaitsLonger(t *testing.T) {
 		for _, want := range []time.Duration{shortestWait, 2 * shortestWait, 4 * shortestWait} {
 			claim := p.shed(t, 200_000)
 			began := time.Now()
-			claim.Await(t.Context(), false)
+			p.awaitReturn(claim)
 			if waited := time.Since(began); waited < want || waited > want+reviewInterval {
 				t.Fatalf("taken back after %s, want %s", waited, want)
 			}
@@ -116,7 +128,7 @@ func TestAScopeThatCannotBeCountedIsTriedAgain(t *testing.T) {
 	inProcess(t, func(t *testing.T, p *process) {
 		claim := p.shed(t, 900_000)
 		began := time.Now()
-		claim.Await(t.Context(), false)
+		p.awaitReturn(claim)
 		if waited := time.Since(began); waited < longestWait {
 			t.Errorf("taken back after %s", waited)
 		}
@@ -129,7 +141,98 @@ func TestLimitsConvertBothWays(t *testing.T) {
 			t.Errorf("%d MiB gives %d, and %d MiB gives %d", limit, goLimitFor(limit*mebibyte), goLimit, limitFor(goLimit*mebibyte))
 		}
 	}
-	if got := findGoLimit(30 * mebibyte); got != 30*mebibyte {
-		t.Errorf("a low GOMEMLIMIT became %d", got)
+}
+
+func TestWhichLimitApplies(t *testing.T) {
+	for name, c := range map[string]struct{ flag, environment, first, now, want int64 }{
+		"as injected":                      {0, 104, 128, 128, 104},
+		"lowered in place":                 {0, 104, 128, 96, 72},
+		"raised in place":                  {0, 104, 128, 200, 176},
+		"a low GOMEMLIMIT of the user's":   {0, 30, 128, 200, 30},
+		"the flag":                         {200, 104, 1000, 1000, 176},
+		"the flag, in a smaller container": {200, 104, 1000, 96, 72},
+	} {
+		b := &Budget{configured: c.flag * mebibyte, fromEnvironment: c.environment * mebibyte, firstContainerLimit: c.first * mebibyte}
+		if got := b.findGoLimit(c.now*mebibyte) / mebibyte; got != c.want {
+			t.Errorf("%s: got %d MiB, want %d", name, got, c.want)
+		}
 	}
+}
+
+func TestALimitThatIsChangedInPlaceIsFollowed(t *testing.T) {
+	inProcess(t, func(t *testing.T, p *process) {
+		claim := p.Claim(large, p.changed.Ring)
+		p.usedMiB.Store(60)
+		claim.Holds(100_000, keyLength)
+		p.container.Store(64 * mebibyte)
+		time.Sleep(limitInterval + reviewInterval)
+		if why := claim.WhyShed(); !strings.Contains(why, "limit of 64 MiB") || p.Limit() != 64*mebibyte {
+			t.Fatalf("with a limit of %d: %q", p.Limit(), why)
+		}
+		p.container.Store(128 * mebibyte)
+		time.Sleep(limitInterval + reviewInterval)
+		if why := claim.WhyShed(); why != "" {
+			t.Error(why)
+		}
+	})
+}
+
+func claimMany(p *process, scopes int) (claims []*Claim) {
+	for n := range scopes {
+		claims = append(claims, p.Claim(kube.Scope{Namespace: strconv.Itoa(n)}, func() {}))
+	}
+	return claims
+}
+
+func countJudged(claims []*Claim) (judged int) {
+	for _, claim := range claims {
+		if claim.WhyShed() == "" {
+			judged++
+		}
+	}
+	return judged
+}
+
+func TestScopesThatStartTogetherAreAdmittedOnlyAsFarAsTheyWillFit(t *testing.T) {
+	inProcess(t, func(t *testing.T, p *process) {
+		p.usedMiB.Store(10)
+		claims := claimMany(p, 5000)
+		time.Sleep(2 * shortestWait) // and none has got as far as a list
+		if got, want := countJudged(claims), int((p.share(fitAt)-10*mebibyte)/scopeBytes); got != want {
+			t.Fatalf("%d scopes are judged, want %d", got, want)
+		}
+		if why := claims[4999].WhyShed(); why != "not all 5000 scopes fit in a memory limit of 128 MiB; they take at least 192 MiB" {
+			t.Errorf("got %q", why)
+		}
+		p.SetLimit(192 * mebibyte)
+		time.Sleep(2 * reviewInterval)
+		if got := countJudged(claims); got != len(claims) {
+			t.Errorf("%d scopes are judged under the limit that was named", got)
+		}
+	})
+}
+
+func TestSmallScopesAreShedDownToASampleAndComeBackTogether(t *testing.T) {
+	inProcess(t, func(t *testing.T, p *process) {
+		claims := claimMany(p, 2000)
+		for _, claim := range claims {
+			claim.Listed(1)
+		}
+		p.usedMiB.Store(100)
+		time.Sleep(10 * time.Second)
+		if got := countJudged(claims); got != keptScopes || countJudged(claims[:keptScopes]) != keptScopes {
+			t.Fatalf("%d scopes are judged", got)
+		}
+		p.usedMiB.Store(20)
+		time.Sleep(shortestWait)
+		if got := countJudged(claims); got != len(claims) {
+			t.Errorf("%d scopes are judged again", got)
+		}
+		for _, claim := range claims {
+			claim.Release()
+		}
+		if p.promised != 0 {
+			t.Errorf("%d bytes are still promised", p.promised)
+		}
+	})
 }

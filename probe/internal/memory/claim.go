@@ -1,34 +1,40 @@
 package memory
 
-import (
-	"context"
-
-	"github.com/stalewatch/stalewatch/internal/kube"
-	"github.com/stalewatch/stalewatch/probe/internal/pace"
-)
+import "github.com/stalewatch/stalewatch/internal/kube"
 
 // Claim is a shadow's hold on memory for its scope. A nil Claim is never shed.
 type Claim struct {
 	budget  *Budget
 	account *account
-	changed pace.Bell
+	changed func()
 }
 
-// Claim begins the hold, which replaces any earlier one on the scope.
-func (b *Budget) Claim(scope kube.Scope) *Claim {
+// Claim begins the hold, which replaces any earlier one on the scope. The scope is shed from the start if
+// there is no room for one more. changed is called when it is shed or taken back, and must neither wait nor
+// use the budget.
+func (b *Budget) Claim(scope kube.Scope, changed func()) *Claim {
 	if b == nil {
 		return nil
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	c := &Claim{budget: b, account: b.account(scope), changed: pace.NewBell()}
-	c.account.claim = c
-	return c
+	a := b.account(scope)
+	a.claim = &Claim{budget: b, account: a, changed: changed}
+	if a.isShed() {
+		return a.claim
+	}
+	b.promise(a, scopeBytes)
+	if len(b.scopes) > keptScopes {
+		if expected := b.inUse() + b.promised; expected > b.share(fitAt) {
+			b.shedOne(a, expected)
+		}
+	}
+	return a.claim
 }
 
 func (c *Claim) notify() {
 	if c != nil {
-		c.changed.Ring()
+		c.changed()
 	}
 }
 
@@ -44,6 +50,20 @@ func (c *Claim) Holds(objects, keyLength int) {
 	c.budget.makeRoom(c.account)
 }
 
+// Listed says that a list has ended, well or not, and left so many objects. What the scope costs now shows
+// in the memory in use.
+func (c *Claim) Listed(objects int) {
+	if c == nil {
+		return
+	}
+	c.budget.mu.Lock()
+	defer c.budget.mu.Unlock()
+	if !c.account.isShed() {
+		c.account.held = objects
+		c.budget.promise(c.account, 0)
+	}
+}
+
 // ShedIfFull sheds the claim's own scope if too much memory is in use, and reports whether it is shed.
 // Unlike Holds it does not wait.
 func (c *Claim) ShedIfFull() bool {
@@ -57,6 +77,16 @@ func (c *Claim) ShedIfFull() bool {
 		b.shedOne(c.account, used)
 	}
 	return c.account.isShed()
+}
+
+// WantsCount reports whether the scope is shed for its size, so that it matters how large it is now.
+func (c *Claim) WantsCount() bool {
+	if c == nil {
+		return false
+	}
+	c.budget.mu.Lock()
+	defer c.budget.mu.Unlock()
+	return c.account.isShed() && c.account.objects >= Step
 }
 
 // Counted says how many objects the API server has in a scope that is shed.
@@ -77,20 +107,6 @@ func (c *Claim) WhyShed() string {
 	return c.account.reason
 }
 
-// Await returns once the scope is shed, or is not, or ctx has ended.
-func (c *Claim) Await(ctx context.Context, shed bool) {
-	var changed pace.Bell
-	if c != nil {
-		changed = c.changed
-	}
-	for ctx.Err() == nil && (c.WhyShed() != "") != shed {
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
-}
-
 // Release ends the hold.
 func (c *Claim) Release() {
 	if c == nil {
@@ -101,5 +117,6 @@ func (c *Claim) Release() {
 	if c.account.claim == c {
 		c.account.claim = nil
 		c.account.held = 0
+		c.budget.promise(c.account, 0)
 	}
 }

@@ -20,13 +20,31 @@ func goLimitFor(limit int64) int64 { return max(min(limit/10*9, limit-outsideGo)
 // limitFor is the reverse.
 func limitFor(goLimit int64) int64 { return max(goLimit/9*10, goLimit+outsideGo) }
 
-// findGoLimit takes the lower of what the container's limit allows and GOMEMLIMIT.
-func findGoLimit(fromEnvironment int64) int64 {
+// containerLimit returns unlimited if there is no cgroup, or it has no limit.
+func containerLimit() int64 {
 	limit, err := memlimit.FromCgroup()
 	if err != nil || limit > unlimited {
-		return fromEnvironment // there is no cgroup, or it has no limit
+		return unlimited
 	}
-	return min(goLimitFor(int64(limit)), fromEnvironment)
+	return int64(limit)
+}
+
+// findGoLimit takes the lower of what the container's limit allows and what was asked for.
+func (b *Budget) findGoLimit(container int64) int64 {
+	asked := b.fromEnvironment
+	if b.configured > 0 {
+		asked = goLimitFor(b.configured)
+	}
+	if container == unlimited {
+		return asked
+	}
+	// Injection and the chart derive GOMEMLIMIT from the container's limit, rounded down to whole MiB. It cannot
+	// change while the container runs, and must not keep a limit that was raised from being used.
+	derived := b.firstContainerLimit != unlimited && b.fromEnvironment > goLimitFor(b.firstContainerLimit)-mebibyte
+	if b.configured == 0 && derived && container != b.firstContainerLimit {
+		return goLimitFor(container)
+	}
+	return min(goLimitFor(container), asked)
 }
 
 // inUse is the memory that a garbage collection would not give back, as of the last one.

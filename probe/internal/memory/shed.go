@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -35,9 +36,15 @@ func (b *Budget) isOver(grower *account) (pause time.Duration, over bool) {
 
 func (b *Budget) share(part float64) int64 { return int64(part * float64(b.goLimit)) }
 
+// largestFirst lists the scopes that may be shed. Of two that are alike, the later one goes first.
 func (b *Budget) largestFirst() []*account {
-	all := slices.DeleteFunc(slices.Collect(maps.Values(b.scopes)), func(a *account) bool { return a.isShed() || a.size() < Step })
-	slices.SortFunc(all, func(x, y *account) int { return y.size() - x.size() })
+	all := slices.DeleteFunc(slices.Collect(maps.Values(b.scopes)), func(a *account) bool {
+		return a.isShed() || (a.claim == nil && a.size() < Step)
+	})
+	slices.SortFunc(all, func(x, y *account) int { return cmp.Or(y.size()-x.size(), y.number-x.number) })
+	for kept := 0; kept < keptScopes && len(all) > 0 && all[len(all)-1].size() < Step; kept++ {
+		all = all[:len(all)-1]
+	}
 	return all
 }
 
@@ -59,22 +66,44 @@ func (b *Budget) shedLargest() {
 
 func (b *Budget) shedOne(a *account, used int64) {
 	a.objects = a.size()
-	a.counted = false
+	a.counted = a.objects < Step // which is near enough
+	b.promise(a, 0)
 	a.held = 0
 	a.listed = 0
 	a.shedAt = time.Now()
 	a.wait = min(max(2*a.wait, shortestWait), longestWait)
 	b.lastShed = a.shedAt
 	a.reason = b.explain(a, used)
+	a.claim.notify()
+	if a.objects < Step {
+		b.smallShed++
+		return
+	}
 	b.log.Warn("Too little memory: a scope is no longer judged", "resource", a.scope.GroupResource().String(),
 		"namespace", a.scope.Namespace, "objects", a.objects, "limit_mib", limitFor(b.goLimit)/mebibyte)
-	a.claim.notify()
+}
+
+// logSmallScopes writes one line for all of them, since there can be thousands.
+func (b *Budget) logSmallScopes() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.smallShed > 0 {
+		b.log.Warn("Too little memory: small scopes are not judged", "scopes", b.smallShed, "limit_mib", limitFor(b.goLimit)/mebibyte)
+	}
+	if b.smallBack > 0 {
+		b.log.Info("There is room again for small scopes", "scopes", b.smallBack)
+	}
+	b.smallShed, b.smallBack = 0, 0
 }
 
 // explain names the limit at which everything in use, and more besides, would fit.
 func (b *Budget) explain(a *account, total int64) string {
 	const step = 32 * mebibyte
 	enough := max(limitFor(int64(float64(total)/fitAt)), limitFor(b.goLimit))/step*step + step
+	if a.objects < Step {
+		return fmt.Sprintf("not all %d scopes fit in a memory limit of %d MiB; they take at least %d MiB",
+			len(b.scopes), limitFor(b.goLimit)/mebibyte, enough/mebibyte)
+	}
 	if !a.counted {
 		return fmt.Sprintf("%d objects or more do not fit in a memory limit of %d MiB; it takes at least %d MiB",
 			a.objects, limitFor(b.goLimit)/mebibyte, enough/mebibyte)
@@ -83,22 +112,22 @@ func (b *Budget) explain(a *account, total int64) string {
 		a.objects, limitFor(b.goLimit)/mebibyte, enough/mebibyte)
 }
 
-// reviewShed takes back at most one scope, since it takes a while to show in the memory in use.
+// reviewShed takes back the scopes that there is room for, the smallest first.
 func (b *Budget) reviewShed() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	shed := b.shed()
 	used := b.inUse()
-	total := used
+	total := used + b.promised
 	for _, a := range shed {
 		total += a.need()
 	}
+	slices.SortFunc(shed, func(x, y *account) int { return cmp.Or(x.objects-y.objects, x.number-y.number) })
 	for _, a := range shed {
 		a.reason = b.explain(a, total)
-	}
-	slices.SortFunc(shed, func(x, y *account) int { return x.objects - y.objects })
-	if n := slices.IndexFunc(shed, func(a *account) bool { return b.mayReturn(a, used) }); n >= 0 {
-		b.takeBack(shed[n])
+		if b.mayReturn(a, used+b.promised) {
+			b.takeBack(a)
+		}
 	}
 }
 
@@ -113,6 +142,13 @@ func (b *Budget) mayReturn(a *account, used int64) bool {
 func (b *Budget) takeBack(a *account) {
 	a.shedAt = time.Time{}
 	a.reason = ""
+	if a.claim != nil {
+		b.promise(a, a.need())
+		a.claim.notify()
+	}
+	if a.objects < Step {
+		b.smallBack++
+		return
+	}
 	b.log.Info("There is room again for a scope", "resource", a.scope.GroupResource().String(), "namespace", a.scope.Namespace)
-	a.claim.notify()
 }

@@ -7,14 +7,21 @@ import (
 )
 
 // Skimming keeps of each object only the parts that identify it, and lets the rest pass through the
-// buffer. Many lists of large objects at once then cost no more than lists of small ones.
+// buffer. Many lists or watches of large objects at once then cost no more than those of small ones.
 
-// SkimList is ReadList with no Object.Raw.
+const (
+	// skimFrom is the length from which an object is skimmed. A shorter one is quicker to read whole.
+	skimFrom = mediumBuffer / 2
+	// shortAnnotations is more than a bookmark has. No other object's annotations are needed.
+	shortAnnotations = 1 << 10
+)
+
+// SkimList is ReadList with no Object.Raw, and of a long object with only the identity in Object.Metadata.
 func SkimList(r io.Reader, contentType string, each func(*Object) error) (ListMeta, error) {
 	return readList(&window{source: r, skim: true}, contentType, each)
 }
 
-// SkimWatch is NewWatch with no Object.Raw.
+// SkimWatch is to NewWatch what SkimList is to ReadList.
 func SkimWatch(r io.Reader, contentType string) (*Watch, error) {
 	w, err := NewWatch(r, contentType)
 	if err == nil {
@@ -38,43 +45,83 @@ func (w *window) jsonItem() (item []byte, skipped int, err error) {
 		item, err = w.value()
 		return item, 0, err
 	}
-	item, err = w.valueWithin(largeBuffer / 2)
+	item, err = w.valueWithin(skimFrom)
 	if item != nil || err != nil {
 		return item, 0, err
 	}
 	began := w.offset()
-	item, err = w.skimJSON(nil, true)
+	item, err = w.skimJSON(nil, inItem)
 	return item, int(w.offset()-began) - len(item), err
 }
 
-func (w *window) skimJSON(kept []byte, outermost bool) ([]byte, error) {
+// level says where in an item skimming is.
+type level int
+
+const (
+	inItem   level = iota
+	inObject       // of an event or a table row
+	inMetadata
+)
+
+// keeps reports whether a member is needed whole.
+func (l level) keeps(key string) bool {
+	if l == inMetadata {
+		return key == `"name"` || key == `"namespace"` || key == `"uid"` || key == `"resourceVersion"`
+	}
+	return key == `"type"` || key == `"code"` || key == `"rows"`
+}
+
+// skimJSON consumes a JSON object, and appends what is needed of it.
+func (w *window) skimJSON(kept []byte, at level) ([]byte, error) {
 	kept = append(kept, '{')
 	empty := len(kept)
+	keep := func(key string, value []byte) {
+		if len(kept) > empty {
+			kept = append(kept, ',')
+		}
+		kept = append(append(append(kept, key...), ':'), value...)
+	}
 	err := w.object(func(key string) error {
 		first, err := w.peek()
 		if err != nil {
 			return err
 		}
-		nested := key == `"object"` && outermost && first == '{'
-		if !nested && key != `"metadata"` && key != `"type"` && key != `"code"` && key != `"rows"` {
-			return w.skipValue()
-		}
-		if len(kept) > empty {
-			kept = append(kept, ',')
-		}
-		kept = append(append(kept, key...), ':')
-		if nested {
-			kept, err = w.skimJSON(kept, false)
-			return err
-		}
-		value, err := w.value()
-		kept = append(kept, value...)
-		if len(kept) > MaxObject {
-			return ErrTooLarge
+		var value []byte
+		switch {
+		case len(kept) > MaxObject:
+			err = ErrTooLarge
+		case first == '{' && key == `"object"` && at == inItem:
+			keep(key, nil)
+			kept, err = w.skimJSON(kept, inObject)
+		case first == '{' && key == `"metadata"` && at != inMetadata:
+			keep(key, nil)
+			kept, err = w.skimJSON(kept, inMetadata)
+		case at.keeps(key):
+			value, err = w.value()
+			keep(key, value)
+		case key == `"annotations"` && at == inMetadata:
+			value, err = w.shortValue(shortAnnotations)
+			if value != nil {
+				keep(key, value)
+			}
+		default:
+			err = w.skipValue()
 		}
 		return err
 	})
 	return append(kept, '}'), err
+}
+
+// shortValue consumes one JSON value, and returns it unless it is longer than limit.
+func (w *window) shortValue(limit int) ([]byte, error) {
+	value, err := w.valueWithin(limit)
+	if value == nil && err == nil {
+		return nil, w.skipValue()
+	}
+	if len(value) > limit {
+		return nil, nil
+	}
+	return value, err
 }
 
 // skipValue consumes one JSON value without holding all of it.
@@ -102,7 +149,7 @@ func (w *window) skipValue() error {
 	}
 }
 
-// protoPath names the fields that lead from a message to the one that is kept.
+// protoPath names the fields that lead from a message to the object's metadata.
 type protoPath []protowire.Number
 
 var (
@@ -113,7 +160,7 @@ var (
 // protoItem consumes an object or an event of a known size. If it is long and may be skimmed, the
 // result lacks the object's other fields, and skipped is their length.
 func (w *window) protoItem(size uint64, path protoPath) (item []byte, skipped int, err error) {
-	if !w.skim || size <= largeBuffer/2 {
+	if !w.skim || size <= skimFrom {
 		item, err = w.next(size)
 		return item, 0, err
 	}
@@ -130,7 +177,6 @@ func (w *window) skimProto(size uint64, path protoPath) (kept []byte, skipped in
 		kept = append(kept, prefix...)
 	}
 	for w.offset() < end {
-		began := w.offset()
 		number, kind, length, err := w.anyHeader()
 		if err != nil {
 			return nil, 0, err
@@ -147,13 +193,12 @@ func (w *window) skimProto(size uint64, path protoPath) (kept []byte, skipped in
 			}
 			kept = protowire.AppendVarint(protowire.AppendTag(kept, number, kind), varint)
 			continue
-		case len(path) == 1 && (number != path[0] || kind != protowire.BytesType):
+		case isSkipped(path, number, kind, length, len(kept)):
 			if err := w.skip(length); err != nil {
 				return nil, 0, err
 			}
-			skipped += int(w.offset() - began)
 			continue
-		case len(path) > 1 && number == path[0]:
+		case len(path) > 0 && number == path[0]:
 			value, skipped, err = w.skimProto(length, path[1:])
 		default:
 			value, err = w.next(length)
@@ -163,7 +208,26 @@ func (w *window) skimProto(size uint64, path protoPath) (kept []byte, skipped in
 		}
 		kept = protowire.AppendBytes(protowire.AppendTag(kept, number, protowire.BytesType), value)
 	}
+	if len(path) == 1 { // the object itself
+		skipped = int(size) - len(kept)
+	}
 	return kept, skipped, nil
+}
+
+// isSkipped reports whether a field is not needed, in a message of which so many bytes have been kept.
+func isSkipped(path protoPath, number protowire.Number, kind protowire.Type, length uint64, kept int) bool {
+	switch {
+	case len(path) > 1: // the wrappers of an event
+		return false
+	case kind != protowire.BytesType:
+		return true
+	case len(path) == 1:
+		return number != path[0]
+	case number == metaAnnotations:
+		return uint64(kept)+length > shortAnnotations
+	default:
+		return number != metaName && number != metaNamespace && number != metaUID && number != metaVersion
+	}
 }
 
 // anyHeader consumes the tag of a field, and its length if it has one. A varint's length is given as 0.

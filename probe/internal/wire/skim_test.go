@@ -35,6 +35,8 @@ func largeMap(random *rand.Rand, size int) *corev1.ConfigMap {
 		}
 		object.Data[key] = text.String()
 	}
+	// kubectl apply puts a copy of the whole object here.
+	object.Annotations = map[string]string{"last-applied": object.Data["z"]}
 	return object
 }
 
@@ -50,12 +52,46 @@ func TestSkimmingFindsWhatReadingFindsInASmallBuffer(t *testing.T) {
 		want, _ := readAll(bytes.NewReader(body), contentType)
 		w := must(SkimWatch(choppy{bytes.NewReader(body), random}, contentType))
 		for _, event := range want {
-			if diff := cmp.Diff(&event, must(w.Next()), cmpopts.IgnoreFields(Object{}, "Raw", "Metadata")); diff != "" || len(w.in.buf) > largeBuffer {
+			if diff := cmp.Diff(&event, must(w.Next()), cmpopts.IgnoreFields(Object{}, "Raw", "Metadata")); diff != "" || len(w.in.buf) > mediumBuffer {
 				t.Fatalf("seed %d, with a buffer of %d: %s", seed, len(w.in.buf), diff)
 			}
 		}
 		if _, err := w.Next(); len(want) != 5 || !errors.Is(err, io.EOF) {
 			t.Fatalf("seed %d: %v after %d events", seed, err, len(want))
+		}
+	}
+}
+
+func TestALongBookmarkKeepsItsMark(t *testing.T) {
+	bookmark := &corev1.ConfigMap{Data: map[string]string{"a": strings.Repeat("x", largeBuffer)}}
+	bookmark.ResourceVersion = "7"
+	bookmark.Annotations = map[string]string{initialEventsEnd: "true"}
+	for _, contentType := range []string{asJSON, asProto} {
+		event := must(must(SkimWatch(bytes.NewReader(frame(contentType, Bookmark, bookmark)), contentType)).Next())
+		if !event.Object.InitialEventsEnd || event.Object.Version != "7" {
+			t.Errorf("%s: got %+v", contentType, event.Object)
+		}
+	}
+}
+
+func TestWatchesShareAnAllowance(t *testing.T) {
+	for _, contentType := range []string{asJSON, asProto} {
+		allowance := &Allowance{Limit: largeBuffer}
+		open := func(size int) *Watch {
+			object := &corev1.ConfigMap{ObjectMeta: sample.ObjectMeta, Data: map[string]string{"a": strings.Repeat("x", size)}}
+			w := must(NewWatch(bytes.NewReader(frame(contentType, Modified, object)), contentType))
+			w.Within(allowance)
+			return w
+		}
+		first, second := open(largeBuffer/2), open(largeBuffer/2)
+		must(first.Next())
+		must(open(smallBuffer).Next())
+		if _, err := second.Next(); !errors.Is(err, ErrNoRoom) || Unreadable(err) {
+			t.Errorf("%s: a second large event gave %v", contentType, err)
+		}
+		second.Release()
+		if _, err := first.Next(); !errors.Is(err, io.EOF) || allowance.used.Load() != 0 {
+			t.Errorf("%s: between events, %d bytes are held: %v", contentType, allowance.used.Load(), err)
 		}
 	}
 }
@@ -72,7 +108,7 @@ func TestSkimmingAList(t *testing.T) {
 		}))
 		in := &window{source: bytes.NewReader(body), skim: true}
 		must(readList(in, contentType, func(o *Object) error {
-			if len(in.buf) > largeBuffer {
+			if len(in.buf) > mediumBuffer {
 				t.Errorf("%s: the buffer has grown to %d", contentType, len(in.buf))
 			}
 			skimmed = append(skimmed, *o)

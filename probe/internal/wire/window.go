@@ -7,11 +7,15 @@ import (
 )
 
 const (
-	smallBuffer = 2 << 10
-	largeBuffer = 64 << 10
+	smallBuffer  = 2 << 10
+	mediumBuffer = 8 << 10
+	largeBuffer  = 64 << 10
 )
 
-var largeBuffers = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
+var (
+	mediumBuffers = sync.Pool{New: func() any { return new([mediumBuffer]byte) }}
+	largeBuffers  = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
+)
 
 // window is a read buffer that grows to hold one whole object. Unlike a bufio.Reader it can shrink
 // again, so that hundreds of idle watches cost little.
@@ -23,6 +27,9 @@ type window struct {
 	read       uint64 // in all
 	// skim lets large objects pass without holding them whole.
 	skim bool
+	// allowance, if set, has to grant every buffer beyond mediumBuffer. granted is what it has.
+	allowance *Allowance
+	granted   int
 }
 
 // offset is the number of bytes consumed.
@@ -44,8 +51,8 @@ func (w *window) fill() error {
 	if w.end == len(w.buf) {
 		if w.start >= len(w.buf)/2 && w.start > 0 {
 			w.start, w.end = 0, copy(w.buf, w.bytes())
-		} else {
-			w.grow()
+		} else if err := w.grow(); err != nil {
+			return err
 		}
 	}
 	for range 100 {
@@ -96,21 +103,50 @@ func (w *window) next(n uint64) ([]byte, error) {
 	return w.take(int(n)), nil
 }
 
-func (w *window) grow() {
-	var bigger []byte
-	if len(w.buf) < largeBuffer {
-		bigger = largeBuffers.Get().(*[largeBuffer]byte)[:]
-	} else {
-		bigger = make([]byte, 2*len(w.buf))
+func (w *window) grow() error {
+	size := 2 * len(w.buf)
+	switch {
+	case len(w.buf) < mediumBuffer:
+		size = mediumBuffer
+	case len(w.buf) < largeBuffer:
+		size = largeBuffer
 	}
-	n := copy(bigger, w.bytes())
+	granted := 0
+	if w.allowance != nil && size > mediumBuffer {
+		if !w.allowance.take(size) {
+			return ErrNoRoom
+		}
+		granted = size
+	}
+	w.resize(size)
+	w.granted = granted
+	return nil
+}
+
+func (w *window) resize(size int) {
+	var next []byte
+	switch size {
+	case mediumBuffer:
+		next = mediumBuffers.Get().(*[mediumBuffer]byte)[:]
+	case largeBuffer:
+		next = largeBuffers.Get().(*[largeBuffer]byte)[:]
+	default:
+		next = make([]byte, size)
+	}
+	n := copy(next, w.bytes())
 	w.release()
-	w.buf, w.end = bigger, n
+	w.buf, w.end = next, n
 }
 
 func (w *window) release() {
-	if len(w.buf) == largeBuffer {
+	switch len(w.buf) {
+	case mediumBuffer:
+		mediumBuffers.Put((*[mediumBuffer]byte)(w.buf))
+	case largeBuffer:
 		largeBuffers.Put((*[largeBuffer]byte)(w.buf))
 	}
-	w.buf, w.start, w.end = nil, 0, 0
+	if w.granted > 0 {
+		w.allowance.giveBack(w.granted)
+	}
+	w.buf, w.start, w.end, w.granted = nil, 0, 0, 0
 }

@@ -116,7 +116,9 @@ func ReadList(r io.Reader, contentType string, each func(*Object) error) (ListMe
 
 func readList(in *window, contentType string, each func(*Object) error) (_ ListMeta, err error) {
 	defer Recover(&err)
-	in.grow()
+	if !in.skim {
+		in.resize(largeBuffer) // so that a long list takes few reads
+	}
 	defer in.release()
 	switch EncodingOf(contentType) {
 	case JSON:

@@ -14,6 +14,8 @@ const (
 	// auditBatch objects are picked at random and read in turn, so a small scope is covered in full.
 	auditBatch     = 64
 	maxCorrections = 1024
+	// maxMismatches wait at a time. Whoever cares about a further one reads it again.
+	maxMismatches = 16
 	// maxSharing scopes share one interval. More would leave each with next to no reads.
 	maxSharing = 10
 )
@@ -25,36 +27,55 @@ type mismatch struct {
 	at         time.Time
 }
 
-// audit reads a slow sample of objects by name. Lists and watches all come from the API server's
+// auditor reads a slow sample of objects by name. Lists and watches all come from the API server's
 // watch cache, so only this finds what that cache has got wrong for everyone.
-func (s *Shadow) audit(ctx context.Context) {
-	var batch []string
-	for due := s.nextAudit(); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case m := <-s.mismatches:
-			s.resolve(ctx, m)
-		case <-s.resumed:
-			s.rereadLastChange(ctx)
-		case <-due:
-			batch = s.refill(batch)
-			if len(batch) > 0 {
-				// Read reports a mismatch, and a failed read is the verifier's business.
-				_, _ = s.Read(ctx, batch[0], false)
-				batch = batch[1:]
-			}
-			due = s.nextAudit()
+type auditor struct {
+	*Shadow
+	batch []string
+	due   time.Time
+}
+
+// step does all that is waiting, and returns the pause before the next read of the sample.
+func (a *auditor) step(ctx context.Context) time.Duration {
+	var mismatches []mismatch
+	var resumed bool
+	a.Do(func() {
+		mismatches, resumed = a.mismatches, a.resumed
+		a.mismatches, a.resumed = nil, false
+	})
+	for _, m := range mismatches {
+		a.resolve(ctx, m)
+	}
+	if resumed {
+		a.rereadLastChange(ctx)
+	}
+	if time.Until(a.due) <= 0 {
+		a.batch = a.refill(a.batch)
+		if len(a.batch) > 0 {
+			// Read reports a mismatch, and a failed read is the verifier's business.
+			_, _ = a.Read(ctx, a.batch[0], false)
+			a.batch = a.batch[1:]
 		}
+		a.due = a.nextAudit()
+	}
+	return time.Until(a.due)
+}
+
+func (s *Shadow) noteMismatch(m mismatch) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.mismatches) < maxMismatches {
+		s.mismatches = append(s.mismatches, m)
+		s.auditing.Ring()
 	}
 }
 
 // nextAudit spaces this scope's reads so that the pool as a whole makes one in each interval.
-func (s *Shadow) nextAudit() <-chan time.Time {
-	sharing := min(max(s.pool.countAudited(), 1), maxSharing)
+func (s *Shadow) nextAudit() time.Time {
+	sharing := max(s.pool.countAudited(), 1)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return time.After(pace.Around(cmp.Or(s.auditInterval(), time.Minute) * time.Duration(sharing)))
+	return time.Now().Add(pace.Around(cmp.Or(s.auditInterval(), time.Minute) * time.Duration(sharing)))
 }
 
 // rereadLastChange looks for an etcd restore during a short outage. If that undid any change in the
@@ -106,7 +127,7 @@ func (s *Shadow) resolve(ctx context.Context, m mismatch) {
 			whole = len(s.inspecting) > 0
 		})
 		if !asked {
-			s.verifyNow.Ring()
+			s.verifying.Ring()
 		}
 	}
 	again, err := s.fetch(ctx, m.key, m.had, whole)

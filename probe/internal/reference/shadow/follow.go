@@ -18,6 +18,9 @@ import (
 // startTime is how long after an outage an API server may still be loading its roles.
 const startTime = 20 * time.Second
 
+// shortWait is how long a watch can wait to be opened before its first events count as late.
+const shortWait = 100 * time.Millisecond
+
 var errStarting = errors.New("the API server is starting, and refuses requests for now")
 
 // watcher is the state of the loop that lists and watches.
@@ -26,6 +29,10 @@ type watcher struct {
 	whole bool // an inspector needs whole objects
 	burst burstDetector
 	taken int // objects so far
+	// crowdedOut is true if the last watch ended because there was no room for its next event.
+	crowdedOut bool
+	// endTurn ends the turn in which that event is read.
+	endTurn func()
 
 	failures     int // attempts in a row that failed or ended early
 	firstFailure time.Time
@@ -93,26 +100,52 @@ func (w *watcher) connect(ctx context.Context, cancel context.CancelFunc) (event
 		events, err = w.list(ctx)
 	}
 	if events == nil && err == nil {
-		events, err = w.open(ctx, w.position(), watchTimeout(), w.whole)
+		events, err = w.resume(ctx)
 	}
 	return events, err
+}
+
+// resume opens a watch from where the reference is. An event that there was no room for is read in a turn
+// of its own, as a list is, so that it is sure to get through.
+func (w *watcher) resume(ctx context.Context) (*stream, error) {
+	asked := time.Now()
+	if w.crowdedOut {
+		w.crowdedOut = false
+		w.endTurn = w.pool.lists.await(ctx)
+	} else {
+		release := w.pool.watches.await(ctx)
+		defer release()
+	}
+	if time.Since(asked) > shortWait {
+		w.Do(func() { w.catchingUp = true })
+	}
+	return w.open(ctx, w.position(), watchTimeout(), w.whole, wire.NewWatch)
 }
 
 func watchTimeout() time.Duration { return wait.Jitter(20*time.Minute, 1) }
 
 // watch applies events until the stream ends.
 func (w *watcher) watch(events *stream) error {
-	defer events.Close()
+	defer events.close()
 	w.Do(func() {
 		if w.streamErr != nil {
-			w.verifyNow.Ring()
-			w.resumed.Ring()
+			w.verifying.Ring()
+			w.resumed = true
+			w.auditing.Ring()
 		}
 		w.watched = true
 		w.setFailure(&w.streamErr, nil)
 	})
+	if w.endTurn == nil {
+		events.events.Within(&w.pool.largeEvents)
+	}
 	for {
 		event, err := events.next()
+		if w.endTurn != nil {
+			w.endTurn()
+			w.endTurn = nil
+			events.events.Within(&w.pool.largeEvents)
+		}
 		switch {
 		case err == nil:
 			w.apply(event)
@@ -123,6 +156,7 @@ func (w *watcher) watch(events *stream) error {
 			return nil
 		default:
 			// A broken stream is no failure yet: reopening it will tell.
+			w.crowdedOut = errors.Is(err, wire.ErrNoRoom)
 			w.Do(func() { w.catchingUp = true })
 			return nil
 		}
@@ -147,7 +181,7 @@ func (w *watcher) apply(event *wire.Event) {
 		state, raw = ledger.State{}, nil
 	}
 	if !w.changedSince(w.verified) {
-		w.verifyNow.Ring() // the scope is no longer idle
+		w.verifying.Ring() // the scope is no longer idle
 	}
 	w.changedAt, w.lastChanged = stamp.Seen, key
 	delete(w.corrections, key)

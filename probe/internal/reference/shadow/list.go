@@ -20,8 +20,9 @@ var (
 
 // list brings the reference up to date in place. A streaming list leaves its watch open.
 func (w *watcher) list(ctx context.Context) (*stream, error) {
-	release := w.pool.awaitListSlot(ctx)
+	release := w.pool.lists.await(ctx)
 	defer release()
+	defer w.Do(func() { w.claim.Listed(w.ref.Objects().Len()) })
 	if w.paged.Load() {
 		return nil, w.listPages(ctx)
 	}
@@ -125,12 +126,12 @@ func explain(ctx context.Context, err error) error {
 func (w *watcher) listStream(ctx context.Context) (*stream, error) {
 	p, ctx := w.begin(ctx)
 	defer p.silence.Stop()
-	watch, err := w.open(ctx, "", watchTimeout(), w.whole)
+	watch, err := w.open(ctx, "", watchTimeout(), w.whole, wire.NewWatch)
 	if err != nil {
 		return nil, explain(ctx, err)
 	}
 	if err := p.readStream(ctx, watch); err != nil {
-		watch.Close()
+		watch.close()
 		return nil, explain(ctx, err)
 	}
 	return watch, nil

@@ -15,11 +15,8 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/memory"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/fights"
+	"github.com/stalewatch/stalewatch/probe/internal/wire"
 )
-
-// listsAtOnce is how many lists a process starts together, so that many sidecars that restart at the same
-// moment do not send all of theirs at once.
-const listsAtOnce = 2
 
 // Pool shares one shadow among all who need the same scope.
 type Pool struct {
@@ -29,12 +26,14 @@ type Pool struct {
 	// Fights is given every event of every shadow.
 	Fights fights.Detector
 
-	client    *kube.Client
-	log       *slog.Logger
-	listed    pace.Bell
-	pauses    pauseDetector
-	wasReady  atomic.Bool // the API server has been seen past its start
-	listSlots chan struct{}
+	client   *kube.Client
+	log      *slog.Logger
+	listed   pace.Bell
+	pauses   pauseDetector
+	wasReady atomic.Bool // the API server has been seen past its start
+
+	lists, watches, reads, checks turns
+	largeEvents                   wire.Allowance
 
 	mu      sync.Mutex
 	shadows map[kube.Scope]*Shadow
@@ -42,7 +41,10 @@ type Pool struct {
 
 // NewPool makes an empty pool. It rings listed whenever a shadow completes a list.
 func NewPool(client *kube.Client, log *slog.Logger, listed pace.Bell) *Pool {
-	return &Pool{client: client, log: log, listed: listed, listSlots: make(chan struct{}, listsAtOnce), shadows: map[kube.Scope]*Shadow{}}
+	return &Pool{
+		client: client, log: log, listed: listed, shadows: map[kube.Scope]*Shadow{}, largeEvents: wire.Allowance{Limit: eventBytes},
+		lists: make(turns, listsAtOnce), watches: make(turns, watchesAtOnce), reads: make(turns, readsAtOnce), checks: make(turns, checksAtOnce),
+	}
 }
 
 // Need is what one user asks of a shadow. The strictest of its users' needs applies.
@@ -96,14 +98,14 @@ func (p *Pool) Acquire(scope kube.Scope, need Need) *Handle {
 		s.relist() // we keep no content, so it has to be fetched again
 	}
 	if running {
-		s.verifyNow.Ring() // the limit may be tighter
+		s.verifying.Ring() // the limit may be tighter
 	} else {
-		s.claim = p.Memory.Claim(scope)
+		s.claim = p.Memory.Claim(scope, s.budgeting.Ring)
 		s.ref.Full = s.claim.ShedIfFull
 		if s.claim.WhyShed() != "" {
 			s.forget()
 		}
-		s.stop = pace.Go(s.run)
+		s.budgeting.Start(0, s.followBudget)
 	}
 	return h
 }
@@ -114,7 +116,7 @@ func (h *Handle) SetLimit(limit time.Duration) {
 	defer h.mu.Unlock()
 	if limit != h.need.Limit {
 		h.need.Limit = limit
-		h.verifyNow.Ring()
+		h.verifying.Ring()
 	}
 }
 
@@ -147,11 +149,18 @@ func (p *Pool) serverIsStarting(ctx context.Context) bool {
 	return !p.wasReady.Load()
 }
 
-// countAudited counts the shadows in which the audit has something to read.
+// countAudited counts the shadows in which the audit has something to read, up to maxSharing. Among thousands
+// it looks at a sample, so that the time does not grow with the square of their number.
 func (p *Pool) countAudited() (count int) {
+	const sample = 20 * maxSharing
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	looked := 0
 	for _, s := range p.shadows {
+		looked++
+		if count == maxSharing || looked > sample {
+			return maxSharing
+		}
 		s.Do(func() {
 			if s.auditInterval() > 0 && s.ref.Objects().Len() > 0 {
 				count++
@@ -159,17 +168,4 @@ func (p *Pool) countAudited() (count int) {
 		})
 	}
 	return count
-}
-
-// awaitListSlot waits for a list's turn. The next gets its own after a second, so that one list that
-// hangs holds up no others.
-func (p *Pool) awaitListSlot(ctx context.Context) (release func()) {
-	select {
-	case p.listSlots <- struct{}{}:
-	case <-ctx.Done():
-		return func() {}
-	}
-	release = sync.OnceFunc(func() { <-p.listSlots })
-	time.AfterFunc(time.Second, release)
-	return release
 }

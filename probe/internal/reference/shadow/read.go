@@ -30,6 +30,8 @@ type Reading struct {
 // Read gets one object from storage, past the watch cache. If the reference proves wrong, it is
 // corrected a little later.
 func (s *Shadow) Read(ctx context.Context, key string, whole bool) (Reading, error) {
+	release := s.pool.reads.await(ctx)
+	defer release()
 	before := s.stateOf(key)
 	reading, err := s.fetch(ctx, key, before, whole)
 	if err != nil {
@@ -38,10 +40,7 @@ func (s *Shadow) Read(ctx context.Context, key string, whole bool) (Reading, err
 	after := s.stateOf(key)
 	reading.Agrees = reading.State == before || reading.State == after
 	if !reading.Agrees && before == after {
-		select {
-		case s.mismatches <- mismatch{key: key, had: before, found: reading.State, at: time.Now()}:
-		default: // whoever cares will read it again
-		}
+		s.noteMismatch(mismatch{key: key, had: before, found: reading.State, at: time.Now()})
 	}
 	return reading, nil
 }

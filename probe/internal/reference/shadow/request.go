@@ -41,12 +41,20 @@ func (s *Shadow) page(ctx context.Context, scope kube.Scope, query url.Values, w
 
 // stream is an open watch.
 type stream struct {
-	io.Closer
+	body   io.Closer
 	events *wire.Watch
 }
 
+func (w *stream) close() {
+	w.events.Release()
+	w.body.Close()
+}
+
+// watchReader is wire.NewWatch or wire.SkimWatch.
+type watchReader func(body io.Reader, contentType string) (*wire.Watch, error)
+
 // open starts a watch from a version, or with none a streaming list.
-func (s *Shadow) open(ctx context.Context, from string, timeout time.Duration, whole bool) (*stream, error) {
+func (s *Shadow) open(ctx context.Context, from string, timeout time.Duration, whole bool, read watchReader) (*stream, error) {
 	query := s.scope.Query()
 	query.Set("watch", "true")
 	query.Set("allowWatchBookmarks", "true")
@@ -63,12 +71,12 @@ func (s *Shadow) open(ctx context.Context, from string, timeout time.Duration, w
 	if err != nil {
 		return nil, err
 	}
-	events, err := wire.NewWatch(resp.Body, resp.Header.Get("Content-Type"))
+	events, err := read(resp.Body, resp.Header.Get("Content-Type"))
 	if err != nil {
 		resp.Body.Close()
 		return nil, err
 	}
-	return &stream{Closer: resp.Body, events: events}, nil
+	return &stream{body: resp.Body, events: events}, nil
 }
 
 // next turns an ERROR event into an error.

@@ -19,15 +19,16 @@ import (
 
 // Shadow is the reference of one scope.
 type Shadow struct {
-	pool       *Pool
-	scope      kube.Scope
-	log        *slog.Logger
-	fights     *fights.Scope
-	stop       func()
-	claim      *memory.Claim
-	resumed    pace.Bell // rung when a watch opens after a failure
-	verifyNow  pace.Bell
-	mismatches chan mismatch
+	pool   *Pool
+	scope  kube.Scope
+	log    *slog.Logger
+	fights *fights.Scope
+	claim  *memory.Claim
+	// budgeting starts and stops all other work, as the claim allows. stopFollowing is its own, and is nil
+	// while the scope is not followed.
+	budgeting           pace.Loop
+	stopFollowing       func()
+	verifying, auditing pace.Loop
 	// getForbidden is when we last learnt that we may list but not get.
 	getForbidden atomic.Pointer[time.Time]
 	paged        atomic.Bool // streaming lists do not work on this server
@@ -56,6 +57,9 @@ type Shadow struct {
 	pending       pendingCheck
 	// mismatchAt is the time of a direct read that waits for a verification.
 	mismatchAt time.Time
+	// These wait for the audit. resumed is true once a watch has opened after a failure.
+	mismatches []mismatch
+	resumed    bool
 
 	streamErr, verifyErr error
 	verified             time.Time
@@ -69,8 +73,7 @@ func newShadow(p *Pool, scope kube.Scope) *Shadow {
 		pool: p, scope: scope, ref: ledger.NewReference(), needList: true, interrupt: func() {}, corrections: map[string]ledger.State{},
 		fights: p.Fights.Scope(scope.GroupResource()),
 		// Selectors can hold object names, so they stay out of the log.
-		log:       p.log.With("resource", scope.GroupResource().String(), "namespace", scope.Namespace),
-		verifyNow: pace.NewBell(), resumed: pace.NewBell(), mismatches: make(chan mismatch, 16),
+		log: p.log.With("resource", scope.GroupResource().String(), "namespace", scope.Namespace),
 	}
 }
 
@@ -176,6 +179,10 @@ func (s *Shadow) setFailure(place *error, err error) {
 		s.recovered = time.Now()
 		s.log.Info("The reference can see again")
 	}
+	s.tellHealth()
+}
+
+func (s *Shadow) tellHealth() {
 	for _, h := range s.handles {
 		if h.need.Health != nil && (s.failure() != nil || !s.catchingUp) {
 			h.need.Health(s.verified, s.failure())

@@ -13,24 +13,57 @@ import (
 
 var errShed = errors.New("there is too little memory for this scope")
 
-// run follows the scope for as long as there is memory for it, and only counts its objects in between.
-func (s *Shadow) run(ctx context.Context) {
-	defer s.claim.Release()
-	for ctx.Err() == nil {
-		if s.claim.WhyShed() == "" {
-			stop := pace.Go(s.follow, s.keepVerified, s.audit)
-			s.claim.Await(ctx, true)
-			stop()
+// countTimeout is the longest that a count can keep a scope from being taken back.
+const countTimeout = 10 * time.Second
+
+// followBudget is a step of the loop that follows the scope for as long as there is memory for it. While
+// there is none, it only counts the objects.
+func (s *Shadow) followBudget(ctx context.Context) time.Duration {
+	if s.claim.WhyShed() == "" {
+		if s.stopFollowing == nil {
+			s.Do(func() { s.streamErr = nil })
+			s.startWork()
 		}
-		if ctx.Err() != nil {
-			return
-		}
-		s.Do(s.forget)
-		stop := pace.Go(s.keepCounted)
-		s.claim.Await(ctx, false)
-		stop()
-		s.Do(func() { s.streamErr = nil })
+		return pace.Never
 	}
+	s.stopWork()
+	var interval time.Duration
+	s.Do(func() {
+		if !errors.Is(s.streamErr, errShed) {
+			s.forget()
+		}
+		interval = s.timeScale()
+	})
+	// A list of one object reveals how large a scope is, unless it has a selector.
+	if !s.claim.WantsCount() || s.scope.Selector != "" || s.scope.FieldSelector != "" {
+		return pace.Never
+	}
+	s.count(ctx)
+	return pace.Around(interval)
+}
+
+func (s *Shadow) startWork() {
+	s.verifying.Start(time.Second, newVerifier(s).step)
+	audit := &auditor{Shadow: s, due: s.nextAudit()}
+	s.auditing.Start(time.Until(audit.due), audit.step)
+	s.stopFollowing = pace.Go(s.follow)
+}
+
+func (s *Shadow) stopWork() {
+	if s.stopFollowing == nil {
+		return
+	}
+	s.verifying.Stop()
+	s.auditing.Stop()
+	s.stopFollowing()
+	s.stopFollowing = nil
+}
+
+// stop ends all work for good.
+func (s *Shadow) stop() {
+	s.budgeting.Stop()
+	s.stopWork()
+	s.claim.Release()
 }
 
 func (s *Shadow) forget() {
@@ -42,25 +75,15 @@ func (s *Shadow) forget() {
 	}
 	s.corrections = map[string]ledger.State{}
 	s.needList = true
+	s.mismatches = nil
 	s.verifyErr = nil
-	s.setFailure(&s.streamErr, errShed)
+	s.streamErr = errShed // the budget logs it
+	s.tellHealth()
 }
 
-// keepCounted tells the budget how large the scope is, which a list of one object reveals unless it has
-// a selector.
-func (s *Shadow) keepCounted(ctx context.Context) {
-	if s.scope.Selector != "" || s.scope.FieldSelector != "" {
-		return
-	}
-	var interval time.Duration
-	s.Do(func() { interval = s.timeScale() })
-	for pause := time.Duration(0); pace.Sleep(ctx, pause, nil); pause = pace.Around(interval) {
-		s.count(ctx, interval)
-	}
-}
-
-func (s *Shadow) count(ctx context.Context, timeout time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+// count tells the budget how large the scope is.
+func (s *Shadow) count(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, countTimeout)
 	defer cancel()
 	query := s.scope.Query()
 	query.Set("limit", "1")

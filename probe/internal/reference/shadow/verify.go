@@ -56,14 +56,20 @@ func idleInterval(limit time.Duration) time.Duration {
 	return max(limit-max(limit/6, 10*time.Second), verifyInterval(limit))
 }
 
-func (s *Shadow) keepVerified(ctx context.Context) {
-	v := &verifier{Shadow: s, relistAfter: wait.Jitter(30*time.Minute, 2), earlyBy: rand.Float64() / 2}
-	for pause := time.Second; pace.Sleep(ctx, pause, s.verifyNow); {
-		pause = v.untilDue()
-		if pause == 0 {
-			pause = v.attempt(ctx)
-		}
+func newVerifier(s *Shadow) *verifier {
+	return &verifier{Shadow: s, relistAfter: wait.Jitter(30*time.Minute, 2), earlyBy: rand.Float64() / 2}
+}
+
+// step verifies if that is due, and returns the pause before the next look.
+func (v *verifier) step(ctx context.Context) time.Duration {
+	if pause := v.untilDue(); pause > 0 {
+		return pause
 	}
+	if !v.pool.checks.try() {
+		return pace.Around(time.Second / 2)
+	}
+	defer v.pool.checks.release()
+	return v.attempt(ctx)
 }
 
 // untilDue returns how long the next verification can wait.
@@ -171,11 +177,11 @@ func (v *verifier) verify(ctx context.Context, began time.Time) (head, bookmark 
 // replay opens a second, short watch from our position. It either brings what the main watch has
 // missed, or ends with a bookmark that shows that there was nothing.
 func (v *verifier) replay(ctx context.Context, from, head string, mustReach bool) (bookmark string, err error) {
-	watch, err := v.open(ctx, from, replayTimeout, false)
+	watch, err := v.open(ctx, from, replayTimeout, false, wire.SkimWatch)
 	if err != nil {
 		return "", err
 	}
-	defer watch.Close()
+	defer watch.close()
 	opened := time.Now()
 	var last, seen string
 	for !ledger.Reached(seen, head) {
