@@ -25,8 +25,8 @@ type Client struct {
 	ctx    context.Context
 	http   *http.Client
 	server string
-	// Bytes counts what its watches have received.
-	Bytes atomic.Int64
+	// Bytes counts what its watches have received, and Ended the watches that have ended.
+	Bytes, Ended atomic.Int64
 }
 
 // NewClient makes a client whose watches end with t.
@@ -58,6 +58,7 @@ func (c *Client) open(path, accept string) (io.ReadCloser, error) {
 
 func (c *Client) discard(events io.ReadCloser) {
 	defer events.Close()
+	defer c.Ended.Add(1)
 	for buffer := make([]byte, 8<<10); ; {
 		n, err := events.Read(buffer)
 		c.Bytes.Add(int64(n))

@@ -48,18 +48,24 @@ type Stream struct {
 
 // StartStream starts a stream that serves nothing else, and ends it with t.
 func StartStream(t rig.T, objects int) *Stream {
+	mux := discovery(`{"resources":[{"name":"configmaps","kind":"ConfigMap","namespaced":true,"verbs":["get","list","watch"]}]}`)
+	s, server := start(t, objects, mux, nil)
+	s.Access = accessTo(t, server)
+	return s
+}
+
+// discovery describes a server that has only the core group, with the given list of resources.
+func discovery(resources string) *http.ServeMux {
 	mux := http.NewServeMux()
-	for path, page := range map[string]string{
-		"/version": `{"major":"1","minor":"34"}`,
-		"/apis":    `{"groups":[]}`,
-		"/api/v1":  `{"resources":[{"name":"configmaps","kind":"ConfigMap","namespaced":true,"verbs":["get","list","watch"]}]}`,
-	} {
+	for path, page := range map[string]string{"/version": `{"major":"1","minor":"34"}`, "/apis": `{"groups":[]}`, "/api/v1": resources} {
 		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) { answer(w, json.RawMessage(page)) })
 	}
-	s, server := start(t, objects, mux, nil)
+	return mux
+}
+
+func accessTo(t rig.T, server *httptest.Server) cluster.Access {
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
-	s.Access = cluster.Access{Name: "synthetic", Server: server.URL, CAFile: rig.File(t, "ca.crt", string(ca)), Token: "synthetic"}
-	return s
+	return cluster.Access{Name: "synthetic", Server: server.URL, CAFile: rig.File(t, "ca.crt", string(ca)), Token: "synthetic"}
 }
 
 // StartStreamBefore starts a stream that answers for the ConfigMaps of all namespaces together, and
@@ -91,7 +97,11 @@ func start(t rig.T, objects int, others http.Handler, certificates []tls.Certifi
 		}
 		answer(w, s.at(s.latest(i, int(s.head.Load()))))
 	})
-	server := httptest.NewUnstartedServer(mux)
+	return s, serve(t, mux, certificates)
+}
+
+func serve(t rig.T, handler http.Handler, certificates []tls.Certificate) *httptest.Server {
+	server := httptest.NewUnstartedServer(handler)
 	server.EnableHTTP2 = true
 	server.TLS = &tls.Config{NextProtos: []string{"h2", "http/1.1"}, Certificates: certificates}
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
@@ -101,7 +111,7 @@ func start(t rig.T, objects int, others http.Handler, certificates []tls.Certifi
 		_ = server.Config.Close() // unlike the test server's, it waits for no client
 		server.Close()
 	})
-	return s, server
+	return server
 }
 
 // Change makes so many writes at once.
