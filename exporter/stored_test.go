@@ -87,7 +87,10 @@ func TestFrozenInjectionStillWorks(t *testing.T) {
 
 	// How the kubelet learns that the tap listens is our own affair.
 	probe := regexp.MustCompile(`(?s) +startupProbe:.*?failureThreshold: \d+\n`)
-	expectValues(t, probe.ReplaceAllString(injected, ""), now)
+	kept := probe.ReplaceAllString(injected, "")
+	// So is the size of the tap's state, which has grown.
+	kept = strings.Replace(kept, "medium: Memory\n            sizeLimit: 1Mi", "medium: Memory", 1)
+	expectValues(t, kept, now)
 }
 
 func TestFrozenHookSessionIsAccepted(t *testing.T) {

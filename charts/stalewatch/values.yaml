@@ -26,7 +26,9 @@ injector:
   defaults: {}
   namespaceSelector: {}
   timeoutSeconds: 5
-  port: 9443
+  # The firewall of a private GKE cluster lets the API server reach pods on 443 and 10250 only.
+  # On EKS Fargate the kubelet has this port, so choose another there.
+  port: 10250
   certificate:
     lifetime: 2160h
     certManager:

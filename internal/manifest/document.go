@@ -36,9 +36,18 @@ var (
 // Split cuts a file into documents whose texts add up to the file. kubectl's own splitter neither
 // keeps the text nor counts lines.
 func Split(file []byte) ([]Document, error) {
+	if countValues(file) > maxFileValues {
+		return nil, errDenseFile
+	}
+	parts := splitYAML(file)
+	if len(parts) > maxDocuments {
+		return nil, errTooManyDocuments
+	}
 	var documents []Document
 	line := 1
-	for _, part := range splitYAML(file) {
+	// Aliases can make each document much larger than its text.
+	expandedValues, expandedBytes := 0, 0
+	for _, part := range parts {
 		texts, err := splitJSON(part, line)
 		if err != nil {
 			return nil, err
@@ -50,6 +59,16 @@ func Split(file []byte) ([]Document, error) {
 			}
 			documents = append(documents, document)
 			line += bytes.Count(text, []byte("\n"))
+			expandedValues += countValues(document.JSON)
+			expandedBytes += len(document.JSON)
+			switch {
+			case len(documents) > maxDocuments:
+				return nil, errTooManyDocuments
+			case expandedValues > maxFileValues:
+				return nil, errDenseFile
+			case expandedBytes > 2*MaxSize:
+				return nil, fmt.Errorf("its aliases and escapes expand to more than %d MiB: split it", 2*MaxSize>>20)
+			}
 		}
 	}
 	return documents, nil
@@ -58,7 +77,7 @@ func Split(file []byte) ([]Document, error) {
 func splitYAML(file []byte) [][]byte {
 	var parts [][]byte
 	start := 0
-	for _, match := range marker.FindAllIndex(file, -1) {
+	for _, match := range marker.FindAllIndex(file, maxDocuments) {
 		end := match[1]
 		if file[match[0]] == '-' {
 			end = match[0]
@@ -77,6 +96,8 @@ func splitJSON(text []byte, line int) ([][]byte, error) {
 	for rest := text; ; {
 		err := decoder.Decode(new(json.RawMessage))
 		switch {
+		case len(values) > maxDocuments:
+			return nil, errTooManyDocuments
 		case errors.Is(err, io.EOF) && values != nil:
 			return values, nil
 		case err != nil && values != nil && rest[0] == '{':
@@ -99,6 +120,8 @@ func Parse(text []byte, line int) (Document, error) {
 	switch {
 	case json.Valid(body):
 		document.JSON = bytes.TrimSpace(body)
+	case countValues(text) > maxDocumentValues:
+		return document, fmt.Errorf("the document at line %d: %w", line, errDenseDocument)
 	case noContent.Match(text):
 		document.JSON = []byte("null")
 	case loneReturn.Match(text): // it could hide a second document, which would be lost

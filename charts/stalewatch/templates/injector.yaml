@@ -108,6 +108,8 @@ kind: ServiceAccount
 {{ include "stalewatch.metadata" $component }}
 {{- $rules := dict }}
 {{- include "stalewatch.grant" (list $rules "" "" "pods" "list") }}
+{{- include "stalewatch.grant" (list $rules "" "" "limitranges" "list") }}
+{{- include "stalewatch.grant" (list $rules "" "" "resourcequotas" "list") }}
 {{- if not $certManager }}
 {{- include "stalewatch.grant" (list $rules "" "admissionregistration.k8s.io" "mutatingwebhookconfigurations" "get patch" $global) }}
 {{- include "stalewatch.grant" (list $rules .Release.Namespace "" "secrets" "get patch" $name) }}

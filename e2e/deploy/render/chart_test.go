@@ -139,12 +139,21 @@ func TestInjectorRights(t *testing.T) {
 	for values, want := range map[string][]string{
 		"": {
 			"get,patch mutatingwebhookconfigurations.admissionregistration.k8s.io stalewatch.home-injector",
-			"home get,patch secrets. stalewatch-injector", "list pods.",
+			"home get,patch secrets. stalewatch-injector", "list limitranges.", "list pods.", "list resourcequotas.",
 		},
-		"injector: {certificate: {certManager: {enabled: true}}}": {"list pods."},
+		"injector: {certificate: {certManager: {enabled: true}}}": {"list limitranges.", "list pods.", "list resourcequotas."},
 	} {
 		if diff := cmp.Diff(want, rights(render(t, values))); diff != "" {
 			t.Errorf("%q (-want +got):\n%s", values, diff)
+		}
+	}
+}
+
+func TestWebhookListensWhereAPrivateClusterReachesIt(t *testing.T) {
+	rendered := node.Output(t, helm(t, "helm", "networkPolicy: {enabled: true}", "template", "stalewatch"))
+	for _, want := range []string{"--webhook.listen-address=:10250", "containerPort: 10250", "{port: 10250, protocol: TCP}"} {
+		if !strings.Contains(rendered, want) {
+			t.Errorf("the chart lacks %q", want)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package render
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -19,7 +20,7 @@ func TestKustomizePatchGivesWhatInjectDoes(t *testing.T) {
 	base, err := os.ReadFile("testdata/controllers.yaml")
 	rig.Check(t, err)
 	inject := func(flags ...string) string {
-		return node.Output(t, rig.Command{Path: rig.Stalewatch(t), Args: append([]string{"inject", "testdata/controllers.yaml"}, flags...)})
+		return node.Output(t, rig.Command{Path: rig.Stalewatch(t), Args: append([]string{"inject", "--image=stalewatch:test", "testdata/controllers.yaml"}, flags...)})
 	}
 	dir := t.TempDir()
 	for name, text := range map[string]string{
@@ -44,7 +45,22 @@ func TestKustomizePatchGivesWhatInjectDoes(t *testing.T) {
 		}),
 		cmpopts.SortSlices(func(a, b corev1.Volume) bool { return a.Name < b.Name }),
 		cmpopts.SortSlices(func(a, b corev1.VolumeMount) bool { return a.MountPath < b.MountPath }),
-	); diff != "" || strings.Count(built, "image: stalewatch:") != 3 {
-		t.Errorf("want three sidecars, as from inject (-inject +kustomize):\n%s", diff)
+	); diff != "" || strings.Count(built, "image: stalewatch:") != 4 {
+		t.Errorf("want four sidecars, as from inject (-inject +kustomize):\n%s", diff)
+	}
+
+	// But a variable can refer only to those before it.
+	for _, deployment := range decode[appsv1.Deployment](t, built) {
+		for _, c := range deployment.Spec.Template.Spec.Containers {
+			defined := map[string]bool{}
+			for _, v := range c.Env {
+				for _, reference := range regexp.MustCompile(`\$\((\w+)\)`).FindAllStringSubmatch(v.Value, -1) {
+					if !defined[reference[1]] {
+						t.Errorf("in %s, %s refers to %s, which does not come before it", deployment.Name, v.Name, reference[1])
+					}
+				}
+				defined[v.Name] = true
+			}
+		}
 	}
 }

@@ -35,28 +35,37 @@ func (r *rewriter) run(files []string, stdin io.Reader, stdout, stderr io.Writer
 	if r.undo && r.kustomize {
 		return errors.New("--undo and --kustomize exclude each other: to undo a patch, take it out of the kustomization")
 	}
-	if err := r.options.Check(); err != nil {
-		return err
+	if !r.undo {
+		if err := r.options.Check(); err != nil {
+			return err
+		}
 	}
-	var rewritten [][]manifest.Document
+	var fileNames []string
+	var contents [][]manifest.Document
 	var mark []byte
-	for _, name := range files {
-		name, file, err := readFile(name, stdin)
+	for _, path := range files {
+		name, file, err := readFile(path, stdin)
 		if err != nil {
 			return fmt.Errorf("read %s: %w", name, err)
 		}
-		documents, err := r.rewrite(file)
+		documents, err := r.survey(file)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
-		for _, note := range r.notes {
-			fmt.Fprintf(stderr, "%s: %s\n", name, note)
-		}
-		r.notes = nil
 		if len(files) == 1 && !r.kustomize && bytes.HasPrefix(file, []byte(byteOrderMark)) {
 			mark = []byte(byteOrderMark)
 		}
-		rewritten = append(rewritten, documents)
+		fileNames = append(fileNames, name)
+		contents = append(contents, documents)
+	}
+	for i, documents := range contents {
+		if err := r.rewrite(documents); err != nil {
+			return fmt.Errorf("%s: %w", fileNames[i], err)
+		}
+		for _, note := range r.notes {
+			fmt.Fprintf(stderr, "%s: %s\n", fileNames[i], note)
+		}
+		r.notes = nil
 	}
 	if err := r.choice.check(); err != nil {
 		return err
@@ -64,13 +73,10 @@ func (r *rewriter) run(files []string, stdin io.Reader, stdout, stderr io.Writer
 	if !r.undo {
 		r.choice.noteSeveral(stderr)
 	}
-	switch {
-	case len(r.choice.chosen) == 0:
+	if len(r.choice.chosen) == 0 {
 		fmt.Fprintln(stderr, "found no workload, so nothing was changed")
-	case !r.undo && r.options.Image == DefaultImage():
-		fmt.Fprintf(stderr, "the sidecar's image is %s: pass --image if your nodes know it by another name\n", r.options.Image)
 	}
-	out, err := splice.Join(rewritten)
+	out, err := splice.Join(contents)
 	if err == nil {
 		_, err = stdout.Write(append(mark, out...))
 	}

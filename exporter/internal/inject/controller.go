@@ -62,3 +62,9 @@ var copyingOperator = regexp.MustCompile(`(^|[/-])((tigera|calico)[/-]operator|c
 func CopiesServerAddress(containerName, image string) bool {
 	return copyingOperator.MatchString(containerName) || copyingOperator.MatchString(image)
 }
+
+func usesKubeconfig(c container) bool {
+	return slices.ContainsFunc(optionsOf(c), func(o option) bool {
+		return o.value != "" && slices.Equal(o.words, []string{"kubeconfig"})
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/inject/splice"
 )
@@ -18,7 +19,9 @@ func (in *Injection) kustomizePatch(w workload) ([]byte, error) {
 		InitContainers []container `json:"initContainers,omitempty"`
 		Containers     []container `json:"containers,omitempty"`
 		Volumes        []volume    `json:"volumes,omitempty"`
+		Resources      resources   `json:"resources,omitzero"`
 	}
+	spec.Resources = in.podResources
 	spec.Volumes = in.volumes
 	// Kustomize puts the items that a patch names first, so the others are named to keep their places.
 	if in.native {
@@ -32,13 +35,23 @@ func (in *Injection) kustomizePatch(w workload) ([]byte, error) {
 		spec.Containers = append(spec.Containers, in.sidecar)
 	}
 	body := fmt.Appendf(nil, `"spec":%s`, splice.Encode(spec))
+	type metadata struct {
+		Name        string            `json:"name,omitempty"`
+		Namespace   string            `json:"namespace,omitempty"`
+		Annotations map[string]string `json:"annotations,omitempty"`
+	}
+	identity := metadata{Name: w.metadata.Name, Namespace: w.metadata.Namespace}
+	if evictable := in.evictableWithTap(); evictable != "" {
+		annotations := map[string]string{evictableVolumes: evictable}
+		if len(w.template) == 0 {
+			identity.Annotations = annotations
+		} else {
+			body = fmt.Appendf(nil, `"metadata":%s,%s`, splice.Encode(metadata{Annotations: annotations}), body)
+		}
+	}
 	for _, key := range slices.Backward(w.template) {
 		body = fmt.Appendf(nil, `%q:{%s}`, key, body)
 	}
-	identity := struct {
-		Name      string `json:"name"`
-		Namespace string `json:"namespace,omitempty"`
-	}{w.metadata.Name, w.metadata.Namespace}
 	return splice.ToYAML(fmt.Appendf(nil, `{"apiVersion":%s,"kind":%s,"metadata":%s,%s}`,
 		splice.Encode(w.APIVersion), splice.Encode(w.Kind), splice.Encode(identity), body))
 }
@@ -53,12 +66,7 @@ func namesOf(containers []container) []container {
 
 func (in *Injection) controllerPatch() container {
 	subject := in.subject()
-	patch := container{Name: subject.Name, Env: slices.Clone(in.env), VolumeMounts: slices.Clone(in.mounts)}
-	for i, ours := range patch.Env {
-		if slices.ContainsFunc(subject.Env, func(v envVar) bool { return v.Name == ours.Name && v.ValueFrom != nil }) {
-			patch.Env[i].ValueFrom = json.RawMessage("null")
-		}
-	}
+	patch := container{Name: subject.Name, Env: in.variablesPatch(), VolumeMounts: slices.Clone(in.mounts)}
 	for _, m := range subject.VolumeMounts {
 		if !in.displacesMount(m) {
 			continue
@@ -75,3 +83,30 @@ func (in *Injection) controllerPatch() container {
 	}
 	return patch
 }
+
+func (in *Injection) variablesPatch() []envVar {
+	own := in.subject().Env
+	// Kustomize puts the variables that a patch names first, and a variable can only refer to those before it.
+	keepOrder := slices.ContainsFunc(in.env, hasReference) ||
+		slices.ContainsFunc(in.extended, func(i int) bool { return hasReference(own[i]) })
+	var patch []envVar
+	for i, v := range own {
+		switch {
+		case slices.Contains(in.extended, i):
+			patch = append(patch, envVar{Name: v.Name, Value: v.Value + exception})
+		case refersTo(in.env, keptVariable+v.Name):
+			patch = append(patch, envVar{Name: keptVariable + v.Name, ValueFrom: v.ValueFrom})
+		case keepOrder && !in.displacesVariable(v):
+			patch = append(patch, envVar{Name: v.Name})
+		}
+	}
+	for _, ours := range in.env {
+		if slices.ContainsFunc(own, func(v envVar) bool { return v.Name == ours.Name && v.ValueFrom != nil }) {
+			ours.ValueFrom = json.RawMessage("null")
+		}
+		patch = append(patch, ours)
+	}
+	return patch
+}
+
+func hasReference(v envVar) bool { return strings.Contains(v.Value, "$(") }

@@ -18,27 +18,49 @@ type rewriter struct {
 	undo      bool
 	kustomize bool
 
-	choice choice
-	notes  []string
+	choice      choice
+	limitRanges []LimitRange
+	notes       []string
 }
 
 func (r *rewriter) note(format string, args ...any) {
 	r.notes = append(r.notes, fmt.Sprintf(format, args...))
 }
 
-// rewrite takes the content of one file.
-func (r *rewriter) rewrite(file []byte) ([]manifest.Document, error) {
+// survey reads one file, and notes its workloads and LimitRanges.
+func (r *rewriter) survey(file []byte) ([]manifest.Document, error) {
 	text, err := manifest.Text(file)
 	if err != nil {
 		return nil, err
 	}
 	documents, err := manifest.Split(text)
-	for i, document := range documents {
-		if documents[i].Text, err = r.rewriteDocument(document); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	for _, document := range documents {
+		f, err := findWorkloads(document.JSON)
+		if err != nil {
 			return nil, fmt.Errorf("the document at line %d: %w", document.Line, err)
 		}
+		r.choice.record(f.found)
+		r.limitRanges = append(r.limitRanges, f.limitRanges...)
+		if len(r.choice.chosen) > maxWorkloads {
+			return nil, errTooManyWorkloads
+		}
 	}
-	return documents, err
+	return documents, nil
+}
+
+// rewrite replaces the text of each document.
+func (r *rewriter) rewrite(documents []manifest.Document) error {
+	for i, document := range documents {
+		text, err := r.rewriteDocument(document)
+		if err != nil {
+			return fmt.Errorf("the document at line %d: %w", document.Line, err)
+		}
+		documents[i].Text = text
+	}
+	return nil
 }
 
 func (r *rewriter) rewriteDocument(original manifest.Document) ([]byte, error) {
@@ -46,13 +68,15 @@ func (r *rewriter) rewriteDocument(original manifest.Document) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.choice.record(f.found)
 	f.found = r.choice.keep(f.found)
 	for _, w := range f.foreign {
 		r.note("%.40q %.80q is left as it is, not being a built-in workload: the webhook can inject its pods", w.Kind, w.metadata.Name)
 	}
 	if r.kustomize {
 		return r.patches(f.found)
+	}
+	if len(f.found) == 0 {
+		return original.Text, nil
 	}
 	// An earlier injection goes first, so that a second run follows changed flags and annotations.
 	var edits []splice.Edit
@@ -101,12 +125,24 @@ func (r *rewriter) plan(w workload) (*Injection, error) {
 			r.note("%s: annotation %.80q has no effect there: move it to the pod template", w, key)
 		}
 	}
-	injection, err := Plan(w.pod, r.options)
+	options := r.options
+	for _, limitRange := range r.limitRanges {
+		// An object that names no namespace goes to the one that kubectl is given, which may be the other's.
+		theirs, ours := limitRange.Metadata.Namespace, w.metadata.Namespace
+		if theirs == ours || theirs == "" || ours == "" {
+			options.Policy.LimitRanges = append(options.Policy.LimitRanges, limitRange)
+		}
+	}
+	injection, err := Plan(w.pod, options)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", w, err)
 	}
 	if injection == nil {
 		r.note("%s is left as it is: it has a container named %s", w, sidecarName)
+		return nil, nil
+	}
+	for _, note := range injection.Notes {
+		r.note("%s: %s", w, note)
 	}
 	return injection, nil
 }

@@ -15,13 +15,13 @@ import (
 	"github.com/stalewatch/stalewatch/internal/manifest"
 )
 
-var samples = []string{"testdata/controller.yaml", "testdata/kinds.yaml", "testdata/stream.json"}
+var samples = []string{"testdata/controller.yaml", "testdata/kinds.yaml", "testdata/stream.json", "testdata/surroundings.yaml"}
 
 func withTap() rewriter {
 	return rewriter{options: Options{Image: "stalewatch:test", Defaults: map[string]string{"tap": "true", "hook": "true"}}}
 }
 
-func undoing() rewriter { return rewriter{options: Options{Image: "unused"}, undo: true} }
+func undoing() rewriter { return rewriter{undo: true} }
 
 func pipe(r rewriter, input string, files ...string) (stdout, stderr string, err error) {
 	var out, notes bytes.Buffer
@@ -76,12 +76,15 @@ func TestInjectionOnlyAddsAndUndoRestoresEveryByte(t *testing.T) {
 			t.Run(name+" "+variant, func(t *testing.T) {
 				injected := mustPipe(t, withTap(), original)
 				workloads := workloadsOf(t, injected)
-				if want := []int{1, 8, 2}[i]; len(workloads) != want {
+				if want := []int{1, 8, 2, 7}[i]; len(workloads) != want {
 					t.Errorf("found %d workloads, want %d", len(workloads), want)
 				}
 				for _, w := range workloads {
 					if !w.pod.HasSidecar() {
 						t.Errorf("%s has no sidecar", w)
+					}
+					if !strings.HasSuffix(w.pod.Metadata.Annotations[evictableVolumes], tapVolume) {
+						t.Errorf("the tap's volume would keep the autoscaler from evicting %s", w)
 					}
 				}
 				if variant == "CRLF" && strings.Count(injected, "\n") != strings.Count(injected, "\r\n") {
@@ -240,6 +243,49 @@ func TestBadInputPrintsNothing(t *testing.T) {
 		stdout, _, err := pipe(withTap(), input, samples[0])
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "standard input") || stdout != "" {
 			t.Errorf("%.60q: error %v and %d bytes of output, want %q and none", input, err, len(stdout), want)
+		}
+	}
+}
+
+func TestImageIsRequired(t *testing.T) {
+	if stdout, _, err := pipe(rewriter{}, contents(t, samples[0])); err == nil || !strings.Contains(err.Error(), "--image is missing") || stdout != "" {
+		t.Errorf("error %v, output %q", err, stdout)
+	}
+}
+
+// Each of these fits in a file, and would take gigabytes to decode or to inject.
+func TestDenseInputIsRefused(t *testing.T) {
+	const pod = `{"apiVersion":"v1","kind":"Pod","spec":{"containers":[{"name":"a"}]}}`
+	filled := func(unit string) string { return strings.Repeat(unit, 31<<20/len(unit)) }
+	aliases := "---\na: &a " + strings.Repeat("x", 10_000) + "\nb: [" + strings.Repeat("*a,", 2000) + "]\n"
+	for name, c := range map[string]struct{ input, want string }{
+		"one list":          {"a: [" + filled("b,") + "]", "lines and values"},
+		"one document":      {"a: [" + strings.Repeat("b,", 500_000) + "]", "split it into several documents"},
+		"one JSON value":    {`{"a":[` + strings.Repeat("1,", 500_000) + "1]}", "split it into several documents"},
+		"blank lines":       {pod + filled("\n"), "lines and values"},
+		"other line breaks": {"a:" + filled("\u0085"), "lines and values"},
+		"empty documents":   {strings.Repeat("---\n", 100_000), "more than 50000 documents"},
+		"JSON values":       {strings.Repeat("1 ", 100_000), "more than 50000 documents"},
+		"pods":              {strings.Repeat(pod+"\n", 2000), "more than 1000 workloads"},
+		"a List of pods":    {`{"kind":"List","items":[` + strings.Repeat(pod+",", 2000) + pod + "]}", "more than 1000 workloads"},
+		"aliases":           {strings.Repeat(aliases, 100), "expand to more than 64 MiB"},
+	} {
+		if stdout, _, err := pipe(withTap(), c.input); err == nil || !strings.Contains(err.Error(), c.want) || stdout != "" {
+			t.Errorf("%s: error %v and %d bytes of output, want %q and none", name, err, len(stdout), c.want)
+		}
+	}
+}
+
+func TestNotesAboutAPod(t *testing.T) {
+	const workload = "{apiVersion: apps/v1, kind: %s, spec: {template: {spec: {%s}}}}"
+	for input, want := range map[string]string{
+		fmt.Sprintf(workload, "Deployment", "hostNetwork: true, "+bare):                         "no longer fit on one node",
+		fmt.Sprintf(workload, "DaemonSet", "hostNetwork: true, "+bare):                          "",
+		fmt.Sprintf(workload, "Deployment", "containers: [{name: a, args: [--kubeconfig=/k]}]"): "has a kubeconfig",
+		fmt.Sprintf(workload, "Deployment", "containers: [{name: a, args: [--kubeconfig=]}]"):   "",
+	} {
+		if _, notes, err := pipe(withTap(), input); err != nil || !strings.Contains(notes, want) || want == "" && notes != "" {
+			t.Errorf("%s: error %v and the notes %q, want %q", input, err, notes, want)
 		}
 	}
 }

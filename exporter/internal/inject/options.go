@@ -1,12 +1,12 @@
 package inject
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 
 	"github.com/alecthomas/kingpin/v2"
-	"github.com/prometheus/common/version"
 )
 
 // Options are what the operator chooses, and the pod's author cannot.
@@ -15,37 +15,33 @@ type Options struct {
 	PullPolicy string
 	// Defaults are annotations, without their prefix, for pods that do not set them.
 	Defaults map[string]string
-	// Admitted says that the API server has mounted the service account's token by now, if it will.
+	// Admitted says that the pod is passing through the API server, which has by now mounted the service
+	// account's token and filled in the defaults of LimitRanges, if it will.
 	Admitted bool
-}
-
-// DefaultImage is the name that the image gets when it is built with no other.
-func DefaultImage() string {
-	// Go calls a version that it does not know "(devel)", and marks a changed checkout with "+dirty".
-	tag := strings.ReplaceAll(version.Version, "+", "_")
-	if !tagPattern.MatchString(tag) {
-		tag = "dev"
-	}
-	return "stalewatch:" + tag
+	// RequestID differs for each pod that is admitted.
+	RequestID string
+	// Policy is that of the pod's namespace. Unless the pod is admitted, it may be incomplete.
+	Policy Policy
 }
 
 // AddFlags declares the flags that `inject` and `webhook` share.
 func (o *Options) AddFlags(command *kingpin.CmdClause) {
 	o.Defaults = map[string]string{}
-	command.Flag("image", "The sidecar's image.").Default(DefaultImage()).StringVar(&o.Image)
+	command.Flag("image", "The sidecar's image, by the name under which your nodes can pull it. Required.").PlaceHolder("IMAGE").StringVar(&o.Image)
 	command.Flag("image-pull-policy", "The sidecar's pull policy: Always, IfNotPresent or Never.").
 		EnumVar(&o.PullPolicy, "Always", "IfNotPresent", "Never")
 	command.Flag("set", "A value for pods that lack the annotation stalewatch.io/NAME (repeatable).").
 		PlaceHolder("NAME=VALUE").StringMapVar(&o.Defaults)
 }
 
-var (
-	imagePattern = regexp.MustCompile(`^[!-~]+$`)
-	tagPattern   = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
-)
+var imagePattern = regexp.MustCompile(`^[!-~]+$`)
 
 // Check refuses options that would fail for every pod.
 func (o *Options) Check() error {
+	if o.Image == "" {
+		return errors.New("--image is missing: name the sidecar's image as your nodes can pull it, " +
+			"as in --image=REGISTRY/stalewatch:TAG. A pod whose sidecar cannot be pulled never starts")
+	}
 	if !imagePattern.MatchString(o.Image) {
 		return fmt.Errorf("--image %q is not an image reference", o.Image)
 	}

@@ -18,15 +18,25 @@ const (
 	sidecarName = "stalewatch"
 	// injectedVariable tells our sidecar from one written by hand, which is never changed or removed.
 	injectedVariable = "STALEWATCH_INJECTED"
+	// These variables of the sidecar tell undo what it could not see otherwise: which proxy variables
+	// of the controller were added or extended, and how the pod's own memory was raised.
+	addedVariable     = "STALEWATCH_ADDED"
+	extendedVariable  = "STALEWATCH_EXTENDED"
+	podMemoryVariable = "STALEWATCH_POD_MEMORY"
 )
 
-// Injection is what one pod gets. It only adds: a variable or mount that is in the way is kept under
-// a longer name, so Undo needs no record of what was there.
+// Injection is what one pod gets. It removes nothing: a variable or mount that is in the way is kept under
+// a longer name, so that undo can bring it back.
 type Injection struct {
+	// Notes are what the pod's owner should know about it.
+	Notes []string
+
 	pod     *Pod
 	sidecar container
 	native  bool
 	volumes []volume
+	// podResources are those of the pod's own resources that change.
+	podResources resources
 
 	// controller is the position of the subject's container, which gets env and mounts.
 	controller int
@@ -34,6 +44,8 @@ type Injection struct {
 	certain bool
 	env     []envVar
 	mounts  []volumeMount
+	// extended are the positions of the controller's variables that get the tap's address as an exception.
+	extended []int
 }
 
 // Plan returns what to add to a pod, or nil if it has a sidecar. An error names the annotation or
@@ -54,7 +66,7 @@ func Plan(pod *Pod, options Options) (*Injection, error) {
 		return nil, err
 	}
 	subject := cmp.Or(s["subject"], workloadName(pod.Metadata), in.subject().Name)
-	port, tapPort, err := choosePorts(pod, s, subject)
+	port, tapPort, err := in.choosePorts(options, s, subject)
 	if err != nil {
 		return nil, err
 	}
@@ -75,6 +87,10 @@ func Plan(pod *Pod, options Options) (*Injection, error) {
 	if s.on("hook") {
 		in.wireHook()
 	}
+	if usesKubeconfig(in.subject()) {
+		in.Notes = append(in.Notes, "the controller has a kubeconfig, and the sidecar judges the pod's own cluster: "+
+			"if that is another, use standalone mode")
+	}
 	for i, arg := range in.sidecar.Args {
 		in.sidecar.Args[i] = strings.ReplaceAll(arg, "$", "$$") // or the kubelet would expand $(NAME)
 	}
@@ -83,12 +99,18 @@ func Plan(pod *Pod, options Options) (*Injection, error) {
 
 func (in *Injection) subject() container { return in.pod.Spec.Containers[in.controller] }
 
+func (in *Injection) record(variable, value string) {
+	if value != "" {
+		in.sidecar.Env = append(in.sidecar.Env, envVar{Name: variable, Value: value})
+	}
+}
+
 func (in *Injection) checkPod(s settings) error {
 	spec := in.pod.Spec
 	switch {
 	case len(spec.Containers) == 0:
 		return errors.New("the pod has no containers")
-	case spec.OS.Name == "windows" || spec.NodeSelector["kubernetes.io/os"] == "windows":
+	case spec.needsWindows():
 		return errors.New("the sidecar does not run on Windows: use standalone mode")
 	case !in.native && s.on("tap"):
 		return errors.New("the tap must listen before the controller starts, so it needs a native sidecar: " +
@@ -120,7 +142,11 @@ func (in *Injection) Edits(base splice.Path) []splice.Edit {
 	spec := base.Key("spec")
 	subject := in.subject()
 	at := spec.Key("containers").Index(in.controller)
-	var edits []splice.Edit
+	edits := slices.Concat(in.evictionEdits(base), replaceMemory(in.pod.Spec.Resources, in.podResources, spec))
+	for _, i := range in.extended {
+		value := subject.Env[i].Value
+		edits = append(edits, splice.Edit{Path: at.Key("env").Index(i).Key("value"), Old: value, New: value + exception})
+	}
 	for i, v := range subject.Env {
 		if in.displacesVariable(v) {
 			edits = append(edits, splice.Edit{Path: at.Key("env").Index(i).Key("name"), Old: v.Name, New: keptVariable + v.Name})
@@ -142,6 +168,19 @@ func (in *Injection) Edits(base splice.Path) []splice.Edit {
 		edits = appendItems(edits, spec.Key("containers"), len(in.pod.Spec.Containers), []container{in.sidecar})
 	}
 	return appendItems(edits, spec.Key("volumes"), len(in.pod.Spec.Volumes), in.volumes)
+}
+
+// replaceMemory spells a change of the pod's own memory.
+func replaceMemory(own, changed resources, spec splice.Path) []splice.Edit {
+	var edits []splice.Edit
+	replace := func(key string, from, to quantities) {
+		if to[memory] != nil {
+			edits = append(edits, splice.Edit{Path: spec.Key("resources", key, memory), Old: unquote(from[memory]), New: unquote(to[memory])})
+		}
+	}
+	replace("requests", own.Requests, changed.Requests)
+	replace("limits", own.Limits, changed.Limits)
+	return edits
 }
 
 func appendItems[T any](edits []splice.Edit, list splice.Path, length int, items []T) []splice.Edit {

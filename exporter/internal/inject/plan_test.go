@@ -19,6 +19,12 @@ import (
 // A setting whose name has a slash is somebody else's annotation.
 func admit(t *testing.T, settings, spec string) (*corev1.Pod, error) {
 	t.Helper()
+	return injectWith(t, Options{Admitted: true}, settings, spec)
+}
+
+func injectWith(t *testing.T, options Options, settings, spec string) (*corev1.Pod, error) {
+	t.Helper()
+	options.Image = "stalewatch:test"
 	var annotations []string
 	for setting := range strings.FieldsSeq(settings) {
 		name, value, _ := strings.Cut(setting, "=")
@@ -35,7 +41,7 @@ func admit(t *testing.T, settings, spec string) (*corev1.Pod, error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	injection, err := Plan(&pod, Options{Image: "stalewatch:test", Admitted: true})
+	injection, err := Plan(&pod, options)
 	if err != nil {
 		return nil, err
 	}
@@ -86,6 +92,10 @@ const (
 	withToken = "containers: [{name: a, " + mount + "}]"
 )
 
+func affinity(expressions string) string {
+	return "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: " + expressions + "}]}}}, "
+}
+
 func TestPlan(t *testing.T) {
 	for name, c := range map[string]struct {
 		settings, spec string
@@ -135,8 +145,12 @@ func TestPlan(t *testing.T) {
 		"containers that agree on a user": {"",
 			"containers: [{name: istio-proxy, securityContext: {runAsUser: 1337}}, {name: a, securityContext: {runAsUser: 7}}, {name: b, securityContext: {runAsUser: 7}}]",
 			[]string{"stalewatch user 7"}},
-		"Calico's operator without the tap": {"", "containers: [{name: tigera-operator}]", []string{"stalewatch native true gated false"}},
-		"a root pod":                        {"", "securityContext: {runAsUser: 0}, " + bare, []string{"stalewatch user 65532"}},
+		"Calico's operator without the tap":    {"", "containers: [{name: tigera-operator}]", []string{"stalewatch native true gated false"}},
+		"a port that only a probe names":       {"", "containers: [{name: a, readinessProbe: {tcpSocket: {port: 9976}}}]", []string{"stalewatch port 9977 host 0"}},
+		"a port that only an annotation names": {"tap=true prometheus.io/port=9977", withToken, []string{"a KUBERNETES_SERVICE_PORT=9978"}},
+		"Windows or Linux": {"", affinity("[{key: kubernetes.io/os, operator: In, values: [windows, linux]}]") + bare,
+			[]string{"stalewatch native true gated false"}},
+		"a root pod": {"", "securityContext: {runAsUser: 0}, " + bare, []string{"stalewatch user 65532"}},
 		"scope and limits": {"profile=flux resources=deploy,cm namespaces=a,b selector=x=y max-staleness=2m canary=true field-manager=$(A)", bare, []string{
 			"stalewatch --profile=flux", "stalewatch --resource=deploy,cm", "stalewatch --namespace=a,b", "stalewatch --selector=x=y",
 			"stalewatch --max-staleness=2m", "stalewatch --canary.enabled", "stalewatch --status.field-manager=$$(A)",
@@ -180,6 +194,12 @@ func TestPlanRefuses(t *testing.T) {
 		{"tap=true native-sidecar=false", withToken, "needs a native sidecar"},
 		{"native-sidecar=false", "restartPolicy: OnFailure, " + bare, "from completing"},
 		{"", "os: {name: windows}, " + bare, "Windows"},
+		{"", "nodeSelector: {beta.kubernetes.io/os: windows}, " + bare, "Windows"},
+		{"", affinity("[{key: kubernetes.io/os, operator: In, values: [windows]}]") + bare, "Windows"},
+		{"", affinity("[{key: kubernetes.io/os, operator: NotIn, values: [linux]}]") + bare, "Windows"},
+		{"", "securityContext: {windowsOptions: {hostProcess: true}}, " + bare, "Windows"},
+		{"", "resources: {limits: {memory: 1073741824}}, " + bare, "write it with a unit"},
+		{"tap=true", "containers: [{name: a, " + mount + ", env: [{name: NO_PROXY, valueFrom: {}}, {name: B, value: $(NO_PROXY)}]}]", "write its value out"},
 		{"", "volumes: [{name: stalewatch-tap}], " + bare, "rename that volume"},
 		{"", "containers: [{name: a, ports: [{name: stalewatch, containerPort: 1}]}]", "rename that port"},
 	} {
@@ -200,6 +220,26 @@ func TestControllersOnTheHostNetworkGetDifferentPorts(t *testing.T) {
 	}
 	if len(ports) != 3 || ports[0] {
 		t.Errorf("host ports: %v", ports)
+	}
+}
+
+func TestPodsThatSharedANodeStillDo(t *testing.T) {
+	hostPorts := func(spec string) int {
+		ports := map[int32]bool{}
+		for _, id := range []string{"first", "second"} {
+			pod, err := injectWith(t, Options{Admitted: true, RequestID: id}, "", "hostNetwork: true, "+spec)
+			if err != nil {
+				t.Fatal(err)
+			}
+			ports[pod.Spec.InitContainers[0].Ports[0].HostPort] = true
+		}
+		return len(ports)
+	}
+	if got := hostPorts(bare); got != 2 {
+		t.Errorf("two pods with no port of their own got %d host ports, want 2", got)
+	}
+	if got := hostPorts("containers: [{name: a, ports: [{containerPort: 80}]}]"); got != 1 {
+		t.Errorf("two pods that never shared a node got %d host ports, want 1", got)
 	}
 }
 

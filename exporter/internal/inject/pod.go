@@ -19,24 +19,46 @@ import (
 type Pod struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     podSpec           `json:"spec"`
+
+	// These two say how a pod template spells its metadata, which it may leave out.
+	hasNoMetadata, hasOnlyAnnotations bool
+	// onePerNode is set for the template of a DaemonSet, and for a manifest of a single pod.
+	onePerNode bool
 }
 
 type podSpec struct {
-	InitContainers  []container       `json:"initContainers"`
-	Containers      []container       `json:"containers"`
-	Volumes         []podVolume       `json:"volumes"`
-	RestartPolicy   string            `json:"restartPolicy"`
-	HostNetwork     bool              `json:"hostNetwork"`
-	Automount       *bool             `json:"automountServiceAccountToken"`
-	NodeSelector    map[string]string `json:"nodeSelector"`
-	Resources       resources         `json:"resources"`
+	InitContainers []container       `json:"initContainers"`
+	Containers     []container       `json:"containers"`
+	Volumes        []podVolume       `json:"volumes"`
+	RestartPolicy  string            `json:"restartPolicy"`
+	HostNetwork    bool              `json:"hostNetwork"`
+	Automount      *bool             `json:"automountServiceAccountToken"`
+	NodeSelector   map[string]string `json:"nodeSelector"`
+	Resources      resources         `json:"resources"`
+	Overhead       quantities        `json:"overhead"`
+	PriorityClass  string            `json:"priorityClassName"`
+	ActiveDeadline *int64            `json:"activeDeadlineSeconds"`
+	Affinity       struct {
+		Node struct {
+			Required struct {
+				Terms []nodeTerm `json:"nodeSelectorTerms"`
+			} `json:"requiredDuringSchedulingIgnoredDuringExecution"`
+		} `json:"nodeAffinity"`
+	} `json:"affinity"`
 	SecurityContext struct {
+		Windows struct {
+			HostProcess bool `json:"hostProcess"`
+		} `json:"windowsOptions"`
 		RunAsUser *int64 `json:"runAsUser"`
 		FSGroup   *int64 `json:"fsGroup"`
 	} `json:"securityContext"`
 	OS struct {
 		Name string `json:"name"`
 	} `json:"os"`
+}
+
+type nodeTerm struct {
+	Expressions []metav1.LabelSelectorRequirement `json:"matchExpressions"`
 }
 
 type podVolume struct {
@@ -50,20 +72,21 @@ type fileMode struct {
 }
 
 type container struct {
-	Name            string          `json:"name"`
-	Image           string          `json:"image,omitempty"`
-	ImagePullPolicy string          `json:"imagePullPolicy,omitempty"`
-	RestartPolicy   string          `json:"restartPolicy,omitempty"`
-	Command         []string        `json:"command,omitempty"`
-	Args            []string        `json:"args,omitempty"`
-	Env             []envVar        `json:"env,omitempty"`
-	Ports           []containerPort `json:"ports,omitempty"`
-	LivenessProbe   probe           `json:"livenessProbe,omitzero"`
-	ReadinessProbe  probe           `json:"readinessProbe,omitzero"`
-	StartupProbe    json.RawMessage `json:"startupProbe,omitempty"`
-	Resources       resources       `json:"resources,omitzero"`
-	SecurityContext securityContext `json:"securityContext,omitzero"`
-	VolumeMounts    []volumeMount   `json:"volumeMounts,omitempty"`
+	Name            string            `json:"name"`
+	Image           string            `json:"image,omitempty"`
+	ImagePullPolicy string            `json:"imagePullPolicy,omitempty"`
+	RestartPolicy   string            `json:"restartPolicy,omitempty"`
+	Command         []string          `json:"command,omitempty"`
+	Args            []string          `json:"args,omitempty"`
+	EnvFrom         []json.RawMessage `json:"envFrom,omitempty"`
+	Env             []envVar          `json:"env,omitempty"`
+	Ports           []containerPort   `json:"ports,omitempty"`
+	LivenessProbe   probe             `json:"livenessProbe,omitzero"`
+	ReadinessProbe  probe             `json:"readinessProbe,omitzero"`
+	StartupProbe    json.RawMessage   `json:"startupProbe,omitempty"`
+	Resources       resources         `json:"resources,omitzero"`
+	SecurityContext securityContext   `json:"securityContext,omitzero"`
+	VolumeMounts    []volumeMount     `json:"volumeMounts,omitempty"`
 }
 
 type probe struct {
@@ -75,6 +98,9 @@ type probe struct {
 	GRPC struct {
 		Port json.RawMessage `json:"port"`
 	} `json:"grpc"`
+	TCPSocket struct {
+		Port json.RawMessage `json:"port"`
+	} `json:"tcpSocket"`
 }
 
 type envVar struct {
@@ -88,12 +114,6 @@ type containerPort struct {
 	ContainerPort int    `json:"containerPort"`
 	HostPort      int    `json:"hostPort,omitempty"`
 	Protocol      string `json:"protocol,omitempty"`
-}
-
-// resources holds raw quantities, because manifests write them as numbers too.
-type resources struct {
-	Requests map[string]json.RawMessage `json:"requests,omitempty"`
-	Limits   map[string]json.RawMessage `json:"limits,omitempty"`
 }
 
 type securityContext struct {
@@ -122,6 +142,29 @@ type volume struct {
 
 func (s podSpec) allContainers() []container { return slices.Concat(s.InitContainers, s.Containers) }
 
+// needsWindows goes by every way in which a pod can ask for a Windows node.
+func (s podSpec) needsWindows() bool {
+	terms := s.Affinity.Node.Required.Terms
+	affinityAllowsLinux := len(terms) == 0 || slices.ContainsFunc(terms, nodeTerm.allowsLinux)
+	selectsWindows := s.NodeSelector[osLabel] == "windows" || s.NodeSelector["beta."+osLabel] == "windows"
+	return s.OS.Name == "windows" || selectsWindows || !affinityAllowsLinux || s.SecurityContext.Windows.HostProcess
+}
+
+const osLabel = "kubernetes.io/os"
+
+func (t nodeTerm) allowsLinux() bool {
+	for _, e := range t.Expressions {
+		if e.Key != osLabel && e.Key != "beta."+osLabel {
+			continue
+		}
+		listed := slices.Contains(e.Values, "linux")
+		if e.Operator == metav1.LabelSelectorOpIn && !listed || e.Operator == metav1.LabelSelectorOpNotIn && listed {
+			return false
+		}
+	}
+	return true
+}
+
 // neighbours are the containers that run beside the one at the given position.
 func (s podSpec) neighbours(position int) []container {
 	others := slices.Concat(s.Containers[:position], s.Containers[position+1:])
@@ -144,7 +187,7 @@ func (c container) portNumbered(number int) (containerPort, bool) {
 
 // resolvePort turns a probe's port, which is a number or a name, into a number. It is 0 if there is none.
 func (c container) resolvePort(port json.RawMessage) int {
-	text := strings.Trim(string(port), `"`)
+	text := unquote(port)
 	for _, p := range c.Ports {
 		if p.Name != "" && p.Name == text {
 			return p.ContainerPort

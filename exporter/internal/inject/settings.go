@@ -11,8 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/resource"
-
 	"github.com/stalewatch/stalewatch/exporter/internal/config"
 )
 
@@ -222,17 +220,11 @@ var quantityPattern = regexp.MustCompile(`^[0-9]{1,12}(\.[0-9]{1,3})?$|^[0-9]{1,
 
 func isQuantity(least string) func(string) error {
 	return func(value string) error {
-		if !quantityPattern.MatchString(value) || compareQuantities(value, least) < 0 {
+		if !quantityPattern.MatchString(value) || parseAmount(value) < parseAmount(least) {
 			return fmt.Errorf("write a quantity of at least %s", least)
 		}
 		return nil
 	}
-}
-
-// compareQuantities takes values that match quantityPattern.
-func compareQuantities(a, b string) int {
-	quantity := resource.MustParse(a)
-	return quantity.Cmp(resource.MustParse(b))
 }
 
 func isLoopbackURL(value string) error {

@@ -13,22 +13,49 @@ func isInjected(c container) bool {
 
 // undo returns the edits that take an injection out of the pod at base, or none if it has had none.
 func undo(pod *Pod, base splice.Path) []splice.Edit {
-	if !slices.ContainsFunc(pod.Spec.allContainers(), isInjected) {
+	all := pod.Spec.allContainers()
+	position := slices.IndexFunc(all, isInjected)
+	if position < 0 {
 		return nil
 	}
+	sidecar := all[position]
 	spec := base.Key("spec")
-	edits := removeItems(nil, spec.Key("initContainers"), pod.Spec.InitContainers, isInjected)
+	edits := slices.Concat(undoEviction(pod, base), undoPodMemory(pod.Spec.Resources, sidecar, spec))
+	edits = removeItems(edits, spec.Key("initContainers"), pod.Spec.InitContainers, isInjected)
 	edits = removeItems(edits, spec.Key("containers"), pod.Spec.Containers, isInjected)
 	edits = removeItems(edits, spec.Key("volumes"), pod.Spec.Volumes, func(v podVolume) bool { return isOurVolume(v.Name) })
 	for i, c := range pod.Spec.Containers {
 		if !isSidecar(c) {
-			edits = append(edits, unwire(c, spec.Key("containers").Index(i))...)
+			edits = append(edits, unwire(c, sidecar, spec.Key("containers").Index(i))...)
 		}
 	}
 	return edits
 }
 
-func unwire(c container, at splice.Path) []splice.Edit {
+func recorded(sidecar container, variable string) string {
+	if i := lastVariable(sidecar.Env, variable); i >= 0 {
+		return sidecar.Env[i].Value
+	}
+	return ""
+}
+
+// undoPodMemory leaves a value alone that somebody has changed since.
+func undoPodMemory(own resources, sidecar container, spec splice.Path) []splice.Edit {
+	before, raised, found := strings.Cut(recorded(sidecar, podMemoryVariable), " to ")
+	if !found || raised == "" {
+		return nil
+	}
+	var restored resources
+	if unquote(own.Requests[memory]) == raised {
+		restored.Requests = quantities{memory: splice.Encode(before)}
+	}
+	if unquote(own.Limits[memory]) == raised {
+		restored.Limits = quantities{memory: splice.Encode(before)}
+	}
+	return replaceMemory(own, restored, spec)
+}
+
+func unwire(c, sidecar container, at splice.Path) []splice.Edit {
 	mounts := func(volume string) bool {
 		return slices.ContainsFunc(c.VolumeMounts, func(m volumeMount) bool { return m.Name == volume })
 	}
@@ -41,7 +68,14 @@ func unwire(c container, at splice.Path) []splice.Edit {
 			}
 		}
 	}
-	edits := removeItems(nil, at.Key("env"), c.Env, func(v envVar) bool { return ours[v.Name] })
+	var edits []splice.Edit
+	if mounts(tapVolume) {
+		for _, name := range splitList(recorded(sidecar, addedVariable)) {
+			ours[name] = true
+		}
+		edits = shortenExceptions(c, splitList(recorded(sidecar, extendedVariable)), at)
+	}
+	edits = removeItems(edits, at.Key("env"), c.Env, func(v envVar) bool { return ours[v.Name] })
 	edits = removeItems(edits, at.Key("volumeMounts"), c.VolumeMounts, func(m volumeMount) bool { return isOurVolume(m.Name) })
 	for i, v := range c.Env {
 		if name, kept := strings.CutPrefix(v.Name, keptVariable); kept && ours[name] {
@@ -51,6 +85,17 @@ func unwire(c container, at splice.Path) []splice.Edit {
 	for i, m := range c.VolumeMounts {
 		if dir, kept := strings.CutPrefix(m.MountPath, keptDir); kept && !isOurVolume(m.Name) {
 			edits = append(edits, splice.Edit{Path: at.Key("volumeMounts").Index(i).Key("mountPath"), Old: m.MountPath, New: dir})
+		}
+	}
+	return edits
+}
+
+func shortenExceptions(c container, names []string, at splice.Path) []splice.Edit {
+	var edits []splice.Edit
+	for i, v := range c.Env {
+		own, extended := strings.CutSuffix(v.Value, exception)
+		if extended && slices.Contains(names, v.Name) && i == lastVariable(c.Env, v.Name) {
+			edits = append(edits, splice.Edit{Path: at.Key("env").Index(i).Key("value"), Old: v.Value, New: own})
 		}
 	}
 	return edits

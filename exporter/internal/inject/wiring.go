@@ -27,7 +27,10 @@ const (
 	tapStateVolume = "stalewatch-tap-state"
 	hookVolume     = "stalewatch-hook"
 
-	inMemory = `{"medium":"Memory","sizeLimit":"1Mi"}`
+	// The kernel refuses writes beyond the size of a volume in memory, so a full one evicts nobody.
+	socketSpace = `{"medium":"Memory","sizeLimit":"1Mi"}`
+	// stateSpace holds the 5 MiB that the tap saves at most, and what else has to outlive a restart.
+	stateSpace = `{"medium":"Memory","sizeLimit":"8Mi"}`
 	// tokenSources are those of the volume that the API server adds. It takes 3607 s to mean a token
 	// that may outlive its expiry, for clients that never read the file again. Only OpenShift has the last.
 	tokenSources = `{"sources":[{"serviceAccountToken":{"expirationSeconds":3607,"path":"token"}},` +
@@ -106,7 +109,7 @@ func (in *Injection) wireTap(port, tapPort int, admitted bool) error {
 	in.volumes = append(in.volumes,
 		// Not in memory: there the folder is sticky, and Linux lets no other user follow our links.
 		volume{Name: tapVolume, EmptyDir: json.RawMessage(`{"sizeLimit":"1Mi"}`)},
-		volume{Name: tapStateVolume, EmptyDir: json.RawMessage(inMemory)})
+		volume{Name: tapStateVolume, EmptyDir: json.RawMessage(stateSpace)})
 	in.sidecar.VolumeMounts = append(in.sidecar.VolumeMounts,
 		volumeMount{Name: tapVolume, MountPath: runDir + "/tap"}, volumeMount{Name: tapStateVolume, MountPath: runDir + "/tap-state"})
 	// The tap links to each entry, so it must see the folder where the controller does.
@@ -118,7 +121,7 @@ func (in *Injection) wireTap(port, tapPort int, admitted bool) error {
 		"--tap.service-account-dir="+original.MountPath)
 	in.sidecar.StartupProbe = fmt.Appendf(nil,
 		`{"exec":{"command":["/stalewatch","ready","--port=%d"]},"periodSeconds":1,"timeoutSeconds":5,"failureThreshold":120}`, port)
-	return nil
+	return in.bypassProxy()
 }
 
 // tapVariables are all that the kubelet sets to the API server's host or port alone, since clients
@@ -136,7 +139,7 @@ func tapVariables(port string) []envVar {
 func (in *Injection) wireHook() {
 	const socket = runDir + "/hook/hook.sock"
 	mount := volumeMount{Name: hookVolume, MountPath: path.Dir(socket)}
-	in.volumes = append(in.volumes, volume{Name: hookVolume, EmptyDir: json.RawMessage(inMemory)})
+	in.volumes = append(in.volumes, volume{Name: hookVolume, EmptyDir: json.RawMessage(socketSpace)})
 	in.sidecar.VolumeMounts = append(in.sidecar.VolumeMounts, mount)
 	in.sidecar.Args = append(in.sidecar.Args, "--hook.socket="+socket)
 	mount.ReadOnly = true // connecting to a socket is no write

@@ -10,10 +10,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/inject/splice"
+	"github.com/stalewatch/stalewatch/internal/manifest"
 )
 
-// maxListDepth bounds Lists within Lists.
-const maxListDepth = 8
+const (
+	// maxListDepth bounds Lists within Lists.
+	maxListDepth = 8
+	// maxWorkloads bounds one run. A sidecar can be fifty times as long as the workload that gets it.
+	maxWorkloads = 1000
+)
+
+var errTooManyWorkloads = fmt.Errorf("there are more than %d workloads: split the input", maxWorkloads)
 
 // workload is an object that holds a pod.
 type workload struct {
@@ -48,10 +55,15 @@ type finder struct {
 	found []workload
 	// foreign are objects of other kinds that seem to hold a pod.
 	foreign []workload
+	// limitRanges are found on the way, since they bound the sidecar's size.
+	limitRanges []LimitRange
 }
 
 func findWorkloads(document json.RawMessage) (*finder, error) {
 	f := new(finder)
+	if err := manifest.CheckDensity(document); err != nil {
+		return f, err
+	}
 	return f, f.visit(document, nil, metav1.TypeMeta{})
 }
 
@@ -67,6 +79,11 @@ func (f *finder) visit(text json.RawMessage, at splice.Path, implied metav1.Type
 	if items := gjson.GetBytes(text, "items"); items.IsArray() && items.Get("0").IsObject() || items.Exists() && t.Kind == "List" {
 		t.Kind = strings.TrimSuffix(t.Kind, "List")
 		return f.visitItems(text, at, t)
+	}
+	if t.APIVersion == "v1" && t.Kind == "LimitRange" {
+		limitRange, err := Decode[LimitRange](text)
+		f.limitRanges = append(f.limitRanges, limitRange)
+		return err
 	}
 	object, err := Decode[metav1.PartialObjectMetadata](text)
 	w := workload{TypeMeta: t, metadata: object.ObjectMeta}
@@ -92,6 +109,13 @@ func (f *finder) visit(text json.RawMessage, at splice.Path, implied metav1.Type
 	if t.Kind != "Pod" {
 		pod.Metadata.Name = workloadName(w.metadata)
 		pod.Metadata.Namespace = w.metadata.Namespace
+	}
+	metadata := template.Get("metadata").Map()
+	pod.hasNoMetadata = len(metadata) == 0
+	pod.hasOnlyAnnotations = len(metadata) == 1 && metadata["annotations"].Exists()
+	pod.onePerNode = t.Kind == "Pod" || t.Kind == "DaemonSet"
+	if len(f.found) >= maxWorkloads {
+		return errTooManyWorkloads
 	}
 	w.base = at.Key(w.template...)
 	w.pod = &pod

@@ -2,6 +2,7 @@
 package webhook
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -62,6 +63,8 @@ type admitter struct {
 	logger  *slog.Logger
 	results *prometheus.CounterVec
 	slots   chan struct{}
+	// policy reads what a namespace demands of its pods. If it is nil, no namespace demands anything.
+	policy func(ctx context.Context, namespace string) inject.Policy
 }
 
 func newAdmitter(options inject.Options, logger *slog.Logger) *admitter {
@@ -94,24 +97,29 @@ func (a *admitter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the body is not an AdmissionReview with a request", http.StatusBadRequest)
 		return
 	}
+	answer := a.admit(r.Context(), asked.Request)
 	w.Header().Set("Content-Type", "application/json")
 	// If the API server has hung up, it admits the pod without us.
-	_, _ = w.Write(splice.Encode(review{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview", Response: a.admit(asked.Request)}))
+	_, _ = w.Write(splice.Encode(review{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview", Response: answer}))
 }
 
-func (a *admitter) admit(r *request) *response {
+func (a *admitter) admit(ctx context.Context, r *request) *response {
 	answer := &response{UID: r.UID, Allowed: true}
 	result := "skipped"
-	injection, err := a.plan(r)
+	injection, err := a.plan(ctx, r)
 	if err != nil {
 		result = "refused"
-		answer.Warnings = []string{warning(err)}
+		answer.Warnings = []string{warning("stalewatch was not injected: " + err.Error())}
 		// The warning reaches whoever made the pod, which is seldom a person.
 		a.logger.Warn("admitted a pod without the sidecar", "workload_namespace", r.Namespace, "err", err)
 	} else if injection != nil {
 		result = "injected"
 		answer.PatchType = "JSONPatch"
 		answer.Patch = splice.JSONPatch(injection.Edits(nil))
+		for _, note := range injection.Notes {
+			answer.Warnings = append(answer.Warnings, warning("stalewatch: "+note))
+			a.logger.Warn("injected a pod, but "+note, "workload_namespace", r.Namespace)
+		}
 	}
 	if !r.DryRun {
 		a.results.WithLabelValues(result).Inc()
@@ -119,7 +127,7 @@ func (a *admitter) admit(r *request) *response {
 	return answer
 }
 
-func (a *admitter) plan(r *request) (*inject.Injection, error) {
+func (a *admitter) plan(ctx context.Context, r *request) (*inject.Injection, error) {
 	if r.Operation != "CREATE" || r.Resource.Group != "" || r.Resource.Resource != "pods" || r.SubResource != "" {
 		return nil, nil
 	}
@@ -131,7 +139,12 @@ func (a *admitter) plan(r *request) (*inject.Injection, error) {
 		return nil, errors.New("a static pod runs from its file on the node: watch it in standalone mode")
 	}
 	pod.Metadata.Namespace = r.Namespace
-	return inject.Plan(&pod, a.options)
+	options := a.options
+	options.RequestID = r.UID
+	if a.policy != nil && !pod.HasSidecar() {
+		options.Policy = a.policy(ctx, r.Namespace)
+	}
+	return inject.Plan(&pod, options)
 }
 
 // asksForSidecar repeats the configuration's selector, in case that was widened.
@@ -141,8 +154,8 @@ func asksForSidecar(pod *inject.Pod) bool {
 }
 
 // warning is one short line of printable text, as the API server drops any other.
-func warning(err error) string {
-	text := []rune("stalewatch was not injected: " + err.Error())
+func warning(message string) string {
+	text := []rune(message)
 	for i, r := range text {
 		if !strconv.IsPrint(r) {
 			text[i] = ' '

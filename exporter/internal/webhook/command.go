@@ -34,7 +34,7 @@ func Register(app *kingpin.Application) (name string, run func(ctx context.Conte
 	command.Flag("kubeconfig", "Path to a kubeconfig file; in a pod, none is needed.").StringVar(&f.kubeconfig)
 	command.Flag("context", "The kubeconfig context to use.").StringVar(&f.context)
 	command.Flag("webhook.listen-address", "Where the API server reaches the webhook, over HTTPS.").
-		Default(":9443").StringVar(&f.listenAddress)
+		Default(":10250").StringVar(&f.listenAddress)
 	command.Flag("webhook.namespace", "The namespace of the Service and the Secret. The default is our own.").StringVar(&f.namespace)
 	command.Flag("webhook.service", "The Service in front of the webhook.").Default("stalewatch-injector").StringVar(&f.service)
 	command.Flag("webhook.configuration", "The MutatingWebhookConfiguration whose caBundle is kept current.").
@@ -81,6 +81,7 @@ func (f *flags) run(ctx context.Context, logger *slog.Logger) error {
 	}
 	namespace := cmp.Or(f.namespace, ownNamespace)
 	s := &server{flags: f, logger: logger, missed: newMissedPods(client), admitter: newAdmitter(f.injection, logger)}
+	s.admitter.policy = (&policyReader{client: client, logger: logger}).read
 	s.renew = (&rotator{
 		client: client, namespace: namespace, secret: f.secret, configuration: f.configuration,
 		host: f.service + "." + namespace + ".svc", lifetime: f.lifetime, now: time.Now,

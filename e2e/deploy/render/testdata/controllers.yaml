@@ -41,3 +41,22 @@ spec:
       annotations: {stalewatch.io/native-sidecar: "false"}
     spec:
       containers: [{name: first, image: first}, {name: second, image: second}]
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: d-proxied, namespace: shop}
+spec:
+  template:
+    metadata:
+      annotations:
+        stalewatch.io/tap: "true"
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: cache
+    spec:
+      resources: {requests: {cpu: 100m, memory: 1Gi}, limits: {memory: 1Gi}}
+      containers:
+        - name: manager
+          image: widgets
+          env:
+            - {name: CLUSTER, value: 10.96.0.1}
+            - {name: NO_PROXY, value: $(CLUSTER)}
+            - {name: no_proxy, valueFrom: {configMapKeyRef: {name: proxy, key: exceptions}}}

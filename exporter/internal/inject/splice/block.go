@@ -62,6 +62,19 @@ func (s *source) items(e Edit, indent int) (string, error) {
 	return strings.ReplaceAll(lines, "\n", "\n"+strings.Repeat(" ", indent)), err
 }
 
+// entryValue spells what follows the colon of a key with the given indentation.
+func (s *source) entryValue(e Edit, keyIndent int) (string, error) {
+	if e.Put == nil {
+		return s.items(e, keyIndent+s.listIndent())
+	}
+	text, err := ToYAML(e.Put)
+	value := strings.TrimSuffix(string(text), "\n")
+	if e.Put[0] != '{' {
+		return " " + value, err
+	}
+	return strings.ReplaceAll("\n"+value, "\n", "\n"+strings.Repeat(" ", keyIndent+2)), err
+}
+
 func (s *source) appendBlock(list *yaml.Node, e Edit) error {
 	indent := s.dashIndent(list)
 	text, err := s.items(e, indent)
@@ -69,12 +82,18 @@ func (s *source) appendBlock(list *yaml.Node, e Edit) error {
 	return err
 }
 
-func (s *source) addBlockList(mapping *yaml.Node, e Edit) error {
+func (s *source) addBlockEntry(mapping *yaml.Node, e Edit) error {
 	lastKey := mapping.Content[len(mapping.Content)-2]
 	indent := lastKey.Column - 1
-	text, err := s.items(e, indent+s.listIndent())
-	key := "\n" + strings.Repeat(" ", indent) + e.Path[len(e.Path)-1] + ":"
-	s.insert(s.blockEnd(lastKey, indent, true), key+text, len(e.Path)-1)
+	text, err := s.entryValue(e, indent)
+	name := e.Path[len(e.Path)-1]
+	newLine := "\n" + strings.Repeat(" ", indent)
+	if name == "metadata" {
+		// Readers expect it before the spec.
+		s.insert(s.offset(mapping.Content[0]), name+":"+text+newLine, len(e.Path)-1)
+	} else {
+		s.insert(s.blockEnd(lastKey, indent, true), newLine+name+":"+text, len(e.Path)-1)
+	}
 	return err
 }
 
@@ -83,15 +102,15 @@ func (s *source) afterColon(key *yaml.Node) int {
 	return at + bytes.IndexByte(s.scan[at:], ':') + 1
 }
 
-func (s *source) fillBlockList(key *yaml.Node, e Edit) error {
-	text, err := s.items(e, key.Column-1+s.listIndent())
+func (s *source) fillBlockEntry(key *yaml.Node, e Edit) error {
+	text, err := s.entryValue(e, key.Column-1)
 	s.insert(s.afterColon(key), wasEmpty, len(e.Path)+1)
 	s.insert(s.blockEnd(key, key.Column-1, true), text, len(e.Path))
 	return err
 }
 
-// restoreEmpty reports whether an entry whose list loses all its items was there before it had any,
-// and if so undoes fillBlockList.
+// restoreEmpty reports whether an entry whose list or mapping loses all its items was there before it had any,
+// and if so undoes fillBlockEntry.
 func (s *source) restoreEmpty(mapping *yaml.Node, position int) bool {
 	key, list := mapping.Content[2*position], mapping.Content[2*position+1]
 	if isFlow(mapping) || isFlow(list) {
@@ -107,12 +126,8 @@ func (s *source) restoreEmpty(mapping *yaml.Node, position int) bool {
 
 func (s *source) removeBlock(collection *yaml.Node, positions []int) error {
 	isMapping := collection.Kind == yaml.MappingNode
-	if isMapping && positions[0] == 0 {
+	if kept := leadingRun(positions); isMapping && kept > 0 && 2*kept < len(collection.Content) {
 		// The first key may share its line with a dash, so the first key that stays takes its place.
-		kept := leadingRun(positions)
-		if 2*kept == len(collection.Content) {
-			return errLayout
-		}
 		s.cut(s.offset(collection.Content[0]), s.offset(collection.Content[2*kept]))
 		positions = positions[kept:]
 	}

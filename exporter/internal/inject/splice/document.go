@@ -84,7 +84,7 @@ func spliced(d manifest.Document, text []byte, edits []Edit, want []byte) (manif
 }
 
 // Equivalent compares two JSON texts as the API server would a workload: a field that is null or
-// an empty list counts as absent.
+// an empty list counts as absent, and so do empty metadata and annotations.
 func Equivalent(a, b []byte) bool {
 	var x, y any
 	return json.Unmarshal(a, &x) == nil && json.Unmarshal(b, &y) == nil && reflect.DeepEqual(prune(x), prune(y))
@@ -94,7 +94,10 @@ func prune(value any) any {
 	switch value := value.(type) {
 	case map[string]any:
 		for key, field := range value {
-			if prune(field) == nil {
+			pruned := prune(field)
+			mapping, isMapping := pruned.(map[string]any)
+			emptyMetadata := isMapping && len(mapping) == 0 && (key == "metadata" || key == "annotations")
+			if pruned == nil || emptyMetadata {
 				delete(value, key)
 			}
 		}

@@ -18,7 +18,7 @@ func (p Path) Key(keys ...string) Path { return slices.Concat(p, keys) }
 // Index extends the path by a list position.
 func (p Path) Index(i int) Path { return p.Key(strconv.Itoa(i)) }
 
-// Edit is one change. Exactly one of Append, Remove and Old is set, and a set of edits holds at
+// Edit is one change. It appends, removes, replaces, puts or deletes, and a set of edits holds at
 // most one for each path. Positions are those of the document before any edit.
 type Edit struct {
 	Path Path
@@ -30,6 +30,29 @@ type Edit struct {
 	Remove []int
 	// Old is the string at Path, and New replaces it.
 	Old, New string
+	// Put is a string or a mapping for Path, where there is nothing yet, null or an empty mapping.
+	Put json.RawMessage
+	// Delete takes the entry at Path out of its mapping.
+	Delete bool
+}
+
+func (e Edit) replaces() bool { return e.Old != e.New }
+
+// value is what an entry holds that the edit creates.
+func (e Edit) value() json.RawMessage {
+	if e.Put != nil {
+		return e.Put
+	}
+	return Encode(e.Append)
+}
+
+// pointer spells the path as RFC 6901 does.
+func (p Path) pointer() string {
+	var pointer strings.Builder
+	for _, step := range p {
+		pointer.WriteString("/" + strings.ReplaceAll(strings.ReplaceAll(step, "~", "~0"), "/", "~1"))
+	}
+	return pointer.String()
 }
 
 type operation struct {
@@ -45,12 +68,14 @@ func JSONPatch(edits []Edit) []byte {
 	slices.SortStableFunc(edits, func(a, b Edit) int { return len(b.Path) - len(a.Path) })
 	operations := []operation{}
 	for _, e := range edits {
-		pointer := "/" + strings.Join(e.Path, "/")
+		pointer := e.Path.pointer()
 		switch {
-		case e.Old != "":
+		case e.Delete:
+			operations = append(operations, operation{Op: "remove", Path: pointer})
+		case e.replaces():
 			operations = append(operations, operation{"replace", pointer, Encode(e.New)})
 		case e.Len == 0:
-			operations = append(operations, operation{"add", pointer, Encode(e.Append)})
+			operations = append(operations, operation{"add", pointer, e.value()})
 		case len(e.Remove) == e.Len:
 			operations = append(operations, operation{Op: "remove", Path: pointer})
 		default:

@@ -118,12 +118,16 @@ func (s *source) apply(edits []Edit) ([]byte, error) {
 		position, value := child(parent, e.Path[len(e.Path)-1])
 		var err error
 		switch {
-		case e.Append != nil:
+		case e.Append != nil || e.Put != nil:
 			err = s.append(parent, position, e)
 		case value == nil:
 			err = errLayout
-		case e.Old != "":
+		case e.replaces():
 			err = s.replace(value, e)
+		case e.Delete && value.Kind == yaml.MappingNode && len(value.Content) == 2 && s.restoreEmpty(parent, position):
+			removals[value] = []int{0}
+		case e.Delete:
+			removals[parent] = append(removals[parent], position)
 		case value.Kind != yaml.SequenceNode || len(value.Content) != e.Len:
 			err = errLayout
 		case len(e.Remove) < e.Len || s.restoreEmpty(parent, position):
@@ -151,18 +155,21 @@ func (s *source) append(parent *yaml.Node, position int, e Edit) error {
 	depth := len(e.Path)
 	if position < 0 {
 		if isFlow(parent) {
-			return s.appendFlow(parent, e.Path[depth-1], []json.RawMessage{Encode(e.Append)}, depth-1)
+			return s.appendFlow(parent, e.Path[depth-1], []json.RawMessage{e.value()}, depth-1)
 		}
-		return s.addBlockList(parent, e)
+		return s.addBlockEntry(parent, e)
 	}
 	key, list := parent.Content[2*position], parent.Content[2*position+1]
 	switch {
 	case e.Len == 0 && !isFlow(parent) && (list.Line == key.Line || list.Value == "" && list.Tag == "!!null"):
-		return s.fillBlockList(key, e)
+		return s.fillBlockEntry(key, e)
 	case list.Tag == "!!null":
 		at := s.offset(list)
-		s.changes = append(s.changes, change{span{at, at + len(list.Value)}, string(Encode(e.Append)), depth})
+		s.changes = append(s.changes, change{span{at, at + len(list.Value)}, string(e.value()), depth})
 		return nil
+	case e.Put != nil && isFlow(list):
+		entries := e.Put[1 : len(e.Put)-1]
+		return s.appendFlow(list, "", []json.RawMessage{entries}, depth)
 	case list.Kind != yaml.SequenceNode:
 		return errLayout
 	case isFlow(list):

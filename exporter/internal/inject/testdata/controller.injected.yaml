@@ -25,6 +25,7 @@ spec:
         stalewatch.io/tap: "true"
         stalewatch.io/hook: "true"
         stalewatch.io/resources: widgets.example.com, secrets
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: stalewatch-tap
     spec:
       automountServiceAccountToken: false
       initContainers: # before stalewatch: [] # none yet
@@ -77,8 +78,7 @@ spec:
             failureThreshold: 120
           resources:
             requests:
-              cpu: 10m
-              memory: 32Mi
+              memory: 128Mi
             limits:
               memory: 128Mi
           securityContext:
@@ -152,7 +152,7 @@ spec:
         - name: stalewatch-tap-state
           emptyDir:
             medium: Memory
-            sizeLimit: 1Mi
+            sizeLimit: 8Mi
         - name: stalewatch-hook
           emptyDir:
             medium: Memory

@@ -6,6 +6,9 @@ metadata:
   namespace: widgets-system
 spec:
   template:
+    metadata:
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: stalewatch-tap
     spec:
       initContainers:
       - name: stalewatch
@@ -57,8 +60,7 @@ spec:
           failureThreshold: 120
         resources:
           requests:
-            cpu: 10m
-            memory: 32Mi
+            memory: 128Mi
           limits:
             memory: 128Mi
         securityContext:
@@ -116,7 +118,7 @@ spec:
       - name: stalewatch-tap-state
         emptyDir:
           medium: Memory
-          sizeLimit: 1Mi
+          sizeLimit: 8Mi
       - name: stalewatch-hook
         emptyDir:
           medium: Memory
