@@ -40,6 +40,8 @@ type Cache struct {
 	rewatchedAt time.Time
 	// recalled has the keys given to RecallSkipped, until the reference has listed.
 	recalled map[string]bool
+	// sample is what sampleKeys last found, or nil. It is used only while the subject has not listed.
+	sample []string
 }
 
 // diff is either a lag, with pending steps, or a lead, where the witness has what the reference
@@ -110,6 +112,7 @@ func (c *Cache) Listed(ref *Reference, at time.Time) {
 	c.presumed = c.presumed && !c.forgotten // events may have been lost unseen
 	c.forgotten = false
 	c.emptySince = at
+	c.sample = nil
 	if c.held != nil {
 		c.compare(nil, at)
 	}
@@ -290,6 +293,7 @@ func (c *Cache) Changed(change Change) {
 		if !change.From.Exists() && c.ref.objects.Len() == 1 {
 			c.emptySince = change.Seen
 		}
+		c.updateSample(change)
 		return
 	}
 	d := c.diffs[change.Key]

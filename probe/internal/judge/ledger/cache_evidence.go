@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"slices"
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
@@ -28,25 +29,46 @@ func (c *Cache) Evidence(q Query) Evidence {
 	return t.Evidence
 }
 
+// collectUnlisted describes a cache that lacks every object, all since the same moment.
 func (c *Cache) collectUnlisted(t *collector) {
 	t.Unlisted = true
 	stamp := Stamp{Seen: c.emptySince, Slack: AgeUnknown}
-	for key, want := range c.ref.objects.All() {
+	for _, key := range c.sampleKeys() {
 		if t.query.DoubtAll {
-			t.atRisk(key, want, State{}, stamp)
-			if len(t.AtRisk) == view.MaxObjects {
-				break
-			}
-			continue
+			t.atRisk(key, c.ref.objects.Get(key), State{}, stamp)
+		} else {
+			t.add(key, c.ref.objects.Get(key), State{}, stamp)
 		}
-		t.add(key, want, State{}, stamp)
-		if !t.query.Keys && len(t.Objects) == view.MaxObjects {
-			t.Divergent[view.Missing] = c.ref.objects.Len()
-			break
+	}
+	if t.Divergent[view.Missing] == 0 {
+		return // they are in doubt, or within the grace period
+	}
+	t.Divergent[view.Missing] = c.ref.objects.Len()
+	if t.Keys != nil {
+		for key := range c.ref.objects.All() {
+			t.Keys[key] = view.Missing
 		}
-		if t.Divergent[view.Missing] == 0 {
-			break // all are of one age, and within the grace period
+	}
+}
+
+// sampleKeys returns the reference's first keys. They are kept, since to find them takes a pass over all.
+func (c *Cache) sampleKeys() []string {
+	if c.sample == nil {
+		for key := range c.ref.objects.All() {
+			c.sample = keepFirst(c.sample, key, view.MaxObjects)
 		}
+	}
+	return c.sample
+}
+
+// updateSample follows a creation or a deletion in the reference.
+func (c *Cache) updateSample(change Change) {
+	switch {
+	case c.sample == nil:
+	case !change.From.Exists():
+		c.sample = keepFirst(c.sample, change.Key, view.MaxObjects)
+	case !change.To.Exists() && slices.Contains(c.sample, change.Key):
+		c.sample = nil
 	}
 }
 
@@ -62,7 +84,7 @@ func (c *Cache) collectDiffs(t *collector) {
 				c.prune(key, d, true)
 			}
 		case d.lead != nil:
-			c.collectLead(t, key, d.lead)
+			c.collectLead(t, key, d)
 		case !isUnread:
 			c.collectLag(t, key, d)
 		}
@@ -72,16 +94,26 @@ func (c *Cache) collectDiffs(t *collector) {
 	t.Receiving = c.lastNews.Sub(t.Oldest) > t.AsOf.Sub(t.Oldest)/2
 }
 
-func (c *Cache) collectLead(t *collector, key string, l *lead) {
+func (c *Cache) collectLead(t *collector, key string, d *diff) {
+	l, held := d.lead, c.held.Get(key)
 	if t.Lead.IsZero() || l.since.Before(t.Lead) {
 		t.Lead = l.since
 	}
-	if t.LeaderSince.IsZero() || l.differsSince().Before(t.LeaderSince) {
+	order := l.differsSince().Compare(t.LeaderSince)
+	if t.LeaderSince.IsZero() || order < 0 || order == 0 && key < t.Leader.Key {
 		t.LeaderSince = l.differsSince()
-		t.Leader = Suspect{Key: key, Held: c.held.Get(key)}
+		t.Leader = Suspect{Key: key, Held: held}
 	}
-	if l.owed != nil {
-		t.mayBePending(l.owed.Stamp)
+	if l.owed == nil {
+		return
+	}
+	t.mayBePending(l.owed.Stamp)
+	// To drop an overdue object cures nothing unless it is really gone, which a working reference or a
+	// direct read shows in a moment. Until then a stale cache stays stale.
+	want := c.ref.objects.Get(key)
+	inSight := t.query.Reference.Fault == "" && !t.query.DoubtAll && !c.doubt.covers(*l.owed)
+	if t.query.WasStale && inSight && want.Exists() && t.add(key, want, held, l.owed.Stamp) {
+		t.Overtaken = t.Overtaken || c.overtaken(d, *l.owed)
 	}
 }
 
@@ -101,8 +133,8 @@ func (c *Cache) collectLag(t *collector, key string, d *diff) {
 		reason = view.Behind // it changed before we saw the cache, which may or may not hold an older version
 	}
 	if t.addAs(reason, key, want, held, d.dated(blamed[0], holds).Stamp) {
-		t.Overtaken = c.overtaken(d, blamed[0])
-		t.NotSent = c.notSent(want, blamed[0])
+		t.Overtaken = t.Overtaken || c.overtaken(d, blamed[0])
+		t.NotSent = t.NotSent || c.notSent(want, blamed[0])
 	}
 	if holds {
 		t.deletions(blamed)

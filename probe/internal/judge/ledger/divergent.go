@@ -1,28 +1,43 @@
 package ledger
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
-// Divergent returns up to limit objects that have differed from the reference since before a moment.
-// Each has the version that the subject holds, which is empty if it lacks the object.
+// Divergent returns the objects that have differed from the reference since before a moment, or the first
+// of them by key if there are more than limit. Each has the version that the subject holds, which is
+// empty if it lacks the object.
 func (c *Cache) Divergent(since time.Time, limit int) map[string]string {
 	if c.ref == nil || c.held == nil {
 		return nil
 	}
-	objects := map[string]string{}
+	var keys []string
 	for key, d := range c.diffs {
-		if len(objects) == limit {
-			break
+		lags := !d.fleeting && d.lead == nil && len(d.pending) > 0
+		if lags && !d.oldest(c.held.Get(key)).Seen.After(since) {
+			keys = keepFirst(keys, key, limit)
 		}
-		if d.fleeting || d.lead != nil || len(d.pending) == 0 {
-			continue
-		}
-		held := c.held.Get(key)
-		if !d.oldest(held).Seen.After(since) {
-			objects[key] = held.Version
-		}
+	}
+	objects := map[string]string{}
+	for _, key := range keys {
+		objects[key] = c.held.Get(key).Version
 	}
 	return objects
 }
+
+// keepFirst adds a key to a sorted list, which it keeps within limit.
+func keepFirst(keys []string, key string, limit int) []string {
+	at, _ := slices.BinarySearch(keys, key)
+	if at >= limit {
+		return keys
+	}
+	keys = slices.Insert(keys, at, key)
+	return keys[:min(len(keys), limit)]
+}
+
+// Differs reports whether the cache has any object otherwise than the reference does.
+func (c *Cache) Differs() bool { return len(c.diffs) > c.fleeting }
 
 // Bytes is the estimated size of what the subject holds.
 func (c *Cache) Bytes() int64 {

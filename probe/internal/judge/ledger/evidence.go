@@ -20,6 +20,8 @@ type Query struct {
 	Reference Trust
 	// DoubtAll puts every pending change at risk, and blames none.
 	DoubtAll bool
+	// WasStale says that the cache's last verdict was stale.
+	WasStale bool
 }
 
 // Trust is the state of the reference.
@@ -124,15 +126,23 @@ func (e *Evidence) mayBePending(s Stamp) {
 	}
 }
 
-// pending counts a pending change, and reports whether it is the oldest so far.
+// pending counts a pending change, and reports whether none so far is older. The caller then adds to the
+// flags that describe the oldest change. Changes that were seen together share those flags, so that
+// their order does not matter.
 func (e *Evidence) pending(s Stamp) (oldest bool) {
 	e.mayBePending(s)
 	if e.Oldest.IsZero() || s.Seen.Before(e.Oldest) {
 		e.Oldest = s.Seen
-		e.MayBeOlder = s.Slack > 0
-		return true
+		e.MayBeOlder = false
+		e.Overtaken = false
+		e.NotSent = false
+		e.NotRead = false
 	}
-	return false
+	if !s.Seen.Equal(e.Oldest) {
+		return false
+	}
+	e.MayBeOlder = e.MayBeOlder || s.Slack > 0
+	return true
 }
 
 func (e *Evidence) deletions(q queue) {

@@ -4,6 +4,8 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
 )
 
 // A store that loses updates and drops objects is never dated later than it went wrong, unless a lead
@@ -45,5 +47,34 @@ func TestDroppedObjectsMatchModel(t *testing.T) {
 				t.Fatalf("seed %d, step %d: wrong since %v, but oldest %v, earliest %v, lead %v", seed, step, wrongSince, e.Oldest, e.Earliest, e.Lead)
 			}
 		}
+	}
+}
+
+func TestAStaleCacheStaysSoWhenItDropsTheOverdueObject(t *testing.T) {
+	drop := func() (s *storage, c *Cache, since time.Time) {
+		s = newStorage()
+		s.write("a", false)
+		c = s.cache()
+		s.write("a", false)
+		since = s.now
+		s.now = s.now.Add(time.Minute)
+		c.Put("a", State{}, s.head(), 0, s.now)
+		return s, c, since
+	}
+	oldest := func(s *storage, c *Cache, q Query) time.Time {
+		q.Now = s.now
+		return c.Evidence(q).Oldest
+	}
+	s, c, since := drop()
+	if got := oldest(s, c, Query{WasStale: true}); !got.Equal(since) {
+		t.Errorf("it is behind since %v, want %v", got, since)
+	}
+	blind := Query{WasStale: true, Reference: Trust{Fault: view.CauseReferenceBlind}}
+	if !oldest(s, c, Query{}).IsZero() || !oldest(s, c, blind).IsZero() {
+		t.Error("what may be an early deletion is blamed, with no stale verdict to keep or no reference to tell")
+	}
+	s.write("a", true)
+	if !oldest(s, c, Query{WasStale: true}).IsZero() {
+		t.Error("it is still behind, though the object is gone")
 	}
 }

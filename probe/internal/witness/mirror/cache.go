@@ -19,6 +19,8 @@ type Condition struct {
 	DoubtAll bool
 	// JustClosed says that it is too soon to tell. That delays no verdict, but no write is blamed on the cache.
 	JustClosed bool
+	// Incomplete says that the subject may hold objects that the witness does not know of.
+	Incomplete bool
 }
 
 // Cache is one informer, at one stage.
@@ -141,6 +143,12 @@ func (c *Cache) StaleSince() (onset time.Time, confirmedStale bool) {
 	return c.checker.StaleSince()
 }
 
+// Differs reports whether the cache has any object otherwise than the reference does.
+func (c *Cache) Differs() (differs bool) {
+	c.shadow.Do(func() { differs = c.ledger.Differs() })
+	return differs
+}
+
 // Unserved reports whether the resource has been gone for the grace period.
 func (c *Cache) Unserved() (unserved bool) {
 	c.shadow.Do(func() { unserved = c.unserved })
@@ -149,9 +157,7 @@ func (c *Cache) Unserved() (unserved bool) {
 
 // Close forgets the cache, and stops its shadow unless another needs it.
 func (c *Cache) Close() {
-	c.set.mu.Lock()
-	delete(c.set.caches, c)
-	c.set.mu.Unlock()
+	c.set.remove(c)
 	c.shadow.Release()
 }
 
@@ -163,6 +169,7 @@ func (c *Cache) observe(round judge.Round, limits spec.Limits) (o judge.Observat
 		limit = limits.MaxReconcileLag
 	}
 	c.shadow.SetLimit(limits.MaxStaleness)
+	_, wasStale := c.checker.StaleSince()
 	o = c.checker.Observe(round, limits.Grace, limit, func(q ledger.Query) (ledger.Evidence, judge.Facts) {
 		// An API server that is starting can answer 404 for a moment.
 		if q.Reference.Fault != view.CauseNotServed {
@@ -177,7 +184,10 @@ func (c *Cache) observe(round judge.Round, limits spec.Limits) (o judge.Observat
 		shown = true
 		dangling = c.unserved && !isHandler && !c.condition.WitnessDown && (!c.condition.Stopped || c.ledger.Held() > 0)
 		q.DoubtAll = c.condition.DoubtAll
-		return c.ledger.Evidence(q), c.condition.Facts
+		q.WasStale = wasStale
+		evidence := c.ledger.Evidence(q)
+		evidence.Resumed = evidence.Resumed || c.condition.Incomplete
+		return evidence, c.condition.Facts
 	})
 	if isHandler {
 		o.Evidence.Cost = nil // a handler holds nothing

@@ -1,6 +1,8 @@
 package mirror
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
@@ -38,10 +40,10 @@ func (s *Set) Report(round judge.Round, _ witness.Observations) witness.Report {
 	}
 	// A resource is not fresh while one of its scopes goes unjudged.
 	capped := map[view.Resource]bool{}
-	for scope, stage := range s.dropped {
+	for _, scope := range slices.SortedFunc(maps.Keys(s.dropped), compareScopes) {
 		if observed[scope.GroupResource()] && !capped[scope.GroupResource()] {
 			capped[scope.GroupResource()] = true
-			unobserved(scope, stage, judge.Facts{OverCap: true})
+			unobserved(scope, s.dropped[scope], judge.Facts{OverCap: true})
 		}
 	}
 	for _, t := range s.plan.Targets {
@@ -55,11 +57,11 @@ func (s *Set) Report(round judge.Round, _ witness.Observations) witness.Report {
 			unobserved(t.Scope, s.firstStage, judge.Facts{WitnessDown: true, Detail: s.state.Detail})
 		}
 	}
-	for resource := range observed {
+	for _, resource := range slices.SortedFunc(maps.Keys(observed), compareResources) {
 		report.Findings = append(report.Findings, s.findings(resource, dangling[resource], round)...)
 	}
-	for resource, scopes := range s.unwatched {
-		finding := view.NewFinding(view.FindingUnwatched, scopes)
+	for _, resource := range slices.SortedFunc(maps.Keys(s.unwatched), compareResources) {
+		finding := view.NewFinding(view.FindingUnwatched, s.unwatched[resource])
 		finding.Resource = resource
 		report.Findings = append(report.Findings, finding)
 	}
@@ -69,6 +71,10 @@ func (s *Set) Report(round judge.Round, _ witness.Observations) witness.Report {
 		}
 	}
 	return report
+}
+
+func compareResources(a, b view.Resource) int {
+	return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Name, b.Name))
 }
 
 func (s *Set) findings(resource view.Resource, dangling uint64, round judge.Round) []view.Finding {

@@ -3,9 +3,10 @@
 package mirror
 
 import (
+	"cmp"
 	"errors"
-	"maps"
 	"slices"
+	"sort"
 	"sync"
 	"time"
 
@@ -42,7 +43,10 @@ type Set struct {
 	ownLimits map[view.Resource]spec.Limits
 	state     view.WitnessState
 	started   time.Time
-	caches    map[*Cache]struct{}
+	// caches are sorted by scope, and then by age, so that no result depends on a map's order. perScope
+	// counts them.
+	caches    []*Cache
+	perScope  map[kube.Scope]int
 	dropped   map[kube.Scope]view.Stage
 	unwatched map[view.Resource]uint64
 	counters  map[view.Resource]*counters
@@ -58,7 +62,7 @@ type counters struct {
 func NewSet(env witness.Env, subject spec.Subject, name view.Witness, firstStage view.Stage) *Set {
 	return &Set{
 		env: env, firstStage: firstStage, plan: witness.Plan{Subject: subject}, state: view.WitnessState{Witness: name},
-		caches: map[*Cache]struct{}{}, dropped: map[kube.Scope]view.Stage{}, counters: map[view.Resource]*counters{},
+		perScope: map[kube.Scope]int{}, dropped: map[kube.Scope]view.Stage{}, counters: map[view.Resource]*counters{},
 	}
 }
 
@@ -209,8 +213,32 @@ func (s *Set) Open(scope kube.Scope, stage view.Stage) (*Cache, error) {
 		ID: id, Shadow: c.shadow, RejectLeads: c.ledger.RejectLeads,
 		Lacks: func(suspect ledger.Suspect, truth shadow.Reading) bool { return truth.State != suspect.Held },
 	}
-	s.caches[c] = struct{}{}
+	after := sort.Search(len(s.caches), func(n int) bool { return compareScopes(s.caches[n].shadow.Scope(), scope) > 0 })
+	s.caches = slices.Insert(s.caches, after, c)
+	s.perScope[scope]++
 	return c, nil
+}
+
+func compareScopes(a, b kube.Scope) int {
+	return cmp.Or(
+		cmp.Compare(a.Group, b.Group), cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.Version, b.Version),
+		cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Selector, b.Selector), cmp.Compare(a.FieldSelector, b.FieldSelector),
+	)
+}
+
+func (s *Set) remove(c *Cache) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at := slices.Index(s.caches, c)
+	if at < 0 {
+		return
+	}
+	s.caches = slices.Delete(s.caches, at, at+1)
+	scope := c.shadow.Scope()
+	s.perScope[scope]--
+	if s.perScope[scope] == 0 {
+		delete(s.perScope, scope)
+	}
 }
 
 // Withdraw says that the subject no longer has a cache that Open refused.
@@ -221,10 +249,7 @@ func (s *Set) Withdraw(scope kube.Scope) {
 }
 
 func (s *Set) admits(scope kube.Scope) bool {
-	open := map[kube.Scope]int{}
-	for c := range s.caches {
-		open[c.shadow.Scope()]++
-	}
+	open := s.perScope
 	if open[scope] > 0 {
 		return open[scope] < maxCachesPerScope
 	}
@@ -235,7 +260,7 @@ func (s *Set) admits(scope kube.Scope) bool {
 func (s *Set) all() []*Cache {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Collect(maps.Keys(s.caches))
+	return slices.Clone(s.caches)
 }
 
 // Close closes every cache that is left.
