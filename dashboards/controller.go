@@ -118,12 +118,14 @@ func watchRow() row {
 		},
 		{
 			title:       "Episodes, relists and heals",
-			description: "Times that a view turned stale, full lists after the first, relists that stalewatch forced, views that moved backwards, and scopes that are only ever listed.",
+			description: "Times that a view turned stale, full lists after the first, relists that stalewatch forced, exits after one, writes that hand on the tap's address, views that moved backwards, and scopes that are only ever listed.",
 			unit:        "short", width: 12, draw: lines(),
 			queries: []query{
 				events("stalewatch_episodes_total", "episodes"),
 				events("stalewatch_relists_total", "relists"),
 				events("stalewatch_heals_total", "heals"),
+				{`max by (group, resource) (stalewatch_healing_stopped{` + ofSubject + `})`, "exited after a heal: {{resource}}"},
+				{`sum(increase(stalewatch_tap_address_writes_total{` + ofSubject + `}[$__rate_interval]))`, "writes of the tap's address"},
 				events("stalewatch_version_regressions_total", "version regressions"),
 				{`max by (group, resource) (stalewatch_listed_unwatched_scopes{` + ofSubject + `})`, "listed, never watched: {{resource}}"},
 			},

@@ -121,7 +121,7 @@ func (c *runCommand) watch(ctx context.Context) error {
 
 	registry.MustRegister(collector.New(p.Snapshot, lags),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return c.serve(ctx, logger, web.NewServer(web.Options{
+	return c.serve(lingerOnSIGTERM(ctx, p.Linger), logger, web.NewServer(web.Options{
 		Snapshot: p.Snapshot, History: history, Gatherer: registry, Logger: logger, Profiling: c.profiling, Pod: t.pod(),
 		Privacy: web.Privacy{ShowAll: c.showNames, ConfigFile: *c.web.WebConfigFile}, Usage: log.UsageRecords,
 	}))

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/stalewatch/stalewatch/e2e/internal/cluster"
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
 	"github.com/stalewatch/stalewatch/e2e/internal/sw"
 )
@@ -247,4 +248,68 @@ func (l *lane) awaitWatches(want int) {
 		}
 		return nil
 	})
+}
+
+func TestARefusedListOfTheProgramsOwnIsOnlyAMissingRight(t *testing.T) {
+	t.Parallel()
+	l := newLane(t)
+	account := l.cluster.ServiceAccount(t, l.maps.Namespace, "controller", cluster.Rule("", "configmaps"))
+	api := kubernetes.NewForConfigOrDie(account.Via(l.subject.Server, l.subject.CAFile).Config()).CoreV1()
+	list, err := api.ConfigMaps(l.maps.Namespace).List(t.Context(), metav1.ListOptions{Limit: 500})
+	rig.Check(t, err)
+	watch, err := api.ConfigMaps(l.maps.Namespace).Watch(t.Context(), metav1.ListOptions{
+		ResourceVersion: list.ResourceVersion, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(290)),
+	})
+	rig.Check(t, err)
+	defer watch.Stop()
+	l.Eventually(sw.Fresh(l.view))
+
+	secrets := api.Secrets(l.maps.Namespace)
+	l.every(time.Second, func() { _, _ = secrets.List(t.Context(), metav1.ListOptions{}) })
+	l.Eventually(sw.AtLeast("rights_refusals_total", nil, 4))
+	l.Always(limit/2, sw.Absent("verdict", sw.View("secrets", "delivered")), sw.Absent("watch_errors_total", sw.Resource("secrets")))
+	l.Eventually(sw.Fresh(anyDelivered), sw.AtLeast("rights", sw.Labels{"state": "missing"}, 1))
+
+	// An informer of the same library that is refused is still found.
+	l.every(time.Second, func() { _, _ = api.Pods(l.maps.Namespace).List(t.Context(), metav1.ListOptions{Limit: 500}) })
+	l.Eventually(sw.Cause(sw.View("pods", "delivered"), "forbidden"))
+}
+
+func TestAClosedWatchOfOneNamedSecretPutsItAtRisk(t *testing.T) {
+	t.Parallel()
+	l := newLane(t, "--resource=secrets")
+	secrets, view := l.cluster.Secrets(t, l.maps.Namespace), sw.View("secrets", "delivered")
+	secrets.Create("token", "other")
+	open := func(name string) (stop func()) {
+		watch, err := l.api().Secrets(secrets.Namespace).Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+		rig.Check(t, err)
+		t.Cleanup(watch.Stop)
+		go func() {
+			for range watch.ResultChan() { //nolint:revive // the client only has to read
+			}
+		}()
+		return watch.Stop
+	}
+	stop := open("token")
+	open("other")
+	l.Eventually(sw.Fresh(view), sw.Equals("cache_objects", view, 2))
+	stop()
+	l.awaitWatches(1)
+	secrets.Delete("token")
+	secrets.Create("token")
+	l.AwaitReport(view, "unknown", "informer_closed", map[string]string{secrets.Key("token"): "replaced"})
+	open("token")
+	l.Eventually(sw.Fresh(view), sw.NoEpisode(view))
+}
+
+func TestAOneOffWatchThatTimesOutIsNotBlamed(t *testing.T) {
+	t.Parallel()
+	l := newLane(t)
+	watch, err := l.api().ConfigMaps(l.maps.Namespace).Watch(t.Context(), metav1.ListOptions{TimeoutSeconds: new(int64(3))})
+	rig.Check(t, err)
+	for range watch.ResultChan() { //nolint:revive // the client only has to read
+	}
+	l.maps.Delete("a")
+	l.AwaitReport(l.view, "unknown", "informer_closed", l.only("a", "ghost"))
+	l.Now(sw.NoEpisode(l.view))
 }

@@ -102,10 +102,10 @@ func (s *sidecar) await(want map[string]string) summary {
 	return got
 }
 
-// stop ends the sidecar as the kubelet would, and returns the path of its log.
+// stop ends the sidecar in good order, and returns the path of its log.
 func (s *sidecar) stop() string {
 	s.t.Helper()
-	s.Terminate()
+	s.Interrupt()
 	return rig.File(s.t, "evidence.log", s.Stdout())
 }
 

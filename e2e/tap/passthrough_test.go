@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -149,5 +150,54 @@ func TestUpgradesPass(t *testing.T) {
 			t.Errorf("%s: got %q, %v", action, echo, err)
 		}
 		rig.Check(t, conn.Close())
+	}
+}
+
+func TestAClientCertificateIsNamedAsTheCause(t *testing.T) {
+	t.Parallel()
+	c := shared.Get(t)
+	gap := sw.Labels{"cause": "client_certificate"}
+	for name, http2 := range map[string]bool{"HTTP/1": false, "HTTP/2": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := startSidecarAs(t, c.Admin)
+			get := func(transport *http.Transport, token string) int {
+				request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.subject.Server+"/api/v1/namespaces/default", nil)
+				rig.Check(t, err)
+				if token != "" {
+					request.Header.Set("Authorization", "Bearer "+token)
+				}
+				transport.ForceAttemptHTTP2 = http2
+				response, err := transport.RoundTrip(request)
+				rig.Check(t, err)
+				defer response.Body.Close()
+				_, err = io.Copy(io.Discard, response.Body)
+				rig.Check(t, err)
+				return response.StatusCode
+			}
+			plain, certified := transportTo(t, s.subject), transportTo(t, s.subject)
+			certified.TLSClientConfig.Certificates = []tls.Certificate{c.Certificate(t)}
+
+			// Neither a stranger, nor a client that has a token too, has lost its identity to the tap.
+			codes := []int{get(plain, ""), get(plain, c.Admin.Token), get(certified, c.Admin.Token)}
+			if want := []int{http.StatusForbidden, http.StatusOK, http.StatusOK}; !slices.Equal(codes, want) {
+				t.Errorf("the answers are %v, want %v", codes, want)
+			}
+			s.Eventually(sw.Equals("witness_up", sw.Labels{"witness": "tap"}, 1))
+			s.Now(sw.Absent("coverage_gaps", gap))
+
+			if code := get(certified, ""); code != http.StatusForbidden {
+				t.Errorf("with only a certificate, the answer is %d", code)
+			}
+			get(plain, c.Admin.Token)
+			s.Eventually(sw.Equals("coverage_gaps", gap, 1))
+			s.AwaitLogged("authenticates with a client certificate", 1)
+
+			certified.CloseIdleConnections()
+			s.Eventually(func(m sw.Metrics) error {
+				get(plain, c.Admin.Token)
+				return sw.Absent("coverage_gaps", gap)(m)
+			})
+		})
 	}
 }

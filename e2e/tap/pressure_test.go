@@ -131,7 +131,7 @@ func TestALogThatNobodyReadsHoldsUpNothing(t *testing.T) {
 		}
 		return sw.Fresh(sw.View("secrets", "delivered"))(m)
 	})
-	if code := p.Terminate(); code != 0 {
+	if code := p.Interrupt(); code != 0 {
 		t.Errorf("exit code %d", code)
 	}
 }

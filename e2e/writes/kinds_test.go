@@ -129,7 +129,7 @@ func checkOutputs(s *sidecar, key string) {
 		_, outputs[path] = s.Get(path)
 	}
 	outputs["check"], _, _ = sw.Command(s.t, "check", "--url="+s.URL)
-	s.Terminate()
+	s.Interrupt()
 	outputs["log"] = s.Stderr()
 	outputs["evidence"] = s.Stdout()
 	outputs["evidence report"], _, _ = sw.Command(s.t, "evidence", rig.File(s.t, "evidence.jsonl", s.Stdout()))

@@ -49,6 +49,7 @@ const (
 	CauseOpaqueVersions        Cause = "opaque_versions"        // resource versions cannot be ordered
 	CauseScopeCap              Cause = "scope_cap"              // more scopes than the cap allows
 	CauseNotHooked             Cause = "not_hooked"             // the process has an informer that the hook does not follow
+	CauseClientCertificate     Cause = "client_certificate"     // the subject's certificate ends at the tap, so it is anonymous
 	CauseMemoryLimit           Cause = "memory_limit"           // the scope was shed, for lack of memory
 	CauseJudgeStalled          Cause = "judge_stalled"          // stalewatch itself has stopped judging
 	CauseImpossibleGeneration  Cause = "impossible_generation"  // a status claims a generation that its object never had
@@ -80,7 +81,7 @@ func Causes() []Cause {
 		CauseStarting, CauseReferenceBlind, CauseReferenceForbidden, CauseReferenceUnauthorized, CauseReferenceBehind, CauseNotServed,
 		CauseNoWitness, CauseWitnessDown, CauseNotWatched, CauseUnreadable, CauseResumed, CauseAgeUnknown,
 		CauseUnconfirmed, CauseRecovering, CauseNoObservedGeneration, CauseOtherManager,
-		CauseOpaqueVersions, CauseScopeCap, CauseMemoryLimit, CauseNotHooked, CauseJudgeStalled,
+		CauseOpaqueVersions, CauseScopeCap, CauseMemoryLimit, CauseNotHooked, CauseClientCertificate, CauseJudgeStalled,
 		CauseListBesideWatch, CauseScopesDiffer, CauseWatchRestarted, CauseInformerClosed, CauseListedNotWatched,
 		CauseCacheBehind, CauseImpossibleGeneration, CauseDeletionUnanswered, CauseReconcileUnfinished,
 		CauseLeaderUnknown, CauseNoSignOfLife, CauseNotRunning, CauseScaledToZero,

@@ -8,17 +8,19 @@ type FindingKind string
 
 // The kinds of finding. Each has a row in descriptors.
 const (
-	FindingWatchErrors   FindingKind = "watch_errors_total"
-	FindingRelists       FindingKind = "relists_total"
-	FindingRegressions   FindingKind = "version_regressions_total"
-	FindingHeals         FindingKind = "heals_total"
-	FindingDangling      FindingKind = "dangling_informers"
-	FindingUnwatched     FindingKind = "listed_unwatched_scopes"
-	FindingContested     FindingKind = "contested_objects"
-	FindingBursts        FindingKind = "contested_burst_objects"
-	FindingFightsSkipped FindingKind = "fight_changes_skipped_total"
-	FindingRights        FindingKind = "rights"
-	FindingRefusals      FindingKind = "rights_refusals_total"
+	FindingWatchErrors    FindingKind = "watch_errors_total"
+	FindingRelists        FindingKind = "relists_total"
+	FindingRegressions    FindingKind = "version_regressions_total"
+	FindingHeals          FindingKind = "heals_total"
+	FindingHealingStopped FindingKind = "healing_stopped"
+	FindingAddressWrites  FindingKind = "tap_address_writes_total"
+	FindingDangling       FindingKind = "dangling_informers"
+	FindingUnwatched      FindingKind = "listed_unwatched_scopes"
+	FindingContested      FindingKind = "contested_objects"
+	FindingBursts         FindingKind = "contested_burst_objects"
+	FindingFightsSkipped  FindingKind = "fight_changes_skipped_total"
+	FindingRights         FindingKind = "rights"
+	FindingRefusals       FindingKind = "rights_refusals_total"
 
 	FindingFailingObjects FindingKind = "failing_objects"
 	FindingStuckDeletions FindingKind = "stuck_deletions"
@@ -78,6 +80,20 @@ var descriptors = []Descriptor{
 		Kind: FindingHeals, Stable: true,
 		Help: "Relists that the tap forced on the subject.",
 		Noun: "forced relist",
+	},
+	{
+		Kind: FindingHealingStopped, Warning: true, Logged: true,
+		Help: "1 once the subject has exited within 30 s of a relist that the tap forced on this resource. The tap then forces no more. Absent otherwise.",
+		Noun: "post-heal exit",
+		Advice: "The controller exited just after the tap made it relist, so the tap has stopped healing. " +
+			"Look in its log for a panic on a tombstone (DeletedFinalStateUnknown), which any relist can bring.",
+	},
+	{
+		Kind: FindingAddressWrites, PerSubject: true, Warning: true, Logged: true,
+		Help: "Accepted writes in which the subject put the tap's loopback address into an object.",
+		Noun: "tap-address write",
+		Advice: "The controller hands on the tap's address as the API server's, and no other pod can reach it. " +
+			"Turn the tap off for this controller, restart it, and check that it repairs these objects.",
 	},
 	{
 		Kind: FindingDangling, Stable: true, Warning: true, Logged: true,

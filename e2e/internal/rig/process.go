@@ -163,6 +163,13 @@ func (p *Process) Terminate() int {
 	return p.Wait()
 }
 
+// Interrupt sends SIGINT, and returns the exit code. Unlike Terminate, it does not let a tap wait for its clients.
+func (p *Process) Interrupt() int {
+	p.t.Helper()
+	p.Signal(syscall.SIGINT)
+	return p.Wait()
+}
+
 // Wait waits for the child to exit, and returns its exit code, or -1 if a signal ended it.
 func (p *Process) Wait() int {
 	p.t.Helper()

@@ -23,10 +23,13 @@ var (
 	}
 )
 
+// healingHint ends a remedy, unless a heal has made the subject exit.
+const healingHint = " With the tap, --tap.heal-after forces the relist."
+
 var adviceByCause = map[view.Cause]advice{
 	view.CauseWatchSilent: {
 		"The controller's watch has delivered nothing since the change, or nothing has reached its work queue.",
-		"Restart the controller, so that it lists again. Then look for a load balancer or proxy that keeps dead connections open. With the tap, --tap.heal-after forces the relist.",
+		"Restart the controller, so that it lists again. Then look for a load balancer or proxy that keeps dead connections open." + healingHint,
 	},
 	view.CauseEventLost: {
 		"Later changes reached the controller, and this one did not.",
@@ -154,7 +157,7 @@ var adviceByCause = map[view.Cause]advice{
 		"Give its list and its watch the same namespace and selectors. If it lists only to learn a version, set --tap.plain-lists=read; if it keeps the list, refill.",
 	},
 	view.CauseWatchRestarted: {
-		"The controller began a watch from no version after these objects were deleted. It still holds them, unless it started afresh.",
+		"The controller began a watch from no version after these objects were deleted. It still holds them, unless it started afresh or got the deletions just before stalewatch restarted.",
 		"Set --tap.bare-watches to clear if it starts each watch with nothing, and to keep if what it made of an object outlives a restart. If it starts each watch from a list, set --tap.plain-lists=start. Replacing the pod clears this.",
 	},
 	view.CauseInformerClosed: {
@@ -228,6 +231,10 @@ var adviceByCause = map[view.Cause]advice{
 	view.CauseNotHooked: {
 		"The controller has informers, watches or handlers that the hook does not follow, so nothing judges them.",
 		"Add the line that the detail gives. If they need not be judged, name them in --hook.out-of-scope.",
+	},
+	view.CauseClientCertificate: {
+		"The controller authenticates with a client certificate. TLS ends at the tap, so its requests reach the API server as anonymous.",
+		"Give the controller a token, as from kubectl create token, or turn the tap off. Granting rights does not help.",
 	},
 	view.CauseMemoryLimit: {
 		"stalewatch has too little memory for these objects, and has stopped following them. The controller is not affected.",

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/layout"
@@ -13,7 +14,7 @@ import (
 // Build makes the report of a snapshot. Without names it leaves out the names of objects, and with
 // them the scopes, details and problems: a selector can name an object, and so can a server's refusal.
 func Build(s *view.Snapshot, history *History, names bool) *Report {
-	b := builder{names, s.Taken}
+	b := builder{names: names, now: s.Taken}
 	r := &Report{
 		FormatVersion: FormatVersion,
 		GeneratedAt:   s.Taken.UTC(),
@@ -29,6 +30,8 @@ func Build(s *view.Snapshot, history *History, names bool) *Report {
 type builder struct {
 	names bool
 	now   time.Time
+	// healingStopped is true within a subject that has exited after a heal.
+	healingStopped bool
 }
 
 func (b builder) private(text string) string {
@@ -40,6 +43,7 @@ func (b builder) private(text string) string {
 
 func (b builder) subject(s view.Subject) Subject {
 	findings := s.AllFindings()
+	b.healingStopped = slices.ContainsFunc(findings, func(f view.Finding) bool { return f.Kind == view.FindingHealingStopped })
 	out := Subject{
 		Name: s.Name, Local: s.Local, Problems: s.Problems, ScopesDropped: s.ScopesDropped,
 		Witnesses: convert(s.Witnesses, func(w view.WitnessState) Witness {
@@ -134,6 +138,9 @@ func (b builder) view(r view.Result) View {
 	switch advice := adviceFor(r.Cause); r.Verdict {
 	case view.Stale:
 		out.Explanation, out.Remedy = advice.explanation, advice.action
+		if b.healingStopped {
+			out.Remedy = strings.TrimSuffix(out.Remedy, healingHint)
+		}
 	case view.Unknown:
 		out.Explanation, out.NextStep = advice.explanation, advice.action
 	}

@@ -46,6 +46,8 @@ func (t *tracker) attach(c *call) *informer {
 		t.fill(s, i, &shared)
 	case reading.Action == habit.TakeList:
 		t.fill(s, i, from.list)
+		// Before a bare watch, a list replaces the contents only if the user says so.
+		i.LostGhosts = i.LostGhosts && c.bare() && t.cfg.Habits.PlainLists == ""
 	case reading.Action == habit.Presume:
 		t.fill(s, i, &listing{version: c.version, at: c.began, presumed: true})
 	case reading.Action == habit.Forget:
@@ -55,6 +57,9 @@ func (t *tracker) attach(c *call) *informer {
 		t.sink.Relist(s.Scope)
 	}
 	i.Listed = i.Listed || from.list != nil
+	if c.reflector && c.clientGo {
+		i.ListStyle = cmp.Or(i.ListStyle, styleMarked) // its first list went unseen
+	}
 	if c.snapshot {
 		i.feed.cache.Rewatch(c.began.Add(shadowLag))
 	}
@@ -85,6 +90,10 @@ func (t *tracker) attachSnapshot(c *call, snapshot *listing) *informer {
 	i := t.begin(s, c, s.lastIdle(c))
 	t.fill(s, i, snapshot)
 	i.Listed = c.streaming
+	if c.streaming {
+		i.LostGhosts = false
+		i.ListStyle = styleMarked
+	}
 	i.restored = false
 	s.tries = tries{} // it has lasted already
 	i.report(t.conditionOf(s, i, i.attached))
@@ -102,6 +111,7 @@ func (t *tracker) begin(s *scope, c *call, i *informer) *informer {
 		}
 		s.informers = append(s.informers, i)
 	}
+	i.LostGhosts = i.LostGhosts || t.lostGhosts(i, c)
 	i.watch = c
 	i.watches++
 	i.attached = time.Now()
@@ -111,7 +121,7 @@ func (t *tracker) begin(s *scope, c *call, i *informer) *informer {
 	i.Accept = c.accept
 	i.SingleName = c.singleName
 	i.Reflector = c.reflector
-	i.Bare = c.snapshot && !c.streaming || i.Bare && !i.Listed
+	i.Bare = c.bare() || i.Bare && !i.Listed
 	i.feed.restart(c.version, c.began)
 	return i
 }
@@ -120,6 +130,9 @@ func (t *tracker) begin(s *scope, c *call, i *informer) *informer {
 func (t *tracker) fill(s *scope, i *informer, l *listing) {
 	s.listings = slices.DeleteFunc(s.listings, func(o *listing) bool { return o == l })
 	s.slowLister = s.slowLister || !l.began.IsZero() && time.Since(l.at) > listingTTL
+	if i.filled {
+		t.withdrawCopies(i)
+	}
 	if i.filled && !i.restored && !l.began.IsZero() {
 		t.sink.Relist(s.Scope)
 	}
@@ -133,6 +146,7 @@ func (t *tracker) fill(s *scope, i *informer, l *listing) {
 		i.feed.cache.Resume(l.version, l.at)
 	}
 	i.filled = true
+	i.ListStyle = cmp.Or(i.ListStyle, l.style)
 	i.unknown = l.contents == nil && !l.presumed
 	i.version = l.version
 	i.unreadable = l.unreadable
@@ -154,11 +168,11 @@ func (t *tracker) originOf(s *scope, c *call) origin {
 		from = t.originOfVersion(s, c)
 	}
 	from.start.SingleName = c.singleName
-	from.start.Earlier = earlierOf(from.informer, c)
+	from.start.Earlier = t.earlierOf(from.informer, c)
 	return from
 }
 
-func earlierOf(i *informer, c *call) habit.Earlier {
+func (t *tracker) earlierOf(i *informer, c *call) habit.Earlier {
 	switch {
 	case i == nil || !i.filled:
 		return habit.NoCache
@@ -168,6 +182,8 @@ func earlierOf(i *informer, c *call) habit.Earlier {
 		return habit.Interrupted
 	case i.dropped || i.orphaned || i.mayHaveExited:
 		return habit.Closed
+	case i.Stopped && t.traffic.subject().connected.After(i.ended):
+		return habit.Closed // a process with no watch open can be restarted unseen
 	default:
 		return habit.Ended
 	}

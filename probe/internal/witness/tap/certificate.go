@@ -19,14 +19,17 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/spec"
 )
 
 const (
-	keyFile  = "tap.key"
-	lifetime = 10 * 365 * 24 * time.Hour // longer than any pod's
+	keyFile         = "tap.key"
+	temporaryPrefix = ".tap-"
+	lifetime        = 10 * 365 * 24 * time.Hour // longer than any pod's
 )
 
 var errNoDir = errors.New("the tap needs a directory for ca.crt: set --tap.dir")
@@ -50,15 +53,30 @@ func loadCertificate(cfg spec.Tap, ip netip.Addr, log *slog.Logger) (tls.Certifi
 			"restart the controller, so that it reads the new ca.crt", "path", path)
 	case !errors.Is(err, fs.ErrNotExist):
 		return tls.Certificate{}, fmt.Errorf("read the tap's key: %w", err)
+	case hasRun(cfg):
+		log.Warn("The tap's saved certificate is missing, and is replaced: "+
+			"restart the controller, so that it reads the new ca.crt", "path", path)
 	}
 	issued, err := issue(ip)
 	if err != nil {
 		return tls.Certificate{}, fmt.Errorf("make the tap's certificate: %w", err)
 	}
-	if err := saveKey(cfg, issued); err != nil {
+	switch err := saveKey(cfg, issued); {
+	case takesNoWrites(err):
+		// To refuse to start would cut the controller off now, where this does so only after a restart.
+		log.Warn("The tap goes on without a saved key, and tries again each minute. "+
+			"If it restarts before then, the controller must restart too", "err", err)
+	case err != nil:
 		return tls.Certificate{}, err
 	}
 	return tls.X509KeyPair(issued, issued)
+}
+
+// hasRun reports whether a tap has left its key or its ca.crt here.
+func hasRun(cfg spec.Tap) bool {
+	_, keyErr := os.Lstat(keyPath(cfg))
+	_, bundleErr := os.Lstat(filepath.Join(cfg.Dir, "ca.crt"))
+	return keyErr == nil || bundleErr == nil
 }
 
 func keyPath(cfg spec.Tap) string { return filepath.Join(cmp.Or(cfg.StateDir, cfg.Dir), keyFile) }
@@ -149,7 +167,7 @@ func writeAtomically(path string, content []byte, mode fs.FileMode) error {
 	if current, err := os.ReadFile(path); err == nil && bytes.Equal(current, content) {
 		return nil
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".tap-*")
+	file, err := os.CreateTemp(filepath.Dir(path), temporaryPrefix+"*")
 	if err != nil {
 		return err
 	}
@@ -161,4 +179,21 @@ func writeAtomically(path string, content []byte, mode fs.FileMode) error {
 		return errors.Join(err, os.Remove(file.Name()))
 	}
 	return nil
+}
+
+// removeTemporaryFiles clears away what a kill in the middle of writeAtomically has left.
+func removeTemporaryFiles(dir string) {
+	entries, _ := os.ReadDir(dir) // a folder that cannot be read has nothing that we could remove
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), temporaryPrefix) {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
+		}
+	}
+}
+
+// takesNoWrites reports whether an error comes from a volume that is full or read-only.
+func takesNoWrites(err error) bool {
+	return slices.ContainsFunc([]error{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG, syscall.EROFS}, func(cause error) bool {
+		return errors.Is(err, cause)
+	})
 }

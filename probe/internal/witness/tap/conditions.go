@@ -1,11 +1,13 @@
 package tap
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
 	"time"
 
+	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
@@ -41,10 +43,11 @@ func (t *tracker) review(now time.Time) {
 		t.full = t.full || i.overCap
 		cached[resource] = cached[resource] || !i.condition.Hidden
 	}
+	t.reviewListStyles()
 	t.admitOne(now)
 
 	unwatched := map[view.Resource]uint64{}
-	for key, s := range t.scopes {
+	for _, s := range t.order {
 		s.expireListings(now)
 		t.reviewShed(s)
 		for _, i := range s.informers {
@@ -57,13 +60,15 @@ func (t *tracker) review(now time.Time) {
 		if t.reviewUnwatched(s, cached[s.GroupResource()], now) {
 			unwatched[s.GroupResource()]++
 		}
-		if s.idle() && len(s.listings) == 0 && now.Sub(s.used) > longestBackoff {
-			delete(t.scopes, key)
-		}
 	}
+	t.removeScopes(func(s *scope) bool { return s.idle() && len(s.listings) == 0 && now.Sub(s.used) > longestBackoff })
 	t.sink.SetUnwatched(unwatched)
 	t.trimClosed()
-	if !t.healOne(now) {
+	if t.lingering {
+		return // a relist would only hold up the subject's exit, and that exit would be no fault
+	}
+	t.reviewExit(now)
+	if t.mayForceRelists() && !t.healOne(now) {
 		t.relistOne(now)
 	}
 }
@@ -91,20 +96,24 @@ func (t *tracker) subjectGone(now time.Time) bool {
 	return !t.known.gone.IsZero() && now.Sub(t.known.gone) >= restartGap
 }
 
-// admitOne tries to judge one of the informers for which there was no room. Maps are walked in random
-// order, so each gets its turn.
+// admitOne tries to judge one of the informers for which there was no room. They take turns.
 func (t *tracker) admitOne(now time.Time) {
-	for s, i := range t.informers() {
-		if !i.overCap || i.watch == nil {
-			continue
+	var waiting []*informer
+	for _, i := range t.informers() {
+		if i.overCap && i.watch != nil {
+			waiting = append(waiting, i)
 		}
-		if opened, err := t.sink.open(s.Scope); err == nil {
-			i.feed.replace(opened, now)
-			i.overCap = false
-			i.unknown = true
-			i.condition = condition{}
-		}
+	}
+	if len(waiting) == 0 {
 		return
+	}
+	i := waiting[t.admissions%len(waiting)]
+	t.admissions++
+	if opened, err := t.sink.open(i.watch.scope); err == nil {
+		i.feed.replace(opened, now)
+		i.overCap = false
+		i.unknown = true
+		i.condition = condition{}
 	}
 }
 
@@ -139,6 +148,10 @@ func (t *tracker) conditionOf(s *scope, i *informer, now time.Time) condition {
 		c.Facts = judge.Facts{Unreadable: true, Detail: errOverflow.Error()}
 	case s.tries.failing && s.tries.informerLike >= persistent && now.Sub(i.attached) < settle:
 		c.Facts = s.tries.facts() // each of the last ones was accepted too, and then failed
+	}
+	if i.LostGhosts && i.Bare && t.cfg.Habits.BareWatches != spec.BareWatchesClear {
+		c.Incomplete = true
+		c.Detail = cmp.Or(c.Detail, detailLostGhosts)
 	}
 	if i.unreadable != nil {
 		c.Unreadable = true
@@ -177,17 +190,21 @@ func (t *tracker) idleCondition(s *scope, i *informer, now time.Time) condition 
 	}
 
 	switch {
-	case i.orphaned, i.restored && (i.Reflector || i.SingleName) && !i.Stopped && !trying:
-		c.Hidden = true // if its process still runs, it will be back
+	case i.orphaned:
+		c.Hidden = true
+	case i.restored && i.Reflector && !i.Stopped && !trying && now.Sub(t.born) < longestBackoff:
+		c.DoubtAll = true // it may be waiting for its next try, and meanwhile gets no changes
+	case i.restored && (i.Reflector || i.SingleName) && !i.Stopped && !trying:
+		c.Hidden = true // if its process still ran, it would be back
 	case i.restored && !trying:
 		c.DoubtAll = true // it may have died with the connection, or with its process
 		c.Habit = view.CauseInformerClosed
 	case c.Stopped:
 		reading := t.client(s, i.Reflector).OnStop(habit.Stop{
 			Closed: i.dropped, Failed: i.code != 0 || i.cutOff, Renewed: i.watches > 1, Brief: i.ended.Sub(i.attached) < patience,
-			SingleName: i.SingleName, OthersWatched: t.watching[s.GroupResource()],
+			SingleName: i.SingleName, TimedOut: i.timedOut, OthersWatched: t.watching[s.GroupResource()],
 			LeftBehind: i.cutOff && t.known.connections > 0 && i.retried.Before(t.known.connected),
-			Replaced:   slices.ContainsFunc(s.informers, func(o *informer) bool { return o.watch != nil }),
+			Replaced:   slices.ContainsFunc(s.informers, func(o *informer) bool { return o.replaces(i) }),
 		})
 		c.Hidden = reading.Action == habit.LeaveOut
 		c.DoubtAll = reading.Doubt != ""
@@ -210,6 +227,8 @@ func (o outcome) ending() string {
 		return fmt.Sprintf("the last watch ended with %d %s", o.code, http.StatusText(o.code))
 	case o.dropped:
 		return "the subject closed its last watch"
+	case o.timedOut:
+		return "the last watch ran into the timeout that the subject had asked for"
 	default:
 		return ""
 	}
@@ -236,23 +255,25 @@ func (t *tracker) discard(s *scope, i *informer, now time.Time) bool {
 	return false
 }
 
-// trimClosed lets go of the informer that was closed first, if too many are in doubt.
+// trimClosed lets go of one informer, if too many are in doubt: the one that was closed first, among those
+// that lack nothing if there are any. To drop one with objects at risk could turn its view fresh.
 func (t *tracker) trimClosed() {
-	var oldest *informer
-	var of *scope
-	closed := 0
+	type closedInformer struct {
+		*informer
+		of *scope
+	}
+	var closed []closedInformer
 	for s, i := range t.informers() {
-		if !i.condition.DoubtAll || i.restored || i.cutOff || i.condition.WitnessDown {
-			continue
-		}
-		closed++
-		if oldest == nil || i.ended.Before(oldest.ended) {
-			oldest = i
-			of = s
+		if i.condition.DoubtAll && !i.restored && !i.cutOff && !i.condition.WitnessDown {
+			closed = append(closed, closedInformer{i, s})
 		}
 	}
-	if closed > maxClosed {
-		oldest.feed.cache.Close()
-		of.informers = slices.DeleteFunc(of.informers, func(i *informer) bool { return i == oldest })
+	if len(closed) <= maxClosed {
+		return
 	}
+	slices.SortStableFunc(closed, func(a, b closedInformer) int { return a.ended.Compare(b.ended) })
+	current := slices.IndexFunc(closed, func(c closedInformer) bool { return !c.feed.cache.Differs() })
+	dropped := closed[max(current, 0)]
+	dropped.feed.cache.Close()
+	dropped.of.informers = slices.DeleteFunc(dropped.of.informers, func(i *informer) bool { return i == dropped.informer })
 }

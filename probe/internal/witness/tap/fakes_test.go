@@ -1,6 +1,7 @@
 package tap
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -97,7 +98,7 @@ func (s *fakeSink) String() string {
 		}
 		text += when(c.resumed, "resumed") + when(c.condition.Cause() != "", string(c.condition.Cause())) +
 			when(c.condition.Blind(), "blind") + when(c.condition.Hidden, "hidden") + when(c.condition.Stopped, "stopped") +
-			when(c.presumed, "presumed") + when(c.stuck, "stuck") + when(c.condition.Habit != "", string(c.condition.Habit)+"?")
+			when(c.presumed, "presumed") + when(c.condition.Incomplete, "incomplete") + when(c.stuck, "stuck") + when(c.condition.Habit != "", string(c.condition.Habit)+"?")
 		all = append(all, text)
 	}
 	return strings.Join(all, "; ")
@@ -185,6 +186,12 @@ func (c *fakeCache) StaleSince() (onset time.Time, confirmed bool) {
 	return onset, !onset.IsZero()
 }
 
+// Differs takes an object named "wrong" for one that the cluster does not have.
+func (c *fakeCache) Differs() (differs bool) {
+	c.sink.do(func() { differs = c.contents != nil && c.contents.Get("wrong").Exists() })
+	return differs
+}
+
 func (c *fakeCache) Unserved() (gone bool) {
 	c.sink.do(func() { gone = c.sink.unserved })
 	return gone
@@ -204,6 +211,8 @@ type bench struct {
 	http2   bool
 	// impersonate is the user in whose name requests are made, if any.
 	impersonate string
+	// resource is what requests ask for, if not nodes.
+	resource string
 }
 
 func onBench(t *testing.T, cfg spec.Tap, play func(*bench)) {
@@ -282,7 +291,7 @@ func (b *bench) get(query string, code int) *exchange {
 		context.AfterFunc(r.Context(), func() { to.CloseWithError(context.Canceled) })
 		return &http.Response{StatusCode: code, Header: b.header.Clone(), Body: from, ContentLength: -1}, nil
 	}), quiet, b.tracker.observe)
-	r := httptest.NewRequestWithContext(ctx, http.MethodGet, "/api/v1/nodes?"+query, nil)
+	r := httptest.NewRequestWithContext(ctx, http.MethodGet, "/api/v1/"+cmp.Or(b.resource, "nodes")+"?"+query, nil)
 	r.Header.Set("Impersonate-User", b.impersonate)
 	if b.http2 {
 		r.ProtoMajor = 2

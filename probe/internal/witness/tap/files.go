@@ -60,6 +60,18 @@ func (f *files) refresh() {
 	if err := f.publish(f.cfg); err != nil {
 		f.log.Warn("The tap cannot update its directory", "err", err)
 	}
+	if err := f.saveKey(f.cfg); err != nil {
+		f.log.Warn("The tap cannot save its key", "err", err)
+	}
+}
+
+// saveKey writes nothing if the file is as it should be.
+func (f *files) saveKey(cfg spec.Tap) error {
+	key, err := x509.MarshalPKCS8PrivateKey(f.certificate.PrivateKey)
+	if err != nil {
+		return err
+	}
+	return saveKey(cfg, keyFileOf(f.certificate.Certificate[0], f.certificate.Certificate[1], key))
 }
 
 // move puts the same certificate in the directories of new settings.
@@ -70,11 +82,7 @@ func (f *files) move(cfg spec.Tap) error {
 		return errNoDir
 	}
 	if keyPath(cfg) != keyPath(f.cfg) {
-		key, err := x509.MarshalPKCS8PrivateKey(f.certificate.PrivateKey)
-		if err != nil {
-			return err
-		}
-		if err := saveKey(cfg, keyFileOf(f.certificate.Certificate[0], f.certificate.Certificate[1], key)); err != nil {
+		if err := f.saveKey(cfg); err != nil {
 			return err
 		}
 		// It may lie where the subject can read it.

@@ -2,6 +2,7 @@ package tap
 
 import (
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -97,6 +98,19 @@ func TestBareWatches(t *testing.T) {
 			again(b)
 			b.after(settle, "[a@1 b@7] watch_restarted?")
 		},
+		"a client that had stopped watching may have been restarted": func(b *bench) {
+			b.bare().end()
+			time.Sleep(testLimit)
+			b.connection(http.StateClosed, http.StateActive)
+			again(b)
+			b.after(settle, "[a@1 b@7] watch_restarted?")
+		},
+		"a client that pauses on an open connection has not": func(b *bench) {
+			b.bare().end()
+			time.Sleep(testLimit)
+			again(b)
+			b.after(settle, "[a@1 b@7]")
+		},
 		"the client closes one with a deletion unread": func(b *bench) {
 			w := b.bare()
 			resume := b.stopReading(0)
@@ -189,6 +203,21 @@ func TestInformersThatTheClientCloses(t *testing.T) {
 			b.reflector().drop()
 			b.after(10*time.Minute, "")
 		},
+		"are left out if another has just taken their place": func(b *bench) {
+			old := b.reflector()
+			time.Sleep(time.Minute)
+			b.reflector()
+			time.Sleep(time.Second)
+			old.drop()
+			b.after(10*time.Minute, "[a@1]")
+		},
+		"are in doubt beside one that ran all along": func(b *bench) {
+			first := b.reflector()
+			b.reflector()
+			time.Sleep(testLimit)
+			first.drop()
+			b.after(10*time.Minute, "[a@1] watch_not_reopened stopped informer_closed?; [a@1]")
+		},
 		"are kept only in small numbers": func(b *bench) {
 			for n := range 3 * maxClosed {
 				selector := "&labelSelector=" + string(rune('a'+n))
@@ -273,5 +302,123 @@ func TestAClientThatDoesNotRead(t *testing.T) {
 			resume()
 			b.after(reviewInterval, "[a@1]")
 		},
+	})
+}
+
+func TestARefusedListIsAnInformersOnlyInTheStyleOfTheOthers(t *testing.T) {
+	const paged = "limit=500"
+	refuse := func(informerList, refusedList, want string) func(*bench) {
+		return func(b *bench) {
+			b.list(informerList, "5", "a@1")
+			b.get(reflectorWatch+"5", http.StatusOK)
+			time.Sleep(time.Second)
+			b.resource = "secrets"
+			for range 2 * persistent {
+				b.get(refusedList, http.StatusForbidden).end()
+				time.Sleep(time.Second)
+			}
+			b.after(0, want)
+			b.sink.do(func() {
+				if counted := len(b.sink.errors) > 0; counted != strings.Contains(want, "forbidden") {
+					b.t.Errorf("errors: %v", b.sink.errors)
+				}
+			})
+		}
+	}
+	run(t, map[string]func(*bench){
+		"a plain list beside paged informers":   refuse(paged, "", "[a@1]"),
+		"a list of one beside paged informers":  refuse(paged, "limit=1", "[a@1]"),
+		"a paged list beside client-go":         refuse(firstList, paged, "[a@1]"),
+		"a paged list beside paged informers":   refuse(paged, paged, "[a@1]; unsynced forbidden"),
+		"a plain list beside plain informers":   refuse("", "", "[a@1]; unsynced forbidden"),
+		"client-go's list beside any informers": refuse(paged, firstList, "[a@1]; unsynced forbidden"),
+	})
+}
+
+func TestAWatchOfOneNameInANamedResource(t *testing.T) {
+	const one = "5&fieldSelector=metadata.name%3Da"
+	play := func(end func(*bench, *exchange), want string) func(*bench) {
+		return func(b *bench) {
+			b.sink.do(func() { b.sink.named = true })
+			w := b.watch(one)
+			time.Sleep(2 * singleNameAge)
+			end(b, w)
+			b.after(2*retention, want)
+		}
+	}
+	const inDoubt = "[] watch_not_reopened stopped presumed informer_closed?"
+	run(t, map[string]func(*bench){
+		"is in doubt once closed":          play(func(_ *bench, w *exchange) { w.drop() }, inDoubt),
+		"is in doubt if it is not renewed": play(func(_ *bench, w *exchange) { w.end() }, inDoubt),
+		"goes on if it is opened again": play(func(b *bench, w *exchange) {
+			w.drop()
+			time.Sleep(time.Minute)
+			b.watch(one)
+		}, "[] presumed"),
+		"is left out if the subject stops informers": play(func(b *bench, w *exchange) {
+			b.sink.do(func() { b.sink.stops = true })
+			w.drop()
+		}, ""),
+	})
+}
+
+func TestTheBoundOnClosedInformersKeepsOneWithObjectsAtRisk(t *testing.T) {
+	onBench(t, spec.Tap{}, func(b *bench) {
+		for n := range 3 * maxClosed {
+			selector := "&labelSelector=" + string(rune('a'+n))
+			b.list(firstList+selector, "5")
+			w := b.get(reflectorWatch+"5"+selector, http.StatusOK)
+			if n == 0 {
+				w.send(event("ADDED", "wrong@6"))
+			}
+			w.drop()
+			time.Sleep(time.Second)
+		}
+		time.Sleep(time.Minute)
+		if kept := b.sink.String(); !strings.Contains(kept, "wrong@6") {
+			t.Errorf("the caches are %q", kept)
+		}
+	})
+}
+
+func TestAWatchThatEndsAtItsOwnTimeout(t *testing.T) {
+	const dead = "[a@1] watch_not_reopened stopped"
+	play := func(named bool, watches int, lasts time.Duration, want string) func(*bench) {
+		return func(b *bench) {
+			b.sink.do(func() { b.sink.named = named })
+			b.list("", "5", "a@1")
+			for range watches {
+				w := b.watch("5&timeoutSeconds=30")
+				time.Sleep(lasts)
+				w.end()
+			}
+			b.after(time.Minute, want)
+		}
+	}
+	run(t, map[string]func(*bench){
+		"may have been a one-off":           play(false, 1, 30*time.Second, dead+" informer_closed?"),
+		"was none if it had been renewed":   play(false, 2, 30*time.Second, dead),
+		"was none if its resource is named": play(true, 1, 30*time.Second, dead),
+		"differs from one that ends sooner": play(false, 1, 20*time.Second, dead),
+	})
+}
+
+func TestStaleInformersAreHealedInAFixedOrder(t *testing.T) {
+	onBench(t, spec.Tap{HealAfter: healAfter}, func(b *bench) {
+		var watches []*exchange
+		for n := range 10 {
+			selector := "&labelSelector=" + string(rune('a'+n))
+			b.list(firstList+selector, "5")
+			watches = append(watches, b.watch("5"+selector))
+		}
+		b.turnStale()
+		var last time.Time
+		for n, w := range watches {
+			<-w.received
+			if !time.Now().After(last) {
+				t.Fatalf("watch %d was healed before its turn", n)
+			}
+			last = time.Now()
+		}
 	})
 }

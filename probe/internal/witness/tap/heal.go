@@ -55,7 +55,7 @@ func (t *tracker) healOne(now time.Time) (healed bool) {
 		i.relisting.ignored = 0
 		t.reconnect() // the connection may be what is stalled
 		others := t.endSilentNeighbours(i.watch, onset)
-		i.watch.expire()
+		t.forceRelist(s, i, now)
 		t.sink.Heal(s.Scope)
 		t.log.Warn("Ended a stale watch, so that the subject relists", "resource", s.GroupResource().String(),
 			"stale_for", now.Sub(onset).Round(time.Second), "next_heal_not_before", i.healing.wait, "other_watches_ended", others)

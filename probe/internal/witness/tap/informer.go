@@ -17,6 +17,7 @@ type informer struct {
 	// shed is true while there is no memory for its contents.
 	shed bool
 	traits
+	created   time.Time
 	feed      feed
 	condition condition
 	// filled is true once a list or a watch has given it contents. They are unknown if that list went
@@ -55,8 +56,12 @@ type traits struct {
 	// Bare is true if it watches from no version, and Listed if it has been known to list.
 	Bare   bool `json:"bare"`
 	Listed bool `json:"listed"`
+	// ListStyle is that of its first list. Later ones may differ, as client-go's do.
+	ListStyle listStyle `json:"listStyle,omitempty"`
 	// Stopped is true if it has given up watching while its process went on.
 	Stopped bool `json:"stopped"`
+	// LostGhosts is true if it may hold deleted objects that we have had no record of since a restart.
+	LostGhosts bool `json:"lostGhosts,omitempty"`
 	// Doubt names the habit by which it may have caught up unseen.
 	Doubt view.Cause `json:"doubt,omitempty"`
 }
@@ -68,6 +73,8 @@ type outcome struct {
 	broken  bool
 	dropped bool // the client closed it
 	expired bool // we ended it with a 410
+	// timedOut is true if the server ended it at the timeout that the client had asked for.
+	timedOut bool
 }
 
 // feed is the part of an informer that its watch changes without the tracker's lock.
@@ -132,6 +139,13 @@ func (i *informer) report(c condition) {
 	}
 }
 
+// replaces reports whether i has taken the place of one that has no watch. One that had run beside it
+// from the start, or for long, is another cache.
+func (i *informer) replaces(old *informer) bool {
+	startedLater := i.created.Sub(old.created) >= settle
+	return i.watch != nil && startedLater && old.ended.Sub(i.created) < overlapWindow
+}
+
 // mustRelist reports whether the last watch ended in a way that cannot be resumed. The client can
 // then begin its list before we have taken in that end.
 func (i *informer) mustRelist() bool { return i.code != 0 || i.dropped || i.expired }
@@ -155,5 +169,6 @@ func (noCache) SetCondition(mirror.Condition)              {}
 func (noCache) Copy(int) (*ledger.Table, string, []string) { return nil, "", nil }
 func (noCache) RecallSkipped([]string)                     {}
 func (noCache) StaleSince() (time.Time, bool)              { return time.Time{}, false }
+func (noCache) Differs() bool                              { return false }
 func (noCache) Unserved() bool                             { return false }
 func (c noCache) Close()                                   { c.close() }

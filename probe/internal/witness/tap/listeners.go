@@ -21,15 +21,17 @@ type listeners struct {
 	all      []requests.Listener
 	stop     func()
 
-	writes *writes.Recorder
-	usage  *usage.Recorder
+	writes  *writes.Recorder
+	address *addressWrites
+	usage   *usage.Recorder
 }
 
-func startListeners(env witness.Env, features spec.Features, set *mirror.Set) *listeners {
+func startListeners(env witness.Env, features spec.Features, set *mirror.Set, address *addressWrites) *listeners {
 	l := &listeners{observer: requests.NewObserver(env.Logger)}
 	if features.Writes {
 		l.writes = writes.NewRecorder(set, l.observer.Dropped)
-		l.all = append(l.all, l.writes)
+		l.all = append(l.all, l.writes, address)
+		l.address = address
 	}
 	if features.Rights {
 		l.usage = usage.NewRecorder(env.Client, func() uint64 {
@@ -65,6 +67,7 @@ func (l *listeners) observe(x *relay.Exchange) *relay.Hooks {
 func (l *listeners) addFindings(report *witness.Report, now time.Time, churnWindow time.Duration) {
 	if l.writes != nil {
 		report.Findings = append(report.Findings, l.writes.Findings(now, churnWindow)...)
+		report.Findings = append(report.Findings, l.address.current())
 	}
 	if l.usage != nil {
 		l.usage.AddTo(report, now)

@@ -31,6 +31,7 @@ type listing struct {
 	page         string // the token for the next page
 	began, at    time.Time
 	informerLike bool
+	style        listStyle
 	// presumed stands for a list that we did not see, and take to have been right.
 	presumed bool
 }
@@ -64,7 +65,7 @@ func (t *tracker) listed(c *call, l *listing) {
 func (t *tracker) trimListings(keep *listing) {
 	var full []*listing
 	total := 0
-	for _, s := range t.scopes {
+	for _, s := range t.order {
 		for _, l := range s.listings {
 			if l.contents != nil && l != keep {
 				full = append(full, l)
@@ -144,7 +145,7 @@ func (t *tracker) listingWithItem(s *scope, c *call, idle *informer) *listing {
 // another scope or is only a first page.
 func (t *tracker) otherListingFor(of *scope, c *call) *listing {
 	var latest *listing
-	for _, s := range t.scopes {
+	for _, s := range t.order {
 		if s.GroupResource() != of.GroupResource() || s.impersonates != of.impersonates {
 			continue
 		}
@@ -171,8 +172,12 @@ func (t *tracker) listedBeside(of *scope, c *call, l *listing) {
 		case reading.Action == habit.Repair && l.contents != nil:
 			i.feed.cache.Repair(l.contents, l.version, l.at)
 			i.feed.changes.Add(1)
+			t.withdrawCopies(i)
 		case reading.Doubt != "":
 			// The cause goes first: a write is not judged while its object is in a doubt of unknown kind.
+			if i.Doubt != reading.Doubt {
+				t.withdrawCopies(i)
+			}
 			i.Doubt = reading.Doubt
 			i.report(t.conditionOf(s, i, time.Now()))
 			i.feed.cache.SetDoubt(ledger.Doubt{Version: l.version, Until: l.at})
@@ -193,7 +198,7 @@ func (t *tracker) evictScope() {
 	}
 	var oldest *scope
 	idle := 0
-	for _, s := range t.scopes {
+	for _, s := range t.order {
 		if s.idle() {
 			idle++
 			if oldest == nil || s.used.Before(oldest.used) {
@@ -202,8 +207,18 @@ func (t *tracker) evictScope() {
 		}
 	}
 	if idle >= maxIdleScopes {
-		delete(t.scopes, oldest.scopeKey)
+		t.removeScopes(func(s *scope) bool { return s == oldest })
 	}
+}
+
+func (t *tracker) removeScopes(unwanted func(*scope) bool) {
+	t.order = slices.DeleteFunc(t.order, func(s *scope) bool {
+		if !unwanted(s) {
+			return false
+		}
+		delete(t.scopes, s.scopeKey)
+		return true
+	})
 }
 
 func (s *scope) idle() bool { return len(s.informers) == 0 && s.unsynced == nil && len(s.syncing) == 0 }

@@ -82,7 +82,7 @@ func stateOf(o *wire.Object) ledger.State {
 }
 
 func (t *tracker) observeList(c *call) {
-	l := &listing{contents: ledger.NewTable(), began: c.began, informerLike: c.informerLike()}
+	l := &listing{contents: ledger.NewTable(), began: c.began, informerLike: c.informerLike(), style: c.listStyle()}
 	if c.page != "" {
 		t.catchUp(c)
 		l = t.takePage(c)
@@ -165,7 +165,10 @@ func (t *tracker) observeWatch(c *call) (dropped bool) {
 		t.cutShort(c)
 	}
 	broken := code == 0 && c.endedBy == byNetwork
-	t.detach(c, w.informer, outcome{version: w.version, code: code, broken: broken, dropped: dropped, expired: c.expired.Load()})
+	timedOut := code == 0 && c.endedBy == byServer && c.timeout > 0 && c.endedAt.Sub(c.began) >= c.timeout
+	t.detach(c, w.informer, outcome{
+		version: w.version, code: code, broken: broken, dropped: dropped, expired: c.expired.Load(), timedOut: timedOut,
+	})
 	return dropped && w.informer != nil
 }
 

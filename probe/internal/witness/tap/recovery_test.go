@@ -91,7 +91,10 @@ func TestAfterARestart(t *testing.T) {
 		},
 		"client-go that does not come back has exited": {
 			func(b *bench) { b.reflector() },
-			func(b *bench) { b.after(retention, "") },
+			func(b *bench) {
+				b.after(time.Minute, "[a@1] watch_not_reopened stopped resumed_without_list?") // it may be backing off
+				b.after(retention-time.Minute, "")
+			},
 		},
 	} {
 		t.Run(name, func(t *testing.T) { acrossRestart(t, tc.before, tc.after) })
@@ -133,7 +136,7 @@ func TestDamagedSavedCachesAreIgnored(t *testing.T) {
 	}
 	for name, content := range map[string]string{
 		"empty": "", "cut": `{"format":1,"scope":{"Res`, "newer": `{"format":2,"scope":{"Resource":"nodes"}}`,
-		"huge": strings.Repeat(" ", maxSavedBytes) + `{"format":1,"scope":{"Resource":"nodes"}}`,
+		"huge": strings.Repeat(" ", maxSavedFile) + `{"format":1,"scope":{"Resource":"nodes"}}`,
 	} {
 		if err := os.WriteFile(filepath.Join(saved, name), []byte(content), 0o600); err != nil {
 			t.Fatal(err)

@@ -61,7 +61,7 @@ func (t *tracker) relistOne(now time.Time) {
 			continue
 		}
 		r.record(now, 0)
-		i.watch.expire()
+		t.forceRelist(s, i, now)
 		t.log.Info("Ended a watch whose cache is not known, so that the subject relists", "resource", s.GroupResource().String())
 		return
 	}

@@ -2,7 +2,9 @@ package tap
 
 import (
 	"net/http"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
@@ -18,7 +20,9 @@ type request struct {
 	watch   bool
 	version string
 	page    string // the continue token
-	limited bool
+	limit   int64
+	// timeout is after how long the server is asked to end a watch, or 0.
+	timeout time.Duration
 	// streaming is a watch that begins with the whole contents, and marks their end.
 	streaming bool
 	// snapshot is a watch that begins with the whole contents, marked or not.
@@ -50,25 +54,34 @@ func parseRequest(r *http.Request) (request, bool) {
 		watch:   info.Verb == "watch",
 		version: query.Get("resourceVersion"),
 		page:    query.Get("continue"),
-		limited: query.Get("limit") != "" && query.Get("limit") != "0",
 		sharded: query.Get("shardSelector") != "",
 		accept:  r.Header.Get("Accept"),
 
 		singleName:  strings.Contains(","+info.FieldSelector, ",metadata.name="),
 		multiplexed: r.ProtoMajor == 2,
 	}
+	// The server refuses a number that does not parse.
+	req.limit, _ = strconv.ParseInt(query.Get("limit"), 10, 64)
+	seconds, _ := strconv.ParseInt(query.Get("timeoutSeconds"), 10, 32)
+	req.timeout = time.Duration(seconds) * time.Second
 	req.manner = mannerOf(r)
 	req.streaming = req.watch && kube.IsTrue(query, "sendInitialEvents")
 	req.snapshot = req.streaming || (req.watch && !req.versioned() && !query.Has("sendInitialEvents"))
 	return req, true
 }
 
+// bare reports whether it is a watch from no version.
+func (r *request) bare() bool { return r.snapshot && !r.streaming }
+
+// lists reports whether its answer can replace a cache's contents.
+func (r *request) lists() bool { return !r.watch || r.streaming }
+
 func (r *request) versioned() bool { return r.version != "" && r.version != "0" }
 
 // informerLike tells the requests of an informer from those of code that merely lists. Only
 // client-go's reflector gives a limit with version 0, where the server ignores it.
 func (r *request) informerLike() bool {
-	return r.watch || r.versioned() || (r.version == "0" && r.limited)
+	return r.watch || r.versioned() || (r.version == "0" && r.limit > 0)
 }
 
 // reply is how the API server answered. The zero value is no answer.

@@ -1,10 +1,141 @@
 package tap
 
 import (
+	"cmp"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 )
+
+const detailLostGhosts = "stalewatch restarted and lost its copy of this cache. Watches from no version never repeat a deletion, " +
+	"so any object may be left in it: replace the pod, or set --tap.bare-watches=clear if each watch starts with nothing"
+
+// restore gives the tracker the informers of the tap's last run. A file that cannot be trusted costs a relist.
+func (s *saver) restore() {
+	t := s.tracker
+	removeTemporaryFiles(s.dir)
+	entries, err := os.ReadDir(filepath.Join(s.dir, cachesFolder))
+	t.restarted = t.restarted || err == nil
+	s.warn(os.MkdirAll(filepath.Join(s.dir, cachesFolder), 0o700))
+
+	var found []foundCache
+	space := 0
+	for _, entry := range entries {
+		path := filepath.Join(s.dir, cachesFolder, entry.Name())
+		cache, err := s.take(path, maxSavedSpace-space)
+		if err != nil {
+			t.log.Warn("Ignoring a saved cache", "file", path, "err", err)
+			_ = os.Remove(path) // if it stays, it is ignored again
+			continue
+		}
+		found = append(found, cache)
+		space += cache.file.space
+	}
+	// The files have random names, and the order of informers must not be random.
+	slices.SortFunc(found, func(a, b foundCache) int {
+		return cmp.Or(cmp.Compare(a.Scope.String(), b.Scope.String()), cmp.Compare(a.Traits.Accept, b.Traits.Accept), cmp.Compare(a.Version, b.Version))
+	})
+	bareCaches := 0
+	for _, cache := range found {
+		s.files[t.restore(cache.savedCache)] = cache.file
+		if cache.Traits.Bare {
+			bareCaches++
+		}
+	}
+	s.restoreSummary(bareCaches)
+	s.save(false)
+}
+
+// restoreSummary takes the number of bare caches that were restored.
+func (s *saver) restoreSummary(bareCaches int) {
+	t := s.tracker
+	path := filepath.Join(s.dir, summaryFile)
+	summary, err := readSaved[savedSummary](path)
+	if err != nil {
+		t.lostBareCaches = t.restarted
+		return
+	}
+	t.exit = summary.Exit
+	t.lostBareCaches = summary.BareCaches > bareCaches || !s.folderChanges()
+}
+
+// folderChanges reports whether the state folder takes a new file. One that does not may have missed any
+// number of saves.
+func (s *saver) folderChanges() bool {
+	path := filepath.Join(s.dir, temporaryPrefix+"probe")
+	return os.WriteFile(path, nil, 0o600) == nil && os.Remove(path) == nil
+}
+
+type foundCache struct {
+	*savedCache
+	file *savedFile
+}
+
+// take reads a saved cache, and gives its file a new name. That shows that the last run could have
+// withdrawn the file, had it become untrue.
+func (s *saver) take(path string, room int) (foundCache, error) {
+	if !strings.HasSuffix(path, ".json") {
+		return foundCache{}, errors.New("its writing was not finished")
+	}
+	saved, err := readSaved[savedCache](path)
+	if err != nil {
+		return foundCache{}, err
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return foundCache{}, err
+	}
+	file := &savedFile{path: s.newPath(), space: spaceFor(int(info.Size())), objects: len(saved.Objects), hasContents: saved.Objects != nil}
+	if file.space > room {
+		return foundCache{}, errors.New("the folder holds more than the tap ever saves")
+	}
+	if err := os.Rename(path, file.path); err != nil {
+		return foundCache{}, err
+	}
+	return foundCache{saved, file}, nil
+}
+
+func (t *tracker) restore(saved *savedCache) *informer {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.scope(scopeKey{saved.Scope, saved.Impersonates})
+	i := t.open(s)
+	s.informers = append(s.informers, i)
+	l := &listing{version: saved.Version, at: t.born}
+	if saved.Objects != nil {
+		l.contents = ledger.NewTable()
+		for key, state := range saved.Objects {
+			if state.Version != "" {
+				l.contents.Put(key, state, int(saved.Bytes)/len(saved.Objects))
+			}
+		}
+	}
+	t.fill(s, i, l)
+	i.feed.cache.RecallSkipped(saved.Skipped)
+	i.traits = saved.Traits
+	// The client may have been sent more after the copy was saved. Its next watch can prove otherwise.
+	i.feed.cache.SetDoubt(ledger.Doubt{Until: t.born})
+	i.restored = true
+	i.ended = t.born
+	i.dropped = saved.Closed
+	i.report(t.conditionOf(s, i, t.born))
+	return i
+}
+
+// lostGhosts reports whether a watch goes on with a bare cache whose contents our restart has lost.
+func (t *tracker) lostGhosts(i *informer, c *call) bool {
+	if i.restored {
+		resumesElsewhere := !c.snapshot && c.version != i.version
+		return i.Bare && (i.unknown || resumesElsewhere)
+	}
+	return c.bare() && !c.singleName && !i.filled && t.lostBareCaches && t.mayHaveInterrupted(c.began)
+}
 
 // provesCopy reports whether a watch shows that the client holds just what was saved. A watch from no
 // version shows nothing: the client may have got more deletions before our restart, or restarted too.

@@ -4,168 +4,109 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
-
-	"github.com/stalewatch/stalewatch/internal/kube"
-	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 )
 
 const (
-	savedFormat = 1
-	// A cache is saved without its objects if it has more than maxSavedObjects, or if they would bring
-	// all saved caches beyond maxSavedInAll.
-	maxSavedObjects, maxSavedInAll = 5_000, 30_000
-	maxSavedBytes                  = 4 << 20
+	// A cache is saved without its objects if it has more than maxSavedObjects.
+	maxSavedObjects = 5_000
+	// All saved caches together take at most maxSavedSpace. The last maxSavedFile of that is kept for
+	// caches that are fed by bare watches, since the others can be known again by a relist.
+	maxSavedSpace = 4 << 20
 	// A cache is saved once it has been quiet for saveQuiet, since a copy is of use only if the client
 	// resumes from its very version, and at most once in savePause for each object.
 	saveQuiet, savePause = 200 * time.Millisecond, 5 * time.Millisecond
 	// One that is fed by bare watches is saved at once, and more often: it never lists, so the copy is
 	// the only record of what it holds.
 	barePause = 200 * time.Microsecond
+	// saveRetry is the wait after a write that failed, or found no room.
+	saveRetry = 5 * time.Second
+
+	cachesFolder = "caches"
+	summaryFile  = "summary.json"
 )
 
-// savedCache is the file from which an informer is known again after a restart of the tap, with no
-// relist. Like the cache in memory, it has keys, versions and fingerprints only.
-type savedCache struct {
-	Format       int        `json:"format"`
-	Scope        kube.Scope `json:"scope"`
-	Impersonates bool       `json:"impersonates"`
-	Traits       traits     `json:"traits"`
-	Closed       bool       `json:"closed"`
-	Version      string     `json:"version"`
-	// Objects is nil, unlike an empty map, if the contents are not saved.
-	Objects map[string]ledger.State `json:"objects"`
-	Bytes   int64                   `json:"bytes"`
-	// Skipped are the keys whose changes the client was proven to have skipped.
-	Skipped []string `json:"skipped,omitempty"`
-}
-
-// saver keeps a file for each informer. Only its own goroutine uses it, but for wake.
+// saver keeps a file for each informer, and one with a summary.
 type saver struct {
 	tracker  *tracker
-	dir      string
 	wake     chan struct{}
-	files    map[*informer]*savedFile
 	warnOnce sync.Once
+
+	// mu is held while files change. It is taken before the tracker's lock, and never by an observer,
+	// so that a slow disk holds up no verdict.
+	mu    sync.Mutex
+	dir   string
+	files map[*informer]*savedFile
+	// summary is what its file holds, or nil if there is none.
+	summary *savedSummary
 }
 
 type savedFile struct {
-	path            string
-	written         time.Time
-	objects         int
-	withoutContents bool
+	path string
+	// space is what it takes of the volume, and 0 while it does not exist.
+	space       int
+	hasContents bool
+	state       saveState
+	// tried is when it was last to be written, objects how many the cache then had, and failed whether
+	// there is no file as a result.
+	tried   time.Time
+	objects int
+	failed  bool
 	// seen is the count of changes at the last pass, and seenAt when it was first seen.
 	seen   uint64
 	seenAt time.Time
-	state  saveState
 }
 
 // saveState differs whenever an informer's file would.
 type saveState struct {
-	traits  traits
-	closed  bool
+	traits traits
+	closed bool
+	// known is false if the contents must not be saved.
+	known bool
+	// stale is here because a cache can be found to have skipped a change without getting an event.
+	stale   bool
 	changes uint64
 }
 
 type saveCandidate struct {
 	saveState
+	informer *informer
 	key      scopeKey
 	cache    cache
-	known    bool
 	restored bool
 }
 
 func newSaver(t *tracker) *saver {
-	return &saver{tracker: t, dir: t.cachesDir(), wake: make(chan struct{}, 1), files: map[*informer]*savedFile{}}
+	return &saver{tracker: t, dir: t.stateDir(), wake: make(chan struct{}, 1), files: map[*informer]*savedFile{}}
 }
 
-func (t *tracker) cachesDir() string {
+func (t *tracker) stateDir() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return filepath.Join(cmp.Or(t.cfg.StateDir, t.cfg.Dir), "caches")
+	return cmp.Or(t.cfg.StateDir, t.cfg.Dir)
 }
 
-// followReload moves to the folder that is configured now. The next pass writes every file again.
+func (s *saver) newPath() string { return filepath.Join(s.dir, cachesFolder, rand.Text()+".json") }
+
+// followReload moves to the folder that is configured now. The pass then writes every file again.
 func (s *saver) followReload() {
-	dir := s.tracker.cachesDir()
+	dir := s.tracker.stateDir()
 	if dir == s.dir {
 		return
 	}
 	for _, file := range s.files {
-		_ = os.Remove(file.path) // it may never have been written
+		s.warn(file.remove())
 	}
+	s.warn(os.Remove(filepath.Join(s.dir, summaryFile)))
 	clear(s.files)
+	s.summary = nil
 	s.dir = dir
-	s.warn(os.MkdirAll(dir, 0o700))
-}
-
-// restore gives the tracker the informers of the tap's last run. A file that cannot be read costs a relist.
-func (s *saver) restore() {
-	entries, err := os.ReadDir(s.dir)
-	s.tracker.restarted = err == nil
-	for _, entry := range entries {
-		path := filepath.Join(s.dir, entry.Name())
-		saved, err := readSaved(path)
-		if err != nil {
-			s.tracker.log.Warn("Ignoring a saved cache", "file", path, "err", err)
-			_ = os.Remove(path) // if it stays, it is ignored again
-			continue
-		}
-		s.files[s.tracker.restore(saved)] = &savedFile{path: path, objects: len(saved.Objects)}
-	}
-	s.warn(os.MkdirAll(s.dir, 0o700))
-}
-
-func readSaved(path string) (*savedCache, error) {
-	if info, err := os.Lstat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > maxSavedBytes) {
-		return nil, errors.New("it is too large, or not a plain file")
-	}
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	var saved savedCache
-	if err := json.Unmarshal(content, &saved); err != nil {
-		return nil, err
-	}
-	if saved.Format != savedFormat || saved.Scope.Resource == "" {
-		return nil, fmt.Errorf("it is not a saved cache of format %d", savedFormat)
-	}
-	return &saved, nil
-}
-
-func (t *tracker) restore(saved *savedCache) *informer {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	s := t.scope(scopeKey{saved.Scope, saved.Impersonates})
-	i := t.open(s)
-	s.informers = append(s.informers, i)
-	l := &listing{version: saved.Version, at: t.born}
-	if saved.Objects != nil {
-		l.contents = ledger.NewTable()
-		for key, state := range saved.Objects {
-			if state.Version != "" {
-				l.contents.Put(key, state, int(saved.Bytes)/len(saved.Objects))
-			}
-		}
-	}
-	t.fill(s, i, l)
-	i.feed.cache.RecallSkipped(saved.Skipped)
-	i.traits = saved.Traits
-	// The client may have been sent more after the copy was saved. Its next watch can prove otherwise.
-	i.feed.cache.SetDoubt(ledger.Doubt{Until: t.born})
-	i.restored = true
-	i.ended = t.born
-	i.dropped = saved.Closed
-	i.report(t.conditionOf(s, i, t.born))
-	return i
 }
 
 // hurry asks for a pass now.
@@ -191,92 +132,232 @@ func (s *saver) run(ctx context.Context) {
 	}
 }
 
+// withdrawCopies removes the files of informers that a list may refill. The list can have the version of
+// the copy and other contents, and after a kill the client's next watch would then seem to prove the copy.
+// The caller holds the tracker's lock.
+func (t *tracker) withdrawCopies(informers ...*informer) {
+	// The copy of a bare cache is never taken as proof, and is the only record of its ghosts.
+	informers = slices.DeleteFunc(slices.Clone(informers), func(i *informer) bool { return i.Bare })
+	if len(informers) > 0 {
+		t.observers.Go(func() { t.saver.withdraw(informers) })
+	}
+}
+
+func (s *saver) withdraw(informers []*informer) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, i := range informers {
+		if file := s.files[i]; file != nil && file.hasContents {
+			s.warn(file.remove())
+			file.state = saveState{}
+		}
+	}
+}
+
 // save brings the files up to date. Unless it is the last time, it leaves busy caches for later.
 func (s *saver) save(last bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.followReload()
 	now := time.Now()
-	candidates := s.tracker.saveCandidates()
-	room := maxSavedInAll
-	for i, file := range s.files {
-		if _, kept := candidates[i]; kept {
-			room -= file.objects
-			continue
-		}
-		s.warn(os.Remove(file.path))
-		delete(s.files, i)
-	}
-	for i, c := range candidates {
-		file := s.files[i]
-		if file == nil {
-			file = &savedFile{path: filepath.Join(s.dir, rand.Text()+".json")}
-			s.files[i] = file
-		}
+	candidates, summary := s.tracker.saveCandidates(now)
+	s.saveSummary(summary)
+	used := s.keepOnly(candidates)
+	for _, c := range candidates {
+		file := s.files[c.informer]
 		if c.changes != file.seen {
 			file.seen = c.changes
 			file.seenAt = now
 		}
-		if !c.restored && c.saveState != file.state && (last || file.due(c, now)) {
-			room += file.objects
-			s.warn(file.write(c, min(room, maxSavedObjects), now))
-			room -= file.objects
+		if file.hasContents {
+			_, c.stale = c.cache.StaleSince()
 		}
+		outdated := c.saveState != file.state || file.space == 0
+		if c.restored || !outdated || !last && !file.due(c, now) {
+			continue
+		}
+		used -= file.space
+		room := maxSavedSpace - used
+		if !c.traits.Bare {
+			room -= maxSavedFile
+		}
+		s.warn(file.write(c, min(room, maxSavedFile), now))
+		used += file.space
 	}
+}
+
+// keepOnly gives each candidate a savedFile, removes the others, and returns the space in use.
+func (s *saver) keepOnly(candidates []saveCandidate) (used int) {
+	kept := make(map[*informer]*savedFile, len(candidates))
+	for _, c := range candidates {
+		file := s.files[c.informer]
+		if file == nil {
+			file = &savedFile{path: s.newPath()}
+		}
+		delete(s.files, c.informer)
+		kept[c.informer] = file
+		used += file.space
+	}
+	for _, file := range s.files {
+		s.warn(file.remove())
+	}
+	s.files = kept
+	return used
+}
+
+func (s *saver) saveSummary(summary savedSummary) {
+	if s.summary != nil && *s.summary == summary {
+		return
+	}
+	path := filepath.Join(s.dir, summaryFile)
+	content, err := encodeSaved(&summary)
+	if err == nil {
+		err = writeSaved(path, content)
+	}
+	s.summary = &summary
+	if err != nil {
+		s.warn(err)
+		s.warn(os.Remove(path)) // an old one would vouch for a folder that lacks a cache
+		s.summary = nil
+	}
+}
+
+func writeSaved(path string, content []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return writeAtomically(path, content, 0o600)
 }
 
 func (f *savedFile) due(c saveCandidate, now time.Time) bool {
-	since := now.Sub(f.written)
-	if c.traits.Bare {
+	since := now.Sub(f.tried)
+	switch {
+	case f.failed:
+		return since >= saveRetry
+	case f.tried.IsZero(), f.hasContents && c.traits != f.state.traits:
+		return true
+	case c.traits.Bare:
 		return since >= time.Duration(f.objects)*barePause
+	default:
+		return now.Sub(f.seenAt) >= saveQuiet && since >= time.Duration(f.objects)*savePause
 	}
-	return f.written.IsZero() || now.Sub(f.seenAt) >= saveQuiet && since >= time.Duration(f.objects)*savePause
 }
 
-func (f *savedFile) write(c saveCandidate, maxObjects int, now time.Time) error {
-	saved := savedCache{Format: savedFormat, Scope: c.key.Scope, Impersonates: c.key.impersonates, Traits: c.traits, Closed: c.closed}
-	var contents *ledger.Table
-	if c.known {
-		contents, saved.Version, saved.Skipped = c.cache.Copy(maxObjects)
-	}
-	unchanged := contents == nil && f.withoutContents && f.state.traits == c.traits
+// write saves the cache within the given space: with its contents if they fit, and otherwise without.
+func (f *savedFile) write(c saveCandidate, room int, now time.Time) error {
+	previous := f.state
 	f.state = c.saveState
-	if unchanged {
+	f.tried = now
+	f.objects = 0
+	saved := savedCache{Scope: c.key.Scope, Impersonates: c.key.impersonates, Traits: c.traits, Closed: c.closed}
+	if whole, ok := withContents(saved, c); ok {
+		f.objects = len(whole.Objects)
+		if content, err := encodeSaved(&whole); err == nil && spaceFor(len(content)) <= room {
+			return f.replace(content, true)
+		}
+	}
+	if f.space > 0 && !f.hasContents && previous.traits == c.traits && previous.closed == c.closed {
 		return nil
 	}
-	if contents != nil {
-		saved.Objects = maps.Collect(contents.All())
-		saved.Bytes = contents.Bytes()
+	content, err := encodeSaved(&saved)
+	if err != nil || spaceFor(len(content)) > room {
+		f.failed = true
+		return errors.Join(err, f.remove())
 	}
-	f.written = now
-	f.objects = len(saved.Objects)
-	f.withoutContents = contents == nil
-	content, err := json.Marshal(saved)
+	return f.replace(content, false)
+}
+
+func withContents(saved savedCache, c saveCandidate) (whole savedCache, ok bool) {
+	if !c.known {
+		return saved, false
+	}
+	contents, version, skipped := c.cache.Copy(maxSavedObjects)
+	if contents == nil {
+		return saved, false
+	}
+	saved.Version = version
+	saved.Objects = maps.Collect(contents.All())
+	saved.Bytes = contents.Bytes()
+	saved.Skipped = skipped
+	return saved, true
+}
+
+func (f *savedFile) replace(content []byte, hasContents bool) error {
+	err := writeSaved(f.path, content)
+	f.failed = err != nil
 	if err != nil {
-		return err
+		return errors.Join(err, f.remove()) // the old copy would pass for the latest
 	}
-	if err := writeAtomically(f.path, content, 0o600); err != nil {
-		_ = os.Remove(f.path) // an old copy would show ghosts that are long gone
-		return err
-	}
+	f.space = spaceFor(len(content))
+	f.hasContents = hasContents
 	return nil
 }
 
-func (t *tracker) saveCandidates() map[*informer]saveCandidate {
+func (f *savedFile) remove() error {
+	if f.space == 0 {
+		return nil
+	}
+	if err := os.Remove(f.path); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	f.space = 0
+	f.hasContents = false
+	return nil
+}
+
+func (t *tracker) saveCandidates(now time.Time) ([]saveCandidate, savedSummary) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	candidates := map[*informer]saveCandidate{}
-	for s, i := range t.informers() {
-		// A watch of one name needs no copy to be known again, unless it is an informer's.
-		waits := i.SingleName && !i.Reflector && !i.Bare
-		if i.overCap || waits || i.condition.Hidden && !i.restored && !i.orphaned {
-			continue
+	var candidates []saveCandidate
+	summary := savedSummary{Exit: t.exit}
+	if t.lostBareCaches && t.mayHaveInterrupted(now) {
+		summary.BareCaches++ // its client may not be back before we restart again
+	}
+	for _, s := range t.order {
+		if len(s.informers) == 0 && slices.ContainsFunc(s.syncing, func(c *call) bool { return c.bare() && !c.singleName }) {
+			summary.BareCaches++
 		}
-		closed := i.orphaned || i.watch == nil && i.dropped
-		candidates[i] = saveCandidate{
-			saveState: saveState{traits: i.traits, closed: closed, changes: i.feed.changes.Load()},
-			key:       s.scopeKey, cache: i.feed.cache, known: i.unreadable == nil, restored: i.restored,
+		for _, i := range s.informers {
+			if !i.worthSaving() {
+				continue
+			}
+			if i.Bare {
+				summary.BareCaches++
+			}
+			state := saveState{
+				traits:  i.traits,
+				closed:  i.orphaned || i.watch == nil && i.dropped,
+				known:   i.unreadable == nil && (i.Bare || !s.mayRefill(i, now)),
+				changes: i.feed.changes.Load(),
+			}
+			candidates = append(candidates, saveCandidate{
+				saveState: state, informer: i, key: s.scopeKey, cache: i.feed.cache, restored: i.restored,
+			})
 		}
 	}
-	return candidates
+	return candidates, summary
+}
+
+func (i *informer) worthSaving() bool {
+	// An open watch of one name needs no copy to be known again, unless it is an informer's.
+	waits := i.SingleName && !i.Reflector && !i.Bare && !i.condition.DoubtAll
+	leftOut := i.condition.Hidden && !i.restored && !i.orphaned
+	return !i.overCap && !waits && !leftOut
+}
+
+// mayRefill reports whether the client may be putting a list into an informer's cache.
+func (s *scope) mayRefill(i *informer, now time.Time) bool {
+	if slices.ContainsFunc(s.syncing, (*call).lists) {
+		return true
+	}
+	if len(s.listings) == 0 {
+		return false
+	}
+	listed := s.listings[len(s.listings)-1].at
+	if i.watch == nil {
+		return listed.After(i.attached)
+	}
+	return now.Sub(listed) < maxBacklog // we may not have taken in the end of its watch yet
 }
 
 func (s *saver) warn(err error) {

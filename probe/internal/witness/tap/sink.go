@@ -45,6 +45,7 @@ type cache interface {
 	Copy(maxObjects int) (contents *ledger.Table, version string, skipped []string)
 	RecallSkipped(keys []string)
 	StaleSince() (onset time.Time, confirmed bool)
+	Differs() bool
 	Unserved() bool
 	Shed() bool
 	Close()

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"net/netip"
 	"sync"
 	"time"
@@ -29,12 +30,13 @@ const (
 
 // Tap is a running pass-through.
 type Tap struct {
-	address string
-	server  *relay.Server
-	files   *files
-	tracker *tracker
-	stop    context.CancelFunc
-	workers sync.WaitGroup
+	address            string
+	server             *relay.Server
+	files              *files
+	tracker            *tracker
+	certificateClients *certificateClients
+	stop               context.CancelFunc
+	workers            sync.WaitGroup
 }
 
 // listenFunc is net.Listen or a stand-in for it. Nil means net.Listen.
@@ -61,6 +63,7 @@ func start(cfg spec.Tap, cluster *rest.Config, listen listenFunc, to sink, log *
 	if err != nil {
 		return nil, fmt.Errorf("start the tap: %w", err)
 	}
+	restarted := hasRun(cfg)
 	files, err := openFiles(cfg, address.Addr(), up, log)
 	if err != nil {
 		_ = listener.Close()
@@ -68,15 +71,16 @@ func start(cfg spec.Tap, cluster *rest.Config, listen listenFunc, to sink, log *
 	}
 
 	ctx, stop := context.WithCancel(context.Background())
-	t := &Tap{address: listener.Addr().String(), files: files, stop: stop}
+	t := &Tap{address: listener.Addr().String(), files: files, certificateClients: newCertificateClients(log), stop: stop}
 	t.tracker = newTracker(cfg, to, func() { t.server.Renew() }, log)
+	t.tracker.restarted = restarted
 	t.tracker.saver.restore()
 	t.tracker.review(time.Now())
 	t.server = relay.Serve(listener, relay.Options{
 		Upstream:    up,
 		Certificate: files.certificate,
-		Observers:   append([]relay.Observer{t.tracker.observe}, observers...),
-		ConnState:   t.tracker.traffic.connectionChanged,
+		Observers:   append([]relay.Observer{t.tracker.observe, t.certificateClients.observe}, observers...),
+		ConnState:   t.connectionChanged,
 		Log:         log,
 
 		MaxConnections: func() int { return int(to.MemoryLimit() / connectionBytes) },
@@ -86,6 +90,11 @@ func start(cfg spec.Tap, cluster *rest.Config, listen listenFunc, to sink, log *
 	t.workers.Go(func() { every(ctx, caPollInterval, func(time.Time) { files.refresh() }) })
 	log.Info("The tap is listening", "address", t.address)
 	return t, nil
+}
+
+func (t *Tap) connectionChanged(conn net.Conn, state http.ConnState) {
+	t.tracker.traffic.connectionChanged(conn, state)
+	t.certificateClients.connectionChanged(conn, state)
 }
 
 // reconfigure applies every setting but the address, and cuts nothing.

@@ -26,17 +26,29 @@ type tracker struct {
 	born       time.Time
 	// restarted is true if the tap has run here before.
 	restarted bool
-	traffic   traffic
-	observers sync.WaitGroup
+	// lostBareCaches is true if that run may have followed a bare cache of which nothing is left.
+	lostBareCaches bool
+	traffic        traffic
+	observers      sync.WaitGroup
 
 	mu     sync.Mutex
 	cfg    spec.Tap
 	scopes map[scopeKey]*scope
+	// order has the same scopes, oldest first. Go through it, so that no choice depends on a map's order.
+	order []*scope
+	// admissions counts the tries to find room for an informer.
+	admissions int
+	// lingering is true once we have been told to stop. The subject may have been told so too.
+	lingering bool
+	// forced is the last relist that we forced, and exit the end of the process that followed one.
+	forced forcedRelist
+	exit   exitAfterRelist
 	// These are as of the last review. watching has the resources with an open watch of more than one
 	// name, and full is true if some informer waits for room under the cap.
-	known    presence
-	watching map[view.Resource]bool
-	full     bool
+	known      presence
+	watching   map[view.Resource]bool
+	full       bool
+	listStyles map[listStyle]bool
 }
 
 // scopeKey keeps what the subject asks for itself apart from what it asks in another's name.
@@ -64,7 +76,7 @@ type scope struct {
 func newTracker(cfg spec.Tap, to sink, reconnect func(), log *slog.Logger) *tracker {
 	t := &tracker{
 		cfg: cfg, sink: to, log: log, reconnect: reconnect, born: time.Now(),
-		scopes: map[scopeKey]*scope{}, watching: map[view.Resource]bool{},
+		scopes: map[scopeKey]*scope{}, watching: map[view.Resource]bool{}, listStyles: map[listStyle]bool{},
 		traffic: traffic{calls: map[view.Resource][]*call{}, expiring: map[resumption]time.Time{}, inUse: map[net.Conn]bool{}},
 	}
 	t.progressOf = t.askKernel
@@ -80,19 +92,20 @@ func (t *tracker) close() {
 	t.saver.save(true)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, s := range t.scopes {
+	for _, s := range t.order {
 		s.dropUnsynced()
 		for _, i := range s.informers {
 			i.feed.cache.Close()
 		}
 	}
 	clear(t.scopes)
+	t.order = nil
 }
 
-// informers yields every informer, in no order. The caller holds the lock.
+// informers yields every informer, by the order of scopes. The caller holds the lock.
 func (t *tracker) informers() iter.Seq2[*scope, *informer] {
 	return func(yield func(*scope, *informer) bool) {
-		for _, s := range t.scopes {
+		for _, s := range t.order {
 			for _, i := range s.informers {
 				if !yield(s, i) {
 					return
@@ -117,6 +130,7 @@ func (t *tracker) scope(key scopeKey) *scope {
 		t.evictScope()
 		s = &scope{scopeKey: key}
 		t.scopes[key] = s
+		t.order = append(t.order, s)
 	}
 	s.used = time.Now()
 	return s
@@ -129,7 +143,7 @@ func (t *tracker) noteRestart(now presence) {
 	if first {
 		return // it may be the process whose informers were restored
 	}
-	for _, s := range t.scopes {
+	for _, s := range t.order {
 		s.forget(now.started)
 	}
 }
@@ -163,6 +177,12 @@ func (t *tracker) tried(c *call) {
 	s := t.enter(c)
 	defer t.mu.Unlock()
 	s.syncing = append(s.syncing, c)
+	if c.lists() {
+		t.withdrawCopies(s.informers...)
+	}
+	if c.bare() {
+		t.saver.hurry()
+	}
 }
 
 func (t *tracker) untrack(c *call) {
@@ -222,7 +242,8 @@ func (t *tracker) cutShort(c *call) {
 
 func (t *tracker) failed(s *scope, c *call, code int) {
 	// What a tenant may not read is no fault of the subject's, unless it keeps a cache of it.
-	if !s.impersonates || len(s.informers) > 0 {
+	tenants := s.impersonates && len(s.informers) == 0
+	if !tenants && !t.isRefusedRead(s, c, code) {
 		t.sink.WatchError(s.Scope, view.WatchErrorOf(code))
 	}
 	if i := s.lastIdle(c); i != nil && c.informerLike() && c.began.After(i.retried) {
@@ -232,6 +253,7 @@ func (t *tracker) failed(s *scope, c *call, code int) {
 	s.tries.failing = code != http.StatusGone
 	s.tries.watchFailed = c.watch && !c.snapshot
 	s.tries.code = code
+	s.tries.style = c.listStyle()
 }
 
 // settleTime is how long the client must keep a complete snapshot before we take it for accepted.
@@ -246,7 +268,7 @@ func (t *tracker) settleTime(c *call) time.Duration {
 
 // open makes an informer, which is followed but not judged while the cap on scopes leaves no room.
 func (t *tracker) open(s *scope) *informer {
-	i := &informer{}
+	i := &informer{created: time.Now()}
 	opened, err := t.sink.open(s.Scope)
 	if err != nil { // the sink reports it
 		opened = noCache{close: func() { t.sink.Withdraw(s.Scope) }}

@@ -1,6 +1,7 @@
 package tap
 
 import (
+	"cmp"
 	"maps"
 	"net"
 	"net/http"
@@ -39,10 +40,10 @@ type traffic struct {
 	inUse    map[net.Conn]bool
 	presence
 	dropped time.Time // when the client last closed a watch
-	// lastShared is when a multiplexed call last began or ended. left is true if every connection
-	// closed soon after, which counts only once a new list follows.
+	// lastShared is when a multiplexed call last began or ended.
 	lastShared time.Time
-	left       bool
+	// hungUp is when the client last closed a connection.
+	hungUp time.Time
 }
 
 // presence describes the subject's process.
@@ -51,13 +52,34 @@ type presence struct {
 	connections int
 	// connected is when it last went from no connection to one.
 	connected time.Time
+	// disconnected is when its last connection ended.
+	disconnected time.Time
+	// left is when it closed every connection soon after a multiplexed call. That makes a new process
+	// only once a new list follows.
+	left time.Time
 	// gone is since when the process seems to have exited.
 	gone time.Time
+	// exited is when the process before this one ended.
+	exited time.Time
 	// process counts its starts, and started is the time of the last.
 	process int
 	started time.Time
 	// missed counts the calls that passed unobserved.
 	missed int
+}
+
+// lastExit is when a process of the subject last ended, as far as can be told by now.
+func (p presence) lastExit(now time.Time) time.Time {
+	switch {
+	case p.connections > 0:
+		return p.exited
+	case !p.gone.IsZero() && now.Sub(p.gone) >= restartGap:
+		return p.gone
+	case !p.left.IsZero() && now.Sub(p.left) >= shortestPatience:
+		return p.left
+	default:
+		return p.exited
+	}
 }
 
 type resumption struct {
@@ -80,11 +102,22 @@ func (t *traffic) connectionChanged(conn net.Conn, state http.ConnState) {
 	case http.StateHijacked, http.StateClosed: // a WebSocket watch shows as an open call instead
 		delete(t.inUse, conn)
 	}
+	now := time.Now()
+	if t.connections > 0 && len(t.inUse) == 0 {
+		t.disconnected = now
+	}
 	t.connections = len(t.inUse)
 	if state == http.StateClosed {
-		t.left = t.left || (t.connections == 0 && time.Since(t.lastShared) < idleHold)
-		t.noteExit(time.Now())
+		t.hungUp = now
 	}
+	// A connection that a heal has retired ends as hijacked, and can be the last that an exit closes.
+	if t.connections > 0 || now.Sub(t.hungUp) > closeDelay {
+		return
+	}
+	if t.left.IsZero() && now.Sub(t.lastShared) < idleHold {
+		t.left = now
+	}
+	t.noteExit(now)
 }
 
 // noteExit is called when a connection or a watch has closed, which happens in either order.
@@ -110,16 +143,17 @@ func (t *traffic) begin(c *call, observe func()) bool {
 	}
 	// A process that goes on from a version is the one that was there before.
 	afresh := !c.watch || c.snapshot
-	exited := (t.left && c.multiplexed) || (!t.gone.IsZero() && (c.multiplexed || c.began.Sub(t.gone) >= restartGap))
+	exited := (!t.left.IsZero() && c.multiplexed) || (!t.gone.IsZero() && (c.multiplexed || c.began.Sub(t.gone) >= restartGap))
 	if t.process == 0 || (afresh && exited) {
 		t.process++
 		t.started = c.began
+		t.exited = cmp.Or(t.gone, t.left)
 	}
 	if !t.gone.IsZero() {
 		t.gone = time.Time{}
 		t.dropped = time.Time{}
 	}
-	t.left = false
+	t.left = time.Time{}
 	if c.multiplexed {
 		t.lastShared = c.began
 	}

@@ -29,6 +29,7 @@ type tries struct {
 	// failing is true if the last try failed, with code. watchFailed is true if it was a watch.
 	failing, watchFailed bool
 	code                 int
+	style                listStyle // of the last try that failed
 	// rejected is true if the client dropped a streaming list at once.
 	rejected bool
 }
@@ -98,6 +99,7 @@ func (t *tracker) readTries(s *scope, resourceWatched bool, now time.Time) habit
 		return t.client(s, true).OnTries(seen)
 	case repeated && r.failing && r.informerLike+r.plain >= persistent:
 		seen.Refused = r.denied() || r.code == http.StatusInternalServerError
+		seen.UnlikeInformers = t.unlikeInformers(r.style)
 	case s.polled(now):
 		seen.Answered = true
 	default:

@@ -1,6 +1,7 @@
 package tap
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 
@@ -15,10 +16,11 @@ import (
 // tapWitness is a running tap, and the caches that it has found.
 type tapWitness struct {
 	*mirror.Set
-	env         witness.Env
-	tap         *Tap
-	churnWindow time.Duration
-	earlierRun  earlierRun
+	env           witness.Env
+	tap           *Tap
+	churnWindow   time.Duration
+	earlierRun    earlierRun
+	addressWrites *addressWrites
 	// listeners are replaced when a reload changes their feature gates.
 	listeners atomic.Pointer[listeners]
 }
@@ -26,11 +28,14 @@ type tapWitness struct {
 // Start listens, and writes ca.crt. Of our own client it uses the address and the means to verify the
 // server, never the credentials.
 func Start(env witness.Env, subject spec.Subject) (witness.Witness, error) {
-	w := &tapWitness{env: env, earlierRun: findEarlierRun(*subject.Tap)}
+	address, err := loopback(subject.Tap.ListenAddress)
+	if err != nil {
+		return nil, err
+	}
+	w := &tapWitness{env: env, earlierRun: findEarlierRun(*subject.Tap), addressWrites: newAddressWrites(address, env.Logger)}
 	env.Arrived = w.arrived
 	w.Set = mirror.NewSet(env, subject, view.WitnessTap, view.StageDelivered)
-	w.listeners.Store(startListeners(env, subject.Features, w.Set))
-	var err error
+	w.listeners.Store(startListeners(env, subject.Features, w.Set, w.addressWrites))
 	w.tap, err = start(*subject.Tap, env.Client.Config(), env.Listen, mirrorSink{w.Set}, env.Logger, w.observe)
 	if err != nil {
 		w.listeners.Load().stop()
@@ -53,6 +58,8 @@ func (w *tapWitness) Report(round judge.Round, earlier witness.Observations) wit
 	report := w.Set.Report(round, earlier)
 	w.earlierRun.widenStart(&report)
 	report.State.QueuedBytes = new(w.tap.tracker.traffic.budget.Load())
+	report.Gaps = append(report.Gaps, w.tap.certificateClients.gaps()...)
+	report.Findings = append(report.Findings, w.tap.tracker.exitFindings()...)
 	w.listeners.Load().addFindings(&report, round.Now, w.churnWindow)
 	return report
 }
@@ -71,11 +78,14 @@ func (w *tapWitness) SetPlan(plan witness.Plan) {
 
 func (w *tapWitness) Reconfigure(subject spec.Subject) error {
 	if old := w.listeners.Load(); !old.fit(subject.Features) {
-		w.listeners.Store(startListeners(w.env, subject.Features, w.Set))
+		w.listeners.Store(startListeners(w.env, subject.Features, w.Set, w.addressWrites))
 		old.stop()
 	}
 	return w.tap.reconfigure(*subject.Tap)
 }
+
+// Linger implements witness.Carrier.
+func (w *tapWitness) Linger(ctx context.Context) { w.tap.tracker.linger(ctx) }
 
 func (w *tapWitness) Close() {
 	w.tap.Close()

@@ -169,24 +169,34 @@ type Stop struct {
 	// anything to have gone stale in it.
 	Renewed, Brief bool
 	SingleName     bool
-	// Replaced is true if another watch of the same scope is open, and OthersWatched if one of the
-	// same resource is.
+	// Replaced is true if another watch of the same scope has taken its place, and OthersWatched if
+	// one of the same resource is open.
 	Replaced, OthersWatched bool
 	// LeftBehind is true if it is a Reflector's, ended as every connection was lost, and the subject has
 	// connected again since without trying to resume it.
 	LeftBehind bool
+	// TimedOut is true if the server ended the watch at the timeout that the client had asked for.
+	TimedOut bool
 }
 
 // OnStop says whether a cache that no longer watches is still judged.
 func (c Client) OnStop(s Stop) Reading {
 	wasWait := s.SingleName && (s.Closed || !s.Renewed && !s.Failed) || s.Closed && s.Brief && !s.Renewed && !c.Reflector
 	switch {
-	case wasWait, s.Closed && s.Replaced, (s.Closed || s.LeftBehind) && c.StopsInformers:
+	case s.Closed && s.Replaced, (s.Closed || s.LeftBehind) && c.StopsInformers:
+		return Reading{Action: LeaveOut}
+	case wasWait && s.SingleName && c.Named && !s.Replaced && !c.StopsInformers:
+		// A client that follows a named resource object by object may still use the one that it let go of.
+		return Reading{Action: Keep, Doubt: view.CauseInformerClosed}
+	case wasWait:
 		return Reading{Action: LeaveOut}
 	case !s.Closed && c.StopsInformers && !c.Named:
 		return Reading{Action: LeaveOut}
 	case s.LeftBehind:
 		// A reflector never gives up, so its process may have exited in the outage, as a leader does.
+		return Reading{Action: Keep, Doubt: view.CauseInformerClosed}
+	case s.TimedOut && !s.Renewed && !c.Reflector && !c.Named:
+		// A program may watch for a set time and be done, or may have meant to watch again.
 		return Reading{Action: Keep, Doubt: view.CauseInformerClosed}
 	case !s.Closed:
 		return Reading{Action: Keep} // nobody stops an informer by waiting for the server to end its watch
@@ -206,6 +216,8 @@ type Tries struct {
 	Answered bool
 	// OthersWatched is true if the subject has a cache of the same resource.
 	OthersWatched bool
+	// UnlikeInformers is true if the subject has informers, and none of them lists in this style.
+	UnlikeInformers bool
 }
 
 // OnTries says whether there is a cache behind requests that never reach a watch.
@@ -223,6 +235,8 @@ func (c Client) OnTries(t Tries) Reading {
 		return Reading{Action: TakeList}
 	case t.OthersWatched:
 		return Reading{Action: LeaveOut} // it has a cache, and reads past it
+	case t.Refused && t.UnlikeInformers && c.PlainLists == "" && !c.Named:
+		return Reading{Action: LeaveOut} // the program's own list, which it has learnt to do without
 	case t.Refused, c.PlainLists == spec.PlainListsStart && t.Answered:
 		return Reading{Action: JudgeEmpty}
 	case !t.Answered:

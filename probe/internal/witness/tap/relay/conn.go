@@ -21,7 +21,8 @@ type Conn struct {
 	raw     net.Conn
 	written atomic.Int64
 	// lost is set if the connection ends because of the server or the network.
-	lost atomic.Bool
+	lost           atomic.Bool
+	hasCertificate atomic.Bool
 
 	closeOnce sync.Once
 	closed    chan struct{}
@@ -38,6 +39,9 @@ func newConn(socket net.Conn, connState func(net.Conn, http.ConnState)) *Conn {
 	}
 	return &Conn{Conn: socket, raw: rawtcp.Wrap(socket), closed: make(chan struct{}), connState: connState}
 }
+
+// HasCertificate reports whether the client showed a certificate, which the relay cannot pass on.
+func (c *Conn) HasCertificate() bool { return c.hasCertificate.Load() }
 
 // Written is the number of bytes that the socket has taken from us. It lags while a write is blocked.
 func (c *Conn) Written() int64 { return c.written.Load() }
