@@ -49,6 +49,9 @@ func TestWholeCluster(t *testing.T) {
 		}
 		return err
 	})
+	for name, o := range map[string]operator{"queues": queues, "caches": caches} {
+		makeReady(t, c, o.objects.Namespace, name)
+	}
 	silent := c.WidgetsIn(t, "silent.example.net", "default")
 	silent.CreateFrom("one", withSpec)
 	silent.Patch("one", "status: {phase: Ready}", "status")

@@ -111,7 +111,24 @@ Takes (list known-resources spelling).
 {{- $inherited := $profile.lease | default dict }}
 {{- $lease := ternary (pick $own "name" "namespace") (merge (pick $own "namespace") $inherited) (not (empty $own.name)) }}
 {{- if and $lease.name (dig "enabled" (dig "enabled" true $inherited) $own) }}
-  {{- include "stalewatch.grant" (list .rules ($lease.namespace | default $home) "coordination.k8s.io" "leases" "get" $lease.name) }}
+  {{- if or $lease.namespace $own.name $own.identity }}
+    {{- include "stalewatch.grant" (list .rules ($lease.namespace | default $home) "coordination.k8s.io" "leases" "get" $lease.name) }}
+  {{- else }}
+    {{- /* A profile's Lease is looked for by its name in all namespaces. */}}
+    {{- include "stalewatch.grant" (list .rules "" "coordination.k8s.io" "leases" "get list" $lease.name) }}
+  {{- end }}
+{{- end }}
+
+{{- $own = $subject.workload | default dict }}
+{{- $inherited = $profile.workload | default dict }}
+{{- $workload := ternary $own (merge (pick $own "kind" "namespace") $inherited) (not (empty $own.name)) }}
+{{- if and $workload.name (dig "enabled" (dig "enabled" true $inherited) $own) }}
+  {{- $plural := printf "%ss" ($workload.kind | default "Deployment" | lower) }}
+  {{- if or $workload.namespace $own.name }}
+    {{- include "stalewatch.grant" (list .rules ($workload.namespace | default $home) "apps" $plural "get" $workload.name) }}
+  {{- else }}
+    {{- include "stalewatch.grant" (list .rules "" "apps" $plural "get list" $workload.name) }}
+  {{- end }}
 {{- end }}
 {{- with $subject.definitions }}
   {{- if .podSelector }}{{ include "stalewatch.grant" (list $.rules (.podNamespace | default $home) "" "pods" "list") }}{{ end }}

@@ -43,7 +43,7 @@ func TestManualExamplesLoad(t *testing.T) {
 }
 
 func TestManualListsTheProfiles(t *testing.T) {
-	table := "| Profile | Resources | Field manager | Lease |\n|---|---|---|---|\n"
+	table := "| Profile | Resources | Field manager | Lease | Deployment |\n|---|---|---|---|---|\n"
 	for _, profileName := range ProfileNames() {
 		p, _ := findProfile(profileName, nil)
 		var resources []string
@@ -51,8 +51,8 @@ func TestManualListsTheProfiles(t *testing.T) {
 			resources = append(resources, r.Name)
 		}
 		lease := strings.TrimPrefix(string(p.Lease.Namespace)+"/"+string(p.Lease.Name), "/")
-		table += fmt.Sprintf("| `%s` | %s | %s | %s |\n",
-			profileName, strings.Join(resources, ", "), ptr.Deref(p.Status.FieldManager, "any"), cmp.Or(lease, "none"))
+		table += fmt.Sprintf("| `%s` | %s | %s | %s | %s |\n",
+			profileName, strings.Join(resources, ", "), ptr.Deref(p.Status.FieldManager, "any"), cmp.Or(lease, "none"), cmp.Or(p.Workload.Name, "none"))
 	}
 	fixture.Generated(t, manual, table)
 }

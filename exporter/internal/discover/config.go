@@ -21,15 +21,22 @@ type (
 		Subjects []subject `yaml:"subjects"`
 	}
 	subject struct {
-		Name       string         `yaml:"name"`
-		Profile    string         `yaml:"profile,omitempty"`
-		Namespaces []string       `yaml:"namespaces,omitempty,flow"`
-		Lease      *leaseSettings `yaml:"lease,omitempty,flow"`
-		Status     statusRule     `yaml:"status,omitempty"`
-		Resources  []resource     `yaml:"resources"`
+		Name       string            `yaml:"name"`
+		Profile    string            `yaml:"profile,omitempty"`
+		Namespaces []string          `yaml:"namespaces,omitempty,flow"`
+		Lease      *leaseSettings    `yaml:"lease,omitempty,flow"`
+		Workload   *workloadSettings `yaml:"workload,omitempty,flow"`
+		Status     statusRule        `yaml:"status,omitempty"`
+		Resources  []resource        `yaml:"resources"`
 	}
 	leaseSettings struct {
 		Enabled   *bool  `yaml:"enabled,omitempty"`
+		Namespace string `yaml:"namespace,omitempty"`
+		Name      string `yaml:"name,omitempty"`
+	}
+	workloadSettings struct {
+		Enabled   *bool  `yaml:"enabled,omitempty"`
+		Kind      string `yaml:"kind,omitempty"`
 		Namespace string `yaml:"namespace,omitempty"`
 		Name      string `yaml:"name,omitempty"`
 	}
@@ -80,6 +87,7 @@ func (c *Cluster) subjects() []subject {
 		part := 0
 		for kinds := range slices.Chunk(controller.judged(), config.MaxResources) {
 			s := subject{Name: controller.Name, Profile: controller.Profile, Namespaces: c.namespaces, Lease: controller.leaseSettings()}
+			s.Workload = controller.workloadSettings()
 			s.Status.FieldManager = strings.Join(controller.Managers, ",")
 			part++
 			if part > 1 {
@@ -102,6 +110,20 @@ func (c *Controller) leaseSettings() *leaseSettings {
 		return &leaseSettings{Namespace: c.Lease.Namespace} // without a name it counts only on evidence
 	case c.profile != nil && c.profile.Lease != nil:
 		return &leaseSettings{Enabled: new(false)}
+	}
+	return nil
+}
+
+func (c *Controller) workloadSettings() *workloadSettings {
+	w := c.Workload
+	switch {
+	case w != nil && w.Guess && c.isProfilesWorkload(w.Kind, w.Name):
+		return &workloadSettings{Namespace: w.Namespace} // without a name it counts only until the controller disproves it
+	case w != nil && (!w.Guess || c.Unanswered):
+		// A wrong guess cannot blame a controller that works, if no controller has done any work.
+		return &workloadSettings{Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}
+	case c.profile != nil && c.profile.Workload != nil:
+		return &workloadSettings{Enabled: new(false)}
 	}
 	return nil
 }

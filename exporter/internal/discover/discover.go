@@ -46,6 +46,8 @@ type Controller struct {
 	Managers []string `json:"managers"`
 	Profile  string   `json:"profile,omitempty"`
 	Kinds    []Kind   `json:"kinds"`
+	// Unanswered is true if nobody has written the status of its kinds, so that it is known only by them.
+	Unanswered bool `json:"unanswered,omitempty"`
 
 	Lease    *Link `json:"lease,omitempty"`
 	Workload *Link `json:"workload,omitempty"`
@@ -90,7 +92,8 @@ type Link struct {
 	Kind      string `json:"kind"`
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
-	// Guess is true if only names or elimination suggest it. A guess never enters a config.
+	// Guess is true if only names or elimination suggest it. A guess does not enter a config, but
+	// for the workload of a controller that has answered nothing.
 	Guess    bool   `json:"guess"`
 	Evidence string `json:"evidence"`
 }
@@ -137,6 +140,7 @@ func Find(ctx context.Context, options Options) (*Cluster, error) {
 	samples := r.sampleAll(ctx, served)
 	controllers := groupWriters(samples)
 	assignKinds(controllers, samples, options.Profiles)
+	controllers = append(controllers, absentControllers(controllers, samples, options.Profiles)...)
 	around := r.surroundings(ctx)
 	for _, c := range controllers {
 		around.link(c, controllers)
@@ -144,6 +148,7 @@ func Find(ctx context.Context, options Options) (*Cluster, error) {
 		c.Risk = c.risk()
 		c.NextStep = c.nextStep()
 	}
+	controllers = slices.DeleteFunc(controllers, around.isImagined)
 	slices.SortFunc(controllers, byRisk)
 	return &Cluster{
 		FormatVersion: FormatVersion, Controllers: controllers, NotJudged: notJudged(controllers, samples), Warnings: r.warnings(),

@@ -28,6 +28,9 @@ func (s *surroundings) link(c *Controller, all []*Controller) {
 		c.Workload = s.workloadByEvidence(c)
 	}
 	if c.Workload == nil {
+		c.Workload = s.workloadByProfile(c)
+	}
+	if c.Workload == nil {
 		c.Workload = s.workloadByName(c)
 	}
 	if w := s.workload(c.Workload); w != nil && (c.Account == nil || !c.Workload.Guess) {
@@ -182,6 +185,14 @@ func (s *surroundings) workloadByEvidence(c *Controller) *Link {
 	}
 	w := only(s.workloads, func(w workload) bool { return w.account == c.Account.account() })
 	return w.link("nothing else runs as its account", c.Account.Guess)
+}
+
+func (c *Controller) isProfilesWorkload(kind, name string) bool {
+	return c.profile != nil && c.profile.Workload != nil && c.profile.Workload.Kind == kind && c.profile.Workload.Name == name
+}
+
+func (s *surroundings) workloadByProfile(c *Controller) *Link {
+	return only(s.workloads, func(w workload) bool { return c.isProfilesWorkload(w.kind, w.name) }).link("its profile names it", true)
 }
 
 func (s *surroundings) workloadByName(c *Controller) *Link {

@@ -33,6 +33,9 @@ type sample struct {
 	writers map[string]bool
 	// written is when each of them last did.
 	written map[string]time.Time
+	// answered is true if some object has a real observed generation, whoever wrote it.
+	answered bool
+	promise  promise
 }
 
 func (s *sample) name() string { return s.Scope().GroupResource().String() }
@@ -63,6 +66,9 @@ func (r *reader) sampleAll(ctx context.Context, served []kube.APIResource) []*sa
 		lists.Go(func() error {
 			s := &sample{APIResource: resource, writers: map[string]bool{}}
 			r.sample(ctx, s)
+			if s.isUnanswered() && s.promise == noPromise {
+				r.readPromise(ctx, s)
+			}
 			if len(s.namespaces) > 0 {
 				samples[i] = s
 			}
@@ -110,6 +116,7 @@ func (s *sample) add(object json.RawMessage) {
 	if s.kind == "" {
 		s.kind = strings.Clone(gjson.GetBytes(object, "kind").Str)
 	}
+	s.noteGeneration(object)
 	metadata := gjson.GetBytes(object, "metadata")
 	for _, entry := range metadata.Get("managedFields").Array() {
 		manager := entry.Get("manager").Str

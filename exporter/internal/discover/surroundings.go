@@ -34,6 +34,7 @@ type workload struct {
 	kind, namespace, name string
 	account               account
 	selector              string
+	ready                 int
 }
 
 func (r *reader) surroundings(ctx context.Context) *surroundings {
@@ -88,6 +89,7 @@ func (s *surroundings) addLease(o leaseObject) {
 
 type workloadObject struct {
 	Metadata struct{ Namespace, Name string }
+	Status   struct{ ReadyReplicas, NumberReady int }
 	Spec     struct {
 		Selector *metav1.LabelSelector
 		Template struct {
@@ -99,6 +101,7 @@ type workloadObject struct {
 func (s *surroundings) addWorkload(kind string, o workloadObject) {
 	s.workloads = append(s.workloads, workload{
 		kind: kind, namespace: o.Metadata.Namespace, name: o.Metadata.Name, selector: metav1.FormatLabelSelector(o.Spec.Selector),
+		ready:   max(o.Status.ReadyReplicas, o.Status.NumberReady),
 		account: account{rbacv1.ServiceAccountKind, o.Metadata.Namespace, cmp.Or(o.Spec.Template.Spec.ServiceAccountName, "default")},
 	})
 }

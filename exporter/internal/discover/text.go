@@ -86,6 +86,9 @@ func (c *Controller) details() [][]string {
 		}
 	}
 	rows := [][]string{{"Field managers:", some(c.Managers)}, {"Judged from outside:", some(judged)}}
+	if c.Unanswered {
+		rows[0][1] = "none: nobody has written the status of any of its objects"
+	}
 	if len(others) > 0 {
 		rows = append(rows, []string{"Writes, not judged:", some(others)})
 	}

@@ -40,6 +40,7 @@ func contents(t testing.TB, path string) string {
 func TestChartKnowsTheProfiles(t *testing.T) {
 	type summary struct {
 		Lease     map[string]string `json:"lease,omitempty"`
+		Workload  map[string]string `json:"workload,omitempty"`
 		Resources []string          `json:"resources"`
 	}
 	profiles := map[string]summary{}
@@ -66,6 +67,9 @@ func TestChartKnowsTheProfiles(t *testing.T) {
 		}
 		if lease := subjects[0].Lease; lease != nil {
 			s.Lease = map[string]string{"namespace": lease.Namespace, "name": lease.Name}
+		}
+		if w := subjects[0].Workload; w != nil {
+			s.Workload = map[string]string{"kind": w.Kind, "namespace": w.Namespace, "name": w.Name}
 		}
 		profiles[name] = s
 	}

@@ -3,6 +3,7 @@ profiles:
   # No field manager: each of cert-manager's control loops has its own.
   - name: cert-manager
     lease: {namespace: kube-system, name: cert-manager-controller}
+    workload: {name: cert-manager}
     resources:
       - name: certificates.cert-manager.io
         shortNames: [cert, certs]

@@ -4,6 +4,7 @@ profiles:
   # The core controller. An object whose Cluster is paused gets a Paused condition with its generation.
   - name: cluster-api
     lease: {name: controller-leader-election-capi}
+    workload: {name: capi-controller-manager}
     status:
       exempt:
         - {path: spec.paused, values: [true]}

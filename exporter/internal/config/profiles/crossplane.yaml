@@ -5,6 +5,7 @@ profiles:
   # It needs a release whose conditions carry a generation, as those of version 2 do.
   - name: crossplane
     lease: {name: crossplane-leader-election-core}
+    workload: {name: crossplane}
     stopsInformers: true
     status:
       exempt: [{annotation: crossplane.io/paused, values: ["true"]}]

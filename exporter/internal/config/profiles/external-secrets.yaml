@@ -2,6 +2,7 @@ version: 1
 profiles:
   - name: external-secrets
     lease: {name: external-secrets-controller}
+    workload: {name: external-secrets}
     resources:
       - name: externalsecrets.external-secrets.io
         shortNames: [es]

@@ -9,12 +9,14 @@ x-suspended: &suspended {path: spec.suspend, values: [true]}
 profiles:
   - name: flux-kustomize-controller
     lease: {name: kustomize-controller-leader-election}
+    workload: {name: kustomize-controller}
     status: {fieldManager: gotk-kustomize-controller, exempt: [*suspended]}
     resources:
       - &kustomizations {name: kustomizations.kustomize.toolkit.fluxcd.io, shortNames: [ks], status: *observed}
 
   - name: flux-helm-controller
     lease: {name: helm-controller-leader-election}
+    workload: {name: helm-controller}
     # Helm 4 starts informers to wait for a release's objects, and stops them once those are ready.
     stopsInformers: true
     status: {fieldManager: helm-controller, exempt: [*suspended]}
@@ -23,6 +25,7 @@ profiles:
 
   - name: flux-source-controller
     lease: {name: source-controller-leader-election}
+    workload: {name: source-controller}
     status: {fieldManager: source-controller, exempt: [*suspended]}
     resources:
       - &git {name: gitrepositories.source.toolkit.fluxcd.io, shortNames: [gitrepo], status: *observed}

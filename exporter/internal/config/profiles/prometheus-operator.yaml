@@ -3,6 +3,7 @@ x-observed: &observed {observedGeneration: ["status.conditions[].observedGenerat
 profiles:
   # It elects no leader. Monitors and rules report a generation only behind a feature gate, so they are left out.
   - name: prometheus-operator
+    workload: {name: prometheus-operator}
     resources:
       - {name: prometheuses.monitoring.coreos.com, shortNames: [prom], status: *observed}
       - {name: prometheusagents.monitoring.coreos.com, shortNames: [promagent], status: *observed}
