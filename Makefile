@@ -17,7 +17,7 @@ NEWEST_KUBERNETES := $(shell awk '/k8s.io\/kubernetes v/ { print substr($$(NF - 
 E2E_FLAGS ?= -count=1 -timeout=20m
 
 .PHONY: help build demo tools test test-unit test-e2e test-deploy test-compat test-newest e2e-programs lint \
-	incidents bench soak generate dist clean
+	incidents sim bench soak generate dist clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-12s %s\n", $$1, $$2}'
@@ -81,6 +81,11 @@ incidents: tools e2e-programs ## Play every incident and print the scoreboard; U
 	-cd e2e && STALEWATCH_INCIDENTS=$(CURDIR)/bin/incidents $(GOTEST) $(E2E_FLAGS) -p=1 -run=Incident \
 		$$(grep -rl --include='*_test.go' 'incident\.Play' . | xargs -n1 dirname | sort -u)
 	@bin/e2e/incidents $(if $(UPDATE),-update docs/incidents.md) bin/incidents
+
+# The test binary is run directly, so that its count of histories is the last line.
+sim: ## Play seeded histories of faults in virtual time; SIM_FLAGS='-seed=7 -histories=1 -trace' picks them
+	@go test -c -o bin/sim.test ./probe/internal/sim
+	@cd probe/internal/sim && GOMAXPROCS=1 $(CURDIR)/bin/sim.test -test.run=TestHistories -histories=200 $(SIM_FLAGS)
 
 bench: tools e2e-programs ## Measure stalewatch beside its peers
 	cd e2e && go run ./bench $(BENCH_FLAGS)

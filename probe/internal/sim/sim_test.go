@@ -1,0 +1,115 @@
+// The probe's jitter comes from math/rand, whose Seed does nothing without this setting.
+//go:debug randseednop=0
+
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the first seed to play")
+	histories = flag.Int("histories", 0, "how many seeds to play; with 0, only the quick set is played")
+	trace     = flag.Bool("trace", false, "also print every request, event and log line of a history that fails")
+	failures  = flag.Int("failures", 3, "how many failing histories to print in full")
+)
+
+// shortHistory is how many lines of a failure are printed, beside its set-up.
+const shortHistory = 40
+
+// run plays one script in virtual time.
+func run(t *testing.T, seed uint64, s setup, script func(*world)) (o outcome) {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "sim")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer os.RemoveAll(dir) //nolint:errcheck // it is only a temporary folder
+	synctest.Test(t, func(*testing.T) { o = play(seed, s, dir, *trace, script) })
+	return o
+}
+
+// account is the set-up of a history, and how it ended.
+func (o outcome) account(s setup) string {
+	lines := o.lines
+	if head := 1 + len(s.informers); len(lines) > head+shortHistory && !*trace {
+		lines = slices.Concat(lines[:head], []string{"     ..."}, lines[len(lines)-shortHistory:])
+	}
+	return strings.Join(lines, "\n")
+}
+
+// runScript fails the test if the oracle objects to anything in a script.
+func runScript(t *testing.T, s setup, script func(*world)) {
+	t.Helper()
+	if o := run(t, *firstSeed, s, script); o.violation != nil {
+		t.Errorf("%s\n%s", o.violation.rule, o.account(s))
+	}
+}
+
+func processorTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only on bad arguments
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// summary is printed after everything else, so that it is the last line of `make sim`.
+var summary string
+
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(800) // the heap is tiny, and collecting it often would take a third of the time
+	code := m.Run()
+	if summary != "" {
+		fmt.Println(summary)
+	}
+	os.Exit(code)
+}
+
+func seeds() []uint64 {
+	if *histories == 0 {
+		return quickSeeds()
+	}
+	var all []uint64
+	for n := range uint64(*histories) {
+		all = append(all, *firstSeed+n)
+	}
+	return all
+}
+
+func quickSeeds() []uint64 { return nil }
+
+func TestHistories(t *testing.T) {
+	began := processorTime()
+	var played time.Duration
+	broken := map[string][]uint64{}
+	failed := 0
+	for _, seed := range seeds() {
+		s := setupOf(seed)
+		o := run(t, seed, s, playHistory)
+		played += o.duration
+		if o.violation == nil {
+			continue
+		}
+		failed++
+		broken[o.violation.rule] = append(broken[o.violation.rule], seed)
+		if failed <= *failures {
+			t.Errorf("seed %d: %s. Replay it with: make sim SIM_FLAGS='-seed=%d -histories=1 -trace'\n%s", seed, o.violation.rule, seed, o.account(s))
+		}
+	}
+	for _, rule := range slices.Sorted(maps.Keys(broken)) {
+		t.Errorf("%s: %d histories, with the seeds %v", rule, len(broken[rule]), broken[rule])
+	}
+	if *histories > 0 {
+		summary = fmt.Sprintf("%d histories: %d passed, %d failed; %s of virtual time, %.0f times faster than real time on one core",
+			*histories, *histories-failed, failed, played.Round(time.Minute), float64(played)/float64(processorTime()-began))
+	}
+}
