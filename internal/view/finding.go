@@ -39,7 +39,10 @@ type Example struct {
 	Fields []string // paths such as "spec.size"
 	Note   string   // anything else worth saying, as a short phrase
 
-	Time      time.Time
+	// Time is when it happened. For a case that lasts, Time is when it began, unless Since gives that:
+	// Time is then when it was last active.
+	Time, Since time.Time
+
 	Verb      string
 	Kind      string // the value of the finding's "kind" label
 	Behind    time.Duration

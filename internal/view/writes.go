@@ -1,5 +1,7 @@
 package view
 
+import "time"
+
 // WriteKind says how a write met a change that the subject lacked. A write has the first that fits.
 type WriteKind string
 
@@ -60,6 +62,9 @@ type Changes struct {
 	Count    uint64
 	// Keys are the first objects, each once. They come from the cluster and may be sensitive.
 	Keys []string
+	// KeyTimes says when each of Keys was first written, and Bursts when all the writes were.
+	KeyTimes []time.Time
+	Bursts   []Burst
 }
 
 // The findings on what the subject did.

@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -57,5 +58,54 @@ func TestGaugesAreLoggedWhileTheyWarnAndNamedOnRequest(t *testing.T) {
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("with names %t: %s", names, diff)
 		}
+	}
+}
+
+func TestAFindingThatEndsBetweenTwoSummariesIsLogged(t *testing.T) {
+	_, records := logged(t, Options{ObjectNames: true}, func(l *Log) {
+		fight := view.NewFinding(view.FindingContested, 1)
+		fight.Examples = []view.Example{{Key: "shop/cart", Since: time.Now(), Time: time.Now().Add(time.Second)}}
+		for round := range 3 * time.Minute / tick {
+			s := snapshot(fresh())
+			switch {
+			case round >= 10 && round < 20:
+				s.Subjects[0].Findings = []view.Finding{fight, view.NewFinding(view.FindingRegressions, 2)}
+			default:
+				s.Subjects[0].Findings = []view.Finding{view.NewFinding(view.FindingContested, 0)}
+			}
+			l.Judged(s)
+			time.Sleep(tick)
+		}
+	})
+	var got []string
+	for _, r := range records {
+		if f := r.Finding; f != nil {
+			got = append(got, fmt.Sprint(f.Kind, " ", f.Total, " ", f.Examples))
+		}
+	}
+	want := []string{"contested_objects 1 [shop/cart]", "version_regressions_total 2 []", "contested_objects 0 []"}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestRefusedWritesDoNotCrowdOutAHarmfulOne(t *testing.T) {
+	_, records := logged(t, Options{ObjectNames: true}, func(l *Log) {
+		writes := view.Finding{Kind: view.FindingStaleWrites}
+		for round := range 200 {
+			e := view.Example{Key: "shop/cart", Time: time.Now(), Kind: string(view.WriteRefused)}
+			if round == 150 {
+				e.Kind = string(view.WriteRevived)
+			}
+			writes.Add(1, e.Kind)
+			writes.Examples = append([]view.Example{e}, writes.Examples[:min(len(writes.Examples), view.MaxExamples-1)]...)
+			s := snapshot(fresh())
+			s.Subjects[0].Findings = []view.Finding{writes.Clone()}
+			l.Judged(s)
+			time.Sleep(tick)
+		}
+	})
+	if f := records[2].Finding; f.Total != 200 || len(f.Examples) != maxListed || f.Examples[0] != "shop/cart; revived" {
+		t.Errorf("the record is %+v", f)
 	}
 }

@@ -33,9 +33,9 @@ const (
 	earlySummary = 10 * time.Second
 	// aftermath is how long such a summary waits, so that it also shows what followed.
 	aftermath = 2 * time.Second
-	// Records other than summaries are limited to this rate and burst.
+	// Episodes are limited to this rate and burst, and so are the other events taken together.
 	eventsPerSecond, eventBurst = 5, 1000
-	// What may wait for a slow reader.
+	// What may wait for a slow reader. A quarter of it is kept for summaries, which prove every breach.
 	queueLines, queueBytes = 2048, 2 << 20
 	closeTimeout           = 2 * time.Second
 	// maxListed caps the objects or fields of one record, and maxText each text in them.
@@ -70,13 +70,15 @@ type Log struct {
 	mu       sync.Mutex
 	seq      uint64
 	closed   bool
-	limiter  *rate.Limiter
 	summary  summariser
 	urgent   time.Time // when an episode first began or ended since the last summary
 	digest   string
 	latest   *view.Snapshot
 	findings findingLog
+	episodes openEpisodes
 	usages   map[string]loggedUsage // by subject
+	// Episodes have a limit of their own, so that a flood of heals or changes cannot hide one.
+	episodeLimit, eventLimit *rate.Limiter
 	// earlyUsages limits the usage records that come between two summaries.
 	earlyUsages *rate.Limiter
 }
@@ -90,12 +92,14 @@ func NewLog(w io.Writer, options Options) *Log {
 		run:      strings.ToLower(rand.Text()[:12]),
 		queue:    make(chan string, queueLines),
 		done:     make(chan struct{}),
-		limiter:  rate.NewLimiter(eventsPerSecond, eventBurst),
 		summary:  summariser{tracks: map[view.ID]*track{}, gaps: map[string][]Gap{}},
 		latest:   &view.Snapshot{},
-		findings: findingLog{},
+		findings: findingLog{followed: map[findingKey]*followedFinding{}},
+		episodes: openEpisodes{},
 
-		earlyUsages: rate.NewLimiter(rate.Every(time.Minute), earlyUsageBurst),
+		episodeLimit: rate.NewLimiter(eventsPerSecond, eventBurst),
+		eventLimit:   rate.NewLimiter(eventsPerSecond, eventBurst),
+		earlyUsages:  rate.NewLimiter(rate.Every(time.Minute), earlyUsageBurst),
 	}
 	go l.write(w)
 	l.enqueue(Record{Type: TypeStart, Time: time.Now(), Version: options.Version})
@@ -123,6 +127,7 @@ func (l *Log) Judged(snapshot *view.Snapshot) {
 		l.flush()
 	}
 	l.summary.observe(snapshot)
+	l.findings.observe(snapshot, false)
 	l.latest = snapshot
 	age := time.Duration(l.summary.nowMS-l.summary.fromMS) * time.Millisecond
 	if age >= l.options.Interval || !l.urgent.IsZero() && age >= earlySummary && time.Since(l.urgent) >= aftermath {
@@ -147,6 +152,7 @@ func (l *Log) Event(e view.Event) {
 	if e.Episode != nil && l.urgent.IsZero() {
 		l.urgent = time.Now()
 	}
+	l.episodes.event(e)
 	l.limited(record)
 }
 
@@ -189,14 +195,22 @@ func (l *Log) Close() {
 
 func (l *Log) flush() {
 	l.urgent = time.Time{}
-	for _, record := range append(l.summary.flush(), l.findings.changes(l.latest, l.options.ObjectNames)...) {
+	for _, record := range l.summary.flush() {
+		l.enqueue(record)
+	}
+	l.findings.write(l.latest, l.options.ObjectNames, l.enqueue)
+	for _, record := range l.episodes.updates(l.latest, l.options.ObjectNames) {
 		l.enqueue(record)
 	}
 	l.logUsage(false)
 }
 
 func (l *Log) limited(record Record) {
-	if l.limiter.Allow() {
+	limit := l.eventLimit
+	if record.Episode != nil {
+		limit = l.episodeLimit
+	}
+	if limit.Allow() {
 		l.enqueue(record)
 		return
 	}
@@ -204,9 +218,10 @@ func (l *Log) limited(record Record) {
 	l.dropped.Add(1)
 }
 
-func (l *Log) enqueue(record Record) {
+// enqueue reports whether there was room for the record.
+func (l *Log) enqueue(record Record) bool {
 	if l.closed {
-		return
+		return false
 	}
 	l.seq++
 	record.Format = Format
@@ -218,13 +233,18 @@ func (l *Log) enqueue(record Record) {
 	record.Dropped = l.dropped.Load()
 	encoded, err := json.Marshal(record)
 	line := printable.ASCII(encoded) + "\n"
+	lines, bytes := queueLines, int64(queueBytes)
+	if record.Type != TypeSummary && record.Type != TypeStop {
+		lines, bytes = lines*3/4, bytes*3/4
+	}
 	// Only this method sends, under the lock, so a queue with room cannot block.
-	if err != nil || len(l.queue) == cap(l.queue) || l.queued.Load()+int64(len(line)) > queueBytes {
+	if err != nil || len(l.queue) >= lines || l.queued.Load()+int64(len(line)) > bytes {
 		l.dropped.Add(1)
-		return
+		return false
 	}
 	l.queued.Add(int64(len(line)))
 	l.queue <- line
+	return true
 }
 
 func (l *Log) write(w io.Writer) {
@@ -247,7 +267,7 @@ func (l *Log) write(w io.Writer) {
 
 func episodeOf(e *view.Episode, objectNames bool) *Episode {
 	episode := &Episode{Episode: e.Stamped(), LimitMS: e.Limit.Milliseconds(), PeakMS: e.Peak.Milliseconds()}
-	episode.BlastRadius = blastRadiusOf(e.BlastRadius, objectNames)
+	episode.BlastRadius = blastRadiusOf(e.BlastRadius, e.Onset, objectNames)
 	if objectNames {
 		for _, o := range e.Objects[:min(len(e.Objects), maxListed)] {
 			episode.Objects = append(episode.Objects, Object{Key: clip(o.Key), Reason: o.Reason})

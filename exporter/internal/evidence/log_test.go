@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -225,4 +226,42 @@ func TestOnlyChangedSettingsAreRecorded(t *testing.T) {
 	if len(records) != 5 || records[1].Config.Digest == records[2].Config.Digest || !records[2].Config.Applied || records[3].Config.Applied {
 		t.Errorf("records: %+v", records)
 	}
+}
+
+func TestAFloodOfOneRecordHidesNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reader, writer := io.Pipe()
+		l := NewLog(writer, Options{Interval: time.Second, ObjectNames: true})
+		for range 3 * eventBurst {
+			l.Event(view.Event{Kind: view.Healed, Time: time.Now(), ID: secrets})
+		}
+		large := &view.Episode{Objects: slices.Repeat([]view.Object{{Key: strings.Repeat("x", maxText)}}, maxListed)}
+		for range eventBurst {
+			l.Event(view.Event{Kind: view.EpisodeEnded, Time: time.Now(), ID: secrets, Episode: large})
+		}
+		// The queue is as full as events can make it, and nothing reads yet.
+		staleWrites := view.Finding{Kind: view.FindingStaleWrites, Examples: []view.Example{{Key: large.Objects[0].Key}}}
+		staleWrites.Add(7, string(view.WriteRevived))
+		var out bytes.Buffer
+		for round := range 40 {
+			if round == 20 {
+				go func() { _, _ = io.Copy(&out, reader) }() // until the test closes the pipe
+			}
+			s := snapshot(fresh())
+			s.Subjects[0].Findings = []view.Finding{staleWrites}
+			l.Judged(s)
+			time.Sleep(tick)
+		}
+		l.Close()
+		_ = writer.Close()
+		synctest.Wait()
+		for part, want := range map[string]int{`"type":"summary"`: 10, `"revived":7`: 1} {
+			if got := strings.Count(out.String(), part); got != want {
+				t.Errorf("%d records have %s, want %d", got, part, want)
+			}
+		}
+		if !strings.Contains(out.String(), `"type":"episode_end"`) || l.Dropped() == 0 {
+			t.Errorf("no episode was written, or none of the %d drops was counted", l.Dropped())
+		}
+	})
 }

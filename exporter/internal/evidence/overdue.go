@@ -1,38 +1,126 @@
 package evidence
 
-// minOverdueMS is the age from which a change that has not arrived is followed. It is also how much
-// a reported lag may fall short of the last age seen and still be taken for that change's.
-const minOverdueMS = 2000
+import (
+	"slices"
+	"time"
 
-// overdue follows the oldest changes of one sort that have not reached a stage, to tell whether
-// their arrival was seen. If it was not, as when the controller is restarted, their lag is only a
-// lower bound.
+	"github.com/stalewatch/stalewatch/internal/view"
+)
+
+const (
+	// minOverdue is the age from which a change that has not arrived is followed.
+	minOverdue = 2 * time.Second
+	// minLate is the least lag that can be an overdue change's. Some witnesses only estimate a lag.
+	minLate = minOverdue / 2
+	// lateArrivalMS is how long a change may still arrive after it has stopped being overdue.
+	lateArrivalMS = 10 * 60 * 1000
+)
+
+// changeCount counts changes of every sort, and the deletions among them.
+type changeCount struct{ all, deletions uint64 }
+
+func countOf(lag view.Lag) changeCount {
+	count := changeCount{all: uint64(lag.Count)}
+	if lag.Deletion {
+		count.deletions = count.all
+	}
+	return count
+}
+
+func (c changeCount) plus(other changeCount) changeCount {
+	return changeCount{c.all + other.all, c.deletions + other.deletions}
+}
+
+func (c changeCount) minus(other changeCount) changeCount {
+	all := c.all - min(c.all, other.all)
+	deletions := c.deletions - min(c.deletions, other.deletions)
+	return changeCount{all, min(deletions, all)}
+}
+
+// overdue counts the changes that a view lacked and that were not seen to arrive, as when the controller
+// is restarted. Their lag is only a lower bound.
+//
+// A snapshot counts objects and not changes, and a lag does not name its object. So this gives the least
+// number that the two allow: an object that differed lacked at least one change, and each late arrival
+// may have been that one.
 type overdue struct {
-	count uint64
-	ageMS int64
-	// arrivedMS is the worst lag reported since they became overdue.
-	arrivedMS int64
+	// owed is what the present stretch of being behind still lacks.
+	owed changeCount
+	// recent is what has arrived late since the last snapshot, which the next may still show as lacking.
+	recent changeCount
+	// left is what the last stretch still lacked when it ended, at leftAtMS. It may arrive yet: an object
+	// that was made and deleted during a stall no longer differs, but its events are still on their way.
+	left     changeCount
+	leftAtMS int64
+	// lost is what will not arrive any more, until a summary takes it.
+	lost changeCount
 }
 
-// pending counts those that have not been seen to arrive.
-func (o overdue) pending() uint64 {
-	if o.arrivedMS > 0 && o.arrivedMS+minOverdueMS > o.ageMS {
-		return 0
+// arrive takes a lag that was measured at about the given time.
+func (o *overdue) arrive(lag view.Lag, nowMS int64) {
+	madeAtMS := nowMS - lag.Duration.Milliseconds()
+	if madeAtMS > o.leftAtMS {
+		o.giveUp() // a later change has overtaken what was left
 	}
-	return o.count
+	switch {
+	case lag.Duration < minLate:
+	case o.left.all > 0:
+		o.left = o.left.minus(countOf(lag))
+	default:
+		o.owed = o.owed.minus(countOf(lag))
+		o.recent = o.recent.plus(countOf(lag))
+	}
 }
 
-// update takes the age and number now measured, and returns how many have gone without arriving.
-func (o *overdue) update(ageMS int64, count int) (lost uint64) {
-	if ageMS+jitterMS < o.ageMS {
-		lost = o.pending()
-		*o = overdue{}
+// measure takes a result whose measurements are known.
+func (o *overdue) measure(r *view.Result, nowMS int64) {
+	lacking := lackedBy(r).minus(o.recent)
+	o.recent = changeCount{}
+	if nowMS-o.leftAtMS > lateArrivalMS {
+		o.giveUp()
 	}
-	if ageMS < minOverdueMS {
-		o.arrivedMS = 0
-		return lost
+	switch {
+	case r.Staleness >= minOverdue:
+		o.owed.all = max(o.owed.all, lacking.all)
+		o.owed.deletions = max(o.owed.deletions, lacking.deletions)
+	case o.owed.all > 0:
+		o.left = o.left.plus(o.owed)
+		o.leftAtMS = nowMS
+		o.owed = changeCount{}
 	}
-	o.ageMS = ageMS
-	o.count = uint64(max(count, 1))
-	return lost
+}
+
+// lackedBy is the least that a result lacks, of the changes whose arrival would be reported. That leaves
+// out a difference that was found and not seen to happen, since it has no lag to measure.
+func lackedBy(r *view.Result) changeCount {
+	if r.StalenessAtLeast || slices.ContainsFunc(r.Objects, func(o view.Object) bool { return o.AgeAtLeast }) {
+		return changeCount{}
+	}
+	deletions := r.Divergent[view.Ghost] + r.Divergent[view.Replaced]
+	if r.DeletionStaleness >= minOverdue {
+		deletions = max(deletions, 1)
+	}
+	return changeCount{all: uint64(max(view.Total(r.Divergent), 1)), deletions: uint64(deletions)}
+}
+
+func (o *overdue) giveUp() {
+	o.lost = o.lost.plus(o.left)
+	o.left = changeCount{}
+}
+
+// abandon says that the view has gone, and with it what was overdue.
+func (o *overdue) abandon() {
+	o.giveUp()
+	o.lost = o.lost.plus(o.owed)
+	o.owed = changeCount{}
+}
+
+// addTo puts the counts in a summary. What is lost goes into one summary only.
+func (o *overdue) addTo(c *Coverage) {
+	pending := o.owed.plus(o.left)
+	c.PendingChanges = pending.all - pending.deletions
+	c.PendingDeletions = pending.deletions
+	c.UnfinishedChanges = o.lost.all - o.lost.deletions
+	c.UnfinishedDeletions = o.lost.deletions
+	o.lost = changeCount{}
 }

@@ -20,16 +20,17 @@ type Type string
 
 // The types of record.
 const (
-	TypeStart        Type = "start"
-	TypeStop         Type = "stop"
-	TypeConfig       Type = "config_change"
-	TypeSummary      Type = "summary"
-	TypeFinding      Type = "finding"
-	TypeUsage        Type = "usage"
-	TypeEpisodeStart Type = Type(view.EpisodeStarted)
-	TypeEpisodeEnd   Type = Type(view.EpisodeEnded)
-	TypeDefinition   Type = Type(view.DefinitionChanged)
-	TypeHeal         Type = Type(view.Healed)
+	TypeStart         Type = "start"
+	TypeStop          Type = "stop"
+	TypeConfig        Type = "config_change"
+	TypeSummary       Type = "summary"
+	TypeFinding       Type = "finding"
+	TypeUsage         Type = "usage"
+	TypeEpisodeStart  Type = Type(view.EpisodeStarted)
+	TypeEpisodeUpdate Type = "episode_update"
+	TypeEpisodeEnd    Type = Type(view.EpisodeEnded)
+	TypeDefinition    Type = Type(view.DefinitionChanged)
+	TypeHeal          Type = Type(view.Healed)
 )
 
 // Record is one line of the log.
@@ -83,7 +84,7 @@ type Coverage struct {
 	LimitMS int64  `json:"limit_ms"`
 	Spans   []Span `json:"spans"`
 	Lags
-	// These count what was overdue when last measured, and had not been seen to arrive by the summary's end.
+	// These count what has been overdue, and had not been seen to arrive by the summary's end.
 	PendingChanges   uint64 `json:"pending_changes,omitempty"`
 	PendingDeletions uint64 `json:"pending_deletions,omitempty"`
 }

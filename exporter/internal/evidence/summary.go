@@ -25,8 +25,9 @@ type track struct {
 	limitMS int64
 	spans   timeline
 	lags    Lags
-
-	changes, deletions overdue
+	overdue overdue
+	// waited is true if a summary has gone by in which the view had lags and was not judged yet.
+	waited bool
 }
 
 // summariser turns snapshots into summaries. It works in wall-clock time, as readers do, so a clock
@@ -52,25 +53,29 @@ func (s *summariser) lag(id view.ID, lag view.Lag) {
 	if lag.Deletion {
 		t.lags.Deletions += uint64(lag.Count)
 		t.lags.WorstDeletionLagMS = max(t.lags.WorstDeletionLagMS, ms)
-		t.deletions.arrivedMS = max(t.deletions.arrivedMS, ms)
 	} else {
 		t.lags.Changes += uint64(lag.Count)
 		t.lags.WorstLagMS = max(t.lags.WorstLagMS, ms)
-		t.changes.arrivedMS = max(t.changes.arrivedMS, ms)
 	}
+	t.overdue.arrive(lag, s.nowMS)
 }
 
 // measure notes what has not reached the stage yet.
-func (t *track) measure(r *view.Result) {
-	deletionMS := r.DeletionStaleness.Milliseconds()
-	var changeMS int64
+func (t *track) measure(r *view.Result, nowMS int64) {
 	if r.Staleness > r.DeletionStaleness {
-		changeMS = r.Staleness.Milliseconds()
+		t.lags.WorstLagMS = max(t.lags.WorstLagMS, r.Staleness.Milliseconds())
 	}
-	t.lags.WorstLagMS = max(t.lags.WorstLagMS, changeMS)
-	t.lags.WorstDeletionLagMS = max(t.lags.WorstDeletionLagMS, deletionMS)
-	t.lags.UnfinishedChanges += t.changes.update(changeMS, r.Divergent[view.Missing]+r.Divergent[view.Outdated])
-	t.lags.UnfinishedDeletions += t.deletions.update(deletionMS, r.Divergent[view.Ghost]+r.Divergent[view.Replaced])
+	t.lags.WorstDeletionLagMS = max(t.lags.WorstDeletionLagMS, r.DeletionStaleness.Milliseconds())
+	t.overdue.measure(r, nowMS)
+}
+
+// take returns the view's part of a summary, and starts the next. It reports false if there is nothing to say.
+func (t *track) take(id view.ID) (Coverage, bool) {
+	c := Coverage{View: viewOf(id), LimitMS: t.limitMS, Spans: append([]Span{}, t.spans...), Lags: t.lags}
+	t.overdue.addTo(&c)
+	t.spans = nil
+	t.lags = Lags{}
+	return c, len(c.Spans) > 0 || c.Lags != Lags{}
 }
 
 // continues reports whether the snapshot can go into the summary under way: the clock ran on, and
@@ -99,7 +104,7 @@ func (s *summariser) observe(snapshot *view.Snapshot) {
 		now := sample{verdict: r.Verdict, cause: r.Cause}
 		if r.Measured() {
 			now.ageMS = r.Staleness.Milliseconds()
-			t.measure(r)
+			t.measure(r, s.nowMS)
 		}
 		t.limitMS = r.Limit.Milliseconds()
 		if r.Verdict == view.Stale {
@@ -130,14 +135,23 @@ func (s *summariser) flush() []Record {
 	var used int
 	for _, id := range ids {
 		t := s.tracks[id]
-		if t.seenMS != s.nowMS {
-			delete(s.tracks, id)
-			t.measure(&view.Result{}) // what was overdue has gone with the view
-		}
-		if len(t.spans) == 0 {
+		if t.seenMS == 0 {
+			// A change can arrive just before its view's first snapshot.
+			if t.waited {
+				delete(s.tracks, id)
+			}
+			t.waited = true
 			continue
 		}
-		size := viewBytes + len(id.Resource.Group) + len(id.Resource.Name) + spanBytes*len(t.spans)
+		if t.seenMS != s.nowMS {
+			delete(s.tracks, id)
+			t.overdue.abandon()
+		}
+		coverage, hasNews := t.take(id)
+		if !hasNews {
+			continue
+		}
+		size := viewBytes + len(id.Resource.Group) + len(id.Resource.Name) + spanBytes*len(coverage.Spans)
 		if len(records) == 0 || records[len(records)-1].Subject != id.Subject || used+size > lineBudget {
 			records = append(records, Record{
 				Type: TypeSummary, Time: time.UnixMilli(s.nowMS), Subject: id.Subject,
@@ -147,12 +161,7 @@ func (s *summariser) flush() []Record {
 		}
 		used += size
 		summary := records[len(records)-1].Summary
-		summary.Views = append(summary.Views, Coverage{
-			View: viewOf(id), LimitMS: t.limitMS, Spans: t.spans, Lags: t.lags,
-			PendingChanges: t.changes.pending(), PendingDeletions: t.deletions.pending(),
-		})
-		t.spans = nil
-		t.lags = Lags{}
+		summary.Views = append(summary.Views, coverage)
 	}
 	s.fromMS = s.nowMS
 	clear(s.gaps)

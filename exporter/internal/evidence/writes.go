@@ -1,6 +1,10 @@
 package evidence
 
-import "github.com/stalewatch/stalewatch/internal/view"
+import (
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+)
 
 // BlastRadius is a view.BlastRadius on record. Writes is absent where no tap could tell.
 type BlastRadius struct {
@@ -15,20 +19,35 @@ type Writes struct {
 	Verb     string   `json:"verb"`
 	Count    uint64   `json:"count"`
 	Objects  []string `json:"objects,omitempty"`
+	// Bursts says when the writes were made, and ObjectsMS when each object was first written. Both are in
+	// milliseconds from the episode's onset.
+	Bursts    []view.Burst `json:"bursts,omitempty"`
+	ObjectsMS []int64      `json:"objects_ms,omitempty"`
 }
 
-func blastRadiusOf(radius *view.BlastRadius, objectNames bool) BlastRadius {
+// maxBursts caps the bursts of one record.
+const maxBursts = 128
+
+func blastRadiusOf(radius *view.BlastRadius, onset time.Time, objectNames bool) BlastRadius {
 	if radius == nil {
 		return BlastRadius{}
 	}
 	out := BlastRadius{Writes: []Writes{}, WritesPartial: radius.Partial}
 	for _, c := range radius.Changes {
 		writes := Writes{Group: c.Resource.Group, Resource: c.Resource.Name, Verb: c.Verb, Count: c.Count}
-		// The groups share the room for names, which keeps the record to one line of a container's log.
-		share := max(maxListed/len(radius.Changes), 1)
-		for _, key := range c.Keys[:min(len(c.Keys), share)] {
-			if objectNames {
+		// The groups share the room for times and names, which keeps the record to one line of a container's log.
+		for _, burst := range view.Coarsen(c.Bursts, maxBursts/len(radius.Changes)) {
+			burst.FromMS -= onset.UnixMilli()
+			burst.ToMS -= onset.UnixMilli()
+			writes.Bursts = append(writes.Bursts, burst)
+		}
+		if objectNames {
+			share := max(maxListed/len(radius.Changes), 1)
+			for _, key := range c.Keys[:min(len(c.Keys), share)] {
 				writes.Objects = append(writes.Objects, clip(key))
+			}
+			for _, written := range c.KeyTimes[:min(len(c.KeyTimes), share)] {
+				writes.ObjectsMS = append(writes.ObjectsMS, written.UnixMilli()-onset.UnixMilli())
 			}
 		}
 		out.Writes = append(out.Writes, writes)

@@ -11,6 +11,10 @@ import (
 // bridgeMS is the longest pause within one breach, and the most that its pieces' onsets differ by.
 const bridgeMS = 1000
 
+// blindSpotMS is the longest unproven time that a breach or a fight is taken to have lasted through, as it
+// does through a restart of stalewatch. The kubelet waits up to five minutes before a restart.
+const blindSpotMS = 6 * 60 * 1000
+
 // breach is a stretch beyond the limit, or a piece of one.
 type breach struct {
 	interval
@@ -18,6 +22,8 @@ type breach struct {
 	cause       view.Cause
 	causeAt     int64
 	confirmed   bool
+	// caughtUp is the latest end of an episode that fresh time followed, or zero.
+	caughtUp int64
 	// vague is set on an episode under a lower limit than ours: it passed ours at some point.
 	vague     bool
 	instances []string
@@ -33,14 +39,26 @@ func episodeBreach(r *evidence.Record, limitMS int64, period interval) (breach, 
 	b := breach{
 		interval: interval{e.Start.UnixMilli(), max(e.Start.UnixMilli(), e.End.UnixMilli())},
 		onset:    e.Onset.UnixMilli(), peak: e.PeakMS, cause: e.Cause, causeAt: e.Start.UnixMilli(),
-		confirmed: true, vague: limitMS > e.LimitMS, instances: []string{r.Instance}, divergent: e.Divergent,
-		writes: episodeWritesOf(r),
+		confirmed: true, vague: limitMS > e.LimitMS, instances: []string{r.Instance},
+	}
+	if r.Type == evidence.TypeEpisodeUpdate {
+		b.to = max(b.to, r.Time.UnixMilli())
 	}
 	if b.vague {
 		b.from = min(max(b.from, b.onset+limitMS), b.to)
 	}
-	for _, o := range e.Objects[:min(len(e.Objects), view.MaxObjects)] {
-		b.objects = append(b.objects, view.Object{Key: o.Key, Reason: o.Reason})
+	b.writes = episodeWritesOf(r, b.from, period)
+	if r.Time.UnixMilli() > period.to {
+		// The record's peak and objects may be from after the period. An earlier record has those that are not.
+		b.peak = min(b.peak, period.to-b.onset)
+	} else {
+		b.divergent = e.Divergent
+		for _, o := range e.Objects[:min(len(e.Objects), view.MaxObjects)] {
+			b.objects = append(b.objects, view.Object{Key: o.Key, Reason: o.Reason})
+		}
+		if e.Outcome == view.Fresh {
+			b.caughtUp = b.to
+		}
 	}
 	if b.vague && b.peak <= limitMS || b.from >= period.to || b.to <= period.from {
 		return breach{}, false
@@ -58,6 +76,7 @@ func (b *breach) absorb(other breach) {
 	b.onset = min(b.onset, other.onset)
 	b.peak = max(b.peak, other.peak)
 	b.confirmed = b.confirmed || other.confirmed
+	b.caughtUp = max(b.caughtUp, other.caughtUp)
 	b.instances = distinct(b.instances, other.instances)
 	b.writes = mergeWrites(b.writes, other.writes)
 	if len(other.objects) > 0 {
@@ -99,6 +118,11 @@ func sameBreach(a, b *breach) bool {
 	return b.from <= a.to+bridgeMS || max(a.onset-b.onset, b.onset-a.onset) <= bridgeMS
 }
 
+// recovered reports whether the breach was seen to end in fresh time.
+func (b *breach) recovered(fresh times) bool {
+	return b.caughtUp >= b.to-bridgeMS || fresh.within(interval{b.to, b.to + recoveryMS}) > 0
+}
+
 // fuse sorts the breaches, and makes one of those that belong together. It reuses their memory.
 func fuse(all []breach, together func(earlier, later *breach) bool) []breach {
 	slices.SortFunc(all, func(a, b breach) int {
@@ -116,7 +140,7 @@ func fuse(all []breach, together func(earlier, later *breach) bool) []breach {
 }
 
 // breaches puts the summaries' pieces and the episodes together.
-func (v *viewTally) breaches() []breach {
+func (v *viewTally) breaches(fresh times) []breach {
 	all, stale := fuse(v.pieces, touching), v.stale.set()
 	for _, episode := range v.episodes {
 		if episode.vague {
@@ -127,5 +151,8 @@ func (v *viewTally) breaches() []breach {
 		}
 		all = append(all, episode)
 	}
-	return fuse(all, sameBreach)
+	// Losing sight of a breach for a while does not make two of it.
+	return fuse(fuse(all, sameBreach), func(a, b *breach) bool {
+		return !a.recovered(fresh) && fresh.within(interval{a.to, b.from}) == 0 && b.onset-a.to <= blindSpotMS
+	})
 }

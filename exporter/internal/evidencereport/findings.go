@@ -19,11 +19,13 @@ type Finding struct {
 	Subject string `json:"subject"`
 	evidence.View
 	evidence.Finding
-	// First and Last are the times of its first and last record.
+	// First and Last are the times of its first and last record, or of what they date.
 	First time.Time `json:"first"`
 	Last  time.Time `json:"last"`
-	// MoreExamples is true if the log has examples beyond those listed.
-	MoreExamples bool `json:"more_examples,omitempty"`
+	// Cases has the examples with their times, and MoreCases counts those in the log beyond them.
+	Cases        []Case `json:"cases,omitempty"`
+	MoreCases    int    `json:"more_cases,omitempty"`
+	MoreExamples bool   `json:"more_examples,omitempty"`
 }
 
 type findingKey struct {
@@ -31,41 +33,88 @@ type findingKey struct {
 	kind view.FindingKind
 }
 
-func (t *tally) addFinding(r *evidence.Record) {
+// findingTally gathers the records of one finding.
+type findingTally struct {
+	// A gauge has a peak, and a counter has rises.
+	peak, rises uint64
+	counts      map[string]uint64
+	span        interval
+	cases       caseTally
+}
+
+func (t *tally) finding(r *evidence.Record) *findingTally {
 	key := findingKey{viewKey{r.Cluster, r.Subject, r.View}, r.Finding.Kind}
-	f := t.findings[key]
-	if f == nil {
-		f = &Finding{Cluster: r.Cluster, Subject: r.Subject, View: r.View, First: r.Time.UTC()}
-		f.Kind = key.kind
-		f.Counts = map[string]uint64{}
-		t.findings[key] = f
-		t.happenBytes += entryBytes * view.MaxExamples
+	if t.findings[key] == nil {
+		t.findings[key] = &findingTally{counts: map[string]uint64{}, cases: caseTally{}}
+		t.happenBytes += entryBytes
 	}
-	combine := func(a, b uint64) uint64 { return max(a, b) }
-	if key.kind.IsCounter() {
-		combine = func(a, b uint64) uint64 { return a + b }
+	return t.findings[key]
+}
+
+// addFinding takes any record, since one from outside the period may date a case within it.
+func (t *tally) addFinding(r *evidence.Record) {
+	if r.Finding.Kind.IsCounter() {
+		t.addRise(r)
+	} else if t.inPeriod(r) {
+		f := t.finding(r)
+		f.peak = max(f.peak, r.Finding.Total)
+		for label, n := range r.Finding.Counts {
+			f.counts[label] = max(f.counts[label], n)
+		}
+		f.span = f.span.hull(extent(r))
 	}
-	f.Total = combine(f.Total, r.Finding.Total)
-	for label, n := range r.Finding.Counts {
-		f.Counts[label] = combine(f.Counts[label], n)
+	for i, text := range r.Finding.Examples {
+		one := sightingOf(r, i, text)
+		if one.span.from >= t.period.to || one.span.to < t.period.from {
+			continue
+		}
+		one.span = one.span.clip(t.period)
+		f := t.finding(r)
+		f.peak = max(f.peak, 1)
+		f.span = f.span.hull(one.span)
+		t.happenBytes += f.cases.add(one)
 	}
-	if r.Time.Before(f.First) {
-		f.First = r.Time.UTC()
+}
+
+// addRise counts what a record dates at its own time, and the rest at the record's.
+func (t *tally) addRise(r *evidence.Record) {
+	count := func(n uint64, label string, moment int64) {
+		if n == 0 || !t.period.has(moment) {
+			return
+		}
+		f := t.finding(r)
+		f.span = f.span.hull(interval{moment, moment})
+		f.rises += n
+		if label != "" {
+			f.counts[label] += n
+		}
 	}
-	if r.Time.After(f.Last) {
-		f.Last = r.Time.UTC()
+	rest := maps.Clone(r.Finding.Counts)
+	if len(rest) == 0 {
+		rest = map[string]uint64{"": r.Finding.Total}
 	}
-	f.Examples = distinct(f.Examples, r.Finding.Examples)
-	if len(f.Examples) > view.MaxExamples {
-		f.Examples = f.Examples[:view.MaxExamples]
-		f.MoreExamples = true
+	for _, when := range r.Finding.Times {
+		if rest[when.Kind] > 0 {
+			rest[when.Kind]--
+			count(1, when.Kind, when.From.UnixMilli())
+		}
+	}
+	for label, n := range rest {
+		count(n, label, r.Time.UnixMilli())
 	}
 }
 
 func (t *tally) sortedFindings() []Finding {
 	all := []Finding{}
-	for _, f := range t.findings {
-		all = append(all, *f)
+	for key, tallied := range t.findings {
+		f := Finding{Cluster: key.cluster, Subject: key.subject, View: key.View, First: at(tallied.span.from), Last: at(tallied.span.to)}
+		f.Finding = evidence.Finding{Kind: key.kind, Total: max(tallied.peak, tallied.rises), Counts: tallied.counts}
+		f.Cases, f.MoreCases = tallied.cases.list()
+		f.MoreExamples = f.MoreCases > 0
+		for _, one := range f.Cases {
+			f.Examples = append(f.Examples, one.What)
+		}
+		all = append(all, f)
 	}
 	slices.SortFunc(all, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Subject, b.Subject),
@@ -89,8 +138,8 @@ func (f Finding) warns() bool {
 
 func findingSection(p *page) *section {
 	s := &section{
-		Title: "Other findings", Intro: "Counts are summed over instances. Times are those of the records, which follow within one summary.",
-		Table: layout.NewTable("Resource", "Finding", "Of which", "First record", "Last record"),
+		Title: "Other findings", Intro: "Counts are summed over instances. What has no time of its own has that of its record, which follows within one summary.",
+		Table: layout.NewTable("Resource", "Finding", "Of which", "First", "Last"),
 	}
 	var warnings []string
 	for _, f := range p.Findings {
@@ -110,11 +159,11 @@ func findingSection(p *page) *section {
 			s.words = append(s.words, label)
 		}
 		s.Table.Add(place, what, strings.Join(parts, ", "), clock(f.First), clock(f.Last))
-		for _, example := range f.Examples {
-			s.say("%s, %s: %s", place, noun, example)
+		for _, one := range f.Cases {
+			s.say("%s, %s, %s: %s", place, noun, one.when(), one.What)
 		}
-		if f.MoreExamples {
-			s.say("%s, %s: the log has more examples than these %d.", place, noun, len(f.Examples))
+		if f.MoreCases > 0 {
+			s.say("%s, %s: the log names %d more.", place, noun, f.MoreCases)
 		}
 		if f.warns() {
 			warnings = distinct(warnings, []string{noun + "s"})

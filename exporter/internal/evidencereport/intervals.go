@@ -11,6 +11,8 @@ type interval struct{ from, to int64 }
 
 func (i interval) empty() bool { return i.to <= i.from }
 
+func (i interval) has(moment int64) bool { return moment >= i.from && moment < i.to }
+
 func (i interval) clip(to interval) interval {
 	return interval{max(i.from, to.from), min(i.to, to.to)}
 }

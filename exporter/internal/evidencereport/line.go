@@ -168,7 +168,7 @@ func validate(r *evidence.Record) error {
 	switch r.Type {
 	case evidence.TypeSummary:
 		return validateSummary(r)
-	case evidence.TypeEpisodeStart, evidence.TypeEpisodeEnd:
+	case evidence.TypeEpisodeStart, evidence.TypeEpisodeUpdate, evidence.TypeEpisodeEnd:
 		e := r.Episode
 		if e == nil || !plausible(e.Onset) || !plausible(e.Start) || !sane(e.PeakMS, e.LimitMS) ||
 			r.Type == evidence.TypeEpisodeEnd && !plausible(e.End) {
@@ -183,6 +183,11 @@ func validate(r *evidence.Record) error {
 	case evidence.TypeFinding:
 		if r.Finding == nil || len(r.Finding.Kind) > maxName {
 			return errors.New("it lacks its finding")
+		}
+		for _, when := range r.Finding.Times {
+			if !plausible(when.From) || !when.To.IsZero() && !plausible(when.To) {
+				return errors.New("an example's time is missing or not in this century")
+			}
 		}
 	case evidence.TypeConfig:
 		if r.Config == nil {

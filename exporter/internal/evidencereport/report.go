@@ -72,6 +72,9 @@ type View struct {
 	// These count what was never seen to arrive. Where there is any, the worst lag is a lower bound.
 	UnfinishedChanges   uint64 `json:"unfinished_changes"`
 	UnfinishedDeletions uint64 `json:"unfinished_deletions"`
+	// These are true if something was still overdue as the period ended, which makes its worst lag one too.
+	ChangesPending   bool `json:"changes_pending,omitempty"`
+	DeletionsPending bool `json:"deletions_pending,omitempty"`
 
 	Breaches []Breach `json:"breaches"`
 	Gaps     []Gap    `json:"gaps"`
@@ -219,16 +222,15 @@ func (t *tally) account(key viewKey, period interval) View {
 		Cluster: key.cluster, Subject: key.subject, View: key.View, Limit: Seconds(t.query.limitMS(key.Stage, v.inForce.to)),
 		Fresh: Seconds(fresh.within(period)), Stale: Seconds(stale.within(period)),
 		Standby: Seconds(idle.within(period)), Unproven: Seconds(unproven.within(period)),
-		Changes: v.lags.Changes, WorstLag: Seconds(v.lags.WorstLagMS),
-		Deletions: v.lags.Deletions, WorstDeletionLag: Seconds(v.lags.WorstDeletionLagMS), Breaches: []Breach{},
+		Breaches: []Breach{},
 	}
-	out.UnfinishedChanges, out.UnfinishedDeletions = v.unfinished()
+	v.lags.addTo(&out)
 	out.explain(unproven, v.doubt, period)
-	for _, b := range v.breaches() {
+	for _, b := range v.breaches(fresh) {
 		out.Breaches = append(out.Breaches, Breach{
 			Onset: at(b.onset), Start: at(b.from), End: at(b.to), Duration: Seconds(max(b.to-b.onset, 0)),
 			Stale: Seconds(stale.within(b.interval)), Peak: Seconds(b.peak), Cause: b.cause, Confirmed: b.confirmed,
-			Recovered: fresh.within(interval{b.to, b.to + recoveryMS}) > 0, Instances: b.instances,
+			Recovered: b.recovered(fresh), Instances: b.instances,
 			Divergent: b.divergent, Objects: b.objectNames(), BlastRadius: sumWrites(b.writes),
 		})
 	}

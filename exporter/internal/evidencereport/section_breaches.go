@@ -11,7 +11,7 @@ import (
 
 func breachSection(p *page) *section {
 	s := &section{
-		Title: "Breaches", Intro: "Behind runs from the first missed change to the end. Stale is the part proven to be over the limit.",
+		Title: "Breaches", Intro: "Behind runs from the first missed change to the end, through any short unproven stretch. Stale is the part proven to be over the limit.",
 		Table: layout.NewTable("Resource, stage (witness)", "From", "Until", "Behind", "Stale", "Oldest change", "Cause", "Instances"),
 	}
 	var longest Breach
@@ -70,15 +70,15 @@ func (s *section) addObjects(place string, b Breach) {
 
 func lagSection(p *page) *section {
 	s := &section{
-		Title: "How long changes took", Intro: "Counts are summed over instances. A late deletion can be a late revocation.",
+		Title: "How long changes took", Intro: "A change counts once for each instance that it reached, and in the period in which its summary ends. A late deletion can be a late revocation.",
 		Table: layout.NewTable("Resource, stage (witness)", "Changes", "Slowest", "Deletions", "Slowest deletion"),
 	}
 	for _, v := range p.Views {
 		if v.Fresh+v.Stale == 0 && v.WorstLag+v.WorstDeletionLag == 0 {
 			continue // nothing was measured, which the times show
 		}
-		changes, slowest := lagCells(v.Changes, v.UnfinishedChanges, v.WorstLag)
-		deletions, slowestDeletion := lagCells(v.Deletions, v.UnfinishedDeletions, v.WorstDeletionLag)
+		changes, slowest := lagCells(v.Changes, v.UnfinishedChanges, v.WorstLag, v.ChangesPending)
+		deletions, slowestDeletion := lagCells(v.Deletions, v.UnfinishedDeletions, v.WorstDeletionLag, v.DeletionsPending)
 		s.Table.Add(p.viewName(v), changes, slowest, deletions, slowestDeletion)
 		s.words = append(s.words, string(v.Stage), string(v.Witness))
 	}
@@ -86,13 +86,13 @@ func lagSection(p *page) *section {
 	return s
 }
 
-func lagCells(arrived, unfinished uint64, worst Seconds) (counted, slowest string) {
+func lagCells(arrived, unfinished uint64, worst Seconds, pending bool) (counted, slowest string) {
 	switch {
 	case unfinished > 0:
 		return fmt.Sprintf("%d (%d not seen to arrive)", arrived+unfinished, unfinished), atLeast(worst, true)
 	case arrived == 0 && worst == 0:
 		return "0", ""
 	default:
-		return count(arrived), worst.String()
+		return count(arrived), atLeast(worst, pending || arrived == 0)
 	}
 }

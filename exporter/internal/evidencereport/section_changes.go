@@ -10,31 +10,57 @@ import (
 // sameChangeMS is how far apart two instances may record one change to a definition.
 const sameChangeMS = 5000
 
-// changeSection lists a change once, however many instances recorded it.
-func changeSection(p *page) *section {
-	type change struct {
-		Happening
-		place     string
-		instances []string
-	}
+// change is a happening, with every instance that recorded it.
+type change struct {
+	Happening
+	place     string
+	instances []string
+}
+
+func distinctChanges(p *page) []*change {
 	var changes []*change
-	latest := map[string]*change{} // by place
+	recent := map[string][]*change{} // by place
 	for _, h := range p.Happenings {
 		place := p.place(h.Cluster, h.Subject, h.GroupResource())
 		if h.Type == evidence.TypeConfig {
 			place = p.subject(h.Cluster, "stalewatch")
 		}
-		last := latest[place]
-		repeated := last != nil && last.Detail == h.Detail &&
-			(h.Type == evidence.TypeConfig || h.Time.Sub(last.Time).Milliseconds() <= sameChangeMS && !slices.Contains(last.instances, h.Instance))
-		if !repeated {
-			last = &change{Happening: h, place: place}
-			latest[place] = last
-			changes = append(changes, last)
+		// Settings are compared with the last ones however old those are, and anything else with what is recent.
+		candidates := slices.DeleteFunc(recent[place], func(c *change) bool {
+			if h.Type == evidence.TypeConfig {
+				return c.Detail != h.Detail
+			}
+			return h.Time.Sub(c.Time).Milliseconds() > sameChangeMS
+		})
+		i := slices.IndexFunc(candidates, func(c *change) bool { return c.isRepeatedBy(h) })
+		if i < 0 {
+			i = len(candidates)
+			candidates = append(candidates, &change{Happening: h, place: place})
+			changes = append(changes, candidates[i])
 		}
-		last.instances = distinct(last.instances, []string{h.Instance})
+		candidates[i].instances = distinct(candidates[i].instances, []string{h.Instance})
+		recent[place] = candidates
 	}
+	return changes
+}
 
+func (c *change) isRepeatedBy(h Happening) bool {
+	switch {
+	case h.Type == evidence.TypeConfig:
+		return true
+	case h.Type != c.Type || slices.Contains(c.instances, h.Instance):
+		return false
+	case h.Type == evidence.TypeDefinition:
+		// Two instances time a revert a little differently.
+		return slices.Equal(h.Definition.Kinds, c.Definition.Kinds) && slices.Equal(h.Definition.Fields, c.Definition.Fields)
+	default:
+		return true
+	}
+}
+
+// changeSection lists a change once, however many instances recorded it.
+func changeSection(p *page) *section {
+	changes := distinctChanges(p)
 	s := &section{
 		Title: "Definition changes, forced relists and settings", Intro: "Settings that stay the same are listed once.",
 		Table: layout.NewTable("Of", "Time", "What", "Instances"),

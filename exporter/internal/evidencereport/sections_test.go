@@ -156,3 +156,56 @@ func TestFreshViewsDoNotHideAGapOfTheirSubject(t *testing.T) {
 		t.Errorf("in the last 20 s: %+v", gaps)
 	}
 }
+
+func TestFightsWithoutTimesAreListedOnce(t *testing.T) {
+	log := played(t, func(l *evidence.Log) {
+		show(l, 5*time.Minute, func(elapsed time.Duration) view.Subject {
+			fights := view.NewFinding(view.FindingContested, 2)
+			for _, key := range []string{"shop/a", "shop/b"} {
+				fights.Examples = append(fights.Examples, view.Example{Key: key, Managers: []string{"x", "y"}, PerMinute: 1 + elapsed.Seconds()})
+			}
+			s := current(0)
+			s.Findings = []view.Finding{fights}
+			return s
+		})
+	})
+	out := text(t, log)
+	for _, key := range []string{"shop/a", "shop/b"} {
+		if strings.Count(out, key) != 1 || !strings.Contains(out, "until 2026-03-01 00:05:00: "+key+"; x against y\n") {
+			t.Errorf("%s:\n%s", key, out)
+		}
+	}
+}
+
+func TestChangesThatTwoInstancesRecordInTurnAreListedOnce(t *testing.T) {
+	var log string
+	for _, delay := range []time.Duration{0, 2 * time.Second} {
+		one := played(t, func(l *evidence.Log) {
+			time.Sleep(delay)
+			for _, what := range []string{"maximum removed", "maximum added"} {
+				change := &view.DefinitionChange{Fields: []view.FieldChange{{What: what}}, Window: time.Second + delay/10}
+				l.Event(view.Event{Kind: view.DefinitionChanged, Time: time.Now(), ID: secrets, Change: change})
+				show(l, time.Second, current)
+			}
+		})
+		log += strings.ReplaceAll(one, `"instance":"a"`, fmt.Sprintf(`"instance":%q`, delay))
+	}
+	if out := text(t, log); strings.Count(out, "maximum") != 2 {
+		t.Error(out)
+	}
+}
+
+func TestAnObjectThatCameAndWentInAStallIsCountedOnce(t *testing.T) {
+	log := played(t, func(l *evidence.Log) {
+		show(l, 20*time.Second, func(age time.Duration) view.Subject {
+			return with(view.Result{Verdict: view.Fresh, Staleness: age, Divergent: map[view.Reason]int{view.Missing: 1}})
+		})
+		show(l, 40*time.Second, current) // it was deleted, and the stall goes on
+		l.Lag(secrets, view.Lag{Duration: time.Minute, Count: 1})
+		l.Lag(secrets, view.Lag{Duration: 40 * time.Second, Count: 1, Deletion: true})
+		show(l, time.Second, current)
+	})
+	if v := summarise(t, query{}, log).Views[0]; v.Changes != 1 || v.Deletions != 1 || v.UnfinishedChanges+v.UnfinishedDeletions != 0 {
+		t.Errorf("%+v", v)
+	}
+}

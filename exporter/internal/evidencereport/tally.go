@@ -61,14 +61,7 @@ type viewTally struct {
 	pieces    []breach
 	episodes  []breach
 	inForce   interval // the least and the greatest limit in force
-	lags      evidence.Lags
-	pending   map[string]pending // by run
-}
-
-// pending is what one process had not seen arrive by its last summary in the period.
-type pending struct {
-	at                 int64
-	changes, deletions uint64
+	lags      lagTally
 }
 
 // instanceTally is the time that one instance's records of a view account for.
@@ -90,7 +83,7 @@ type tally struct {
 	views       map[viewKey]*viewTally
 	happenings  []Happening
 	subjectGaps map[subjectGapKey]*gathering
-	findings    map[findingKey]*Finding
+	findings    map[findingKey]*findingTally
 	usages      evidence.Usages
 	untilWeigh  int
 	happenBytes int
@@ -99,7 +92,7 @@ type tally struct {
 func newTally(q query) *tally {
 	t := &tally{
 		query: q, period: interval{0, math.MaxInt64},
-		runs: map[runKey]*runTally{}, views: map[viewKey]*viewTally{}, findings: map[findingKey]*Finding{},
+		runs: map[runKey]*runTally{}, views: map[viewKey]*viewTally{}, findings: map[findingKey]*findingTally{},
 		subjectGaps: map[subjectGapKey]*gathering{},
 	}
 	if !q.from.IsZero() {
@@ -176,16 +169,15 @@ func (t *tally) take(r *evidence.Record) {
 		for i := range r.Summary.Views {
 			t.cover(r, &r.Summary.Views[i])
 		}
-	case evidence.TypeEpisodeStart, evidence.TypeEpisodeEnd:
+	case evidence.TypeEpisodeStart, evidence.TypeEpisodeUpdate, evidence.TypeEpisodeEnd:
 		v := t.view(r, r.View)
-		v.inForce = v.inForce.hull(interval{r.Episode.LimitMS, r.Episode.LimitMS})
 		if b, ok := episodeBreach(r, t.query.limitMS(r.Stage, r.Episode.LimitMS), t.period); ok {
+			v.inForce = v.inForce.hull(interval{r.Episode.LimitMS, r.Episode.LimitMS})
 			v.episodes = append(v.episodes, b)
+			t.happenBytes += entryBytes * len(r.Episode.Writes)
 		}
 	case evidence.TypeFinding:
-		if t.inPeriod(r) {
-			t.addFinding(r)
-		}
+		t.addFinding(r)
 	case evidence.TypeDefinition, evidence.TypeHeal, evidence.TypeConfig:
 		if t.inPeriod(r) {
 			h := happeningOf(r)
@@ -203,7 +195,7 @@ func (t *tally) view(r *evidence.Record, name evidence.View) *viewTally {
 	key := viewKey{r.Cluster, r.Subject, name}
 	v := t.views[key]
 	if v == nil {
-		v = &viewTally{instances: map[string]*instanceTally{}, doubt: map[view.Cause]*gathering{}, pending: map[string]pending{}}
+		v = &viewTally{instances: map[string]*instanceTally{}, doubt: map[view.Cause]*gathering{}, lags: lagTally{runs: map[string]*runLags{}}}
 		t.views[key] = v
 	}
 	return v
@@ -219,8 +211,9 @@ func (t *tally) cover(r *evidence.Record, c *evidence.Coverage) {
 	}
 	whole := extent(r)
 	if !whole.clip(t.period).empty() {
-		v.addLags(r, c, whole.to <= t.period.to)
+		v.inForce = v.inForce.hull(interval{c.LimitMS, c.LimitMS})
 	}
+	v.lags.add(r, c, t.period)
 	limit := t.query.limitMS(c.Stage, c.LimitMS)
 	part := func(from, to int64) interval { return interval{whole.from + from, whole.from + to}.clip(t.period) }
 	for _, s := range c.Spans {
@@ -248,40 +241,6 @@ func (t *tally) cover(r *evidence.Record, c *evidence.Coverage) {
 			})
 		}
 	}
-}
-
-func (v *viewTally) addLags(r *evidence.Record, c *evidence.Coverage, endsInPeriod bool) {
-	v.inForce = v.inForce.hull(interval{c.LimitMS, c.LimitMS})
-	v.lags.WorstLagMS = max(v.lags.WorstLagMS, c.WorstLagMS)
-	v.lags.WorstDeletionLagMS = max(v.lags.WorstDeletionLagMS, c.WorstDeletionLagMS)
-	if at := r.Time.UnixMilli(); at > v.pending[r.Run].at {
-		v.pending[r.Run] = pending{at, c.PendingChanges, c.PendingDeletions}
-	}
-	// Counts go to the period in which the summary ends, so that adjacent periods add up.
-	if endsInPeriod {
-		v.lags.Changes += c.Changes
-		v.lags.Deletions += c.Deletions
-		v.lags.UnfinishedChanges += c.UnfinishedChanges
-		v.lags.UnfinishedDeletions += c.UnfinishedDeletions
-	}
-}
-
-// unfinished counts what was overdue and was never seen to arrive.
-func (v *viewTally) unfinished() (changes, deletions uint64) {
-	changes, deletions = v.lags.UnfinishedChanges, v.lags.UnfinishedDeletions
-	for _, p := range v.pending {
-		changes += p.changes
-		deletions += p.deletions
-	}
-	// The first logs have no such counts, but a long lag where nothing arrived proves one.
-	const longMS = 2000
-	if v.lags.Changes == 0 && v.lags.WorstLagMS >= longMS {
-		changes = max(changes, 1)
-	}
-	if v.lags.Deletions == 0 && v.lags.WorstDeletionLagMS >= longMS {
-		deletions = max(deletions, 1)
-	}
-	return changes, deletions
 }
 
 // peakBy is the upper bound of a span that the period may have cut short.
@@ -322,7 +281,7 @@ func (t *tally) weigh() (held, steps int) {
 		for _, i := range v.instances {
 			held += intervalBytes * (cap(i.active) + cap(i.standby))
 		}
-		steps += 1 + len(v.doubt) + len(v.instances) + len(v.pending)
+		steps += 1 + len(v.doubt) + len(v.instances) + len(v.lags.runs)
 	}
 	return held + entryBytes*steps, steps
 }

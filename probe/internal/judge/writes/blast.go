@@ -13,6 +13,8 @@ const (
 	maxJournal = 4096
 	// maxGroups caps the pairs of resource and verb in one blast radius, and maxKeys the objects of each.
 	maxGroups, maxKeys = 64, 10
+	// maxBursts caps the times kept for each pair.
+	maxBursts = 64
 	// witnessLag is how long after the subject a witness may learn that it has caught up. A subject that
 	// catches up writes at once, and rightly, so a write counts as made while stale only when the
 	// verdict is still stale this much later.
@@ -74,7 +76,7 @@ func (e *episodes) update(now time.Time, resources []view.ResourceState) {
 			open[result.ID] = ep
 			ep.provenUntil = result.AsOf.Add(-witnessLag)
 			e.catchUp(ep)
-			// Keys are only ever appended to, so the copy can share them.
+			// The lists of keys and times are only ever appended to or replaced, so the copy can share them.
 			result.BlastRadius = &view.BlastRadius{Changes: slices.Clone(ep.radius.Changes), Partial: ep.radius.Partial}
 		}
 	}
@@ -115,7 +117,12 @@ func count(radius *view.BlastRadius, c change) bool {
 	group.Count++
 	if c.key != "" && len(group.Keys) < maxKeys && !slices.Contains(group.Keys, c.key) {
 		group.Keys = append(group.Keys, c.key)
+		group.KeyTimes = append(group.KeyTimes, c.answered)
 	}
+	if len(group.Bursts) == maxBursts {
+		group.Bursts = view.Coarsen(group.Bursts, maxBursts/2)
+	}
+	group.Bursts = append(group.Bursts, view.Burst{FromMS: c.answered.UnixMilli(), ToMS: c.answered.UnixMilli(), Count: 1})
 	return true
 }
 

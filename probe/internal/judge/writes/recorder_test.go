@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
@@ -78,8 +79,11 @@ func TestAnEpisodeHasTheChangesFromItsOnsetUntilItWasLastStale(t *testing.T) {
 			{Resource: view.Resource{Name: "pods"}, Verb: "patch", Count: 2, Keys: []string{"behind"}},
 			{Resource: view.Resource{Name: "secrets"}, Verb: "patch", Count: 1, Keys: []string{"stale"}},
 		}}
-		if diff := cmp.Diff(want, got); diff != "" {
+		if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(view.Changes{}, "KeyTimes", "Bursts")); diff != "" {
 			t.Error(diff)
+		}
+		if pods := got.Changes[0]; len(pods.Bursts) != 2 || pods.Bursts[1].FromMS-pods.KeyTimes[0].UnixMilli() != 51_000 {
+			t.Errorf("the writes are timed as %+v", pods)
 		}
 		if n := total(rec, view.FindingStaleWrites); n != whileStale {
 			t.Errorf("at %s, %d writes were counted as stale", stage, n)
