@@ -52,6 +52,13 @@ func fleet() board {
 					queries: []query{{expr: withCause(
 						`sum without (verdict) (increase(stalewatch_verdict_seconds_total{`+inScope+`, verdict="unknown"}[$__range]))`, unknown) + "\nor " + timeWithGap}},
 				},
+				{
+					title:       "Time since the last sign of life",
+					description: "How long ago each subject renewed its Lease, answered on its metrics page, had a ready pod or wrote a status. An idle controller with only the last of these can be silent for long.",
+					unit:        "s", empty: "none seen", width: 24, height: 6,
+					draw:    rows(column{name: "silent for"}),
+					queries: []query{{expr: `time() - max by (` + bySubject + `) (stalewatch_last_sign_of_life_timestamp_seconds{` + inScope + `})`}},
+				},
 			}},
 			{"Over time", []panel{
 				{

@@ -122,6 +122,11 @@ func TestStandaloneGetsExactlyTheRightsItNeeds(t *testing.T) {
 		"subjects: [{name: a, profile: cert-manager, namespaces: [x], lease: {enabled: false}}]": {
 			"x " + read + "certificates.cert-manager.io", "x " + read + "issuers.cert-manager.io", read + "clusterissuers.cert-manager.io",
 			crd + "certificates.cert-manager.io", crd + "issuers.cert-manager.io", crd + "clusterissuers.cert-manager.io",
+			"get,list deployments.apps cert-manager",
+		},
+		"subjects: [{name: a, profile: kro, workload: {namespace: z}}, {name: b, resources: [nodes], workload: {kind: StatefulSet, name: b}}]": {
+			read + "resourcegraphdefinitions.kro.run", crd + "resourcegraphdefinitions.kro.run", read + "nodes.",
+			"get,list leases.coordination.k8s.io controller.kro.run", "z get deployments.apps kro", "home get statefulsets.apps b",
 		},
 		`events: true, profiles: [{name: p, lease: {name: l}, resources: [{name: jobs.batch, namespaces: [x]}]}],
 		  subjects: [{name: a, profile: p, lease: {namespace: z}, definitions: {podSelector: a=b}}]`: {

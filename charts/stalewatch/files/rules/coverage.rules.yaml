@@ -38,6 +38,7 @@ groups:
             or
             stalewatch_coverage_gaps{cause!~"no_leader|scope_cap|no_sign_of_life"}
           )
+          unless on (cluster, namespace, subject) stalewatch_coverage_gaps{cause=~"not_running|scaled_to_zero"}
         for: 10m
         labels:
           severity: warning
@@ -70,6 +71,10 @@ groups:
           or label_replace(
             group by (cluster, namespace, subject) (stalewatch_coverage_gaps{cause="no_sign_of_life"}),
             "gap", "no_sign_of_life", "", ""
+          )
+          or label_replace(
+            group by (cluster, namespace, subject) (stalewatch_coverage_gaps{cause="scaled_to_zero"}),
+            "gap", "scaled_to_zero", "", ""
           )
           or label_replace(
             group by (cluster, namespace, subject) (stalewatch_crd_up == 0),

@@ -129,6 +129,7 @@ groups:
           max by (cluster, namespace, subject) (
             stalewatch_staleness_seconds{stage="reconciled"} and ignoring (verdict) stalewatch_verdict{verdict="stale"} == 1
           )
+          unless on (cluster, namespace, subject) stalewatch_coverage_gaps{cause="scaled_to_zero"}
 
       - alert: StalewatchReconcileBehind
         expr: |
@@ -151,10 +152,20 @@ groups:
             Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchReconcileBehind.md
 
+      # 1 if its workload has no ready pod, and 0 if it only lacks a leader. Absent if it is up, or off on purpose.
+      - record: subject:stalewatch_down:max
+        expr: |
+          (
+            group by (cluster, namespace, subject) (stalewatch_coverage_gaps{cause="not_running"})
+            or
+            max by (cluster, namespace, subject) (stalewatch_leader_live) == 0
+          )
+          unless on (cluster, namespace, subject) stalewatch_coverage_gaps{cause="scaled_to_zero"}
+
       - alert: StalewatchNoLeader
         expr: |
-          max by (cluster, namespace, subject) (stalewatch_leader_live) == 0 and on (cluster, namespace, subject) stalewatch_subject_local == 1
-          or on (cluster, subject) max by (cluster, namespace, subject) (stalewatch_leader_live) == 0
+          subject:stalewatch_down:max and on (cluster, namespace, subject) stalewatch_subject_local == 1
+          or on (cluster, subject) subject:stalewatch_down:max
         for: 5m
         keep_firing_for: 2m
         labels:
@@ -164,8 +175,11 @@ groups:
         annotations:
           summary: A controller has no live leader.
           description: >-
-            No replica of {{ $labels.subject }} holds and renews its Lease, so nothing is reconciled.
-            Run: kubectl get leases --all-namespaces
+            No replica of {{ $labels.subject }}
+            {{- if gt $value 0.0 }} is ready, though its workload wants some.
+            Run: kubectl get deployments,statefulsets,daemonsets --all-namespaces
+            {{- else }} holds and renews its Lease, so nothing is reconciled.
+            Run: kubectl get leases --all-namespaces{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchNoLeader.md
 
       - alert: StalewatchWatchErrorLoop
