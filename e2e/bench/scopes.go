@@ -13,7 +13,6 @@ import (
 
 	"github.com/stalewatch/stalewatch/e2e/internal/load"
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
-	"github.com/stalewatch/stalewatch/e2e/internal/sw"
 )
 
 var chosenCrowds = pflag.IntSlice("scope-rows", nil, "scopes: the numbers of the rows to run, from 1; by default all")
@@ -80,7 +79,7 @@ func (b *bench) runCrowd(t rig.T, c crowd, number int) (row []string) {
 		sidecar = startStalewatch(t, shadow, "", server.Access, flags...)
 	}
 
-	awaitSteadyObjects(t, sidecar)
+	awaitFollowing(t, sidecar, server)
 	var pings, failed int64
 	for change := range 2 {
 		server.Change()
@@ -103,7 +102,7 @@ func (b *bench) runCrowd(t rig.T, c crowd, number int) (row []string) {
 	before := sidecar.CPUTime()
 	time.Sleep(rest / 2)
 	millicores := 1000 * (sidecar.CPUTime() - before) / (rest / 2)
-	followed := awaitSteadyObjects(t, sidecar)
+	followed := int(server.Followed.Load())
 	_, scrapeTime := scrape(t, sidecar.url, 3)
 
 	peak := sidecar.PeakMiB()
@@ -118,22 +117,16 @@ func (b *bench) runCrowd(t rig.T, c crowd, number int) (row []string) {
 	}
 }
 
-// awaitSteadyObjects returns the number of objects in the references, once that has stopped growing.
-func awaitSteadyObjects(t rig.T, c *contender) (objects int) {
+// awaitFollowing returns once the number of scopes that are followed has stopped growing.
+func awaitFollowing(t rig.T, c *contender, server *load.Tenants) {
 	await(t, c.Process, func() error {
+		before := server.Followed.Load()
 		time.Sleep(3 * time.Second)
-		m, err := sw.Scrape(nil, c.url+"/metrics")
-		if err != nil {
-			return err
-		}
-		before := objects
-		objects = int(m.Sum("shadow_objects", nil))
-		if objects == 0 || objects > before {
-			return fmt.Errorf("the references have %d objects, and had %d", objects, before)
+		if now := server.Followed.Load(); now == 0 || now > before {
+			return fmt.Errorf("%d scopes are followed, after %d", now, before)
 		}
 		return nil
 	})
-	return objects
 }
 
 func (b *bench) saveCrowdProfiles(t rig.T, c *contender, number int) {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,7 +22,9 @@ import (
 type Tenants struct {
 	// Access leads to it.
 	Access cluster.Access
-	data   []byte
+	// Followed counts the lasting watches that stalewatch itself has open.
+	Followed atomic.Int64
+	data     []byte
 
 	mu      sync.Mutex
 	version int
@@ -116,6 +119,10 @@ func (s *Tenants) watch(w http.ResponseWriter, r *http.Request) {
 		bookmark(sent, `"`+metav1.InitialEventsAnnotationKey+`":"true"`)
 	}
 	seconds, _ := strconv.Atoi(query.Get("timeoutSeconds"))
+	if seconds > 60 && strings.HasPrefix(r.UserAgent(), "stalewatch") {
+		s.Followed.Add(1)
+		defer s.Followed.Add(-1)
+	}
 	// Like the real server, it sends a bookmark 2 s before the watch times out.
 	end := time.After(time.Duration(seconds-2) * time.Second)
 	for {

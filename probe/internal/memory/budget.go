@@ -66,6 +66,7 @@ type Budget struct {
 	lastShed time.Time
 	// smallShed counts the small scopes that were shed since the log last said so, and smallBack those taken back.
 	smallShed, smallBack int
+	smallLogged          time.Time
 }
 
 // account is what is known of one scope's size.

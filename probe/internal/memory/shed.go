@@ -87,6 +87,10 @@ func (b *Budget) shedOne(a *account, used int64) {
 func (b *Budget) logSmallScopes() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.smallShed+b.smallBack == 0 || time.Since(b.smallLogged) < shortestWait {
+		return
+	}
+	b.smallLogged = time.Now()
 	if b.smallShed > 0 {
 		b.log.Warn("Too little memory: small scopes are not judged", "scopes", b.smallShed, "limit_mib", limitFor(b.goLimit)/mebibyte)
 	}
@@ -123,8 +127,12 @@ func (b *Budget) reviewShed() {
 		total += a.need()
 	}
 	slices.SortFunc(shed, func(x, y *account) int { return cmp.Or(x.objects-y.objects, x.number-y.number) })
+	smallReason := b.explain(&account{}, total)
 	for _, a := range shed {
-		a.reason = b.explain(a, total)
+		a.reason = smallReason
+		if a.objects >= Step {
+			a.reason = b.explain(a, total)
+		}
 		if b.mayReturn(a, used+b.promised) {
 			b.takeBack(a)
 		}
