@@ -1,7 +1,6 @@
 package probe
 
 import (
-	"slices"
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/spec"
@@ -28,7 +27,7 @@ func (s *subject) addFights(r *round, state *view.ResourceState, shadows []*shad
 	detector := &s.probe.pool.Fights
 	var scopes []*fights.Scope
 	for _, one := range shadows {
-		if one != nil && !slices.Contains(scopes, one.Fights()) {
+		if one != nil {
 			scopes = append(scopes, one.Fights())
 		}
 	}

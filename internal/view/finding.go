@@ -122,9 +122,18 @@ func (f Finding) Clone() Finding {
 // MergeFindings adds copies of more to a list that the caller owns, keeping one finding for each kind
 // and resource. It takes the higher of two counts, since two witnesses see the same requests.
 func MergeFindings(list []Finding, more ...Finding) []Finding {
+	type identity struct {
+		kind     FindingKind
+		resource Resource
+	}
+	places := map[identity]int{}
+	for i, f := range list {
+		places[identity{f.Kind, f.Resource}] = i
+	}
 	for _, f := range more {
-		i := slices.IndexFunc(list, func(old Finding) bool { return old.Kind == f.Kind && old.Resource == f.Resource })
-		if i < 0 {
+		i, known := places[identity{f.Kind, f.Resource}]
+		if !known {
+			places[identity{f.Kind, f.Resource}] = len(list)
 			list = append(list, f.Clone())
 			continue
 		}
@@ -150,8 +159,8 @@ func (s *Subject) AllFindings() []Finding {
 	for _, r := range s.Resources {
 		for _, f := range r.Findings {
 			f.Resource = r.Resource
-			all = MergeFindings(all, f)
+			all = append(all, f)
 		}
 	}
-	return MergeFindings(all, s.Findings...)
+	return MergeFindings(nil, append(all, s.Findings...)...)
 }

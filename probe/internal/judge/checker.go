@@ -71,7 +71,7 @@ func (k *Checker) decide(c *Case) Ruling {
 	if (ruling.Verdict != view.Standby || c.hasCache()) && k.shouldRead(c) {
 		k.reading = true
 		k.read = c.Now
-		go k.confirm(c)
+		go k.confirm(new(*c)) // the caller uses the case again
 	}
 	return ruling
 }

@@ -2,8 +2,10 @@ package judge
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
+	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 )
@@ -12,19 +14,22 @@ const maxScopesShown = 16
 
 // decided is an observation with its verdict.
 type decided struct {
-	Observation
+	*Observation
 	Ruling
 }
 
 // Resource judges every cache of one resource, and makes one result for each stage and witness.
 func Resource(round Round, observations []Observation, definition *view.Definition) []view.Result {
-	var caches []decided
-	for _, o := range observations {
-		c := &Case{Observation: o, Round: round, Others: observations, Definition: definition}
+	// There can be thousands, four times a second, and an observation is too large to copy for each.
+	caches := make([]decided, len(observations))
+	c := new(Case)
+	for i := range observations {
+		o := &observations[i]
+		*c = Case{Observation: *o, Round: round, Others: observations, Definition: definition}
 		if o.Checker == nil {
-			caches = append(caches, decided{o, Decide(c)})
+			caches[i] = decided{o, Decide(c)}
 		} else {
-			caches = append(caches, decided{o, o.Checker.decide(c)})
+			caches[i] = decided{o, o.Checker.decide(c)}
 		}
 	}
 	return merge(caches)
@@ -61,9 +66,6 @@ func mergeView(caches []decided) view.Result {
 	counted := map[string]bool{}
 	for i := range caches {
 		c, e := &caches[i], &caches[i].Evidence
-		if c.Scope.Resource != "" {
-			r.Scopes = append(r.Scopes, c.Scope.String())
-		}
 		if e.Cost != nil {
 			sum := cmp.Or(r.Cost, &view.Cost{})
 			r.Cost = &view.Cost{Objects: sum.Objects + e.Cost.Objects, Bytes: sum.Bytes + e.Cost.Bytes}
@@ -75,12 +77,28 @@ func mergeView(caches []decided) view.Result {
 			addMeasurements(&r, e, counted)
 		}
 	}
-	slices.Sort(r.Scopes)
-	r.Scopes = slices.Compact(r.Scopes)
-	r.Scopes = r.Scopes[:min(len(r.Scopes), maxScopesShown)]
-
+	r.Scopes = nameScopes(caches)
 	r.Objects = view.Sample(r.Objects)
 	return r
+}
+
+// nameScopes takes caches, worst first. Of too many scopes it names the worst, and counts the rest.
+func nameScopes(caches []decided) (names []string) {
+	seen := make(map[kube.Scope]struct{}, len(caches))
+	for _, c := range caches {
+		if _, again := seen[c.Scope]; again || c.Scope.Resource == "" {
+			continue
+		}
+		seen[c.Scope] = struct{}{}
+		if len(names) < maxScopesShown {
+			names = append(names, c.Scope.String())
+		}
+	}
+	slices.Sort(names)
+	if more := len(seen) - len(names); more > 0 {
+		names = append(names, fmt.Sprintf("and %d more", more))
+	}
+	return names
 }
 
 func addMeasurements(r *view.Result, e *ledger.Evidence, counted map[string]bool) {

@@ -1,9 +1,12 @@
 package judge
 
 import (
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 )
@@ -16,7 +19,7 @@ func lacking(verdict view.Verdict, age time.Duration, keys ...string) decided {
 	for _, key := range keys {
 		e.Keys[key], e.Objects = view.Ghost, append(e.Objects, view.Object{Key: key, Age: age})
 	}
-	return decided{Observation{Evidence: e}, Ruling{Verdict: verdict}}
+	return decided{&Observation{Evidence: e}, Ruling{Verdict: verdict}}
 }
 
 func TestSeveralCachesGiveWorstAgeAndDistinctObjects(t *testing.T) {
@@ -29,5 +32,18 @@ func TestSeveralCachesGiveWorstAgeAndDistinctObjects(t *testing.T) {
 	}
 	if r := merge([]decided{lacking(view.Fresh, 0), lacking(view.Unknown, 0)})[0]; r.Measured() {
 		t.Fatalf("one cache that is unknown must make the view so: %+v", r)
+	}
+}
+
+func TestOfManyScopesTheWorstAreNamedAndTheRestCounted(t *testing.T) {
+	var caches []decided
+	for n := range 100 {
+		caches = append(caches, lacking(view.Fresh, 0))
+		caches[n].Scope = kube.Scope{Version: "v1", Resource: "things", Namespace: fmt.Sprint("n", n)}
+	}
+	caches[99].Verdict = view.Stale
+	stale := caches[99].Scope.String()
+	if names := merge(caches)[0].Scopes; !slices.Contains(names, stale) || names[maxScopesShown] != "and 84 more" {
+		t.Errorf("got %q", names)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
@@ -51,6 +52,8 @@ type Budget struct {
 	setLimit func(int64) int64
 	// containerLimit returns unlimited if there is none.
 	containerLimit func() int64
+
+	limit atomic.Int64
 
 	// measuring is held through a garbage collection, so that those who grow wait for its result.
 	measuring sync.Mutex
@@ -148,22 +151,22 @@ func (b *Budget) followLimit() {
 	}
 	b.goLimit = goLimit
 	b.setLimit(goLimit)
+	if goLimit == unlimited {
+		b.limit.Store(0)
+	} else {
+		b.limit.Store(limitFor(goLimit))
+	}
 	for _, a := range b.scopes {
 		a.wait = 0
 	}
 }
 
-// Limit is the limit of the whole process, or 0 if there is none.
+// Limit is the limit of the whole process, or 0 if there is none. It takes no lock.
 func (b *Budget) Limit() int64 {
 	if b == nil {
 		return 0
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.goLimit == unlimited {
-		return 0
-	}
-	return limitFor(b.goLimit)
+	return b.limit.Load()
 }
 
 // Run sheds when memory grows slowly, and takes scopes back.
