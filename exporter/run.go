@@ -32,6 +32,7 @@ type runCommand struct {
 	targetFlags
 	web                  *toolkit.FlagConfig
 	showNames, profiling bool
+	sharedLoopback       bool
 	checkOnly            bool
 	evidence             evidenceFlags
 }
@@ -44,6 +45,7 @@ func registerRun(app *kingpin.Application) (string, func(context.Context) error)
 	c.web = kingpinflag.AddFlags(cmd, ":9976")
 	cmd.Flag("web.show-object-names", "Show the names of objects to every caller, not only to loopback and authenticated ones.").
 		BoolVar(&c.showNames)
+	cmd.Flag("web.shared-loopback", "Treat loopback callers as remote ones. A pod with hostNetwork does so by itself.").BoolVar(&c.sharedLoopback)
 	cmd.Flag("web.pprof", "Serve Go's profiles at /debug/pprof/, to loopback callers.").BoolVar(&c.profiling)
 	c.evidence.register(cmd)
 	return cmd.FullCommand(), c.run
@@ -123,8 +125,17 @@ func (c *runCommand) watch(ctx context.Context) error {
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return c.serve(lingerOnSIGTERM(ctx, p.Linger), logger, web.NewServer(web.Options{
 		Snapshot: p.Snapshot, History: history, Gatherer: registry, Logger: logger, Profiling: c.profiling, Pod: t.pod(),
-		Privacy: web.Privacy{ShowAll: c.showNames, ConfigFile: *c.web.WebConfigFile}, Usage: log.UsageRecords,
+		Privacy: c.privacy(logger), Usage: log.UsageRecords,
 	}))
+}
+
+func (c *runCommand) privacy(logger *slog.Logger) web.Privacy {
+	loopback := web.DetectLoopback(os.DirFS("/"), os.Geteuid())
+	loopback.Shared = loopback.Shared || c.sharedLoopback
+	if loopback.Shared && !c.showNames {
+		logger.Info("Loopback is not this pod's own, so only callers that --web.config.file authenticates see names and rules")
+	}
+	return web.Privacy{ShowAll: c.showNames, ConfigFile: *c.web.WebConfigFile, Loopback: loopback}
 }
 
 // serve returns when ctx ends, or with the error that ended serving.

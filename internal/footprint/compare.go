@@ -110,7 +110,7 @@ func (u *Usage) judge(p Pair, needs Tally) Right {
 	if used != nil {
 		r.Requests = used.Count
 		r.LastSeen = used.Last
-		if r.ClusterWide && !u.Redacted && inFewNamespaces(*used) {
+		if r.ClusterWide && inFewNamespaces(*used) {
 			r.OnlyIn = used.Namespaces
 		}
 	}
@@ -181,8 +181,6 @@ func (u *Usage) Occasions(use Use) string {
 	switch {
 	case slices.Contains(use.Namespaces, ""):
 		return times + ", cluster-wide"
-	case u.Redacted:
-		return times
 	case use.More:
 		return fmt.Sprintf("%s, in more than %d namespaces", times, len(use.Namespaces))
 	case len(use.Namespaces) > fewNamespaces:

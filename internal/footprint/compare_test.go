@@ -217,16 +217,16 @@ func TestNoDraftWithoutKnowledge(t *testing.T) {
 	}
 }
 
-func TestRedactionLeavesNoName(t *testing.T) {
+func TestRedactionLeavesNoNameAndNoRule(t *testing.T) {
 	u := clusterWide([]Rule{rule("", "secrets", "get", "private-name")}, use(Requested, "list", "", "secrets", "private-space"))
 	u.Account = "system:serviceaccount:private-space:a"
 	u.Rules.In["private-space"] = []Rule{rule("", "secrets", "list")}
 	encoded, err := json.Marshal([]any{u.Redact(), u.Redact().Summarize()})
-	if err != nil || strings.Contains(string(encoded), "private") {
+	if err != nil || strings.Contains(string(encoded), "private") || strings.Contains(strings.ToLower(string(encoded)), "secret") {
 		t.Errorf("got %s, %v", encoded, err)
 	}
-	if diff := cmp.Diff(states(u), states(u.Redact())); diff != "" {
-		t.Error(diff)
+	if !strings.Contains(string(encoded), "hidden from this caller") {
+		t.Errorf("nothing says why there are no rights: %s", encoded)
 	}
 }
 

@@ -61,14 +61,14 @@ func (u *Usage) Draft(narrow bool) (*Draft, error) {
 
 func (u *Usage) draftable() error {
 	switch {
+	case u.Redacted:
+		return errors.New("the sidecar hides its rights from this caller: " + howToSee)
 	case u.Requests() == 0:
 		return errors.New("none of its requests is on record: it must run behind the tap, with the Rights gate on")
 	case u.Rules == nil:
 		return fmt.Errorf("its rules are not known, so a draft could grant more than it has: %s", u.NoRules)
 	case u.stoodBy() && !slices.ContainsFunc(u.Uses, isWrite):
 		return errors.New("it read a Lease and wrote nothing, as a standby does: add the leader's --url or log")
-	case u.Redacted:
-		return errors.New("the sidecar hides namespaces from this caller: reach it through `kubectl port-forward`, or read its log")
 	default:
 		return nil
 	}

@@ -17,6 +17,9 @@ const (
 	timeLayout = "2006-01-02 15:04"
 )
 
+// howToSee is for a caller from whom a sidecar hides the rights.
+const howToSee = "read the sidecar's log, authenticate, or use kubectl port-forward unless the pod has hostNetwork"
+
 // Summary is a footprint as people and programs read it. Its text can quote the cluster.
 type Summary struct {
 	Account        string    `json:"account,omitempty"`
@@ -143,14 +146,15 @@ func (u *Usage) secretsInReach() string {
 		return ""
 	case namespaces[0] == "":
 		return "may read every Secret"
-	case u.Redacted:
-		return "may read the Secrets of some namespaces"
 	default:
 		return "may read the Secrets in " + few(namespaces)
 	}
 }
 
 func (u *Usage) caveats(s *Summary) []string {
+	if u.Redacted {
+		return []string{"Its rights are hidden from this caller: " + howToSee + "."}
+	}
 	if u.Requests() == 0 {
 		return []string{"None of its requests is on record, so nothing is known of its rights. That takes the tap, and the Rights gate."}
 	}

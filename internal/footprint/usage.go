@@ -141,7 +141,7 @@ type Usage struct {
 	TookOver bool `json:"took_over,omitempty"`
 	// Caches are the subject's, as they last were.
 	Caches []Cache `json:"caches,omitempty"`
-	// Redacted is true if namespaces and names were replaced.
+	// Redacted is true if all that concerns rights was left out.
 	Redacted bool `json:"redacted,omitempty"`
 }
 
@@ -241,46 +241,8 @@ func joinPeriods(periods []Period) []Period {
 	return joined
 }
 
-// hidden stands for every namespace and name in a redacted Usage.
-const hidden = "(hidden)"
-
-// Redact returns a copy for callers who may not see names. Each right keeps its state, as far as that
-// does not depend on telling namespaces apart.
+// Redact returns what a caller who may see no name and no rule is shown: the caches, which the metrics
+// have too. What was used or refused would tell the rules.
 func (u *Usage) Redact() *Usage {
-	out := *u
-	out.Redacted = true
-	out.Account = ""
-	out.OtherAccounts = nil
-	out.NoRules, _, _ = strings.Cut(u.NoRules, ":") // what follows may quote the API server
-	out.Uses = slices.Clone(u.Uses)
-	for i := range out.Uses {
-		use := &out.Uses[i]
-		use.Namespaces = hide(use.Namespaces)
-		use.Names = hide(use.Names)
-	}
-	if u.Rules == nil {
-		return &out
-	}
-	out.Rules = &Rules{Read: u.Rules.Read, Incomplete: u.Rules.Incomplete, In: map[string][]Rule{}}
-	for _, namespace := range slices.Sorted(maps.Keys(u.Rules.In)) {
-		place := hide([]string{namespace})[0]
-		rules := out.Rules.In[place]
-		for _, rule := range u.Rules.In[namespace] {
-			rule.Names = hide(rule.Names)
-			rules = append(rules, rule)
-		}
-		out.Rules.In[place] = rules
-	}
-	return &out
-}
-
-func hide(names []string) []string {
-	var out []string
-	for _, name := range names {
-		if name != "" {
-			name = hidden
-		}
-		out = union(out, []string{name})
-	}
-	return out
+	return &Usage{Watched: u.Watched, Caches: u.Caches, Redacted: true}
 }

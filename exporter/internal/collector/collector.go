@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/component-base/metrics"
 
+	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
@@ -146,11 +147,11 @@ func labelsOf(id view.ID) []string {
 	return validLabels([]string{id.Subject, id.Resource.Group, id.Resource.Name, string(id.Stage), string(id.Witness)})
 }
 
-// validLabels mends text that is not UTF-8, on which the client library panics. A resource's name
-// can come from a URL that the subject asked for.
+// validLabels mends text that is not UTF-8, on which the client library panics, and spells out control
+// characters. A resource's name can come from a URL that the subject asked for.
 func validLabels(values []string) []string {
 	for i, v := range values {
-		values[i] = strings.ToValidUTF8(v, "\uFFFD")
+		values[i] = printable.Text(strings.ToValidUTF8(v, "\uFFFD"))
 	}
 	return values
 }

@@ -109,7 +109,7 @@ func (c *command) choose(all []evidence.SubjectUsage) ([]evidence.SubjectUsage, 
 	if len(chosen) == 0 {
 		return nil, fmt.Errorf("nothing matches --cluster and --subject: there is usage of %s", listSubjects(all))
 	}
-	if !slices.ContainsFunc(chosen, func(s evidence.SubjectUsage) bool { return s.Requests() > 0 || len(s.Caches) > 0 }) {
+	if !slices.ContainsFunc(chosen, func(s evidence.SubjectUsage) bool { return s.Requests() > 0 || len(s.Caches) > 0 || s.Redacted }) {
 		return nil, fmt.Errorf("no usage of %s is on record: no request has passed the tap, so check that the controller is pointed at it", listSubjects(chosen))
 	}
 	return chosen, nil

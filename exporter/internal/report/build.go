@@ -11,8 +11,8 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
-// Build makes the report of a snapshot. Without names it leaves out the names of objects, and with
-// them the scopes, details and problems: a selector can name an object, and so can a server's refusal.
+// Build makes the report of a snapshot. Without names it leaves out the names of objects, managers,
+// fields and functions, and the rules. With them go the scopes, details and problems: a selector can name an object, and so can a server's refusal.
 func Build(s *view.Snapshot, history *History, names bool) *Report {
 	b := builder{names: names, now: s.Taken}
 	r := &Report{
@@ -67,7 +67,9 @@ func (b builder) subject(s view.Subject) Subject {
 	worstFirst(out.Resources, func(r Resource) view.Verdict { return r.Verdict })
 	out.Footprint = b.footprint(&s)
 	out.Coverage = coverageOf(out.Resources, s.Gaps)
-	out.Coverage.MayWatch = convert(s.MayWatch, view.Resource.String)
+	if b.names {
+		out.Coverage.MayWatch = convert(s.MayWatch, view.Resource.String) // these are the account's rules
+	}
 	for _, f := range findings {
 		if f.Kind == view.FindingUnwatched {
 			out.Coverage.ListedNotWatched = append(out.Coverage.ListedNotWatched, f.Resource.String())
@@ -117,7 +119,7 @@ func (b builder) resource(r view.ResourceState, findings []view.Finding) Resourc
 		},
 		Views:   convert(r.Results, b.view),
 		Traffic: trafficOf(findings, r.Resource),
-		Reads:   readsOf(r.Reads),
+		Reads:   b.reads(r.Reads),
 		Fights:  b.fights(r),
 	}
 	if r.Definition != nil {
@@ -173,6 +175,9 @@ func (b builder) object(o view.Object) Object {
 }
 
 func (b builder) definition(d *view.Definition) *Definition {
+	if !b.names {
+		d = withoutNames(*d)
+	}
 	out := &Definition{Definition: *d}
 	out.Detail = b.private(d.Detail)
 	out.Changes = convert(d.Recent, func(c view.DefinitionChange) Change {

@@ -135,7 +135,7 @@ func (c *concerns) addDefinition(place string, d *Definition) {
 	}
 	if n := len(d.PinDrift) + d.MorePinDrift; n > 0 {
 		fields := convert(d.PinDrift, view.FieldChange.String)
-		if d.MorePinDrift > 0 {
+		if d.MorePinDrift > 0 && len(fields) > 0 {
 			fields = append(fields, fmt.Sprintf("and %d more", d.MorePinDrift))
 		}
 		c.add(levelWarning, advicePinDrift, Case{

@@ -7,7 +7,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
-// Fight is one contested object. Namespace, Name and Fields are left out where object names are.
+// Fight is one contested object. Namespace, Name, Fields and Managers are left out where object names are.
 type Fight struct {
 	Namespace        string   `json:"namespace,omitempty"`
 	Name             string   `json:"name,omitempty"`
@@ -27,10 +27,11 @@ func (b builder) fights(r view.ResourceState) []Fight {
 }
 
 func (b builder) fight(e view.Example) Fight {
-	fight := Fight{Managers: append([]string{}, e.Managers...), ChangesPerMinute: math.Round(e.PerMinute*10) / 10}
+	fight := Fight{Managers: []string{}, ChangesPerMinute: math.Round(e.PerMinute*10) / 10}
 	if b.names {
 		fight.Namespace, fight.Name = kube.SplitKey(e.Key)
 		fight.Fields = e.Fields
+		fight.Managers = append(fight.Managers, e.Managers...)
 	}
 	return fight
 }

@@ -36,16 +36,19 @@ type ReadInformer struct {
 	Advice string `json:"advice"`
 }
 
-func readsOf(r *view.Reads) *Reads {
+func (b builder) reads(r *view.Reads) *Reads {
 	if r == nil {
 		return nil
 	}
-	return &Reads{
+	out := &Reads{
 		Gets: r.Gets, Lists: r.Lists, IndexLookups: r.Lookups, ScannedObjects: r.Scanned, ObjectsRead: r.ObjectsRead,
 		StaleReads: r.Stale, StaleReadsAtLeast: r.StaleAtLeast,
-		Scanners:      convert(r.Scanners, func(s view.Scanner) Scanner { return Scanner{s, scanAdvice(s)} }),
-		StartedByRead: convert(r.StartedByRead, func(i view.ReadInformer) ReadInformer { return ReadInformer{i, readInformerAdvice(i)} }),
 	}
+	if b.names {
+		out.Scanners = convert(r.Scanners, func(s view.Scanner) Scanner { return Scanner{s, scanAdvice(s)} })
+		out.StartedByRead = convert(r.StartedByRead, func(i view.ReadInformer) ReadInformer { return ReadInformer{i, readInformerAdvice(i)} })
+	}
+	return out
 }
 
 func scanAdvice(s view.Scanner) string {

@@ -18,7 +18,7 @@ func TestReadsReachEveryRenderingAsText(t *testing.T) {
 		Scanners:      []view.Scanner{{Caller: view.Caller{Function: "main.listAll<script>alert\x1b"}, Scanned: 10_000, PerSecond: 250}},
 		StartedByRead: []view.ReadInformer{{Caller: view.Caller{Function: "main.getOne"}, Objects: 33_000, Bytes: 1 << 30, ObjectsRead: 1}},
 	}
-	r := Build(snapshot, NewHistory(time.Time{}), false)
+	r := Build(snapshot, NewHistory(time.Time{}), true)
 	for name, write := range map[string]func(io.Writer) error{"text": r.WriteText, "page": r.WriteHTML, "JSON": r.WriteJSON} {
 		var out strings.Builder
 		if err := write(&out); err != nil {

@@ -34,7 +34,7 @@ func (r *Report) WriteText(w io.Writer) error {
 	t.endedEpisodes(r)
 	t.commands(r.Commands())
 	if !r.ObjectNames {
-		t.line("Object names and details are hidden from this caller. Ask through kubectl port-forward to see them.")
+		t.line("Object names and details are hidden from this caller. Ask through kubectl port-forward to see them, or under hostNetwork, authenticate.")
 	}
 	t.line("Verdict: %s. %s", r.Verdict, r.Summary())
 	return buffered.Flush()

@@ -197,7 +197,9 @@ func (c Change) Sentence() string {
 		text += ", reverting a change that stood for " + c.WindowSeconds.String()
 	}
 	fields := convert(c.Fields, view.FieldChange.String)
-	if c.MoreFields > 0 {
+	if c.MoreFields > 0 && len(fields) == 0 {
+		fields = append(fields, "Changed in "+layout.Plural(c.MoreFields, "place")) // their names are hidden
+	} else if c.MoreFields > 0 {
 		fields = append(fields, fmt.Sprintf("and %d more", c.MoreFields))
 	}
 	if len(fields) > 0 {

@@ -2,44 +2,22 @@ package web
 
 import (
 	"net/http"
-	"net/netip"
-	"net/url"
 	"os"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// Privacy decides who sees the names of objects.
+// Privacy decides who sees names and rules.
 type Privacy struct {
 	// ShowAll shows them to every caller.
 	ShowAll bool
 	// ConfigFile is the web configuration, which may make callers authenticate.
 	ConfigFile string
+	Loopback   Loopback
 }
 
 func (p Privacy) showsNames(r *http.Request) bool {
-	return p.ShowAll || fromLoopback(r) || p.authenticated(r)
-}
-
-// Istio's sidecar hands remote callers on from this loopback address.
-var meshAddress = netip.AddrFrom4([4]byte{127, 0, 0, 6})
-
-// fromLoopback is false also where loopback only relays a remote caller: for a proxy in the pod,
-// and for a web page that has pointed its own DNS name at a forwarded port.
-func fromLoopback(r *http.Request) bool {
-	peer, err := netip.ParseAddrPort(r.RemoteAddr)
-	if err != nil || !peer.Addr().IsLoopback() || peer.Addr().Unmap() == meshAddress {
-		return false
-	}
-	for _, header := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Proto", "X-Real-Ip"} {
-		if r.Header.Get(header) != "" {
-			return false
-		}
-	}
-	host := (&url.URL{Host: r.Host}).Hostname()
-	ip, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || (err == nil && (ip.IsLoopback() || ip.IsUnspecified()))
+	return p.ShowAll || p.Loopback.isOwn(r) || p.authenticated(r)
 }
 
 // authenticated relies on the toolkit, which has already refused a wrong password if the file has

@@ -2,9 +2,11 @@ package web
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/evidence"
+	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 )
 
 // UsagePath is where `stalewatch footprint` reads a sidecar.
@@ -24,7 +26,11 @@ func (o Options) serveUsage(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	w.Header().Set("Content-Type", "application/json")
-	if err := json.NewEncoder(w).Encode(UsageReply{Records: records}); err != nil {
+	encoded, err := json.Marshal(UsageReply{Records: records})
+	if err == nil {
+		_, err = fmt.Fprintln(w, printable.Text(string(encoded)))
+	}
+	if err != nil {
 		o.Logger.Debug("Could not send the usage", "err", err)
 	}
 }

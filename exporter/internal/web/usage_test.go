@@ -12,7 +12,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
-func TestUsageNamesNamespacesToLoopbackOnly(t *testing.T) {
+func TestUsageShowsRightsToLoopbackOnly(t *testing.T) {
 	usage := &footprint.Usage{Uses: []footprint.Use{
 		{Pair: footprint.Pair{Resource: "pods", Verb: "get"}, Basis: footprint.Requested, Namespaces: []string{"payroll"}, Count: 1},
 	}}
@@ -27,7 +27,8 @@ func TestUsageNamesNamespacesToLoopbackOnly(t *testing.T) {
 		request.RemoteAddr = peer
 		reply := httptest.NewRecorder()
 		o.serveUsage(reply, request)
-		if body := reply.Body.String(); !strings.Contains(body, "pods") || strings.Contains(body, "payroll") != (peer == "127.0.0.1:1") {
+		body, sees := reply.Body.String(), peer == "127.0.0.1:1"
+		if !strings.Contains(body, "shop") || strings.Contains(body, "pods") != sees || strings.Contains(body, "payroll") != sees {
 			t.Errorf("%s got %s", peer, body)
 		}
 	}

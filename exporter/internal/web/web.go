@@ -56,7 +56,7 @@ func NewServer(o Options) *http.Server {
 		return r.WriteHTML(w)
 	}))
 	if o.Profiling {
-		mux.HandleFunc("GET /debug/pprof/", serveProfile)
+		mux.HandleFunc("GET /debug/pprof/", o.serveProfile)
 	}
 	return &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -109,10 +109,11 @@ func (o Options) serveFreshz(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprint(w, stale.String())
 }
 
-func serveProfile(w http.ResponseWriter, r *http.Request) {
+func (o Options) serveProfile(w http.ResponseWriter, r *http.Request) {
+	allowed := o.Privacy.Loopback.isOwn(r) || fromLoopback(r) && o.Privacy.authenticated(r)
 	switch {
-	case !fromLoopback(r):
-		http.Error(w, "profiles are served to loopback callers only", http.StatusForbidden)
+	case !allowed:
+		http.Error(w, "profiles are served to loopback callers only, who must authenticate where loopback is not the pod's own", http.StatusForbidden)
 	case r.URL.Path == "/debug/pprof/profile":
 		pprof.Profile(w, r)
 	default:

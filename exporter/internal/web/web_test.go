@@ -84,18 +84,23 @@ func TestWhoSeesNames(t *testing.T) {
 		change  func(*http.Request)
 		sees    bool
 	}{
-		"loopback":             {from: loopback, sees: true},
-		"IPv6 loopback":        {from: "[::1]:1", change: func(r *http.Request) { r.Host = "[::1]:9976" }, sees: true},
-		"remote":               {from: remote},
-		"remote with the flag": {from: remote, privacy: Privacy{ShowAll: true}, sees: true},
-		"service mesh":         {from: "127.0.0.6:1"},
-		"proxy in the pod":     {from: loopback, change: func(r *http.Request) { r.Header.Set("X-Forwarded-For", "192.0.2.1") }},
-		"another site's name":  {from: loopback, change: func(r *http.Request) { r.Host = "example.com:9976" }},
-		"checked password":     {from: remote, privacy: webConfig("basic_auth_users: {sre: hash}"), change: password, sees: true},
-		"password, no users":   {from: remote, privacy: webConfig("http_server_config: {http2: false}"), change: password},
-		"password, no file":    {from: remote, change: password},
-		"TLS alone":            {from: remote, change: func(r *http.Request) { r.TLS = &tls.ConnectionState{PeerCertificates: []*x509.Certificate{{}}} }},
-		"verified certificate": {from: remote, change: func(r *http.Request) { r.TLS = &tls.ConnectionState{VerifiedChains: [][]*x509.Certificate{{}}} }, sees: true},
+		"loopback":                  {from: loopback, sees: true},
+		"IPv6 loopback":             {from: "[::1]:1", change: func(r *http.Request) { r.Host = "[::1]:9976" }, sees: true},
+		"remote":                    {from: remote},
+		"remote with the flag":      {from: remote, privacy: Privacy{ShowAll: true}, sees: true},
+		"service mesh":              {from: "127.0.0.6:1"},
+		"another mesh":              {from: "127.0.0.7:1"},
+		"mesh to the pod's address": {from: loopback, change: arrivingAt("192.0.2.2:9976")},
+		"Linkerd":                   {from: loopback, change: func(r *http.Request) { r.Header.Set("l5d-client-id", "web") }},
+		"Envoy":                     {from: loopback, change: func(r *http.Request) { r.Header.Set("x-envoy-attempt-count", "1") }},
+		"shared loopback":           {from: loopback, privacy: Privacy{Loopback: Loopback{Shared: true}}},
+		"proxy in the pod":          {from: loopback, change: func(r *http.Request) { r.Header.Set("X-Forwarded-For", "192.0.2.1") }},
+		"another site's name":       {from: loopback, change: func(r *http.Request) { r.Host = "example.com:9976" }},
+		"checked password":          {from: remote, privacy: webConfig("basic_auth_users: {sre: hash}"), change: password, sees: true},
+		"password, no users":        {from: remote, privacy: webConfig("http_server_config: {http2: false}"), change: password},
+		"password, no file":         {from: remote, change: password},
+		"TLS alone":                 {from: remote, change: func(r *http.Request) { r.TLS = &tls.ConnectionState{PeerCertificates: []*x509.Certificate{{}}} }},
+		"verified certificate":      {from: remote, change: func(r *http.Request) { r.TLS = &tls.ConnectionState{VerifiedChains: [][]*x509.Certificate{{}}} }, sees: true},
 	} {
 		for _, path := range []string{"/", ReportPath} {
 			body := get(Options{Privacy: c.privacy}, fixture.Snapshot("private-name"), path, c.from, c.change).Body.String()
