@@ -109,9 +109,11 @@ func (s *sidecar) stop() string {
 	return rig.File(s.t, "evidence.log", s.Stdout())
 }
 
+// draft needs --force, since no test watches for an hour.
 func draft(t *testing.T, args ...string) string {
 	t.Helper()
-	role, stderr, code := sw.Command(t, append([]string{"footprint", "--output=role"}, args...)...)
+	args = append([]string{"footprint", "--output=role", "--force", "--kubeconfig=" + shared.Get(t).Admin.Kubeconfig(t)}, args...)
+	role, stderr, code := sw.Command(t, args...)
 	if code != 0 || stderr != "" {
 		t.Fatalf("exit code %d: %s", code, stderr)
 	}

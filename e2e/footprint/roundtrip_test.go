@@ -29,7 +29,7 @@ type trip struct {
 // run does the work with every right there is, and again under the role that was drafted from the log.
 func (p trip) run(t *testing.T, c *cluster.Cluster, account cluster.Access) (role string) {
 	allFresh := sw.Fresh(sw.Labels{"stage": "delivered"})
-	revoke := c.Grant(t, account, "", cluster.Everything())
+	c.Grant(t, account, "", cluster.Everything())
 	s := startSidecar(t, account, p.flags...)
 	controller := p.start(s.via(account))
 	p.work(c.Namespace(t))
@@ -41,11 +41,8 @@ func (p trip) run(t *testing.T, c *cluster.Cluster, account cluster.Access) (rol
 		t.Fatalf("the draft has a wildcard or a gap:\n%s", role)
 	}
 
-	revoke()
-	apply(t, c, role)
-	// A grant of nothing returns once the authorizer has caught up, and so with the draft as well.
-	c.Grant(t, account, "")
-	c.Grant(t, account, account.Namespace)
+	follow(t, c, account, role)
+	wantNoWildcard(t, c, account)
 	// As on a new cluster, the Lease has to be made again.
 	rig.Check(t, c.Kube.CoordinationV1().Leases(account.Namespace).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	s = startSidecar(t, account, p.flags...)

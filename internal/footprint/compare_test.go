@@ -93,6 +93,36 @@ func TestRightsThatNeverShowAreNeeded(t *testing.T) {
 			[]Rule{rule("", "pods", "get list"), rule(rbac, "clusterroles", "bind", "edit")}, []Use{readsPods, bindsView},
 			map[string]State{"get pods": Used, "list pods": Needed, "bind clusterroles." + rbac: Needed},
 		},
+		"subresources that have no URL": {
+			[]Rule{rule("", "pods pods/binding pods/status", "get"), rule("r", "routes/custom-host volumes/source", "create")}, []Use{readsPods},
+			map[string]State{
+				"get pods": Used, "get pods/binding": Unseen, "get pods/status": Unseen,
+				"create routes.r/custom-host": Needed, "create volumes.r/source": Needed,
+			},
+		},
+		"a check inside a write, under a wildcard": {
+			[]Rule{rule("r", "*", "patch arbitrary-node:patch")}, []Use{use(Requested, "patch", "r", "resourceclaims/status", "a")},
+			map[string]State{
+				"patch resourceclaims.r/status": Used, "patch resourceclaims.r/binding": Needed, "patch *.r": Unseen,
+				"arbitrary-node:patch resourceclaims.r/driver": Needed, "arbitrary-node:patch *.r": Needed,
+			},
+		},
+		"what it creates it may have to remove": {
+			[]Rule{rule("", "secrets pods", "create delete")}, []Use{use(Requested, "create", "", "secrets", "a")},
+			map[string]State{"create secrets": Used, "delete secrets": Needed, "create pods": Unseen, "delete pods": Unseen},
+		},
+		"OpenShift admits its pod by a wildcard": {
+			[]Rule{rule("*", "*", "*"), rule("user.openshift.io", "users", "get", "~")}, []Use{readsPods},
+			map[string]State{
+				"get pods": Used, "* *.*": Unseen, "get users.user.openshift.io": Needed, "use securitycontextconstraints.security.openshift.io": Needed,
+			},
+		},
+		"it binds a policy whose parameters are not known": {
+			[]Rule{rule("", "pods secrets", "get delete"), rule("apps", "*", "*")}, []Use{readsPods, use(ReadsUnknownParams, "get", "*", "*", "")},
+			map[string]State{
+				"get pods": Used, "get secrets": Needed, "get *.apps": Needed, "delete pods": Unseen, "delete secrets": Unseen, "* *.apps": Unseen,
+			},
+		},
 		"what everyone may do is left out": {
 			append([]Rule{rule("", "pods", "get")}, everyone...), []Use{readsPods}, map[string]State{"get pods": Used},
 		},
@@ -244,5 +274,35 @@ func TestReplicasDoNotDoubleTheTimeWatched(t *testing.T) {
 	}
 	if got := Merge(during(5*time.Hour, 6*time.Hour), during(0, 2*time.Hour), during(time.Hour, 3*time.Hour)).Duration(); got != 4*time.Hour {
 		t.Error(got)
+	}
+}
+
+func TestWhenTooLittleWasSeen(t *testing.T) {
+	everything, some := []Rule{rule("*", "*", "*")}, []Rule{rule("", "*", "*")}
+	ofKinds := func(n int, basis Basis, verb string) []Use {
+		var uses []Use
+		for i := range n {
+			uses = append(uses, use(basis, verb, "", fmt.Sprint("kind", i), "a"))
+		}
+		return uses
+	}
+	brief, lossy := clusterWide(some), clusterWide(some)
+	brief.Watched[0].To = start.Add(5 * time.Second)
+	lossy.Lost = 1
+	for name, c := range map[string]struct {
+		usage *Usage
+		want  string
+	}{
+		"five seconds":                       {brief, "watched for 5s"},
+		"a request that was not analysed":    {lossy, "1 request are not on record"},
+		"it applies what it does not watch":  {clusterWide(everything, ofKinds(3, Applied, "create")...), "any kind"},
+		"it watches every kind":              {clusterWide(everything, ofKinds(manyKinds, Requested, "watch")...), "any kind"},
+		"Flux with nothing to do":            {clusterWide(everything, use(Requested, "watch", "kustomize.toolkit.fluxcd.io", "kustomizations", "")), "any kind"},
+		"an operator of its own kinds":       {clusterWide(everything, append(ofKinds(5, Applied, "create"), ofKinds(5, Requested, "watch")...)...), ""},
+		"its rules already limit the groups": {clusterWide(some, ofKinds(3, Applied, "create")...), ""},
+	} {
+		if got := strings.Join(c.usage.TooLittleSeen(), "; "); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
+			t.Errorf("%s: %q", name, got)
+		}
 	}
 }

@@ -132,7 +132,7 @@ func (d *drafter) keep(need Use) bool {
 
 // followsWork reports whether a need that arose in some namespaces may arise in others.
 func (d *drafter) followsWork(need Use) bool {
-	if !d.anyNamespace || need.Basis == Sidecar || need.Basis == neverRequested || need.Basis == mayBeDelegated {
+	if !d.anyNamespace || slices.Contains([]Basis{Sidecar, neverRequested, mayBeDelegated, ReadsUnknownParams}, need.Basis) {
 		return false
 	}
 	watch := d.needs[Key{Pair: need.With("watch"), Basis: Requested}]

@@ -1,8 +1,8 @@
 package footprint
 
 import (
+	"maps"
 	"slices"
-	"strings"
 )
 
 // The bases that are worked out, and never recorded.
@@ -12,6 +12,9 @@ const (
 	recordsEvents  Basis = "records_events"
 	opensStream    Basis = "opens_stream"
 	signs          Basis = "signs"
+	checkedInside  Basis = "checked_inside"
+	admitsPods     Basis = "admits_pods"
+	maintains      Basis = "maintains"
 	neverRequested Basis = "never_requested"
 	grantedSince   Basis = "granted_since"
 	mayBeDelegated Basis = "may_be_delegated"
@@ -34,15 +37,18 @@ var reasons = []struct {
 	{opensStream, "opening this stream takes get over WebSocket, and create in any case"},
 	{Impersonated, "it makes requests in another's name"},
 	{signs, "approving or signing a request takes a right on its signer"},
+	{checkedInside, "the API server checks it inside a write that the controller makes"},
+	{admitsPods, "OpenShift admits pods by it, the controller's own too"},
+	{ReadsParams, "writing or binding an admission policy takes the right to read its parameters"},
 	{Delegated, "it writes a role with this right, and so must hold it"},
 	{reliesOnGrant, "it writes or binds a role with rights that it may not hold"},
 	{Checked, "it asks the API server whether it has this right"},
 	{Sidecar, "the stalewatch sidecar needs it"},
+	{maintains, "it creates these, and may have to change or remove them later"},
 	{neverRequested, "this right never shows as a request, so nothing tells whether it is used"},
+	{ReadsUnknownParams, "it writes or binds an admission policy whose parameters may be of any kind, and must be able to read them"},
 	{mayBeDelegated, "it writes or binds a role whose rules were not seen, and must hold all that the role grants"},
 }
-
-var leases = Pair{Group: "coordination.k8s.io", Resource: "leases"}
 
 // needs lists every reason to keep a right, whether or not it is granted, and the refusals that stand.
 func (u *Usage) needs() Tally {
@@ -61,15 +67,24 @@ func (u *Usage) needs() Tally {
 		for _, key := range implied(use) {
 			needs.Add(Use{Pair: key.Pair, Basis: key.Basis, Namespaces: use.Namespaces, More: use.More})
 		}
-		for _, p := range signerNeeds(use) {
-			needs.Add(Use{Pair: p, Basis: signs, Namespaces: []string{""}})
+		for _, key := range checkedWithin(use) {
+			needs.Add(Use{Pair: key.Pair, Basis: key.Basis, Namespaces: union(use.Namespaces, []string{""}), More: use.More})
 		}
 	}
 	if u.Rules == nil {
 		return needs
 	}
+	if u.Rules.areOfOpenShift() {
+		needs.Add(Use{Pair: securityContexts, Basis: admitsPods, Namespaces: slices.Sorted(maps.Keys(u.Rules.In))})
+	}
 	keepAll := slices.ContainsFunc(u.Uses, u.grantsByHolding)
+	unknownReads := slices.DeleteFunc(slices.Clone(u.Uses), func(use Use) bool { return use.Basis != ReadsUnknownParams })
 	for p, namespaces := range u.Rules.pairs() {
+		for _, read := range unknownReads {
+			if !p.IsURL() && (p.Verb == read.Verb || p.Verb == "*") {
+				needs.Add(Use{Pair: p.With(read.Verb), Basis: ReadsUnknownParams, Namespaces: namespaces})
+			}
+		}
 		switch {
 		case neverShows(p):
 			needs.Add(Use{Pair: p, Basis: neverRequested, Namespaces: namespaces})
@@ -78,51 +93,6 @@ func (u *Usage) needs() Tally {
 		}
 	}
 	return needs
-}
-
-// implied lists the rights that go with a use, although they may never be asked for.
-func implied(use Use) []Key {
-	also := func(basis Basis, verbs ...string) []Key {
-		var keys []Key
-		for _, verb := range verbs {
-			keys = append(keys, Key{Pair: use.With(verb), Basis: basis})
-		}
-		return keys
-	}
-	if use.Basis != Requested && use.Basis != Attempted && use.Basis != grantedSince {
-		return nil
-	}
-	resource, subresource, _ := strings.Cut(use.Resource, "/")
-	writes := use.Verb == "create" || use.Verb == "update" || use.Verb == "patch"
-	switch {
-	case use.Verb == "watch":
-		return also(listsToWatch, "list")
-	case use.With("") == leases && (writes || use.Verb == "get"):
-		return also(electsLeader, "get", "create", "update")
-	case use.Resource == "events" && writes:
-		return also(recordsEvents, "create", "patch")
-	case resource == "pods" && slices.Contains([]string{"exec", "attach", "portforward"}, subresource):
-		return also(opensStream, "get", "create")
-	default:
-		return nil
-	}
-}
-
-// signerNeeds is apart from implied because signers are cluster-wide, wherever the request is.
-func signerNeeds(use Use) []Pair {
-	signers := Pair{Group: use.Group, Resource: "signers"}
-	switch {
-	case use.Basis != Requested || use.Verb == "get" || use.Verb == "list" || use.Verb == "watch":
-		return nil
-	case use.Resource == "certificatesigningrequests/approval", use.Resource == "certificaterequests/status":
-		return []Pair{signers.With("approve")}
-	case use.Resource == "certificatesigningrequests/status", use.Resource == "podcertificaterequests/status":
-		return []Pair{signers.With("sign")}
-	case use.Resource == "clustertrustbundles":
-		return []Pair{signers.With("attest")}
-	default:
-		return nil
-	}
 }
 
 // allows reports whether the rules allow a use on every object, wherever it was seen.
@@ -151,27 +121,6 @@ func (u *Usage) grantsByHolding(use Use) bool {
 		}
 	}
 	return use.More
-}
-
-var (
-	requestVerbs = []string{"*", "get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"}
-	// checkedElsewhere are the resources that admission, the kubelet or another server asks about, and
-	// the reviews that a container such as kube-rbac-proxy makes past the tap.
-	checkedElsewhere = []string{
-		"signers", "users", "groups", "uids", "userextras", "securitycontextconstraints", "podsecuritypolicies",
-		"nodes/metrics", "nodes/stats", "nodes/log", "nodes/spec", "nodes/proxy", "nodes/pods", "nodes/healthz",
-		"nodes/configz", "nodes/checkpoint", "tokenreviews", "subjectaccessreviews",
-	}
-)
-
-// neverShows reports whether a granted pair can be in use without any request through the tap.
-func neverShows(p Pair) bool {
-	if p.IsURL() {
-		return p.Resource != AnyURL // other servers check URLs too, as for their metrics
-	}
-	resource, subresource, _ := strings.Cut(p.Resource, "/")
-	return !slices.Contains(requestVerbs, p.Verb) || subresource == "finalizers" ||
-		slices.Contains(checkedElsewhere, p.Resource) || resource == "userextras"
 }
 
 // pairs spells out the rules: each pair, with the namespaces whose own rules list it.

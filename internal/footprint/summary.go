@@ -182,7 +182,7 @@ func (u *Usage) caveats(s *Summary) []string {
 		return lines
 	}
 	if slices.ContainsFunc(s.Rights, func(r Right) bool { return r.Wildcard }) {
-		lines = append(lines, `A wildcard can hide rights that never show as a request, such as "use" of a security policy.`)
+		lines = append(lines, `A wildcard can hide rights that never show as a request, such as one that an admission webhook asks about.`)
 	}
 	if len(u.Rules.Older) > 0 {
 		oldest := slices.MinFunc(slices.Collect(maps.Values(u.Rules.Older)), time.Time.Compare)

@@ -38,6 +38,10 @@ const (
 	GrantsKnown Basis = "grants_known"
 	// GrantsUnknown is the same for a role whose rules were not seen.
 	GrantsUnknown Basis = "grants_unknown"
+	// ReadsParams is "get" or "list" on the parameters of an admission policy that the subject wrote or bound.
+	ReadsParams Basis = "reads_params"
+	// ReadsUnknownParams is the same on every resource, for a policy whose kind of parameter was not seen.
+	ReadsUnknownParams Basis = "reads_unknown_params"
 	// Impersonated is "impersonate", for a request made in another's name.
 	Impersonated Basis = "impersonated"
 	// Checked is a right that the subject asked the API server about.

@@ -1,5 +1,5 @@
 // Package footprintreport is `stalewatch footprint`: it adds up what sidecars saw of their subjects'
-// rights and caches, and drafts roles from that. It contacts no cluster, and applies nothing.
+// rights and caches, and drafts roles from that. For a draft it lists bindings and pods. It applies nothing.
 package footprintreport
 
 import (
@@ -19,13 +19,16 @@ import (
 	"github.com/stalewatch/stalewatch/exporter/internal/evidencereport"
 	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/footprint"
+	"github.com/stalewatch/stalewatch/internal/kube"
 )
 
 type command struct {
-	urls, files      []string
-	cluster, subject string
-	output           string
-	narrow           bool
+	urls, files            []string
+	cluster, subject       string
+	output                 string
+	narrow, force, offline bool
+	// connect is called only for a draft.
+	connect func() (*kube.Client, error)
 }
 
 // Register adds the command to app.
@@ -37,6 +40,18 @@ func Register(app *kingpin.Application) (name string, run func(ctx context.Conte
 	cmd.Flag("subject", "Report on this subject only.").StringVar(&c.subject)
 	cmd.Flag("output", "Output format: text, json or role.").Short('o').Default("text").EnumVar(&c.output, "text", "json", "role")
 	cmd.Flag("narrow", "In a role, grant each right only in the namespaces where it was used, even if the controller watches all.").BoolVar(&c.narrow)
+	cmd.Flag("force", "Draft a role even if too little was seen.").BoolVar(&c.force)
+	cmd.Flag("offline", "Draft a role without reading the account's bindings and pods from the cluster.").BoolVar(&c.offline)
+	kubeconfig := cmd.Flag("kubeconfig", "Kubeconfig file, for the bindings that a role replaces. Defaults to $KUBECONFIG, then ~/.kube/config.").
+		PlaceHolder("FILE").String()
+	contextName := cmd.Flag("context", "Context in the kubeconfig. Defaults to the current one.").PlaceHolder("NAME").String()
+	c.connect = func() (*kube.Client, error) {
+		access, _, err := kube.Load(*kubeconfig, *contextName)
+		if err != nil {
+			return nil, err
+		}
+		return kube.New(access)
+	}
 	cmd.Arg("log", "Evidence logs, plain or gzipped, or folders of them. With -, or with no log and no URL, standard input.").StringsVar(&c.files)
 	return cmd.FullCommand(), func(ctx context.Context) error {
 		if info, err := os.Stdin.Stat(); len(c.files)+len(c.urls) == 0 && err == nil && info.Mode()&os.ModeCharDevice != 0 {
@@ -51,8 +66,8 @@ func Register(app *kingpin.Application) (name string, run func(ctx context.Conte
 
 // run writes nothing to stdout unless it can write everything.
 func (c *command) run(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) error {
-	if c.narrow && c.output != "role" {
-		return errors.New("--narrow applies to --output=role only")
+	if (c.narrow || c.force) && c.output != "role" {
+		return errors.New("--narrow and --force apply to --output=role only")
 	}
 	subjects, err := c.gather(ctx, stdin, stderr)
 	if err != nil {
@@ -63,7 +78,7 @@ func (c *command) run(ctx context.Context, stdin io.Reader, stdout, stderr io.Wr
 	case "json":
 		err = writeJSON(&out, subjects)
 	case "role":
-		err = writeRoles(&out, subjects, c.narrow)
+		err = c.writeRoles(ctx, &out, subjects)
 	default:
 		err = writeText(&out, subjects)
 	}

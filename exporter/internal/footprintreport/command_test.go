@@ -64,6 +64,7 @@ func logOf(t *testing.T, cluster string, u *footprint.Usage) string {
 
 func output(t *testing.T, c command, log string) (string, error) {
 	var stdout, stderr bytes.Buffer
+	c.offline = c.connect == nil
 	err := c.run(t.Context(), strings.NewReader(log), &stdout, &stderr)
 	return stdout.String(), err
 }
@@ -113,6 +114,8 @@ func TestNoRoleWithoutGrounds(t *testing.T) {
 	closed := httptest.NewServer(nil)
 	closed.Close()
 	log := logOf(t, "eu", shop())
+	brief := shop()
+	brief.Watched[0].To = start.Add(5 * time.Second)
 	for want, c := range map[string]struct {
 		command
 		log string
@@ -121,6 +124,7 @@ func TestNoRoleWithoutGrounds(t *testing.T) {
 		"no usage in the logs, which hold 1 evidence":                     {log: strings.Replace(log, `"type":"usage"`, `"type":"start"`, 1)},
 		"0 evidence records":          {log: strings.Replace(log, `"in":[""]`, `"in":[]`, 1)},
 		"no request has passed":       {log: logOf(t, "eu", &footprint.Usage{})},
+		"watched for 5s":              {log: logOf(t, "eu", brief)},
 		"one cluster at a time":       {log: log + logOf(t, "us", shop())},
 		`there is usage of "shop"`:    {command{subject: "shoo"}, log},
 		"no such file":                {command: command{files: []string{"absent.log"}}},

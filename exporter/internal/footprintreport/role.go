@@ -1,6 +1,8 @@
 package footprintreport
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -14,18 +16,22 @@ import (
 	"github.com/stalewatch/stalewatch/internal/footprint"
 )
 
+const draftSuffix = "-trimmed"
+
 // roleWriter writes YAML by hand, since an encoder has no place for a comment on each verb.
 type roleWriter struct {
 	io.Writer
-	name, account string
+	name string
+	// account is zero if the subject's is not a service account.
+	account account
 }
 
-func writeRoles(w io.Writer, subjects []evidence.SubjectUsage, narrow bool) error {
+func (c *command) writeRoles(ctx context.Context, w io.Writer, subjects []evidence.SubjectUsage) error {
 	for i, s := range subjects {
 		if s.Cluster != subjects[0].Cluster {
 			return fmt.Errorf("roles are drafted for one cluster at a time: choose with --cluster among %s", listSubjects(subjects))
 		}
-		draft, err := s.Draft(narrow)
+		draft, err := c.draft(s)
 		if err != nil && len(subjects) > 1 {
 			return fmt.Errorf("no role for %q, so choose another with --subject: %w", s.Subject, err)
 		}
@@ -36,9 +42,14 @@ func writeRoles(w io.Writer, subjects []evidence.SubjectUsage, narrow bool) erro
 			fmt.Fprintln(w, "---")
 		}
 		// With the namespace in the name, two installations of one operator do not replace each other's binding.
-		name := strings.TrimPrefix(s.Home()+"-"+s.Subject+"-trimmed", "-")
-		out := roleWriter{Writer: w, name: notInName.ReplaceAllString(name, "-"), account: s.Account}
+		name := strings.TrimPrefix(s.Home()+"-"+s.Subject+draftSuffix, "-")
+		out := roleWriter{Writer: w, name: notInName.ReplaceAllString(name, "-"), account: accountOf(s.Account)}
 		out.preface(s, draft)
+		if out.account != (account{}) {
+			steps := switchOver{roleWriter: out, rules: s.Rules, draft: draft, subjects: countWithAccount(subjects, s.Account)}
+			steps.standing, steps.unread = c.standingOf(ctx, out.account)
+			steps.write()
+		}
 		for j, grants := range groupBy(draft.Grants, func(g footprint.Grant) string { return g.Namespace }) {
 			if j > 0 {
 				fmt.Fprintln(w, "---")
@@ -48,6 +59,35 @@ func writeRoles(w io.Writer, subjects []evidence.SubjectUsage, narrow bool) erro
 		}
 	}
 	return nil
+}
+
+func (c *command) draft(s evidence.SubjectUsage) (*footprint.Draft, error) {
+	draft, err := s.Draft(c.narrow)
+	if reasons := s.TooLittleSeen(); err == nil && len(reasons) > 0 && !c.force {
+		return nil, fmt.Errorf("too little is known: %s. If you know that all its work was seen, add --force", strings.Join(reasons, "; "))
+	}
+	return draft, err
+}
+
+func (c *command) standingOf(ctx context.Context, a account) (*standing, error) {
+	if c.offline {
+		return nil, errors.New("--offline was given")
+	}
+	client, err := c.connect()
+	if err != nil {
+		return nil, err
+	}
+	return readStanding(ctx, client, a)
+}
+
+func countWithAccount(subjects []evidence.SubjectUsage, name string) int {
+	count := 0
+	for _, s := range subjects {
+		if s.Account == name {
+			count++
+		}
+	}
+	return count
 }
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9.:_-]+`)
@@ -68,14 +108,17 @@ func (w roleWriter) preface(s evidence.SubjectUsage, draft *footprint.Draft) {
 		before += fmt.Sprintf(" (with %s)", layout.Plural(len(wildcards), "wildcard"))
 	}
 	w.comment("Verb-resource pairs: %s before, %d in this draft.", before, len(kept))
-	w.comment("%s", summary.Watched())
+	w.comment("%s It made %s.", summary.Watched(), layout.Plural(s.Requests(), "request"))
+	for _, reason := range s.TooLittleSeen() {
+		w.comment("Drafted only because of --force: %s.", reason)
+	}
 	for _, caveat := range summary.Caveats {
 		w.comment("%s", caveat)
 	}
 	if draft.AnyNamespace {
 		w.comment("It looks for work in all namespaces, so rights used in a few stay cluster-wide. --narrow confines them.")
 	}
-	if w.account == "" {
+	if w.account == (account{}) {
 		w.comment("Its account is not a service account, so the bindings are yours to write.")
 	}
 	if len(draft.Ungranted) > 0 {
@@ -141,14 +184,13 @@ func (w roleWriter) role(grants []footprint.Grant) {
 }
 
 func (w roleWriter) binding(namespace string) {
-	parts := strings.Split(w.account, ":") // system:serviceaccount:NAMESPACE:NAME
-	if len(parts) != 4 {
+	if w.account == (account{}) {
 		return
 	}
 	fmt.Fprintln(w, "---")
 	w.header(roleKind(namespace)+"Binding", namespace)
 	fmt.Fprintf(w, "roleRef:\n  apiGroup: rbac.authorization.k8s.io\n  kind: %s\n  name: %s\n", roleKind(namespace), quote(w.name))
-	fmt.Fprintf(w, "subjects:\n- kind: ServiceAccount\n  namespace: %s\n  name: %s\n", quote(parts[2]), quote(parts[3]))
+	fmt.Fprintf(w, "subjects:\n- kind: ServiceAccount\n  namespace: %s\n  name: %s\n", quote(w.account.namespace), quote(w.account.name))
 }
 
 func verbsOf(grants []footprint.Grant) []string {

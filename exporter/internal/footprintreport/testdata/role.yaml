@@ -1,8 +1,8 @@
 # A draft of the rights of shop. Review it: stalewatch has applied nothing.
 # Verb-resource pairs: 12 (with 1 wildcard) before, 10 in this draft.
-# Watched for 26h0m, between 2026-03-01 08:00 and 2026-03-02 10:00 UTC.
+# Watched for 26h0m, between 2026-03-01 08:00 and 2026-03-02 10:00 UTC. It made 60 requests.
 # Not seen to happen: a deletion, a failover. Rights for rare work, such as a rotation or a restore, stay unseen until it happens.
-# A wildcard can hide rights that never show as a request, such as "use" of a security policy.
+# A wildcard can hide rights that never show as a request, such as one that an admission webhook asks about.
 # Not covered: init containers, other containers and other pods that share the account, and its Roles in namespaces where it made no request.
 # It looks for work in all namespaces, so rights used in a few stay cluster-wide. --narrow confines them.
 #
@@ -14,6 +14,13 @@
 #   *.example.com: * (high risk)
 #   secrets: delete
 #   deployments.apps: delete
+#
+# To switch, apply this file first. That takes no right away.
+# Its bindings are not named here, because the cluster was not read: --offline was given.
+# Draft again with a kubeconfig that may list bindings and pods, to get the command for each. To go on by hand:
+#   Check that no other workload runs as system:serviceaccount:ops:shop, and that the pod's other containers need no right.
+#   Take that account out of the subjects of its old ClusterRoleBindings. Delete no binding and no role: others may be in them.
+#   Do the same for its RoleBindings in these namespaces, and in no other: ops.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -13,8 +13,6 @@ import (
 const (
 	// maxWritten caps the roles and bindings that are remembered, at 8 bytes each.
 	maxWritten = 1 << 15
-	// maxOwnerKinds caps the kinds of owner.
-	maxOwnerKinds = 256
 	// standbyReads is how often a replica must read a Lease before writing it, to count as having waited.
 	standbyReads = 3
 )
@@ -28,25 +26,20 @@ type book struct {
 	// written has the hashes of the roles and bindings whose content was seen.
 	written map[uint64]bool
 	seed    maphash.Seed
-	// owners maps a kind of owner to its resource, once that is known.
-	owners map[ownerKind]*ownerResource
+	kinds   map[kind]*kindLookup
+	// policies has the kind of parameter of each admission policy that was written.
+	policies map[policyID]kind
 
 	leaseName  string
 	leaseReads int
 	tookOver   bool
 }
 
-type ownerKind struct{ apiVersion, kind string }
-
-type ownerResource struct {
-	finalizers footprint.Pair // zero until resolved
-	namespaced bool
-	// waiting has the uses that came before that, under the zero pair.
-	waiting footprint.Tally
-}
-
 func newBook() *book {
-	return &book{tally: footprint.Tally{}, written: map[uint64]bool{}, seed: maphash.MakeSeed(), owners: map[ownerKind]*ownerResource{}}
+	return &book{
+		tally: footprint.Tally{}, written: map[uint64]bool{}, seed: maphash.MakeSeed(),
+		kinds: map[kind]*kindLookup{}, policies: map[policyID]kind{},
+	}
 }
 
 // note returns the uses of an observation, with those that depend on earlier requests.
@@ -64,8 +57,11 @@ func (b *book) note(o observation) []footprint.Use {
 	if o.grant != nil {
 		uses = append(uses, b.noteGrant(*o.grant)...)
 	}
-	for _, owner := range o.owners {
-		uses = append(uses, b.noteOwner(owner)...)
+	if o.params != nil {
+		uses = append(uses, b.noteParams(*o.params)...)
+	}
+	for _, use := range o.kindUses {
+		uses = append(uses, b.noteKindUse(use)...)
 	}
 	return uses
 }
@@ -148,54 +144,4 @@ func (b *book) noteGrant(g grant) []footprint.Use {
 		uses = append(uses, use)
 	}
 	return uses
-}
-
-func (b *book) noteOwner(o owner) []footprint.Use {
-	kind := ownerKind{o.apiVersion, o.kind}
-	if b.owners[kind] == nil {
-		if len(b.owners) >= maxOwnerKinds {
-			b.lost++
-			return nil
-		}
-		b.owners[kind] = &ownerResource{waiting: footprint.Tally{}}
-	}
-	resource := b.owners[kind]
-	use := footprint.Use{Basis: footprint.BlocksOwner, Namespaces: []string{o.namespace}, Count: 1}
-	if o.refused {
-		use.Basis = footprint.Refused
-	}
-	if resource.waiting == nil {
-		return resource.place(use)
-	}
-	if isNamespace(o.namespace) {
-		use.Namespaces[0] = strings.Clone(o.namespace)
-		resource.waiting.Add(use)
-	}
-	return nil
-}
-
-// place gives a use the owner's resource, once for each namespace.
-func (o *ownerResource) place(use footprint.Use) []footprint.Use {
-	use.Pair = o.finalizers
-	namespaces := use.Namespaces
-	if !o.namespaced {
-		namespaces = []string{""}
-	}
-	uses := make([]footprint.Use, len(namespaces))
-	for i, namespace := range namespaces {
-		use.Namespaces = []string{namespace}
-		uses[i] = use
-	}
-	return uses
-}
-
-// unresolved lists the kinds of owner whose resource is not known yet.
-func (b *book) unresolved() []ownerKind {
-	var kinds []ownerKind
-	for kind, resource := range b.owners {
-		if resource.waiting != nil {
-			kinds = append(kinds, kind)
-		}
-	}
-	return kinds
 }

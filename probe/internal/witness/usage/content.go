@@ -21,13 +21,6 @@ import (
 // protobufMagic begins every body in Kubernetes' protobuf encoding.
 var protobufMagic = []byte("k8s\x00")
 
-// owner is a kind whose deletion an object blocks.
-type owner struct {
-	apiVersion, kind string
-	namespace        string // of the owned object
-	refused          bool   // admission turned the reference down
-}
-
 // grant is a write of a role or of a binding. RBAC lets nobody hand out rights that they lack.
 type grant struct {
 	// object is what was written; for a binding, role is what it binds.
@@ -47,6 +40,9 @@ func (o *observation) addContent(r *requests.Request, pair footprint.Pair) {
 		o.addGrant(r)
 		o.addRefusedGrant(r)
 	}
+	if pair.Group == admissionGroup {
+		o.addParams(r)
+	}
 	owners, mentioned, err := ownersIn(r)
 	if err != nil {
 		// The API server refuses a body that does not parse, unless the fault was ours.
@@ -62,11 +58,15 @@ func (o *observation) addContent(r *requests.Request, pair footprint.Pair) {
 	} else if mentioned && r.Verb != "create" {
 		o.add(footprint.ChangesOwners, pair.With("delete"), r.Namespace)
 	}
-	refused := strings.Contains(message, "refers to a resource you can't set finalizers on")
+	basis := footprint.BlocksOwner
+	// With several owners, the refusal does not say which one it is about.
+	if strings.Contains(message, "refers to a resource you can't set finalizers on") && len(owners) == 1 {
+		basis = footprint.Refused
+	}
 	for _, ref := range owners {
-		if ref.BlockOwnerDeletion != nil && *ref.BlockOwnerDeletion && len(ref.APIVersion)+len(ref.Kind) <= maxText {
-			// With several owners, the refusal does not say which one it is about.
-			o.owners = append(o.owners, owner{ref.APIVersion, ref.Kind, r.Namespace, refused && len(owners) == 1})
+		owner := kind{ref.APIVersion, ref.Kind}
+		if ref.BlockOwnerDeletion != nil && *ref.BlockOwnerDeletion && owner.isPlausible() {
+			o.kindUses = append(o.kindUses, kindUse{kind: owner, basis: basis, verb: "update", subresource: "/finalizers", namespace: r.Namespace})
 		}
 	}
 }

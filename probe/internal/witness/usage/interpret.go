@@ -18,9 +18,10 @@ const maxText = 512
 
 // observation is what one request says about rights.
 type observation struct {
-	uses   []footprint.Use
-	owners []owner
-	grant  *grant
+	uses     []footprint.Use
+	kindUses []kindUse
+	params   *paramsWrite
+	grant    *grant
 	// lease is set for a request about one Lease that the API server carried out.
 	lease *leaseRequest
 	// own is true if the request went by the rights of its sender.

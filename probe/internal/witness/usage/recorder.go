@@ -70,7 +70,7 @@ func (r *Recorder) Finished(request *requests.Request) {
 	if wasShared != r.isShared() {
 		r.revision++
 	}
-	if len(seen.owners) > 0 && len(b.unresolved()) > 0 {
+	if (len(seen.kindUses) > 0 || seen.params != nil) && len(b.unresolved()) > 0 {
 		r.wake.Ring()
 	}
 }

@@ -103,11 +103,14 @@ func protobuf(t *testing.T, object interface{ Marshal() ([]byte, error) }) strin
 
 func TestWhatRequestsAreBookedAs(t *testing.T) {
 	const (
-		pod      = "/api/v1/namespaces/a/pods/p"
-		roles    = "/apis/rbac.authorization.k8s.io/v1/namespaces/a/roles"
-		bindings = "/apis/rbac.authorization.k8s.io/v1/namespaces/a/rolebindings"
-		goose    = `{"apiVersion":"farm/v1","kind":"Goose","blockOwnerDeletion":true}`
-		denied   = `pods "p" is forbidden: User "u" cannot get resource "pods" in API group "" in the namespace "a"`
+		pod            = "/api/v1/namespaces/a/pods/p"
+		roles          = "/apis/rbac.authorization.k8s.io/v1/namespaces/a/roles"
+		bindings       = "/apis/rbac.authorization.k8s.io/v1/namespaces/a/rolebindings"
+		goose          = `{"apiVersion":"farm/v1","kind":"Goose","blockOwnerDeletion":true}`
+		policies       = "/apis/admissionregistration.k8s.io/v1/mutatingadmissionpolicies"
+		policyBindings = "/apis/admissionregistration.k8s.io/v1/mutatingadmissionpolicybindings"
+		policy         = `{"metadata":{"name":"p"},"spec":{"paramKind":{"apiVersion":"farm/v1","kind":"Goose"}}}`
+		denied         = `pods "p" is forbidden: User "u" cannot get resource "pods" in API group "" in the namespace "a"`
 	)
 	role := protobuf(t, &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Name: "r"}, Rules: []rbacv1.PolicyRule{
 		{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"*"}},
@@ -166,6 +169,25 @@ func TestWhatRequestsAreBookedAs(t *testing.T) {
 			[]*requests.Request{request("PATCH "+roles+"/r merge-patch+json", 200, `{"metadata":{"labels":{"a":"b"}}}`)},
 			[]string{"grants_unknown escalate roles in a", "requested patch roles in a"},
 		},
+		"a policy with parameters, and its binding": {
+			[]*requests.Request{request("POST "+policies, 201, policy), request("POST "+policyBindings, 201, `{"spec":{"policyName":"p","paramRef":{}}}`)},
+			[]string{
+				"requested create mutatingadmissionpolicies in ", "requested create mutatingadmissionpolicybindings in ",
+				"reads_params get geese.farm in ", "reads_params list geese.farm in ",
+			},
+		},
+		"a policy and a binding without": {
+			[]*requests.Request{request("POST "+policies, 201, `{"spec":{}}`), request("POST "+policyBindings, 201, `{"spec":{"policyName":"p"}}`)},
+			[]string{"requested create mutatingadmissionpolicies in ", "requested create mutatingadmissionpolicybindings in "},
+		},
+		"a binding of someone else's policy": {
+			[]*requests.Request{request("POST "+policyBindings, 201, `{"spec":{"policyName":"q","paramRef":{"name":"n"}}}`)},
+			[]string{"reads_unknown_params get *.* in ", "reads_unknown_params list *.* in ", "requested create mutatingadmissionpolicybindings in "},
+		},
+		"a patch that hides a policy's parameters": {
+			[]*requests.Request{request("PATCH "+policies+"/p json-patch+json", 200, `[{"op":"replace","path":"/spec/paramKind/kind","value":"Goose"}]`)},
+			[]string{"reads_unknown_params get *.* in ", "requested patch mutatingadmissionpolicies in "},
+		},
 		"it asks whether it may": {
 			[]*requests.Request{
 				request("POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews", 201, `{"spec":{"resourceAttributes":{"verb":"list","resource":"nodes"}}}`),
@@ -182,7 +204,7 @@ func TestWhatRequestsAreBookedAs(t *testing.T) {
 			var got []string
 			for _, use := range usageOf(r).Uses {
 				text := fmt.Sprintf("%s %s in %s", use.Basis, use.Pair, strings.Join(use.Namespaces, ","))
-				got = append(got, strings.ReplaceAll(text, "."+rbacv1.GroupName, ""))
+				got = append(got, strings.NewReplacer("."+rbacv1.GroupName, "", "."+admissionGroup, "").Replace(text))
 			}
 			if diff := cmp.Diff(c.want, got); diff != "" {
 				t.Errorf("%s: %s", name, diff)

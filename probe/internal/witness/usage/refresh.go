@@ -31,13 +31,13 @@ type reading struct {
 	limiter *rate.Limiter
 }
 
-// Run reads rules and looks up kinds of owner, as requests call for them, until ctx ends.
+// Run reads rules and looks up kinds, as requests call for them, until ctx ends.
 func (r *Recorder) Run(ctx context.Context) {
 	readings := map[string]*reading{}
-	lookedUp := map[ownerKind]time.Time{}
+	lookedUp := map[kind]time.Time{}
 	for pace.Sleep(ctx, retryAfter, r.wake) {
 		r.refreshRules(ctx, readings)
-		r.resolveOwners(ctx, lookedUp)
+		r.resolveKinds(ctx, lookedUp)
 		pace.Sleep(ctx, 100*time.Millisecond, nil) // a busy subject can ring without pause
 	}
 }
@@ -133,7 +133,7 @@ func (r *Recorder) findUnread() {
 	}
 }
 
-func (r *Recorder) resolveOwners(ctx context.Context, lookedUp map[ownerKind]time.Time) {
+func (r *Recorder) resolveKinds(ctx context.Context, lookedUp map[kind]time.Time) {
 	r.mu.Lock()
 	b := r.subjectBook()
 	kinds := b.unresolved()
@@ -144,7 +144,7 @@ func (r *Recorder) resolveOwners(ctx context.Context, lookedUp map[ownerKind]tim
 			continue
 		}
 		served, err := r.client.Resources(ctx, version.Group, version.Version)
-		at := slices.IndexFunc(served, func(resource kube.APIResource) bool { return resource.Kind == kind.kind })
+		at := slices.IndexFunc(served, func(resource kube.APIResource) bool { return resource.Kind == kind.name })
 		switch {
 		case err != nil:
 			lookedUp[kind] = time.Now().Add(retryAfter)
@@ -156,17 +156,16 @@ func (r *Recorder) resolveOwners(ctx context.Context, lookedUp map[ownerKind]tim
 	}
 }
 
-func (r *Recorder) resolve(b *book, kind ownerKind, served kube.APIResource) {
+func (r *Recorder) resolve(b *book, k kind, served kube.APIResource) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	resource := b.owners[kind]
-	resource.finalizers = footprint.Pair{Group: served.Group, Resource: served.Name + "/finalizers", Verb: "update"}
-	resource.namespaced = served.Namespaced
-	for _, waiting := range resource.waiting.Uses() {
-		for _, use := range resource.place(waiting) {
+	lookup := b.kinds[k]
+	lookup.served = &served
+	for _, waiting := range lookup.waiting.Uses() {
+		for _, use := range lookup.place(waiting) {
 			r.add(b, use)
 		}
 	}
-	resource.waiting = nil
+	lookup.waiting = nil
 	r.revision++
 }
