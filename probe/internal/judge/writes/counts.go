@@ -14,6 +14,10 @@ import (
 // maxResources caps the resources with counters. Further ones are counted together, under no resource.
 const maxResources = 512
 
+// maxOnlyRead is the same for the resources that are neither watched nor written. A controller that
+// searches the cluster may list every kind once.
+const maxOnlyRead = 64
+
 // retiredLife is how long counters outlast both their resource's last view and its last request.
 const retiredLife = 30 * time.Second
 
@@ -22,24 +26,48 @@ type counts struct {
 	resources             map[view.Resource]*resourceCounts
 	unreadable, uncounted uint64
 	forgotten             uint64
+	onlyRead              int // how many of the resources are so
 }
 
 type resourceCounts struct {
 	requests, stale, racing view.Finding
 	// judgedAt is when the resource last had a view. It is zero for one that the subject does not watch.
 	judgedAt time.Time
+	// onlyRead is true until the resource is watched, judged or written. It has no counters of writes to show.
+	onlyRead bool
 }
 
 func newCounts() *counts { return &counts{resources: map[view.Resource]*resourceCounts{}} }
 
+// of returns the counters of a resource that is watched, judged or written.
 func (c *counts) of(resource view.Resource) *resourceCounts {
+	counters := c.findOrAdd(resource)
+	if counters.onlyRead {
+		counters.onlyRead = false
+		c.onlyRead--
+	}
+	return counters
+}
+
+// ofRead returns the counters for a get or a list.
+func (c *counts) ofRead(resource view.Resource) *resourceCounts {
+	if c.resources[resource] == nil && c.onlyRead >= maxOnlyRead && resource != (view.Resource{}) {
+		c.uncounted++
+		resource = view.Resource{}
+	}
+	return c.findOrAdd(resource)
+}
+
+func (c *counts) findOrAdd(resource view.Resource) *resourceCounts {
 	if c.resources[resource] == nil && len(c.resources) >= maxResources {
 		c.uncounted++
 		resource = view.Resource{}
 	}
 	if c.resources[resource] == nil {
 		resource = view.Resource{Group: strings.Clone(resource.Group), Name: strings.Clone(resource.Name)}
+		c.onlyRead++
 		c.resources[resource] = &resourceCounts{
+			onlyRead: true,
 			requests: view.Finding{Kind: view.FindingRequests, Resource: resource},
 			stale:    view.Finding{Kind: view.FindingStaleWrites, Resource: resource},
 			racing:   view.Finding{Kind: view.FindingRacingWrites, Resource: resource},
@@ -52,8 +80,10 @@ func (c *counts) of(resource view.Resource) *resourceCounts {
 // Those with stale writes stay for as long as they are a warning.
 func (c *counts) retire(now time.Time, judged []view.ResourceState) {
 	for _, state := range judged {
-		if counters := c.resources[state.Resource]; counters != nil {
-			counters.judgedAt = now
+		// A cache that is kept by lists alone may have met the cap, and must not lack a 0 for its stale writes.
+		mayBeCapped := c.onlyRead >= maxOnlyRead && len(c.resources) < maxResources
+		if c.resources[state.Resource] != nil || mayBeCapped {
+			c.of(state.Resource).judgedAt = now
 		}
 	}
 	maps.DeleteFunc(c.resources, func(_ view.Resource, r *resourceCounts) bool {
@@ -83,7 +113,11 @@ func (c *counts) addRequest(r *requests.Request, o *outcome) {
 	if r.WellFormed {
 		resource = r.GroupResource()
 	}
-	finding := &c.of(resource).requests
+	countersOf := c.of
+	if r.Verb == "get" || r.Verb == "list" {
+		countersOf = c.ofRead
+	}
+	finding := &countersOf(resource).requests
 	startSeries(finding, verbLabel(r.Verb))
 	if r.Verb == "watch" {
 		startSeries(finding, "list") // an informer that streams its list falls back to this
@@ -144,8 +178,10 @@ func (rec *Recorder) Findings(now time.Time, window time.Duration) []view.Findin
 	}
 	for _, resource := range slices.SortedFunc(maps.Keys(rec.counts.resources), byName) {
 		c := rec.counts.resources[resource]
-		findings = append(findings, c.requests.Clone())
-		if resource != (view.Resource{}) || c.stale.Total()+c.racing.Total() > 0 {
+		if len(c.requests.Counts) > 0 {
+			findings = append(findings, c.requests.Clone())
+		}
+		if resource != (view.Resource{}) && !c.onlyRead || c.stale.Total()+c.racing.Total() > 0 {
 			findings = append(findings, c.stale.Clone(), c.racing.Clone(), loopFinding(resource, loops))
 		}
 	}
