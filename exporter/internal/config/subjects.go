@@ -2,8 +2,6 @@ package config
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 
 	"github.com/alecthomas/kingpin/v2"
 
@@ -60,25 +58,6 @@ func (f *Flags) Subjects(content []byte, env Environment) ([]spec.Subject, error
 		resolved = append(resolved, one)
 	}
 	return resolved, nil
-}
-
-// reserve refuses a subject that needs something of which another already has the use.
-func reserve(taken map[string]bool, s spec.Subject) error {
-	wanted := []string{fmt.Sprintf("the name %q", s.Name)}
-	if s.Tap != nil {
-		wanted = append(wanted,
-			fmt.Sprintf("the tap address %q", s.Tap.ListenAddress), fmt.Sprintf("the tap folder %q", s.Tap.Dir))
-	}
-	if s.Hook != nil {
-		wanted = append(wanted, fmt.Sprintf("the hook socket %q", s.Hook.Socket))
-	}
-	for _, thing := range wanted {
-		if taken[thing] {
-			return errors.New("another subject already has " + thing + ": give each its own")
-		}
-		taken[thing] = true
-	}
-	return nil
 }
 
 // CheckFlags tells whether the flags that Flags.Register adds, given as args, describe a valid
