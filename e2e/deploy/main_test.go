@@ -62,6 +62,7 @@ func TestDeployment(t *testing.T) {
 			"inject needs no webhook":        s.injectCommand,
 			"two pods on the host's network": s.hostNetwork,
 			"a service mesh":                 s.serviceMesh,
+			"variables from a ConfigMap":     s.variablesFromConfigMap,
 			"OpenShift":                      s.openShift,
 			"discovered values":              s.discoveredValues,
 			"three shards":                   s.shards,

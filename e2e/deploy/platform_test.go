@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/stalewatch/stalewatch/e2e/internal/fault"
 	"github.com/stalewatch/stalewatch/e2e/internal/node"
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
 	"github.com/stalewatch/stalewatch/e2e/internal/sw"
@@ -115,6 +117,42 @@ func (s *site) openShift(t *testing.T) {
 		want := "1000680000 ca.crt namespace service-ca.crt token the service CA reached 9977 reached 9977"
 		if got = strings.Join(strings.Fields(got), " "); got != want {
 			t.Errorf("%s sees %q, want %q", name, got, want)
+		}
+	}
+}
+
+// variablesFromConfigMap gives a tapped controller its API server and its HTTP proxy through envFrom, in a
+// namespace with a LimitRange.
+func (s *site) variablesFromConfigMap(t *testing.T) {
+	c := controller{Namespace: s.namespace(t, "restricted"), Labelled: true, Settings: tapMode.settings()}
+	var server controller
+	proxy := s.behindProxy(t, &server)
+	s.apply(t, c.Namespace, fmt.Sprintf(`
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: settings}
+data:
+  KUBERNETES_SERVICE_HOST: %[1]s
+  KUBERNETES_SERVICE_PORT: "%[2]d"
+  HTTPS_PROXY: http://127.0.0.1:1 # nothing listens there in the pod
+  NO_PROXY: %[1]s
+---
+apiVersion: v1
+kind: LimitRange
+metadata: {name: range}
+spec:
+  limits: [{type: Container, min: {cpu: 20m, memory: 64Mi}}]
+`, server.ServerHost, server.ServerPort))
+	const pullPolicy = "          imagePullPolicy: Never\n"
+	s.apply(t, c.Namespace, strings.Replace(c.manifest(t), pullPolicy, pullPolicy+"          envFrom: [{configMapRef: {name: settings}}]\n", 1))
+
+	p := s.readyPods(t, c.Namespace, "app=widgets", 1)[0]
+	p.works(t)
+	p.eventually(t, sw.Fresh(tapMode.view))
+	proxy.AwaitWatch(t, fault.Match{Agent: "stalewatch", Resource: "configmaps"})
+	for exceptions := range strings.FieldsSeq(p.exec(t, `echo "$NO_PROXY" "$no_proxy"`)) {
+		if hosts := strings.Split(exceptions, ","); !slices.Contains(hosts, "127.0.0.1") || !slices.Contains(hosts, server.ServerHost) {
+			t.Errorf("the controller's exceptions from its proxy are %q, want the tap and the API server", exceptions)
 		}
 	}
 }

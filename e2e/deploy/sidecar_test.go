@@ -26,6 +26,7 @@ func (s *site) oneLabel(t *testing.T) {
 	p.eventually(t, shadowUp("widgets", 1))
 	p.works(t)
 	p.eventually(t, sw.Equals("shadow_objects", sw.Resource("configmaps"), 2)) // with kube-root-ca.crt
+	p.eventually(t, sw.Fresh(sw.View("configmaps", "cached")))                 // from the metrics page that injection found
 	if c := sidecarOf(p.Pod); c.RestartPolicy == nil || c.ReadinessProbe != nil || c.LivenessProbe != nil || c.StartupProbe != nil {
 		t.Errorf("want a native sidecar without probes, got %v", c)
 	}

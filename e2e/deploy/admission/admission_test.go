@@ -53,7 +53,7 @@ var situations = map[string]situation{
 
 	"Guaranteed":                             {spec: sized("limits: {cpu: 1, memory: 1Gi}")},
 	"a limit on storage":                     {spec: sized("requests: {cpu: 10m}, limits: {ephemeral-storage: 50Mi}")},
-	"resources of the pod":                   {spec: "resources: {requests: {cpu: 100m, memory: 64Mi}, limits: {cpu: 100m, memory: 64Mi}}, " + sized(""), strict: true},
+	"resources of the pod":                   {spec: "resources: {requests: {cpu: 100m, memory: 64Mi}, limits: {cpu: 100m, memory: 64Mi}}, " + sized("")},
 	"resources of the pod and its container": {spec: "resources: {limits: {memory: 256Mi}}, " + sized(modest)},
 	"resources of the pod under a LimitRange": {
 		limitRange: "type: Container, min: {cpu: 100m}", spec: "resources: {requests: {cpu: 100m}}, " + sized(""), refusal: "move them to its containers"},

@@ -31,7 +31,7 @@ const (
 type site struct{ *cluster.Cluster }
 
 func newSite(t *testing.T) site {
-	s := site{cluster.Start(t, cluster.Options{})}
+	s := site{cluster.Start(t, cluster.Options{Flags: []string{"--allow-privileged"}})}
 	namespace := s.namespace(t, "privileged")
 	account := s.ServiceAccount(t, namespace, "injector",
 		cluster.Rule("", "pods", "list"), cluster.Rule("", "limitranges", "list"), cluster.Rule("", "resourcequotas", "list"))

@@ -247,6 +247,17 @@ func TestBadInputPrintsNothing(t *testing.T) {
 	}
 }
 
+func TestValueInBracesIsQuotedWhenItGetsAComma(t *testing.T) {
+	const pod = "{apiVersion: v1, kind: Pod, spec: {containers: [{name: a, env: [{name: NO_PROXY, value: %s}]}]}}"
+	injected := mustPipe(t, withTap(), fmt.Sprintf(pod, ".svc"))
+	if !strings.Contains(injected, `value: ".svc,127.0.0.1"`) {
+		t.Errorf("NO_PROXY lacks the tap:\n%s", injected)
+	}
+	if diff := cmp.Diff(fmt.Sprintf(pod, `".svc"`), mustPipe(t, undoing(), injected)); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestImageIsRequired(t *testing.T) {
 	if stdout, _, err := pipe(rewriter{}, contents(t, samples[0])); err == nil || !strings.Contains(err.Error(), "--image is missing") || stdout != "" {
 		t.Errorf("error %v, output %q", err, stdout)

@@ -85,8 +85,9 @@ func (in *Injection) bypassProxy() error {
 		}
 		i := lastVariable(subject.Env, name)
 		switch {
-		case i >= 0 && subject.Env[i].Value != "":
-			// It stays in its place, because later variables may refer to it.
+		case i >= 0 && subject.Env[i].Value != "" && !strings.ContainsAny(list, "\n\\\"'"):
+			// It stays in its place, because later variables may refer to it. A value with line breaks or
+			// escapes cannot be edited as text, and makes way for a new one instead.
 			in.extended = append(in.extended, i)
 			extended = append(extended, name)
 			continue
@@ -97,7 +98,7 @@ func (in *Injection) bypassProxy() error {
 			list = strings.Trim(list+","+exceptionsIn(subject, other), ",")
 		}
 		if !coversLoopback(list) {
-			list = strings.TrimPrefix(list+exception, ",")
+			list = strings.TrimPrefix(strings.TrimSpace(list)+exception, ",")
 		}
 		in.env = append(in.env, envVar{Name: name, Value: list})
 		added = append(added, name)

@@ -123,7 +123,7 @@ func (s *source) apply(edits []Edit) ([]byte, error) {
 		case value == nil:
 			err = errLayout
 		case e.replaces():
-			err = s.replace(value, e)
+			err = s.replace(parent, value, e)
 		case e.Delete && value.Kind == yaml.MappingNode && len(value.Content) == 2 && s.restoreEmpty(parent, position):
 			removals[value] = []int{0}
 		case e.Delete:
@@ -179,15 +179,23 @@ func (s *source) append(parent *yaml.Node, position int, e Edit) error {
 	}
 }
 
-func (s *source) replace(scalar *yaml.Node, e Edit) error {
+// replace keeps the string's quotes or block style, where it has any.
+func (s *source) replace(parent, scalar *yaml.Node, e Edit) error {
 	at := s.offset(scalar)
-	if scalar.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0 {
+	text := e.New
+	switch {
+	case scalar.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0:
 		at++
+	case scalar.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0:
+		body := s.text[s.lines[scalar.Line-1].end:]
+		at = len(s.text) - len(bytes.TrimLeft(body, " \r\n"))
+	case isFlow(parent) && strings.Contains(text, ","):
+		text = string(Encode(text)) // or the comma would end it
 	}
 	if !bytes.HasPrefix(s.text[at:], []byte(e.Old)) {
 		return errLayout
 	}
-	s.changes = append(s.changes, change{span: span{at, at + len(e.Old)}, text: e.New})
+	s.changes = append(s.changes, change{span: span{at, at + len(e.Old)}, text: text})
 	return nil
 }
 

@@ -50,6 +50,14 @@ spec:
     spec:
       containers:
       - name: a
+        env:
+        - name: NO_PROXY
+          value: >-
+            10.96.0.1,.svc
+        - name: no_proxy
+          value: |
+            10.96.0.1,
+            .svc
 ---
 apiVersion: batch/v1
 kind: Job
