@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -102,10 +103,13 @@ var configMaps = sw.Resource("configmaps")
 func startStalewatch(t rig.T, name, stage string, as cluster.Access, flags ...string) *contender {
 	address := rig.Address(t)
 	c := &contender{name: name, url: "http://" + address}
+	if !slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--config.file=") }) {
+		flags = append(flags, "--subject=bench")
+	}
 	c.Process = rig.Start(t, rig.Command{
 		Path: rig.Stalewatch(t),
 		Env:  []string{"GOMAXPROCS=" + *threads, "GOMEMLIMIT=" + injectedLimit},
-		Args: append([]string{"run", "--subject=bench", "--kubeconfig=" + as.Kubeconfig(t), "--web.listen-address=" + address}, flags...),
+		Args: append([]string{"run", "--kubeconfig=" + as.Kubeconfig(t), "--web.listen-address=" + address}, flags...),
 	})
 	c.holds = func(n int) error {
 		conditions := []sw.Condition{sw.Equals("shadow_up", configMaps, 1), sw.Equals("shadow_objects", configMaps, float64(n))}

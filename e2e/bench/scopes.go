@@ -7,44 +7,70 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
+	"github.com/stalewatch/stalewatch/e2e/internal/cluster"
 	"github.com/stalewatch/stalewatch/e2e/internal/load"
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
 )
 
 var chosenCrowds = pflag.IntSlice("scope-rows", nil, "scopes: the numbers of the rows to run, from 1; by default all")
 
+// crowdMode says how stalewatch comes by its scopes.
+type crowdMode int
+
+const (
+	tapped      crowdMode = iota // a client watches them through the tap
+	oneSubject                   // a config file names them
+	subjectEach                  // the same, with a subject for each namespace, so that each scope is a view
+)
+
 // crowd is many scopes of one object each.
 type crowd struct {
 	load.TenantOptions
 	what       string
 	namespaces int
-	// tapped has a client watch the scopes through the tap. Otherwise they are named with flags.
-	tapped bool
+	mode       crowdMode
 	// limitMiB is the container's limit.
 	limitMiB int
 }
 
 func (c crowd) scopes() int { return c.Resources * c.namespaces }
 
+func (c crowd) config() string {
+	numbered := func(prefix string, count int) (names []string) {
+		for i := range count {
+			names = append(names, fmt.Sprint(prefix, i))
+		}
+		return names
+	}
+	namespaces := numbered("tenant-", c.namespaces)
+	if c.mode == oneSubject {
+		namespaces = []string{strings.Join(namespaces, ", ")}
+	}
+	config := "version: 1\nsubjects:\n"
+	for i, names := range namespaces {
+		config += fmt.Sprintf("- {name: subject-%d, namespaces: [%s], resources: [%s]}\n", i, names, strings.Join(numbered("things", c.Resources), ", "))
+	}
+	return config
+}
+
 // manyScopes runs stalewatch under a memory limit, with thousands of small scopes that all change at once.
 func (b *bench) manyScopes(t rig.T) {
 	small := load.TenantOptions{Resources: 1, ObjectBytes: 20_000}
 	large := load.TenantOptions{Resources: 1, ObjectBytes: 220_000}
-	largeWithStatus := load.TenantOptions{Resources: 1, ObjectBytes: 220_000, Status: true}
+	largeWithStatus := load.TenantOptions{Resources: 10, ObjectBytes: 220_000, Status: true}
 	hundredKinds := load.TenantOptions{Resources: 100, ObjectBytes: 2000, Status: true}
-	allKinds := load.TenantOptions{Resources: 5000, ObjectBytes: 2000, Status: true}
 	out := table{{"Case", "Limit, MiB", "Peak RSS, MiB", "Scopes followed", "Scrape, ms", "Millicores at rest"}}
 	for i, c := range []crowd{
-		{small, "5,000 scopes of a 20 KB object, behind the tap", 5000, true, containerMiB},
-		{large, "1,500 watches of a 220 KB object, behind the tap", 1500, true, containerMiB},
-		{largeWithStatus, "1,500 scopes of a 220 KB object with a status", 1500, false, containerMiB},
-		{hundredKinds, "5,000 scopes with a status, of 100 resources", 50, false, containerMiB},
-		{hundredKinds, "5,000 scopes with a status, of 100 resources", 50, false, 256},
-		{allKinds, "5,000 scopes with a status, each of another resource", 1, false, 256},
+		{small, "5,000 scopes of a 20 KB object, behind the tap", 5000, tapped, containerMiB},
+		{large, "1,500 watches of a 220 KB object, behind the tap", 1500, tapped, containerMiB},
+		{largeWithStatus, "1,500 scopes of a 220 KB object with a status", 150, oneSubject, containerMiB},
+		{hundredKinds, "5,000 scopes with a status, in 100 views", 50, oneSubject, containerMiB},
+		{hundredKinds, "5,000 scopes with a status, in 5,000 views", 50, subjectEach, 256},
 	} {
 		if len(*chosenCrowds) == 0 || slices.Contains(*chosenCrowds, i+1) {
 			b.progress("%s, in %d MiB", c.what, c.limitMiB)
@@ -65,18 +91,13 @@ func (b *bench) runCrowd(t rig.T, c crowd, number int) (row []string) {
 	}
 	var sidecar *contender
 	var client *load.Client
-	if c.tapped {
-		tapped, via := startTap(t, server.Access, append(flags, fmt.Sprint("--max-scopes=", c.scopes()))...)
-		sidecar, client = tapped, load.NewClient(t, via.Config())
+	if c.mode == tapped {
+		var via cluster.Access
+		sidecar, via = startTap(t, server.Access, append(flags, fmt.Sprint("--max-scopes=", c.scopes()))...)
+		client = load.NewClient(t, via.Config())
 		client.Watch(c.namespaces, "/api/v1/namespaces/tenant-%d/things0"+load.StreamingList)
 	} else {
-		for i := range c.Resources {
-			flags = append(flags, fmt.Sprint("--resource=things", i))
-		}
-		for i := range c.namespaces {
-			flags = append(flags, fmt.Sprint("--namespace=tenant-", i))
-		}
-		sidecar = startStalewatch(t, shadow, "", server.Access, flags...)
+		sidecar = startStalewatch(t, shadow, "", server.Access, append(flags, "--config.file="+rig.File(t, "config.yaml", c.config()))...)
 	}
 
 	awaitFollowing(t, sidecar, server)

@@ -1,0 +1,60 @@
+package shadow
+
+import (
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/memory"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
+)
+
+func TestSmallScopesThatDoNotFitAreUnknownAndSilentUntilTheyDo(t *testing.T) {
+	onBench(t, func(b *bench) {
+		var usedMiB atomic.Int64
+		b.pool.Memory = memory.NewBudget(slog.New(slog.DiscardHandler))
+		b.pool.Memory.Simulate(func() int64 { return usedMiB.Load() << 20 })
+		b.pool.Memory.SetLimit(128 << 20)
+		b.Cleanup(pace.Go(b.pool.Memory.Run))
+		b.put("a")
+		usedMiB.Store(85)
+		var handles []*Handle
+		for i := range 120 {
+			h := b.pool.Acquire(kube.Scope{Version: "v1", Resource: fmt.Sprint("things", i)}, Need{})
+			b.Cleanup(h.Release)
+			handles = append(handles, h)
+		}
+		expect := func(current int) {
+			b.Helper()
+			for _, h := range handles[:current] {
+				b.expectCurrent(h)
+			}
+			for _, h := range handles[current:] {
+				if trust := h.Trust(); trust.Fault != view.CauseMemoryLimit {
+					b.Fatalf("a scope with no room has %+v", trust)
+				}
+			}
+		}
+		b.pass(5 * time.Second)
+		expect(100)
+		if lists := b.count()["list"]; lists != 100 {
+			b.Errorf("%d lists", lists)
+		}
+		usedMiB.Store(20)
+		b.pass(20 * time.Second)
+		expect(120)
+
+		usedMiB.Store(100)
+		b.pass(5 * time.Second)
+		b.put("b")
+		b.pass(time.Second)
+		expect(100)
+		usedMiB.Store(20)
+		b.pass(40 * time.Second)
+		expect(120)
+	})
+}
