@@ -52,7 +52,7 @@ func (s *subject) finishDefinitions(r *round) {
 		return o.Stage.IsCache() && o.Shadow != nil && !o.Facts.NotWatched
 	})
 	// The gauges cover only informers that were given a name, so their silence proves nothing.
-	if watches || r.seesInformers && r.result.ScopesDropped == 0 {
+	if watches || r.SeesInformers && r.result.ScopesDropped == 0 {
 		r.result.WatchesDefinitions = &watches
 	}
 }

@@ -16,6 +16,8 @@ import (
 // plan is the scopes to judge without being told of them by a witness that sees informers.
 type plan struct {
 	targets []witness.Target
+	// found are the other scopes that such a witness has shown, whose status and deletions are followed.
+	found []witness.Target
 	// unresolved are named resources that could not be resolved.
 	unresolved []unresolved
 	// quietUntil keeps them out of the results while the first answer is due. They go by the name as

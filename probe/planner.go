@@ -28,6 +28,7 @@ type planner struct {
 	// resolved remembers each name, so that a resource that goes away is still judged as itself.
 	resolved map[string]kube.APIResource
 	chosen   rights.Result
+	answers  answers
 	logged   []string
 	lostAt   time.Time // when a profile's resource last went away
 }
@@ -37,6 +38,7 @@ func (p *planner) run(ctx context.Context) {
 	backoff := pace.NewBackoff(limit / 2)
 	for {
 		next := p.make(ctx)
+		p.addFound(ctx, &next)
 		if ctx.Err() != nil {
 			return
 		}
@@ -155,7 +157,8 @@ func (p *planner) add(next *plan, served kube.APIResource, resource spec.Resourc
 		// Two spellings of one resource are one scope.
 		if !slices.ContainsFunc(next.targets, func(t witness.Target) bool { return t.Scope == scope }) {
 			next.targets = append(next.targets, witness.Target{
-				Scope: scope, Resource: resource, Origin: from, Status: status && !resource.Status.Disabled, Need: p.need(resource.Limits),
+				Scope: scope, Resource: resource, Origin: from, Status: status && !resource.Status.Disabled,
+				Namespaced: served.Namespaced, Need: p.need(resource.Limits),
 			})
 		}
 	}
@@ -183,7 +186,13 @@ func (p *planner) addDiscovered(ctx context.Context, next *plan, catalog *kube.C
 		served, known, err := p.resolve(ctx, catalog, settings.Name)
 		switch {
 		case known:
+			first := len(next.targets)
 			p.add(next, served, settings, witness.Discovered, false)
+			for i := first; i < len(next.targets); i++ {
+				if p.decideOnStatus(ctx, &next.targets[i], nil) != nil {
+					next.incomplete = true
+				}
+			}
 		case err != nil && !errors.Is(err, kube.ErrNotServed):
 			next.addProblem(err.Error())
 			p.addUnresolved(next, settings, ledger.Trust{Fault: view.CauseReferenceBlind, Detail: err.Error()})

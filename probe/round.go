@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
@@ -26,8 +27,7 @@ type round struct {
 	started  time.Time // of the subject's process; zero if unknown
 	// startedBy is set if the process may have started at any time from started until then.
 	startedBy time.Time
-	// seesInformers is true if a witness that would show every informer is up.
-	seesInformers bool
+	found     []kube.Scope // by the witnesses that see informers
 	// These are signs of life: the Lease, the workload, a witness that sees the process, and objects that were worked on.
 	lease                      leader.State
 	tenure                     leader.Tenure
@@ -58,6 +58,7 @@ func (s *subject) judge(now time.Time) view.Subject {
 		r.WorkersReturn = s.workersReturn(r)
 		s.lastActive = later(s.lastActive, report.LastActive)
 	}
+	s.noteFound(r)
 	s.addUnwitnessed(r)
 	s.addWorkload(r)
 	s.addLastSign(r)
@@ -88,7 +89,7 @@ func (s *subject) judge(now time.Time) view.Subject {
 func (r *round) add(report witness.Report, kind witnessKind) {
 	if state := report.State; state != nil {
 		r.result.Witnesses = append(r.result.Witnesses, *state)
-		r.seesInformers = r.seesInformers || kind.seesInformers && state.Up
+		r.SeesInformers = r.SeesInformers || kind.seesInformers && state.Up
 		r.seenRunning = r.seenRunning || kind.seesProcess && state.Up
 		// A standby may have started no informer for the witness to show.
 		if kind.seesProcess && !state.Up && !r.Standby() {
@@ -98,6 +99,10 @@ func (r *round) add(report witness.Report, kind witnessKind) {
 	r.hasReconciled = r.hasReconciled || report.HasReconciled
 	r.result.Usage = cmp.Or(r.result.Usage, report.Usage)
 	r.observed.Add(report.Observations...)
+	r.Programs = append(r.Programs, report.Programs...)
+	if kind.seesInformers {
+		r.found = append(r.found, scopesOf(report.Observations)...)
+	}
 	maps.Copy(r.reads, report.Reads)
 	r.mayWatch = append(r.mayWatch, report.MayWatch...)
 	r.result.Gaps = append(r.result.Gaps, report.Gaps...)

@@ -53,6 +53,7 @@ type subject struct {
 
 	mu      sync.Mutex
 	plan    plan
+	found   found
 	targets []witness.Running[*targetShadow]
 }
 
@@ -108,7 +109,7 @@ func (s *subject) adopt(next plan) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.plan = next
-	shared := witness.Plan{Subject: s.spec, Targets: next.targets}
+	shared := witness.Plan{Subject: s.spec, Targets: next.targets, Found: next.found}
 	for _, u := range next.unresolved {
 		shared.Unresolved = append(shared.Unresolved, u.resource)
 	}

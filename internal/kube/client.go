@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -50,6 +51,8 @@ type Client struct {
 	base   url.URL
 	http   *http.Client
 	needs  needs
+	// clockAhead is how far our clock was ahead of the API server's at its last answer, in nanoseconds.
+	clockAhead atomic.Int64
 }
 
 // New makes a client. It does not contact the server. It honours config.WrapTransport.
@@ -113,6 +116,7 @@ func (c *Client) Do(ctx context.Context, r Request) (*http.Response, error) {
 	if err != nil {
 		return nil, unreachable(c.base.Host, err)
 	}
+	c.noteClock(resp)
 	if resp.StatusCode/100 != 2 {
 		defer resp.Body.Close()
 		return nil, readStatus(resp)

@@ -84,14 +84,14 @@ type Status struct {
 	Exempt []Match
 	// UsualExemptions adds spec.suspend and spec.paused, except on Kubernetes' own kinds.
 	UsualExemptions bool
-	// FieldTimes, if set, lets managedFields say for how long an object had been behind when we first saw it.
-	FieldTimes *FieldTimes
-}
-
-// FieldTimes says how to read the times in managedFields.
-type FieldTimes struct {
-	// ClockAhead is how far our clock is ahead of the API server's.
-	ClockAhead time.Duration
+	// Timeouts are the paths of durations. The longest is added to an object's limit while its status says
+	// that work is under way. With nil, the usual places are read.
+	Timeouts []string
+	// Class, if set, is the path of the field that says which controller an object is for. An object with no
+	// status is then judged only if the subject has accepted its class.
+	Class string
+	// OnlyDeletions leaves edits unjudged.
+	OnlyDeletions bool
 }
 
 // IsManager reports whether FieldManager names this manager.

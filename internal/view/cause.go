@@ -55,6 +55,7 @@ const (
 	CauseImpossibleGeneration  Cause = "impossible_generation"  // a status claims a generation that its object never had
 	CauseDeletionUnanswered    Cause = "deletion_unanswered"    // the subject's finalizer holds an object, and nothing shows that it saw the deletion
 	CauseReconcileUnfinished   Cause = "reconcile_unfinished"   // a status says that work goes on, as it would under a hung controller and a waiting one
+	CauseFailureUnchanged      Cause = "failure_unchanged"      // a failing object was edited, and failing again would leave its status as it is
 	CauseLeaderUnknown         Cause = "leader_unknown"         // the Lease has not been seen to be renewed, or to lapse
 	CauseNoSignOfLife          Cause = "no_sign_of_life"        // nothing shows that the subject runs
 	CauseNotRunning            Cause = "not_running"            // its workload wants replicas, and has had none ready for the limit
@@ -83,7 +84,7 @@ func Causes() []Cause {
 		CauseUnconfirmed, CauseRecovering, CauseNoObservedGeneration, CauseOtherManager,
 		CauseOpaqueVersions, CauseScopeCap, CauseMemoryLimit, CauseNotHooked, CauseClientCertificate, CauseJudgeStalled,
 		CauseListBesideWatch, CauseScopesDiffer, CauseWatchRestarted, CauseInformerClosed, CauseListedNotWatched,
-		CauseCacheBehind, CauseImpossibleGeneration, CauseDeletionUnanswered, CauseReconcileUnfinished,
+		CauseCacheBehind, CauseImpossibleGeneration, CauseDeletionUnanswered, CauseReconcileUnfinished, CauseFailureUnchanged,
 		CauseLeaderUnknown, CauseNoSignOfLife, CauseNotRunning, CauseScaledToZero,
 	}
 }

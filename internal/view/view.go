@@ -88,13 +88,16 @@ const (
 	Replaced Reason = "replaced" // same name, other UID
 	// Behind is for a cache whose list went unseen: it lacks a change, and may or may not hold the object.
 	Behind Reason = "behind"
+	// These two are for the reconciled stage.
+	Unfinished  Reason = "unfinished"  // work on it was begun, and has not ended
+	Terminating Reason = "terminating" // deleted, and held by the subject's finalizer
 )
 
 // Reasons lists the reasons that are counted always, be it as 0.
 func Reasons() []Reason { return []Reason{Missing, Outdated, Ghost, Replaced} }
 
 // AllReasons adds those that are counted only where they occur.
-func AllReasons() []Reason { return append(Reasons(), Behind) }
+func AllReasons() []Reason { return append(Reasons(), Behind, Unfinished, Terminating) }
 
 // MaxObjects caps Result.Objects.
 const MaxObjects = 20

@@ -35,6 +35,8 @@ func Catalogue() []Entry {
 		{"18", "Informer stopped by its context"},
 		{"19", "Lease abandoned"},
 		{"20", "Unseen re-creation"},
+		{"21", "Hung worker"},
+		{"22", "Stuck deletion"},
 		{"23", "Controller never started"},
 		{"24", "No ready pod"},
 		{"H1", "Idle resource"},
@@ -47,5 +49,8 @@ func Catalogue() []Entry {
 		{"H8", "Harmless CRD edits"},
 		{"H9", "CRD churn"},
 		{"H10", "Periodic relists"},
+		{"H11", "Long reconcile within its limit"},
+		{"H12", "Finalizers that wait"},
+		{"H13", "One broken object"},
 	}
 }

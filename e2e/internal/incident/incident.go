@@ -128,7 +128,7 @@ func count(objects map[string]string) string {
 		counts[reason]++
 	}
 	var text string
-	for _, reason := range []string{"missing", "outdated", "ghost", "replaced"} {
+	for _, reason := range []string{"missing", "outdated", "ghost", "replaced", "unfinished"} {
 		if counts[reason] > 0 {
 			text += fmt.Sprintf(", %d %s", counts[reason], reason)
 		}

@@ -1,6 +1,8 @@
 package collector
 
 import (
+	"slices"
+
 	"k8s.io/component-base/metrics"
 
 	"github.com/stalewatch/stalewatch/internal/view"
@@ -119,10 +121,9 @@ var viewFamilies = []family[*view.Result]{
 		func(r *view.Result) samples { return one(r.Limit.Seconds()).when(r.Limit > 0) }},
 	{metrics.STABLE, "divergent_objects", "reason", "Objects that have differed from the reference for the grace period. Absent unless measured object by object.",
 		func(r *view.Result) samples {
-			reasons := view.Reasons()
-			if r.Divergent[view.Behind] > 0 {
-				reasons = view.AllReasons()
-			}
+			reasons := slices.DeleteFunc(view.AllReasons(), func(reason view.Reason) bool {
+				return r.Divergent[reason] == 0 && !slices.Contains(view.Reasons(), reason)
+			})
 			return each(reasons, func(reason view.Reason) int { return r.Divergent[reason] }).when(r.Measured() && r.Divergent != nil)
 		}},
 	{metrics.STABLE, "exempt_objects", noLabel, "Suspended and terminating objects, which the reconciled stage does not judge.",

@@ -42,6 +42,9 @@ type status struct {
 	FieldManager       *text        `key:"fieldManager"`
 	ObservedGeneration []generation `key:"observedGeneration"`
 	Exempt             []exemption  `key:"exempt"`
+	Timeout            []fieldPath  `key:"timeout"`
+	Class              *fieldPath   `key:"class"`
+	OnlyDeletions      *boolean     `key:"onlyDeletions"`
 }
 
 type generation struct {

@@ -42,6 +42,9 @@ func (r rules) over(base rules) rules {
 			FieldManager:       cmp.Or(r.Status.FieldManager, base.Status.FieldManager),
 			ObservedGeneration: orSlice(r.Status.ObservedGeneration, base.Status.ObservedGeneration),
 			Exempt:             orSlice(r.Status.Exempt, base.Status.Exempt),
+			Timeout:            orSlice(r.Status.Timeout, base.Status.Timeout),
+			Class:              cmp.Or(r.Status.Class, base.Status.Class),
+			OnlyDeletions:      cmp.Or(r.Status.OnlyDeletions, base.Status.OnlyDeletions),
 		},
 	}
 }
@@ -73,7 +76,12 @@ func (r rules) resolve(name resourceName) (spec.Resource, error) {
 			Disabled:        !bool(ptr.Deref(r.Status.Enabled, true)),
 			FieldManager:    string(ptr.Deref(r.Status.FieldManager, "")),
 			UsualExemptions: r.Status.Exempt == nil,
+			Class:           string(ptr.Deref(r.Status.Class, "")),
+			OnlyDeletions:   bool(ptr.Deref(r.Status.OnlyDeletions, false)),
 		},
+	}
+	if r.Status.Timeout != nil {
+		resolved.Status.Timeouts = view.Strings(r.Status.Timeout) // an empty list stays one, and says "none"
 	}
 	for _, g := range r.Status.ObservedGeneration {
 		resolved.Status.ObservedGeneration = append(resolved.Status.ObservedGeneration,

@@ -73,9 +73,6 @@ func (c *Cluster) Subjects(flags *config.Flags, env config.Environment) ([]spec.
 		one := subjects[0]
 		// One run is too short to see a definition change, and there may be hundreds.
 		one.Definitions.Disabled = true
-		for i := range one.Resources {
-			one.Resources[i].Status.FieldTimes = &spec.FieldTimes{ClockAhead: c.clockAhead}
-		}
 		all = append(all, one)
 	}
 	return all, nil

@@ -7,7 +7,6 @@ import (
 	"context"
 	"io"
 	"slices"
-	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
@@ -36,8 +35,6 @@ type Cluster struct {
 	Warnings []string `json:"warnings"`
 
 	namespaces []string
-	// clockAhead is how far our clock is ahead of the API server's.
-	clockAhead time.Duration
 }
 
 // Controller is one or more field managers that belong together.
@@ -152,7 +149,7 @@ func Find(ctx context.Context, options Options) (*Cluster, error) {
 	slices.SortFunc(controllers, byRisk)
 	return &Cluster{
 		FormatVersion: FormatVersion, Controllers: controllers, NotJudged: notJudged(controllers, samples), Warnings: r.warnings(),
-		namespaces: options.Namespaces, clockAhead: r.clockAhead,
+		namespaces: options.Namespaces,
 	}, context.Cause(ctx)
 }
 

@@ -51,7 +51,6 @@ func (t limitedTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 // reader asks the API server, and keeps account of what it was not shown.
 type reader struct {
 	Options
-	clockAhead time.Duration
 
 	mu     sync.Mutex
 	unseen map[string][]string // by reason
@@ -91,9 +90,6 @@ func (r *reader) resources(ctx context.Context) ([]kube.APIResource, error) {
 	for _, path := range []string{"/api", "/apis"} {
 		var groups apidiscovery.APIGroupDiscoveryList
 		err := r.get(ctx, kube.Request{Path: path, Accept: acceptDiscovery}, func(response *http.Response) error {
-			if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
-				r.clockAhead = time.Since(date)
-			}
 			return json.NewDecoder(response.Body).Decode(&groups)
 		})
 		if err == nil && groups.Kind != "APIGroupDiscoveryList" {

@@ -18,7 +18,7 @@ var meanings = map[string]string{
 	"tap":     "a proxy in the pod that sees the controller's requests",
 	"hook":    "a library in the controller that reports on its caches",
 	"metrics": "the controller's own gauges of what its caches hold",
-	"status":  "the observed generation that the controller writes on each object",
+	"status":  "what the controller writes on each object: its observed generation, conditions and finalizer",
 
 	"ghost":    "deleted in the cluster, and still held by the controller",
 	"replaced": "deleted and made again, and the controller holds the old one",
@@ -26,6 +26,9 @@ var meanings = map[string]string{
 	"outdated": "the controller holds an older version",
 	"behind":   "the controller lacks a change to it, and may or may not hold it",
 	"standby":  "another replica was the leader, so this one was not judged",
+
+	"unfinished":  "the controller began to reconcile it, and has reported no outcome",
+	"terminating": "deleted, and still held by the controller's finalizer",
 
 	"scope": "one resource in one namespace or all, with one selector",
 	"pin":   "the manifest that the controller was shipped with",

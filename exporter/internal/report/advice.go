@@ -185,7 +185,7 @@ var adviceByCause = map[view.Cause]advice{
 		"If the kind keeps one elsewhere, set status.observedGeneration in the config file. Otherwise turn on the tap or the hook.",
 	},
 	view.CauseOtherManager: {
-		"The subject's field manager writes the status of none of these objects.",
+		"Another field manager writes the status of these objects, and nothing shows that they are the subject's to reconcile.",
 		"Compare --status.field-manager with kubectl get --show-managed-fields. If another controller owns this status, set status.enabled to false for the resource.",
 	},
 	view.CauseOpaqueVersions: {
@@ -211,6 +211,10 @@ var adviceByCause = map[view.Cause]advice{
 	view.CauseReconcileUnfinished: {
 		"The status of these objects has said for longer than the limit that work is under way. The controller may be waiting for something, or may have hung.",
 		"Read their conditions and the controller's log. Its work-queue metrics (--controller.metrics-url) or the hook tell the two apart. If the work takes this long, raise --max-reconcile-lag.",
+	},
+	view.CauseFailureUnchanged: {
+		"These objects were edited while they failed, and their status is as it was. A controller that fails in the same way again writes nothing, and neither does a dead one.",
+		"Repair the objects, or look in the controller's log for an attempt after the edit. This clears as soon as the controller answers any later edit.",
 	},
 	view.CauseLeaderUnknown: {
 		"The controller's Lease has not yet been seen to be renewed, or to lapse.",

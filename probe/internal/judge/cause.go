@@ -140,6 +140,8 @@ func (c *Case) reconcileCause() view.Cause {
 	switch {
 	case c.Leader != nil && c.Leader.Known && !c.Leader.Live:
 		return view.CauseNoLeader
+	case c.Facts.Unfinished:
+		return view.CauseReconcileHanging
 	case slices.ContainsFunc(c.Others, c.isHeldUpBy):
 		return view.CauseCacheBehind
 	case c.Facts.Queue.Followed:

@@ -22,6 +22,10 @@ type Round struct {
 	// WorkersReturn is true if current work-queue metrics show that this replica serves its queues, and
 	// that nothing has stood still in any of them for half the limit.
 	WorkersReturn bool
+	// SeesInformers is true if a witness that would show every informer is up, and Programs has the names
+	// under which the subject's process is seen to write. Each witness gets what the earlier ones know.
+	SeesInformers bool
+	Programs      []string
 	// Shared has the views that several caches contributed to in the last round.
 	Shared map[view.ID]bool
 }
@@ -70,6 +74,8 @@ type Facts struct {
 
 	// ImpossibleGeneration is true if some status claims a generation that its object never had.
 	ImpossibleGeneration bool
+	// Unfinished is true if a reconcile was begun, and its object's status has not been written for the limit.
+	Unfinished bool
 	// Attributed is true if the reconciled stage is known to be the subject's work.
 	Attributed bool
 	// Queue is set at the reconciled stage by a witness that sees the work queues.

@@ -14,6 +14,8 @@ import (
 type Plan struct {
 	Subject spec.Subject
 	Targets []Target
+	// Found are the other scopes that the tap or the hook has found. They are for the status witness.
+	Found []Target
 	// Unresolved are named resources that the API server has not confirmed.
 	Unresolved []view.Resource
 }
@@ -36,7 +38,10 @@ type Target struct {
 	Origin   Origin
 	// Status is true if the objects' status is to be judged.
 	Status bool
-	Need   shadow.Need
+	// StatusGranted is true of a discovered kind if the subject's role names its status as one to write.
+	StatusGranted bool
+	Namespaced    bool
+	Need          shadow.Need
 }
 
 // Running is something that was started for a target.

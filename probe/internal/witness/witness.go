@@ -59,6 +59,8 @@ type Report struct {
 	MayWatch []view.Resource
 	// ScopesDropped counts the scopes that are not judged because of the cap.
 	ScopesDropped int
+	// Programs are the names under which the API server would record the subject's writes in managedFields.
+	Programs []string
 	// Started is when the subject's process started, or zero.
 	Started time.Time
 	// StartedBy is set if the witness knows only that it started between Started and this time.

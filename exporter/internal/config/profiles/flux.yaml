@@ -4,6 +4,7 @@ version: 1
 # The highest counts, so an object that fails to apply is not taken for one that nobody saw.
 x-observed: &observed
   observedGeneration: [status.observedGeneration, "status.conditions[].observedGeneration"]
+  timeout: [spec.timeout]
 x-suspended: &suspended {path: spec.suspend, values: [true]}
 
 profiles:
@@ -21,7 +22,12 @@ profiles:
     stopsInformers: true
     status: {fieldManager: helm-controller, exempt: [*suspended]}
     resources:
-      - &releases {name: helmreleases.helm.toolkit.fluxcd.io, shortNames: [hr], status: *observed}
+      - &releases
+        name: helmreleases.helm.toolkit.fluxcd.io
+        shortNames: [hr]
+        status:
+          <<: *observed
+          timeout: [spec.timeout, spec.install.timeout, spec.upgrade.timeout, spec.test.timeout, spec.rollback.timeout, spec.uninstall.timeout]
 
   - name: flux-source-controller
     lease: {name: source-controller-leader-election}

@@ -31,6 +31,9 @@ profiles:
           observedGeneration:
             - status.conditions[].observedGeneration
             - {path: status.synced, separator: "-"}
+          timeout: [spec.deadline]
+          class: spec.className
+          onlyDeletions: false
 
 subjects:
   - name: widgets

@@ -11,23 +11,21 @@ type Progress struct {
 	UID        UID
 	Generation int64
 	Observed   int64 // 0 or less if there is none yet
-	Exempt     bool
 }
 
 // Behind reports whether the reconciler owes the object a pass.
-func (p Progress) Behind() bool { return !p.Exempt && p.Observed < p.Generation }
+func (p Progress) Behind() bool { return p.Observed < p.Generation }
 
-// Generations is the ledger of the reconciled stage. It keeps only objects that are behind or exempt.
+// Generations dates the edits that wait to be reconciled, and measures how long each took. It keeps only
+// objects that are behind.
 type Generations struct {
 	queues
-	owed  map[string]*behind
-	round uint32
+	owed map[string]*behind
 }
 
 type behind struct {
 	Progress
 	pending queue
-	round   uint32
 }
 
 // NewGenerations makes an empty ledger. lag receives every measured lag.
@@ -43,7 +41,7 @@ func (g *Generations) Put(key string, p Progress, stamp Stamp) {
 		d = nil
 	}
 	if d == nil {
-		if !p.Behind() && !p.Exempt {
+		if !p.Behind() {
 			return
 		}
 		d = &behind{}
@@ -55,8 +53,6 @@ func (g *Generations) Put(key string, p Progress, stamp Stamp) {
 		d.pending = g.drop(d.pending, reached)
 	}
 	switch {
-	case p.Exempt:
-		d.pending = g.drop(d.pending, len(d.pending))
 	case !p.Behind():
 		g.Delete(key)
 	case len(d.pending) == 0 || p.Generation > d.Generation:
@@ -64,7 +60,6 @@ func (g *Generations) Put(key string, p Progress, stamp Stamp) {
 		d.pending = g.push(d.pending, stepOf(change), maxQueue)
 	}
 	d.Progress = p
-	d.round = g.round
 }
 
 // Delete forgets an object.
@@ -75,33 +70,12 @@ func (g *Generations) Delete(key string) {
 	}
 }
 
-// BeginList starts a full list.
-func (g *Generations) BeginList() { g.round++ }
-
-// EndList forgets the objects that the list did not have.
-func (g *Generations) EndList() {
-	for key, d := range g.owed {
-		if d.round != g.round {
-			g.Delete(key)
-		}
+// Oldest dates the oldest edit of an object that waits. It is zero if none does.
+func (g *Generations) Oldest(key string) Stamp {
+	if d := g.owed[key]; d != nil {
+		return d.pending[0].Stamp
 	}
-}
-
-// Evidence sums up the ledger.
-func (g *Generations) Evidence(q Query) Evidence {
-	t := newCollector(q)
-	for key, d := range g.owed {
-		if d.Exempt {
-			t.Exempt++
-			continue
-		}
-		var held State
-		if d.Observed > 0 {
-			held = State{Version: generation(d.Observed), UID: d.UID}
-		}
-		t.add(key, State{Version: generation(d.Generation), UID: d.UID}, held, d.pending[0].Stamp)
-	}
-	return t.Evidence
+	return Stamp{}
 }
 
 func generation(n int64) string { return strconv.FormatInt(n, 10) }

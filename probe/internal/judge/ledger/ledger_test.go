@@ -55,19 +55,17 @@ func TestGenerations(t *testing.T) {
 	put("a", Progress{UID: 1, Generation: 2, Observed: 1}, 0)
 	put("a", Progress{UID: 1, Generation: 3, Observed: 1}, 4)
 	put("a", Progress{UID: 1, Generation: 3, Observed: 2}, 6)
-	put("paused", Progress{UID: 2, Generation: 9, Exempt: true}, 0)
 	put("again", Progress{UID: 3, Generation: 1}, 0)
 	put("again", Progress{UID: 4, Generation: 1}, 8)
-	e := g.Evidence(Query{Now: at(10)})
-	if e.Age() != 6*time.Second || e.Exempt != 1 || e.Divergent[view.Outdated] != 1 || e.Divergent[view.Missing] != 1 {
-		t.Fatalf("%+v", e)
+	if a, again := g.Oldest("a"), g.Oldest("again"); !a.Seen.Equal(at(4)) || !again.Seen.Equal(at(8)) {
+		t.Fatalf("the edits wait since %s and %s", a.Seen, again.Seen)
 	}
 	if want := []view.Lag{{Duration: 6 * time.Second, Count: 1}}; !slices.Equal(lags, want) {
 		t.Fatalf("lags %v, want %v", lags, want)
 	}
-	g.BeginList()
-	g.EndList()
+	put("a", Progress{UID: 1, Generation: 3, Observed: 3}, 9)
+	g.Delete("again")
 	if len(g.owed) != 0 {
-		t.Fatalf("%d objects outlived a list without them", len(g.owed))
+		t.Fatalf("%d objects are kept, and none is behind", len(g.owed))
 	}
 }

@@ -179,6 +179,9 @@ func (w *watcher) apply(event *wire.Event) {
 	key, state, raw := kube.Key(o.Namespace, o.Name), stateOf(o), o.Raw
 	if event.Type == wire.Deleted {
 		state, raw = ledger.State{}, nil
+		delete(w.deletions, key)
+	} else {
+		w.noteDeletion(key, o, stamp.Seen)
 	}
 	if !w.changedSince(w.verified) {
 		w.verifying.Ring() // the scope is no longer idle

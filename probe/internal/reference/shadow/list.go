@@ -86,6 +86,7 @@ func (p *listPass) item(ctx context.Context, o *wire.Object) error {
 	p.Do(func() {
 		stamp := p.lateStamp()
 		p.ref.Item(key, truth.State, stamp)
+		p.noteDeletion(key, o, stamp.Seen)
 		p.inspect(key, truth.Object, stamp)
 	})
 	return nil
@@ -107,6 +108,7 @@ func (p *listPass) end(version string) error {
 	for _, h := range p.inspecting {
 		h.need.Inspector.EndList()
 	}
+	p.pruneDeletions()
 	p.corrections = p.stillWrong
 	p.listing = false
 	p.mayBeRestored = false

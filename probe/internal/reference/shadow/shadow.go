@@ -41,6 +41,7 @@ type Shadow struct {
 	// corrections holds the states that a direct read has shown wrong, which a relist from the same
 	// watch cache would bring back.
 	corrections map[string]ledger.State
+	deletions   map[string]Deletion
 
 	interrupt context.CancelFunc // ends the current list or watch
 	needList  bool

@@ -74,6 +74,7 @@ func (s *Shadow) forget() {
 		}
 	}
 	s.corrections = map[string]ledger.State{}
+	s.deletions = nil
 	s.needList = true
 	s.mismatches = nil
 	s.verifyErr = nil

@@ -38,11 +38,10 @@ type Set struct {
 
 	mu   sync.Mutex
 	plan witness.Plan
-	// named has the resources that are judged always, and ownLimits those with limits of their own.
-	named     map[view.Resource]bool
-	ownLimits map[view.Resource]spec.Limits
-	state     view.WitnessState
-	started   time.Time
+	// named has the resources that are judged always.
+	named   map[view.Resource]bool
+	state   view.WitnessState
+	started time.Time
 	// caches are sorted by scope, and then by age, so that no result depends on a map's order. perScope
 	// counts them.
 	caches    []*Cache
@@ -72,12 +71,10 @@ func (s *Set) SetPlan(plan witness.Plan) {
 	defer s.mu.Unlock()
 	s.plan = plan
 	s.named = map[view.Resource]bool{}
-	s.ownLimits = map[view.Resource]spec.Limits{}
 	for _, resource := range plan.Unresolved {
 		s.named[resource] = true
 	}
 	for _, t := range plan.Targets {
-		s.ownLimits[t.Scope.GroupResource()] = t.Resource.Limits
 		// A subject that stops other informers on purpose still needs those of its profile's resources.
 		if t.Origin == witness.Named || t.Origin == witness.FromProfile && plan.Subject.StopsInformers {
 			s.named[t.Scope.GroupResource()] = true
@@ -133,10 +130,7 @@ func (s *Set) Limits(scope kube.Scope) spec.Limits {
 }
 
 func (s *Set) limits(scope kube.Scope) spec.Limits {
-	if limits, ok := s.ownLimits[scope.GroupResource()]; ok {
-		return limits
-	}
-	return s.plan.Subject.Defaults.Limits
+	return s.plan.LimitsFor(scope)
 }
 
 // WatchError counts a failed list or watch.

@@ -1,8 +1,7 @@
 package status
 
 import (
-	"hash/fnv"
-	"slices"
+	"hash/maphash"
 	"strings"
 	"time"
 
@@ -12,32 +11,48 @@ import (
 // answer is what a status says apart from an observed generation. Some controllers answer a change
 // that they cannot carry out with a condition alone. They have seen it, so it is not held against them.
 type answer struct {
-	// afterSpec is true if the status was last written in a later second than the spec, and withSpec
+	// changed is when the object was last edited, or when it was deleted, by the API server's clock. It is
+	// zero if that is not known.
+	changed time.Time
+	// afterChange is true if the status was last written in a later second than that, and withChange
 	// also if in the same one. The times in managedFields are no finer.
-	afterSpec, withSpec bool
-	// failing is true if a condition reports a failure, and turned if one changed after the spec did.
-	failing, turned bool
-	// aboutOlder is true if a condition says that it is about an earlier generation, and none about this one.
-	aboutOlder bool
+	afterChange, withChange bool
+	// namesFailure is true if a condition gives a failure as its reason, and turned if one changed after
+	// the object did.
+	namesFailure, turned bool
+	// dated is true if a condition says which generation it is about, and undatedFailure if one that tells
+	// of a failure does not.
+	dated, undatedFailure bool
+	// namesDeletion is true if the status speaks of deleting.
+	namesDeletion bool
 	// words is a hash of the status's text and booleans. Times and numbers are left out, because
 	// a controller with a stalled watch goes on writing heartbeats and counts.
 	words uint64
 }
 
-func readAnswer(object []byte, r *reading) answer {
-	a := answer{afterSpec: r.statusWritten.After(r.specWritten)}
-	a.withSpec = !r.statusWritten.IsZero() && !r.statusWritten.Before(r.specWritten)
-	status := gjson.GetBytes(object, "status")
-	specIsDated := !wasScaled(gjson.GetBytes(object, "metadata"))
-	for _, condition := range status.Get("conditions").Array() {
-		reason := condition.Get("reason").Str
-		a.failing = a.failing || strings.Contains(reason, "Error") || strings.Contains(reason, "Fail")
-		a.turned = a.turned || specIsDated && condition.Get("lastTransitionTime").Time().After(r.specWritten)
-		a.aboutOlder = a.aboutOlder || condition.Get("observedGeneration").Exists()
+func (rd reader) readAnswer(object *source, conditions []condition, statusWritten time.Time) answer {
+	changed := object.specWritten
+	isDated := !object.scaled
+	if deleted := object.metadata.Get("deletionTimestamp").Time(); !deleted.IsZero() {
+		changed = deleted
+		isDated = true
 	}
-	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(strings.Join(words(status), "\x00"))) // a hash never fails
-	a.words = hash.Sum64()
+	a := answer{
+		afterChange: statusWritten.After(changed),
+		withChange:  !statusWritten.IsZero() && !statusWritten.Before(changed),
+	}
+	if isDated {
+		a.changed = changed
+	}
+	for _, c := range conditions {
+		a.namesFailure = a.namesFailure || c.namesFailure()
+		a.turned = a.turned || isDated && c.changed.After(changed)
+		a.dated = a.dated || c.generation > 0
+		a.undatedFailure = a.undatedFailure || c.generation == 0 && (c.namesFailure() || c.reportsFailure())
+	}
+	text := strings.Join(words(gjson.GetBytes(object.json, "status")), "\x00")
+	a.words = maphash.String(rd.seed, text)
+	a.namesDeletion = containsAny(strings.ToLower(text), "delet", "terminat", "finaliz", "uninstall")
 	return a
 }
 
@@ -55,46 +70,48 @@ func words(value gjson.Result) []string {
 	return all
 }
 
-// answers reports whether a status that is behind answers the object's generation all the same. before
-// is the last reading of the object, if it was behind then too.
-func (r *reading) answers(before *reading) bool {
-	unmoved := before != nil && before.UID == r.UID && before.Observed == r.Observed
-	sameGeneration := unmoved && before.Generation == r.Generation
+// answersEdit reports whether a status that is behind answers the object's generation all the same. before
+// is the object as we last saw it, or nil. watched is false if a list brought the object, and events may
+// have been missed. builtIn is true of Kubernetes' own kinds.
+func (r *reading) answersEdit(before *object, watched, builtIn bool) bool {
+	unmoved := before != nil && before.Progress == r.Progress
+	// The object is behind, so a condition with a generation is about an earlier one. Kubernetes' own
+	// controllers leave that number as it was when they report a failure.
+	mayBeAboutEdit := !r.dated || r.undatedFailure || builtIn && r.namesFailure
 	switch {
-	case r.statusWritten.IsZero():
+	case r.statusWritten.IsZero() || r.impossible > 0:
 		return false
-	case unmoved && before.answered && (sameGeneration || r.failing):
-		return true // the same failure after another edit gives the controller nothing new to write
-	case !r.reports && (r.Generation == 1 || r.afterSpec || r.failing):
+	case unmoved && before.answered:
 		return true
-	case r.watched && !sameGeneration:
+	case r.claim != nil:
+		return false // what is new in the status is the other manager's
+	case !r.reports && (r.Generation == 1 || r.afterChange):
+		return true
+	case watched && !unmoved:
 		return false // we saw the spec change, or saw an earlier generation being answered
-	case r.watched:
-		return r.withSpec && r.words != before.words && (r.failing || !r.aboutOlder)
+	case watched:
+		return mayBeAboutEdit && r.withChange && r.words != before.words
 	default:
-		return r.failing && r.withSpec || r.turned && r.afterSpec && !r.aboutOlder
+		return mayBeAboutEdit && (r.namesFailure && r.withChange || r.turned && r.afterChange)
 	}
 }
 
-// writeTimes finds in managedFields who wrote the status, when the subject last did, and when the spec
-// was last written.
-func (r rule) writeTimes(metadata gjson.Result) (who writer, status, spec time.Time) {
-	var statuses, specs []time.Time
-	for _, entry := range metadata.Get("managedFields").Array() {
-		isStatus := entry.Get("subresource").Str == "status"
-		switch {
-		case isStatus && (r.FieldManager == "" || r.IsManager(entry.Get("manager").Str)):
-			who = subject
-			statuses = append(statuses, entry.Get("time").Time())
-		case isStatus && who == nobody:
-			who = another
-		case !isStatus && entry.Get("fieldsV1.f:spec").Exists():
-			specs = append(specs, entry.Get("time").Time())
-		}
+// answersDeletion reports whether the status of a terminating object shows that the subject saw the deletion.
+func (r *reading) answersDeletion(before *object) bool {
+	wasTerminating := before != nil && before.terminating
+	switch {
+	case wasTerminating && before.answered:
+		return true
+	case !r.withChange:
+		return false
+	case r.reports && !r.Behind():
+		return true // a deletion raises the generation
+	case wasTerminating:
+		// A reconcile from before the deletion may have ended. Its conditions then name the old generation.
+		return r.claim == nil && r.words != before.words && (!r.dated || r.namesDeletion)
+	case before != nil:
+		return false // we saw the deletion, and this is still the status from before it
+	default:
+		return r.namesDeletion || !r.dated && r.turned
 	}
-	return who, latest(statuses), latest(specs)
-}
-
-func latest(times []time.Time) time.Time {
-	return slices.MaxFunc(append(times, time.Time{}), time.Time.Compare)
 }

@@ -2,20 +2,17 @@ package status
 
 import (
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
-	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 )
 
-// builtIn says whether a resource is one of Kubernetes' own workload kinds and, if so, whether every
+// BuiltIn says whether a resource is one of Kubernetes' own workload kinds and, if so, whether every
 // object of it gets an observed generation. Pods and Services show one only in some states.
-func builtIn(r view.Resource) (known, reports bool) {
+func BuiltIn(r view.Resource) (known, reports bool) {
 	switch r.Group {
 	case "apps":
 		return true, r.Name != "controllerrevisions"
@@ -26,23 +23,42 @@ func builtIn(r view.Resource) (known, reports bool) {
 	}
 }
 
-// rule is a spec.Status with its paths in gjson's syntax.
-type rule struct{ spec.Status }
+// rule says where to look in the objects of one kind. Its paths are in gjson's syntax.
+type rule struct {
+	generations []generationField
+	exempt      []spec.Match
+	timeouts    []string
+	class       string
+}
+
+// generationField is a place that holds an observed generation, as the steps of its path.
+type generationField struct {
+	steps     []string
+	separator string
+}
 
 func compile(status spec.Status) rule {
-	fields, exempt := status.ObservedGeneration, status.Exempt
+	fields := status.ObservedGeneration
 	if len(fields) == 0 {
 		fields = []spec.Field{{Path: "status.observedGeneration"}, {Path: "status.conditions[].observedGeneration"}}
 	}
+	exempt := status.Exempt
 	if status.UsualExemptions {
 		exempt = []spec.Match{{Path: "spec.suspend", Values: []string{"true"}}, {Path: "spec.paused", Values: []string{"true"}}}
 	}
-	r := rule{spec.Status{FieldManager: status.FieldManager}}
+	timeouts := status.Timeouts
+	if timeouts == nil {
+		timeouts = usualTimeouts()
+	}
+	r := rule{class: translate(status.Class)}
 	for _, field := range fields {
-		r.ObservedGeneration = append(r.ObservedGeneration, spec.Field{Path: translate(field.Path), Separator: field.Separator})
+		r.generations = append(r.generations, generationField{steps: stepsOf(field.Path), separator: field.Separator})
 	}
 	for _, match := range exempt {
-		r.Exempt = append(r.Exempt, compileMatch(match))
+		r.exempt = append(r.exempt, compileMatch(match))
+	}
+	for _, path := range timeouts {
+		r.timeouts = append(r.timeouts, translate(path))
 	}
 	return r
 }
@@ -58,83 +74,27 @@ func compileMatch(match spec.Match) spec.Match {
 	return compiled
 }
 
+func (r rule) isExempt(object []byte) bool {
+	return slices.ContainsFunc(r.exempt, func(match spec.Match) bool { return matches(object, match) })
+}
+
 func matches(object []byte, match spec.Match) bool {
 	found := slices.ContainsFunc(values(gjson.GetBytes(object, match.Path)), func(text string) bool { return slices.Contains(match.Values, text) })
 	return found && (match.Unless == nil || !matches(object, *match.Unless))
 }
 
+func stepsOf(path string) []string { return strings.Split(strings.TrimPrefix(path, "."), ".") }
+
 func translate(path string) string {
-	parts := strings.Split(strings.TrimPrefix(path, "."), ".")
+	parts := stepsOf(path)
 	for i, part := range parts {
 		name, each := strings.CutSuffix(part, "[]")
-		if parts[i] = gjson.Escape(name); each && i < len(parts)-1 {
+		parts[i] = gjson.Escape(name)
+		if each && i < len(parts)-1 {
 			parts[i] += ".#"
 		}
 	}
 	return strings.Join(parts, ".")
-}
-
-// writer says who has written an object's status.
-type writer int
-
-const (
-	nobody writer = iota
-	subject
-	another
-)
-
-// reading is what the rule finds in one object.
-type reading struct {
-	ledger.Progress
-	reports bool // it has an observed generation, be that -1
-	// impossible is an observed generation that the object has never had, or 0.
-	impossible                 int64
-	writer                     writer
-	statusWritten, specWritten time.Time
-
-	// The rest is set only for an object that is behind.
-	answer
-	watched  bool // it was read from an event, and not from a list
-	answered bool
-}
-
-// read passes over the value disproved, which was impossible once and has not been written since.
-func (r rule) read(object []byte, disproved int64) reading {
-	metadata := gjson.GetBytes(object, "metadata")
-	out := reading{Progress: ledger.Progress{
-		UID:        ledger.Fingerprint(metadata.Get("uid").Str),
-		Generation: metadata.Get("generation").Int(),
-		Exempt:     metadata.Get("deletionTimestamp").Str != "",
-	}}
-	for _, n := range r.observedGenerations(object) {
-		if n > out.Generation || n > 0 && n == disproved {
-			out.impossible = max(out.impossible, n)
-			continue
-		}
-		out.reports = true
-		out.Observed = max(out.Observed, n)
-	}
-	out.Exempt = out.Exempt || slices.ContainsFunc(r.Exempt, func(match spec.Match) bool { return matches(object, match) })
-	out.writer, out.statusWritten, out.specWritten = r.writeTimes(metadata)
-	if out.Behind() {
-		out.answer = readAnswer(object, &out)
-	}
-	return out
-}
-
-func (r rule) observedGenerations(object []byte) []int64 {
-	var all []int64
-	for _, field := range r.ObservedGeneration {
-		for _, text := range values(gjson.GetBytes(object, field.Path)) {
-			if field.Separator != "" {
-				text, _, _ = strings.Cut(text, field.Separator)
-			}
-			if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-				all = append(all, n)
-			}
-		}
-	}
-	return all
 }
 
 // values flattens a result into the text of its scalars.

@@ -1,8 +1,12 @@
-// Package status is the witness that sets each object's generation against the one that its status
-// says was observed. It asks nothing of the subject, and speaks for the workload, not for one cache.
+// Package status is the witness that reads, from the objects themselves, whether the subject has finished
+// with their edits and deletions. It asks nothing of the subject, and speaks for the workload, not for one cache.
+//
+// A reader turns one version of an object into a reading. A scope follows each object from one reading to
+// the next, and keeps those that are not done. In each round, a tally turns them into evidence.
 package status
 
 import (
+	"hash/maphash"
 	"slices"
 	"time"
 
@@ -10,39 +14,81 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
 	"github.com/stalewatch/stalewatch/probe/internal/witness"
 )
 
-// statusWitness follows the status of every target that has one.
+// statusWitness follows the status and the deletions of every target.
 type statusWitness struct {
 	env    witness.Env
+	seed   maphash.Seed
 	scopes []witness.Running[*scope]
+	// longestLimit is reported until longestUntil, since other witnesses learn late that a reconcile has ended.
+	longestLimit time.Duration
+	longestUntil time.Time
 }
 
 // Start makes the witness, which has nothing to do until it is given a plan.
 func Start(env witness.Env, _ spec.Subject) (witness.Witness, error) {
-	return &statusWitness{env: env}, nil
+	return &statusWitness{env: env, seed: maphash.MakeSeed()}, nil
 }
 
 func (w *statusWitness) SetPlan(plan witness.Plan) {
-	targets := slices.DeleteFunc(slices.Clone(plan.Targets), func(t witness.Target) bool { return !t.Status })
+	targets := slices.DeleteFunc(slices.Concat(plan.Targets, plan.Found), func(t witness.Target) bool { return t.Resource.Status.Disabled })
 	w.scopes = witness.Retarget(w.scopes, targets, w.follow, func(s *scope) { s.checker.Shadow.Release() })
 }
 
 func (w *statusWitness) Close() { w.SetPlan(witness.Plan{}) }
 
+func (w *statusWitness) follow(t witness.Target) *scope {
+	id := view.ID{Subject: w.env.Subject, Resource: t.Scope.GroupResource(), Stage: view.StageReconciled, Witness: view.WitnessStatus}
+	s := newScope(t, w.seed, w.env.Client.LocalTime, func(lag view.Lag) { w.env.Observer.Lag(id, lag) })
+	if s.readsStatus {
+		t.Need.Inspector = s
+	}
+	s.checker = &judge.Checker{ID: id, Shadow: w.env.Pool.Acquire(t.Scope, t.Need), Whole: s.readsStatus, Lacks: s.lacks}
+	return s
+}
+
+// lacks reports whether a direct read bears out that the subject has work left on an object.
+func (s *scope) lacks(suspect ledger.Suspect, truth shadow.Reading) bool {
+	if !truth.State.Exists() {
+		return false
+	}
+	var before *object
+	var unfinished bool
+	s.checker.Shadow.Do(func() {
+		before = s.objects[suspect.Key]
+		if truth.Object != nil {
+			r := s.readAfter(before, parse(truth.Object))
+			unfinished = r.Behind() || r.phase != finished || r.terminating
+		}
+	})
+	// A version that we have already judged needs no second reading.
+	return unfinished || truth.Agrees && (before != nil || !s.readsStatus)
+}
+
 func (w *statusWitness) Report(round judge.Round, earlier witness.Observations) witness.Report {
 	var report witness.Report
+	known := w.gather(round, &report)
 	up := false
 	for _, running := range w.scopes {
 		s := running.Value
+		others := earlier[s.checker.ID.Resource]
+		if s.target.Origin == witness.Discovered && others == nil && round.SeesInformers {
+			continue // the subject no longer watches it, and the next plan will say so
+		}
+		known.followed = !round.Standby() && slices.ContainsFunc(others, followsQueue)
+		var sum summary
 		o := s.checker.Observe(round, s.limits.Grace, s.limits.MaxReconcileLag, func(q ledger.Query) (ledger.Evidence, judge.Facts) {
-			report.HasReconciled = report.HasReconciled || s.reports || s.writers[subject]
-			report.LastActive = latest([]time.Time{report.LastActive, s.lastWritten})
-			return s.read(q)
+			sum = s.summarize(q, s.checker.Shadow.Deletions(), known)
+			return sum.evidence, sum.facts
 		})
-		// Beside another witness, a status that can never tell anything is not worth an unknown.
-		if earlier[o.Resource] != nil && (o.Facts.NoObservedGeneration || o.Facts.Starting) {
+		if o.Reference.Fault == "" {
+			report.Findings = addFindings(report.Findings, o.Resource, sum.failing, sum.stuck)
+		}
+		w.noteLimit(round.Now, s.limits, sum.longestTimeout)
+		if !s.isWorthShowing(o, others != nil) {
 			continue
 		}
 		state, _ := o.Shadow.State(round.Now)
@@ -50,15 +96,85 @@ func (w *statusWitness) Report(round judge.Round, earlier witness.Observations) 
 		report.State = &view.WitnessState{Witness: view.WitnessStatus, Up: up}
 		report.Observations = append(report.Observations, o)
 	}
+	if !round.Now.After(w.longestUntil) {
+		report.LongestLimit = w.longestLimit
+	}
 	return report
 }
 
-func (w *statusWitness) follow(t witness.Target) *scope {
-	id := view.ID{Subject: w.env.Subject, Resource: t.Scope.GroupResource(), Stage: view.StageReconciled, Witness: view.WitnessStatus}
-	s := newScope(id, t.Resource, w.env.Observer)
-	if !s.never {
-		t.Need.Inspector = s
+func followsQueue(o judge.Observation) bool { return o.Facts.Queue.Followed && !o.Facts.Blind() }
+
+// isWorthShowing is false of a view that could only say that status tells nothing, where nobody expected it to.
+func (s *scope) isWorthShowing(o judge.Observation, hasOtherWitness bool) bool {
+	switch {
+	case !o.Facts.Blind():
+		return true
+	case !s.target.Status || s.target.Origin == witness.Discovered:
+		return false
+	default:
+		return !hasOtherWitness || o.Facts.OtherManager
 	}
-	s.checker = &judge.Checker{ID: id, Shadow: w.env.Pool.Acquire(t.Scope, t.Need), Whole: true, Lacks: s.lacks}
-	return s
+}
+
+// gather collects what the scopes know of the subject as a whole, and adds its signs of life to the report.
+func (w *statusWitness) gather(round judge.Round, report *witness.Report) knowledge {
+	known := knowledge{programs: round.Programs, managers: slices.Clone(round.Programs), workersReturn: round.WorkersReturn}
+	// The objects that define classes decide. Only without them do other objects of a class stand in.
+	defined, used := map[uint64]bool{}, map[uint64]bool{}
+	hasDefinitions := false
+	for _, running := range w.scopes {
+		s := running.Value
+		s.checker.Shadow.Do(func() {
+			for manager, writer := range s.writers {
+				if s.isSubject(manager, round.Programs) {
+					known.managers = append(known.managers, manager)
+					report.LastActive = later(report.LastActive, writer.lastWrite)
+					report.HasReconciled = true
+				}
+			}
+			report.HasReconciled = report.HasReconciled || s.reports && !s.needsProof() || s.settings.OnlyDeletions
+			classes := used
+			if s.settings.Class != "" && !s.target.Namespaced {
+				classes = defined
+				hasDefinitions = true
+			}
+			for _, served := range s.classes {
+				for _, class := range served {
+					classes[class] = true
+				}
+			}
+		})
+	}
+	known.classes = used
+	if hasDefinitions {
+		known.classes = defined
+	}
+	return known
+}
+
+func (w *statusWitness) noteLimit(now time.Time, limits spec.Limits, timeout time.Duration) {
+	limit := limits.MaxReconcileLag + timeout
+	if timeout > 0 && (limit >= w.longestLimit || now.After(w.longestUntil)) {
+		w.longestLimit = limit
+		w.longestUntil = now.Add(limits.MaxStaleness)
+	}
+}
+
+// addFindings sums the findings of a resource's scopes. It passes over nil.
+func addFindings(list []view.Finding, resource view.Resource, more ...*view.Finding) []view.Finding {
+	for _, f := range more {
+		if f == nil {
+			continue
+		}
+		f.Resource = resource
+		i := slices.IndexFunc(list, func(old view.Finding) bool { return old.Kind == f.Kind && old.Resource == resource })
+		if i < 0 {
+			list = append(list, *f)
+			continue
+		}
+		list[i].Add(f.Total())
+		room := view.MaxExamples - len(list[i].Examples)
+		list[i].Examples = append(list[i].Examples, f.Examples[:min(len(f.Examples), room)]...)
+	}
+	return list
 }

@@ -21,6 +21,7 @@ type tapWitness struct {
 	churnWindow   time.Duration
 	earlierRun    earlierRun
 	addressWrites *addressWrites
+	programs      programNames
 	// listeners are replaced when a reload changes their feature gates.
 	listeners atomic.Pointer[listeners]
 }
@@ -44,7 +45,10 @@ func Start(env witness.Env, subject spec.Subject) (witness.Witness, error) {
 	return w, nil
 }
 
-func (w *tapWitness) observe(x *relay.Exchange) *relay.Hooks { return w.listeners.Load().observe(x) }
+func (w *tapWitness) observe(x *relay.Exchange) *relay.Hooks {
+	w.programs.note(x.Request)
+	return w.listeners.Load().observe(x)
+}
 
 // arrived extends witness.Env.Arrived, since a loop shows in the events that come back.
 func (w *tapWitness) arrived(id view.ID, key, version string, at time.Time) {
@@ -60,6 +64,7 @@ func (w *tapWitness) Report(round judge.Round, earlier witness.Observations) wit
 	report.State.QueuedBytes = new(w.tap.tracker.traffic.budget.Load())
 	report.Gaps = append(report.Gaps, w.tap.certificateClients.gaps()...)
 	report.Findings = append(report.Findings, w.tap.tracker.exitFindings()...)
+	report.Programs = w.programs.list()
 	w.listeners.Load().addFindings(&report, round.Now, w.churnWindow)
 	return report
 }

@@ -1,0 +1,270 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
+	"github.com/stalewatch/stalewatch/probe/internal/witness"
+)
+
+// knowledge is what other scopes and other witnesses know of the subject in one round.
+type knowledge struct {
+	// programs are the names that its process is seen to use, and managers adds those that write the
+	// status of its kinds.
+	programs, managers []string
+	// classes are those that it serves.
+	classes map[uint64]bool
+	// followed is true if another witness follows this kind's changes through the work queues, and so can
+	// decide what status leaves in doubt.
+	followed bool
+	// workersReturn is true if its work-queue metrics show that no reconcile has been running for long.
+	workersReturn bool
+}
+
+// summary is what one scope has to say in one round.
+type summary struct {
+	evidence ledger.Evidence
+	facts    judge.Facts
+	// failing is nil if the subject's status cannot be read here.
+	failing, stuck *view.Finding
+	// longestTimeout is that of the objects on which work is under way.
+	longestTimeout time.Duration
+}
+
+// needsProof is true of a kind that the subject may merely read, while another controller writes its status.
+func (s *scope) needsProof() bool {
+	return s.target.Origin == witness.Discovered && (s.settings.FieldManager != "" || !s.target.StatusGranted)
+}
+
+// isSubject reports whether a manager that writes this kind's status is taken for the subject.
+func (s *scope) isSubject(manager string, programs []string) bool {
+	if s.settings.FieldManager != "" {
+		return s.settings.IsManager(manager)
+	}
+	return !s.needsProof() || slices.ContainsFunc(programs, func(program string) bool { return isVariantOf(manager, program) })
+}
+
+// tally sums up one scope's objects.
+type tally struct {
+	*scope
+	known knowledge
+	now   time.Time
+	work  *ledger.Work
+	// subjectWrites and othersWrite say who writes the status of this kind.
+	subjectWrites, othersWrite bool
+	// judgesEdits is false if an observed generation proves nothing about the subject here.
+	judgesEdits bool
+
+	hanging        bool
+	impossible     int
+	failing, stuck examples
+	longestTimeout time.Duration
+}
+
+// summarize must be called within the shadow's Do.
+func (s *scope) summarize(q ledger.Query, deletions map[string]shadow.Deletion, known knowledge) summary {
+	facts := judge.Facts{Attributed: s.settings.FieldManager != "" || s.needsProof()}
+	if s.readsStatus && !s.listed {
+		facts.Starting = true
+		return summary{evidence: ledger.Evidence{AsOf: q.Now}, facts: facts}
+	}
+	t := &tally{scope: s, known: known, now: q.Now, work: ledger.NewWork(q, s.limits.MaxReconcileLag)}
+	for manager := range s.writers {
+		isSubject := s.isSubject(manager, known.programs)
+		t.subjectWrites = t.subjectWrites || isSubject
+		t.othersWrite = t.othersWrite || !isSubject
+	}
+	isOthers := t.othersWrite && !t.subjectWrites
+	t.judgesEdits = s.readsStatus && !isOthers && !s.settings.OnlyDeletions && (s.declared || s.reports)
+
+	for key, deletion := range deletions {
+		t.addDeletion(key, deletion)
+	}
+	for key, o := range s.objects {
+		if _, held := deletions[key]; !held && !s.settings.OnlyDeletions {
+			t.addObject(key, o)
+		}
+	}
+
+	sum := summary{stuck: t.stuck.finding(view.FindingStuckDeletions), longestTimeout: t.longestTimeout}
+	if s.readsStatus && !isOthers && !s.settings.OnlyDeletions {
+		sum.failing = t.failing.finding(view.FindingFailingObjects)
+	}
+	sum.evidence, facts.Habit = t.work.Evidence(
+		view.CauseDeletionUnanswered, view.CauseReconcileUnfinished, view.CauseFailureUnchanged, view.CauseOtherManager)
+	facts.Unfinished = t.hanging
+	if t.impossible > 0 {
+		facts.ImpossibleGeneration = true
+		facts.Detail = fmt.Sprintf("objects whose status claims a generation that they never had: %d", t.impossible)
+	}
+	// Without an observed generation, status cannot show that all is well. It can still show that it is not.
+	showsFault := t.hanging || facts.Habit != ""
+	if !t.judgesEdits && !showsFault && !s.settings.OnlyDeletions {
+		facts.OtherManager = isOthers
+		facts.NoObservedGeneration = !isOthers
+		sum.evidence = ledger.Evidence{AsOf: q.Now}
+	}
+	sum.facts = facts
+	return sum
+}
+
+func (t *tally) addDeletion(key string, deletion shadow.Deletion) {
+	o := t.objects[key]
+	if o == nil || !t.isSubjects(o) {
+		o = &object{} // its status is not read, or is another controller's
+	}
+	finalizer := t.subjectsFinalizer(deletion.Finalizers, t.known.managers)
+	if finalizer == "" || o.exempt {
+		t.work.AddExempt()
+		return
+	}
+	t.longestTimeout = max(t.longestTimeout, o.timeout)
+	if t.work.IsOverdue(deletion.Since) {
+		t.stuck.add(view.Example{Key: key, Time: deletion.Since,
+			Note: fmt.Sprintf("held by the finalizer %s for %s", finalizer, t.now.Sub(deletion.Since).Round(time.Second))})
+	}
+	if o.failed {
+		t.failing.add(view.Example{Key: key})
+	}
+	switch {
+	case o.phase == working && (o.answered || t.hangs(o)):
+		t.addUnfinished(key, o) // to delete an object whose reconcile hangs cures nothing
+	case o.answered || t.known.followed:
+		t.work.AddExempt()
+	default:
+		since := deletion.Since
+		if !o.editedBefore.IsZero() {
+			since = o.editedBefore
+		}
+		t.work.Add(ledger.Task{
+			Key: key, Progress: o.Progress, Reason: view.Terminating, Since: ledger.Stamp{Seen: since}, Doubt: view.CauseDeletionUnanswered,
+		})
+	}
+}
+
+// isSubjects is false of an object whose status is known to be another controller's.
+func (t *tally) isSubjects(o *object) bool {
+	isSubject := func(manager string) bool { return t.isSubject(manager, t.known.programs) }
+	return len(o.authors) == 0 || slices.ContainsFunc(o.authors, isSubject) || slices.ContainsFunc(o.incumbents, isSubject)
+}
+
+func (t *tally) addObject(key string, o *object) {
+	if !t.isSubjects(o) {
+		return
+	}
+	if t.settings.Class != "" && len(o.authors) == 0 && !t.known.classes[o.class] {
+		o.notBefore = t.now // should the subject take the class on, its time starts then
+		t.work.AddExempt()
+		return
+	}
+	if o.exempt || o.terminating {
+		t.work.AddExempt()
+		return
+	}
+	if o.failed {
+		t.failing.add(view.Example{Key: key})
+	}
+	if o.phase != finished {
+		t.longestTimeout = max(t.longestTimeout, o.timeout)
+	}
+	switch {
+	case o.Behind() && o.impossible > 0:
+		t.impossible++
+	case o.waitsForAnswer() && t.judgesEdits:
+		t.addEdit(key, o)
+	case o.phase != finished && len(o.authors) > 0:
+		t.addUnfinished(key, o)
+	case o.Behind():
+		t.work.AddExempt()
+	}
+}
+
+// addEdit counts an edit that nothing has answered.
+func (t *tally) addEdit(key string, o *object) {
+	task := ledger.Task{Key: key, Progress: o.Progress, Since: t.waitingSince(key, o, t.now)}
+	switch {
+	case o.phase == working && !t.known.workersReturn && !o.parked:
+		// The edit waits for a reconcile that began before it.
+		if o.reported.Seen.Before(task.Since.Seen) {
+			task.Since = o.reported
+		}
+		task.Since = postpone(task.Since, task.Since.Seen.Add(o.timeout))
+		t.hanging = t.hanging || t.work.IsOverdue(task.Since.Seen)
+	case o.claim != nil && t.settings.FieldManager == "" && t.writers[o.claim.manager].alone:
+		return // the newcomer has since turned out to be this kind's controller, as after an upgrade
+	case o.disputed, o.claim != nil && !o.reports && t.writers[o.claim.manager].alone:
+		task.Doubt = view.CauseOtherManager // the edit may have handed the object to another controller
+	case len(o.authors) == 0 && t.needsProof() && (t.othersWrite || !t.subjectWrites):
+		task.Doubt = view.CauseOtherManager
+	case o.mayRepeatFailure && !o.changed.IsZero() && t.lastHeard.After(o.changed):
+		t.work.AddExempt() // the subject has answered a later edit, so it has had this one
+		return
+	case o.mayRepeatFailure:
+		task.Doubt = view.CauseFailureUnchanged
+	}
+	if task.Doubt != "" && t.known.followed {
+		t.work.AddExempt()
+		return
+	}
+	t.work.Add(task)
+}
+
+// hangs reports whether the subject began work on an object, and has said nothing more of it for the limit.
+func (t *tally) hangs(o *object) bool {
+	if o.phase != working || !t.work.IsOverdue(o.reported.Seen.Add(o.timeout)) {
+		return false
+	}
+	// If every worker returns, the status is not that of a running reconcile. That stays true should the
+	// metrics go away.
+	o.parked = o.parked || t.known.workersReturn
+	return !o.parked
+}
+
+// addUnfinished counts work that has no outcome yet. Unless it hangs, it is only in doubt.
+func (t *tally) addUnfinished(key string, o *object) {
+	task := ledger.Task{Key: key, Progress: o.Progress, Reason: view.Unfinished, Since: postpone(o.begun, o.begun.Seen.Add(o.timeout))}
+	switch {
+	case t.hangs(o):
+		t.hanging = true
+	case o.phase == working && !o.parked && o.reported.Seen.Sub(o.begun.Seen) < judge.ConfirmWindow:
+		// A controller often writes several times as it begins. That must not make the verdict unknown
+		// for a moment, on its way to stale.
+		task.Since = postpone(o.reported, o.reported.Seen.Add(o.timeout))
+	case t.known.followed:
+		return
+	case o.phase == undecided && t.known.workersReturn:
+		o.begun = postpone(o.begun, t.now) // so far it has only been waiting
+		return
+	default:
+		task.Doubt = view.CauseReconcileUnfinished
+	}
+	t.work.Add(task)
+}
+
+// examples counts the cases of a finding, and keeps the oldest.
+type examples struct {
+	count uint64
+	kept  []view.Example
+}
+
+func (e *examples) add(example view.Example) {
+	e.count++
+	at, _ := slices.BinarySearchFunc(e.kept, example, func(a, b view.Example) int {
+		return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Key, b.Key))
+	})
+	if at < view.MaxExamples {
+		e.kept = slices.Insert(e.kept, at, example)[:min(len(e.kept)+1, view.MaxExamples)]
+	}
+}
+
+func (e *examples) finding(kind view.FindingKind) *view.Finding {
+	finding := view.NewFinding(kind, e.count)
+	finding.Examples = e.kept
+	return &finding
+}
