@@ -2,6 +2,7 @@ package evidence_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -156,4 +157,28 @@ func TestWritesAfterThePeriodAreLeftOut(t *testing.T) {
 	if text := evidence(t, s.Stdout(), "--to="+cut); strings.Contains(text, w.Key("late")) {
 		t.Errorf("an object from after the period is named:\n%s", text)
 	}
+}
+
+func TestAnEpisodeThatARestartEndsHasCaughtUp(t *testing.T) {
+	t.Parallel()
+	c := shared.Get(t)
+	w := c.Widgets(t)
+	w.Create("missed")
+	p := fault.Start(t, c)
+	controller := sample.Start(t, p.For(c.Admin), sample.Options{Watch: []*cluster.Objects{w}})
+	s := sw.Start(t, c.Admin, "--subject=ctl", "--max-staleness=10s", "--resource="+w.Name(), controller.MetricsFlag())
+	cached := sw.View("widgets", "cached")
+	s.Eventually(sw.Fresh(cached))
+	p.AwaitWatch(t, subject)
+	p.Stall(subject)
+	w.Update("missed")
+	s.Eventually(sw.Stale(cached))
+	controller.Restart()
+	s.Eventually(sw.Fresh(cached))
+	rig.Eventually(t, "the page to say that it caught up", func() error {
+		if _, page := s.Get("/"); !strings.Contains(page, "then caught up") || strings.Contains(page, "not seen to catch up") {
+			return errors.New(page)
+		}
+		return nil
+	})
 }

@@ -42,6 +42,8 @@ type Example struct {
 	// Time is when it happened. For a case that lasts, Time is when it began, unless Since gives that:
 	// Time is then when it was last active.
 	Time, Since time.Time
+	// Ended is true of a case that is over, although its finding still counts it. Such examples come last.
+	Ended bool
 
 	Verb      string
 	Kind      string // the value of the finding's "kind" label

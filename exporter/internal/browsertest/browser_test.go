@@ -160,6 +160,8 @@ func (b *browser) screenshot() []byte {
 	return b.devTools("Page.captureScreenshot", object{"captureBeyondViewport": true, "clip": clip})
 }
 
+func (b *browser) visiblePart() []byte { return b.devTools("Page.captureScreenshot", object{}) }
+
 // expectReadable checks the open page on a phone and a desktop, light and dark, with all of it unfolded.
 func (b *browser) expectReadable(name string) {
 	b.t.Helper()

@@ -33,6 +33,8 @@ type sidecar struct {
 	history  *report.History
 	snapshot atomic.Pointer[view.Snapshot]
 	away     atomic.Bool
+	// hanging leaves requests unanswered.
+	hanging atomic.Bool
 }
 
 func startSidecar(t *testing.T, first *view.Snapshot) *sidecar {
@@ -43,6 +45,10 @@ func startSidecar(t *testing.T, first *view.Snapshot) *sidecar {
 		Pod: "payments-system/payments-operator-controller-manager-7c9f8b6d54-x2lqp",
 	}).Handler
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.hanging.Load() {
+			<-r.Context().Done()
+			return
+		}
 		if s.away.Load() {
 			http.Error(w, "no healthy upstream", http.StatusBadGateway)
 			return
@@ -76,7 +82,8 @@ func everything() *view.Snapshot {
 	resource := &subject.Resources[1]
 	resource.Resource = view.Resource{Group: longGroup, Name: longResource}
 	for _, d := range view.Descriptors() {
-		f := view.Finding{Kind: d.Kind, Resource: resource.Resource, Counts: d.ZeroCounts(), Examples: []view.Example{{Key: "payments/" + longName}}}
+		example := view.Example{Key: "payments/" + longName, Time: fixture.Now.Add(-time.Minute)}
+		f := view.Finding{Kind: d.Kind, Resource: resource.Resource, Counts: d.ZeroCounts(), Examples: []view.Example{example}}
 		if len(f.Counts) == 0 {
 			f.Add(0, []string{"one", "other"}[:len(d.Labels)]...)
 		}
@@ -140,4 +147,59 @@ func TestStatusPageRefreshesAndKeepsWhatWasOpened(t *testing.T) {
 	s.snapshot.Store(healthy())
 	s.away.Store(false)
 	b.await(fmt.Sprintf(warns, false, "fresh"))
+}
+
+// inSight is true of an element that is wholly on the screen, with nothing over it.
+func inSight(id string) string {
+	return fmt.Sprintf(`(() => {
+		const element = document.getElementById(%q), box = element.getBoundingClientRect();
+		return element.checkVisibility() && box.top >= 0 && box.bottom <= innerHeight / 3 &&
+			element.contains(document.elementFromPoint(box.left + box.width / 2, box.top + box.height / 2));
+	})()`, id)
+}
+
+// withWrites is everything, with stale writes that tell one snapshot from another.
+func withWrites(revived uint64) *view.Snapshot {
+	s := everything()
+	written := fixture.Now.Add(-5 * time.Minute)
+	s.Subjects[1].Findings = append(s.Subjects[1].Findings, view.Finding{
+		Kind: view.FindingStaleWrites, Resource: view.Resource{Name: "secrets"}, Last: fixture.Now,
+		Counts: map[view.Labels]uint64{{"revived"}: revived, {"refused"}: 1},
+		Examples: []view.Example{
+			{Key: "payments/token", Verb: "update", Kind: "refused", Time: fixture.Now, Behind: 6 * time.Minute},
+			{Key: "payments/token", Verb: "create", Kind: "revived", Time: written, Behind: time.Minute},
+		},
+	})
+	return s
+}
+
+func TestAPageThatIsNotCurrentSaysSoWhereverItIsScrolled(t *testing.T) {
+	b := startBrowser(t)
+	s := startSidecar(t, withWrites(1))
+	b.emulate(390, "screen", "light")
+	b.open(s.url)
+	const says = `document.body.innerText.includes("%d stale write%s, the latest at Mar 1 11:55:00 UTC, and 1 more refused")`
+	b.await(fmt.Sprintf(says, 1, ""))
+
+	evaluate[bool](b, `const heading = [...document.querySelectorAll("#wrong h3")].find((h) => h.textContent.startsWith("operator's secrets: 1 stale"));
+		heading.scrollIntoView({block: "center"});
+		getSelection().selectAllChildren(heading);
+		return true`)
+	s.snapshot.Store(withWrites(2))
+	b.await(inSight("paused"))
+	if !b.holds(`scrollY > innerHeight && getSelection().toString().includes("1 stale write") && document.querySelector("#wrong.paused")`) {
+		t.Error("the page is not scrolled, the selection is gone, or the paused part is not marked")
+	}
+	b.keep("status-paused.png", b.visiblePart)
+	evaluate[bool](b, `getSelection().removeAllRanges(); return true`)
+	b.await(fmt.Sprintf(says, 2, "s") + ` && document.getElementById("paused").hidden && !document.querySelector(".paused")`)
+
+	// A port-forward to a pod that has gone may neither answer nor refuse.
+	s.hanging.Store(true)
+	b.await(inSight("lost"))
+	if !b.holds(`scrollY > innerHeight && document.getElementById("lost").innerText.includes("as of Mar 1 12:00:00 UTC")`) {
+		t.Error("the page is not scrolled, or does not say how old it is")
+	}
+	b.keep("status-no-answer-scrolled.png", b.visiblePart)
+	b.expectNoFaults("no answer", "light")
 }

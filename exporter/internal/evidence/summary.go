@@ -65,6 +65,12 @@ func (t *track) measure(r *view.Result, nowMS int64) {
 	if r.Staleness > r.DeletionStaleness {
 		t.lags.WorstLagMS = max(t.lags.WorstLagMS, r.Staleness.Milliseconds())
 	}
+	// If the oldest is a deletion, only the objects tell how old the other changes are.
+	for _, o := range r.Objects {
+		if o.Reason == view.Missing || o.Reason == view.Outdated {
+			t.lags.WorstLagMS = max(t.lags.WorstLagMS, o.Age.Milliseconds())
+		}
+	}
 	t.lags.WorstDeletionLagMS = max(t.lags.WorstDeletionLagMS, r.DeletionStaleness.Milliseconds())
 	t.overdue.measure(r, nowMS)
 }

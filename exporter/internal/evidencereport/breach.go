@@ -3,6 +3,7 @@ package evidencereport
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/evidence"
 	"github.com/stalewatch/stalewatch/internal/view"
@@ -121,6 +122,15 @@ func sameBreach(a, b *breach) bool {
 // recovered reports whether the breach was seen to end in fresh time.
 func (b *breach) recovered(fresh times) bool {
 	return b.caughtUp >= b.to-bridgeMS || fresh.within(interval{b.to, b.to + recoveryMS}) > 0
+}
+
+// caughtUpBy returns the first fresh moment after a breach whose end was not seen, or zero.
+func (b *breach) caughtUpBy(fresh times, until int64) time.Time {
+	following := fresh.overlapping(interval{b.to, until})
+	if b.recovered(fresh) || len(following) == 0 {
+		return time.Time{}
+	}
+	return at(following[0].from)
 }
 
 // fuse sorts the breaches, and makes one of those that belong together. It reuses their memory.

@@ -96,7 +96,9 @@ type Breach struct {
 	Cause     view.Cause `json:"cause,omitempty"`
 	Confirmed bool       `json:"confirmed"`
 	Recovered bool       `json:"recovered"`
-	Instances []string   `json:"instances"`
+	// CaughtUpBy is the next fresh moment in the period, if unproven time hides the breach's end.
+	CaughtUpBy time.Time `json:"caught_up_by,omitzero"`
+	Instances  []string  `json:"instances"`
 	// Divergent counts the objects that differed. Objects names at most 20 of them.
 	Divergent map[view.Reason]int `json:"divergent,omitempty"`
 	Objects   []string            `json:"objects,omitempty"`
@@ -226,11 +228,16 @@ func (t *tally) account(key viewKey, period interval) View {
 	}
 	v.lags.addTo(&out)
 	out.explain(unproven, v.doubt, period)
-	for _, b := range v.breaches(fresh) {
+	breaches := v.breaches(fresh)
+	for i, b := range breaches {
+		until := period.to
+		if i+1 < len(breaches) {
+			until = breaches[i+1].from
+		}
 		out.Breaches = append(out.Breaches, Breach{
 			Onset: at(b.onset), Start: at(b.from), End: at(b.to), Duration: Seconds(max(b.to-b.onset, 0)),
 			Stale: Seconds(stale.within(b.interval)), Peak: Seconds(b.peak), Cause: b.cause, Confirmed: b.confirmed,
-			Recovered: b.recovered(fresh), Instances: b.instances,
+			Recovered: b.recovered(fresh), CaughtUpBy: b.caughtUpBy(fresh, until), Instances: b.instances,
 			Divergent: b.divergent, Objects: b.objectNames(), BlastRadius: sumWrites(b.writes),
 		})
 	}

@@ -22,6 +22,9 @@ func breachSection(p *page) *section {
 			if !b.Recovered {
 				until += " or later"
 			}
+			if !b.CaughtUpBy.IsZero() {
+				until += "; caught up by " + clock(b.CaughtUpBy)
+			}
 			cause := "within the limit then in force"
 			if b.Confirmed {
 				cause = string(b.Cause)

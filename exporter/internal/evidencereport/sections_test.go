@@ -209,3 +209,16 @@ func TestAnObjectThatCameAndWentInAStallIsCountedOnce(t *testing.T) {
 		t.Errorf("%+v", v)
 	}
 }
+
+func TestABreachWhoseEndIsHiddenSaysWhenItHadCaughtUp(t *testing.T) {
+	const s = time.Second
+	log := process(t, "a", 0, 2*time.Minute, func(now time.Duration) (view.Verdict, time.Duration) {
+		if now >= 40*s && now < 60*s {
+			return view.Unknown, 0
+		}
+		return stall(10*s, 40*s)(now)
+	})
+	if out := text(t, log); !strings.Contains(out, "00:00:40 or later; caught up by 2026-03-01 00:01:00") {
+		t.Error(out)
+	}
+}

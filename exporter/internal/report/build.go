@@ -162,7 +162,7 @@ func (b builder) episode(e viewEpisode) Episode {
 	return Episode{
 		Subject: e.Subject, Group: e.Resource.Group, Resource: e.Resource.Name, Stage: e.Stage, Witness: e.Witness,
 		Episode: e.Stamped(), PeakSeconds: secondsOf(e.Peak), Objects: convert(e.Objects, b.object),
-		BlastRadius: b.blastRadius(e.BlastRadius),
+		BlastRadius: b.blastRadius(e.BlastRadius), CaughtUp: view.Stamp(e.caughtUp),
 	}
 }
 
@@ -180,14 +180,18 @@ func (b builder) definition(d *view.Definition) *Definition {
 	}
 	out := &Definition{Definition: *d}
 	out.Detail = b.private(d.Detail)
-	out.Changes = convert(d.Recent, func(c view.DefinitionChange) Change {
-		return Change{DefinitionChange: c, Time: c.Time.UTC(), WindowSeconds: secondsOf(c.Window), MoreFields: c.MoreFields}
-	})
+	out.LoosenedBy = convert(d.LoosenedBy, changeOf)
+	out.DriftFrom = convert(d.DriftFrom, changeOf)
+	out.Changes = convert(d.Recent, changeOf)
 	slices.Reverse(out.Changes)
 	if d.DriftKnown {
 		out.DriftSeconds = new(secondsOf(d.Drift))
 	}
 	return out
+}
+
+func changeOf(c view.DefinitionChange) Change {
+	return Change{DefinitionChange: c, Time: c.Time.UTC(), WindowSeconds: secondsOf(c.Window), MoreFields: c.MoreFields}
 }
 
 // worstFirst sorts items and returns their worst verdict. Nothing judged is nothing proven.

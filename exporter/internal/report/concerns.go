@@ -122,16 +122,14 @@ func (c *concerns) addView(place string, v View) {
 }
 
 func (c *concerns) addDefinition(place string, d *Definition) {
-	var latest []string
-	if len(d.Changes) > 0 {
-		latest = []string{d.Changes[0].Sentence()}
-	}
+	dated := func(change Change) string { return clockUTC(change.Time) + ": " + change.Sentence() }
+	loosenings := convert(d.LoosenedBy, dated)
 	if d.Loosened {
-		c.add(levelWarning, adviceLoosened, Case{Title: "The definition of " + place + " was loosened", Examples: latest})
-		latest = nil
+		c.add(levelWarning, adviceLoosened, Case{Title: "The definition of " + place + " was loosened", Examples: loosenings})
 	}
 	if d.DriftSeconds != nil && *d.DriftSeconds > 0 {
-		c.add(levelWarning, adviceDrift, Case{Title: fmt.Sprintf("The definition of %s changed %s ago", place, d.DriftSeconds), Examples: latest})
+		others := slices.DeleteFunc(convert(d.DriftFrom, dated), func(change string) bool { return slices.Contains(loosenings, change) })
+		c.add(levelWarning, adviceDrift, Case{Title: fmt.Sprintf("The definition of %s changed %s ago", place, d.DriftSeconds), Examples: others})
 	}
 	if n := len(d.PinDrift) + d.MorePinDrift; n > 0 {
 		fields := convert(d.PinDrift, view.FieldChange.String)

@@ -2,6 +2,7 @@ package report
 
 import (
 	"math"
+	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
@@ -14,6 +15,10 @@ type Fight struct {
 	Fields           []string `json:"fields,omitempty"`
 	Managers         []string `json:"managers"`
 	ChangesPerMinute float64  `json:"changesPerMinute"`
+	// Since and Last are the times of its first and last change. Ended is true if it has gone quiet.
+	Since time.Time `json:"since,omitzero"`
+	Last  time.Time `json:"last,omitzero"`
+	Ended bool      `json:"ended,omitempty"`
 }
 
 func (b builder) fights(r view.ResourceState) []Fight {
@@ -27,7 +32,10 @@ func (b builder) fights(r view.ResourceState) []Fight {
 }
 
 func (b builder) fight(e view.Example) Fight {
-	fight := Fight{Managers: []string{}, ChangesPerMinute: math.Round(e.PerMinute*10) / 10}
+	fight := Fight{
+		Managers: []string{}, ChangesPerMinute: math.Round(e.PerMinute*10) / 10,
+		Since: view.Stamp(e.Since), Last: view.Stamp(e.Time), Ended: e.Ended,
+	}
 	if b.names {
 		fight.Namespace, fight.Name = kube.SplitKey(e.Key)
 		fight.Fields = e.Fields

@@ -21,17 +21,21 @@ type History struct {
 
 	mu    sync.Mutex
 	open  map[view.ID]*viewEpisode
-	ended []viewEpisode // oldest first
+	ended []*viewEpisode // oldest first
+	// unsettled has the ended episodes whose views have been neither fresh nor stale since.
+	unsettled map[view.ID]*viewEpisode
 }
 
 type viewEpisode struct {
 	view.ID
 	view.Episode
+	// caughtUp is when the view was next seen fresh, if the episode ended without that being seen.
+	caughtUp time.Time
 }
 
 // NewHistory returns a history that begins at since.
 func NewHistory(since time.Time) *History {
-	return &History{since: since, open: map[view.ID]*viewEpisode{}}
+	return &History{since: since, open: map[view.ID]*viewEpisode{}, unsettled: map[view.ID]*viewEpisode{}}
 }
 
 // Event implements view.Observer.
@@ -39,19 +43,29 @@ func (h *History) Event(e view.Event) {
 	if e.Episode == nil {
 		return
 	}
-	episode := viewEpisode{e.ID, *e.Episode}
+	episode := viewEpisode{ID: e.ID, Episode: *e.Episode}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if e.Kind == view.EpisodeStarted {
 		h.open[e.ID] = &episode
+		delete(h.unsettled, e.ID)
 		return
 	}
 	delete(h.open, e.ID)
-	h.ended = append(h.ended, episode)
-	h.ended = slices.Delete(h.ended, 0, max(len(h.ended)-MaxEpisodes, 0))
+	if episode.Outcome != view.Fresh {
+		h.unsettled[e.ID] = &episode
+	}
+	h.ended = append(h.ended, &episode)
+	if len(h.ended) > MaxEpisodes {
+		if oldest := h.ended[0]; h.unsettled[oldest.ID] == oldest {
+			delete(h.unsettled, oldest.ID)
+		}
+		h.ended = slices.Delete(h.ended, 0, 1)
+	}
 }
 
-// Judged implements view.Observer. It keeps the open episodes up to date.
+// Judged implements view.Observer. It keeps the open episodes up to date. A view is often unknown for a
+// moment as its controller lists again, so it also notes when such a view turns fresh.
 func (h *History) Judged(s *view.Snapshot) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -60,6 +74,10 @@ func (h *History) Judged(s *view.Snapshot) {
 			episode.Cause = result.Cause
 			episode.Extend(result)
 		}
+		if episode := h.unsettled[result.ID]; episode != nil && result.Verdict == view.Fresh {
+			episode.caughtUp = s.Taken
+			delete(h.unsettled, result.ID)
+		}
 	}
 }
 
@@ -67,7 +85,10 @@ func (h *History) Judged(s *view.Snapshot) {
 func (h *History) episodes() []viewEpisode {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	all := slices.Clone(h.ended)
+	var all []viewEpisode
+	for _, episode := range h.ended {
+		all = append(all, *episode)
+	}
 	for _, episode := range h.open {
 		all = append(all, *episode)
 	}

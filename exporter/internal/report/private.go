@@ -7,6 +7,8 @@ func withoutNames(d view.Definition) *view.Definition {
 	d.MorePinDrift += len(d.PinDrift)
 	d.PinDrift = nil
 	d.Recent = convert(d.Recent, changeWithoutNames)
+	d.LoosenedBy = convert(d.LoosenedBy, changeWithoutNames)
+	d.DriftFrom = convert(d.DriftFrom, changeWithoutNames)
 	return &d
 }
 

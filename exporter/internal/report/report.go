@@ -116,6 +116,9 @@ type Definition struct {
 	view.Definition
 	DriftSeconds *Seconds `json:"driftSeconds,omitempty"`
 	Changes      []Change `json:"changes,omitempty"` // newest first
+	// LoosenedBy has the changes whose loosening still stands, and DriftFrom those that the drift consists of.
+	LoosenedBy []Change `json:"loosenedBy,omitempty"`
+	DriftFrom  []Change `json:"driftFrom,omitempty"`
 }
 
 // Change is one material change to a definition.
@@ -166,7 +169,9 @@ type Episode struct {
 	Stage    view.Stage   `json:"stage"`
 	Witness  view.Witness `json:"witness"`
 	view.Episode
-	PeakSeconds Seconds  `json:"peakSeconds"`
-	Objects     []Object `json:"objects,omitempty"`
+	// CaughtUp is when the view was next seen fresh, if that was not its outcome.
+	CaughtUp    time.Time `json:"caughtUp,omitzero"`
+	PeakSeconds Seconds   `json:"peakSeconds"`
+	Objects     []Object  `json:"objects,omitempty"`
 	BlastRadius
 }

@@ -153,8 +153,11 @@ func (e Episode) Sentence() string {
 		return fmt.Sprintf("Behind since %s UTC, and still stale. Cause: %s.", clock(e.Onset), e.Cause)
 	}
 	outcome := fmt.Sprintf("at least %s, then %s, so it was not seen to catch up", e.PeakSeconds, e.Outcome)
-	if e.Outcome == view.Fresh {
+	switch {
+	case e.Outcome == view.Fresh:
 		outcome = fmt.Sprintf("%s at worst, then caught up", e.PeakSeconds)
+	case !e.CaughtUp.IsZero():
+		outcome = fmt.Sprintf("at least %s, then caught up, as seen at %s", e.PeakSeconds, clock(e.CaughtUp))
 	}
 	return fmt.Sprintf("Behind from %s to %s UTC, by %s. Cause: %s.", clock(e.Onset), clock(e.End), outcome, e.Cause)
 }

@@ -14,34 +14,66 @@ function swap(part, next) {
   part.querySelectorAll(focusable)[focused]?.focus({ preventScroll: true });
 }
 
-// Text that someone is copying stays put, but the verdict never does.
+// Text that someone is copying stays put, but the verdict and the time never do.
 function beingCopied(part) {
   const selection = getSelection();
-  return !selection.isCollapsed && selection.containsNode(part, true) && !part.querySelector("h1");
+  return !selection.isCollapsed && selection.containsNode(part, true) && part.id !== "time" && !part.querySelector("h1");
+}
+
+const refreshEvery = 5000;
+// A page that has had no answer for this long says so, even while a request is still under way.
+const patience = 12000;
+let answered = Date.now();
+let failed = false;
+let title = document.title;
+let latestRequest = 0;
+
+function showNotices() {
+  const lost = failed || Date.now() - answered > patience;
+  document.title = lost ? "no answer · stalewatch" : title;
+  document.getElementById("lost").hidden = !lost;
+  document.getElementById("lost-time").textContent = document.getElementById("time").textContent;
+  document.body.classList.toggle("lost", lost);
+  document.getElementById("paused").hidden = lost || !document.querySelector(".paused");
+}
+
+async function fetchPage() {
+  const response = await fetch(location.origin + location.pathname, { signal: AbortSignal.timeout(10000) });
+  const next = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!next.getElementById("time")) throw new Error("the answer is not this page");
+  return next;
+}
+
+function show(next) {
+  const ids = (page) => [...page.querySelectorAll("[data-part]")].map((part) => part.id).join();
+  // Another release of stalewatch may have other sections, which swapping would leave out.
+  if (ids(next) !== ids(document)) return location.reload();
+  for (const part of document.querySelectorAll("[data-part]")) {
+    const paused = beingCopied(part);
+    part.classList.toggle("paused", paused);
+    if (!paused) swap(part, next.getElementById(part.id));
+  }
+  title = next.title;
+  answered = Date.now();
 }
 
 async function refresh() {
-  let lost = false;
-  try {
-    const response = await fetch(location.origin + location.pathname, { signal: AbortSignal.timeout(10000) });
-    const next = new DOMParser().parseFromString(await response.text(), "text/html");
-    for (const part of document.querySelectorAll("[data-part]")) {
-      if (!beingCopied(part)) swap(part, next.getElementById(part.id));
-    }
-    document.title = next.title;
-  } catch {
-    // No answer, or one that is not this page.
-    lost = true;
-    document.title = "no answer · stalewatch";
-  }
-  document.getElementById("lost").hidden = !lost;
-  document.body.classList.toggle("lost", lost);
+  const request = ++latestRequest;
+  const next = await fetchPage().catch(() => null);
+  if (request !== latestRequest) return; // a late answer must not replace a newer one
+  failed = !next;
+  if (next) show(next);
+  showNotices();
 }
 
 async function keepRefreshing() {
   await refresh();
-  setTimeout(keepRefreshing, 5000);
+  setTimeout(keepRefreshing, refreshEvery);
 }
-setTimeout(keepRefreshing, 5000);
+setTimeout(keepRefreshing, refreshEvery);
+setInterval(() => document.hidden || showNotices(), 1000);
 // Browsers hold back the timers of a page that is out of sight.
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
+document.addEventListener("selectionchange", () => {
+  if (getSelection().isCollapsed && document.querySelector(".paused")) refresh();
+});

@@ -268,6 +268,16 @@ func (d *Detector) Contested(scopes []*Scope, window time.Duration, now time.Tim
 	keys := slices.SortedFunc(maps.Keys(contested), func(a, b string) int {
 		return cmp.Or(cmp.Compare(contested[b].count, contested[a].count), cmp.Compare(a, b))
 	})
+	// A busy fight that is over must not hide one that goes on.
+	var going, ended []string
+	for _, key := range keys {
+		if contested[key].hasEnded(now) {
+			ended = append(ended, key)
+		} else {
+			going = append(going, key)
+		}
+	}
+	keys = slices.Concat(going, ended)
 	finding = view.NewFinding(view.FindingContested, uint64(len(keys)))
 	for _, key := range keys[:min(len(keys), view.MaxExamples)] {
 		finding.Examples = append(finding.Examples, contested[key].describe(key, since, now))

@@ -13,6 +13,8 @@ const (
 	// takesForFight is how often one manager must take one field within the window. Two corrections of
 	// drift stay below it.
 	takesForFight = 3
+	// minPause is the shortest pause that a fight is taken to make between two rounds.
+	minPause = 5 * time.Second
 	// maxMoves is how many of an object's moves are kept.
 	maxMoves = 16
 )
@@ -129,9 +131,18 @@ func sizeOf(owners []wire.Ownership) (size int) {
 	return size
 }
 
+// hasEnded reports whether the object has been left alone for much longer than at any time in its fight.
+func (o *object) hasEnded(now time.Time) bool {
+	longestPause := minPause
+	for i := 1; i < len(o.moves); i++ {
+		longestPause = max(longestPause, o.moves[i].at.Sub(o.moves[i-1].at))
+	}
+	return !o.movedSince(now.Add(-3 * longestPause))
+}
+
 // describe names the fields that were fought over since a time, and who did so.
 func (o *object) describe(key string, since, now time.Time) view.Example {
-	e := view.Example{Key: key, Time: o.moves[len(o.moves)-1].at}
+	e := view.Example{Key: key, Since: o.began, Time: o.moves[len(o.moves)-1].at, Ended: o.hasEnded(now)}
 	for _, m := range o.moves {
 		for _, f := range m.fields {
 			if len(o.takes(f, m.to, since)) >= takesForFight {
