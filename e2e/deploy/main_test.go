@@ -61,6 +61,7 @@ func TestDeployment(t *testing.T) {
 			"sidecars get opt-in rights":     s.sidecarRights,
 			"inject needs no webhook":        s.injectCommand,
 			"two pods on the host's network": s.hostNetwork,
+			"who sees names":                 s.whoSeesNames,
 			"a service mesh":                 s.serviceMesh,
 			"variables from a ConfigMap":     s.variablesFromConfigMap,
 			"OpenShift":                      s.openShift,

@@ -36,6 +36,7 @@ func (s *site) taskPages(t *testing.T) {
 	today := time.Now().UTC()
 	names := strings.NewReplacer(
 		"-n shop", "-n "+c.Namespace, "my-controller-0", p.Name, "POD", p.Name, "NAME", c.Name,
+		"--output=role", "--output=role --force", // it has not been watched for an hour
 		"2026-01-01", today.AddDate(0, 0, -1).Format(time.DateOnly), "2026-04-01", today.AddDate(0, 0, 2).Format(time.DateOnly),
 	)
 	term := s.terminal(t, c.Namespace)

@@ -29,7 +29,7 @@ type switchOver struct {
 
 func (s switchOver) write() {
 	s.comment("")
-	s.comment("To switch, apply this file first. That takes no right away.")
+	s.comment("To switch, apply this file first. Unless it replaces an earlier draft, that takes no right away.")
 	switch {
 	case s.standing == nil:
 		s.writeUnread()

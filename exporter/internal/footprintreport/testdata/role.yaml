@@ -15,7 +15,7 @@
 #   secrets: delete
 #   deployments.apps: delete
 #
-# To switch, apply this file first. That takes no right away.
+# To switch, apply this file first. Unless it replaces an earlier draft, that takes no right away.
 # Its bindings are not named here, because the cluster was not read: --offline was given.
 # Draft again with a kubeconfig that may list bindings and pods, to get the command for each. To go on by hand:
 #   Check that no other workload runs as system:serviceaccount:ops:shop, and that the pod's other containers need no right.
