@@ -163,3 +163,11 @@ func TestReadsGateTurnsCountingOff(t *testing.T) {
 	s.Eventually(sw.Fresh(o.reconciled))
 	s.Always(2*time.Second, sw.Absent("cache_reads_total", nil))
 }
+
+// controller-runtime passes such a watch through a filter, which drops nothing.
+func TestInformerOfMetadataAloneIsJudged(t *testing.T) {
+	o := newOperator(t)
+	s := o.run("operator")
+	o.tell("/list-service-names")
+	s.Eventually(sw.Fresh(sw.Resource("services").With("stage", "cached")))
+}

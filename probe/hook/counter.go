@@ -23,6 +23,15 @@ func (c *stripedCounter) add() {
 	c.stripes[place*goldenRatio>>(64-stripeBits)].count.Add(1)
 }
 
+func (c *stripedCounter) isZero() bool {
+	for i := range c.stripes {
+		if c.stripes[i].count.Load() != 0 {
+			return false
+		}
+	}
+	return true
+}
+
 // take returns the count, and starts again from 0.
 func (c *stripedCounter) take() (sum int64) {
 	for i := range c.stripes {

@@ -21,6 +21,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -43,6 +44,9 @@ var processReporter = sync.OnceValue(func() *reporter {
 		return nil
 	}
 	r := newReporter(processStart)
+	if len(os.Args) > 0 {
+		r.program = filepath.Base(os.Args[0])
+	}
 	go r.run(context.Background(), socket)
 	return r
 })

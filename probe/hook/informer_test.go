@@ -297,3 +297,28 @@ func TestCachedObjectsAreNotRead(t *testing.T) {
 	<-mutated
 	b.untilHolds(store, versions{"ns/a": "1"})
 }
+
+func TestAnInformerThatIsReadAndNeverStarted(t *testing.T) {
+	t.Parallel()
+	b := newBench(t)
+	forgotten, unused := b.informer(newSource("1")), b.informer(newSource("1"))
+	unused.GetIndexer()
+	forgotten.GetIndexer().List()
+	if got := b.search.list(); len(got) != 1 || got[0].Kind != unseenUnstarted || got[0].Count != 1 {
+		t.Errorf("found %+v", got)
+	}
+	run(t, forgotten)
+	eventually(t, "it to start", func() bool { return len(b.search.list()) == 0 })
+	goruntime.KeepAlive(unused)
+}
+
+func TestAListerWatcherThatFiltersIsNotJudged(t *testing.T) {
+	t.Parallel()
+	b := newBench(t)
+	lw := newSource("1").listWatch().(pagedOnly)
+	lw.WatchFuncWithContext = func(context.Context, metav1.ListOptions) (watch.Interface, error) {
+		return watch.Filter(watch.NewFake(), func(e watch.Event) (watch.Event, bool) { return e, false }), nil
+	}
+	run(t, b.newInformer(lw, &object{}, 0, nil))
+	b.until("it to be untracked", func() bool { return b.views[store] != nil && b.views[store].state.Untracked == untrackedFiltered })
+}

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"reflect"
+	goruntime "runtime"
+	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -62,6 +65,9 @@ func (l *listWatch) WatchWithContext(ctx context.Context, options metav1.ListOpt
 		}
 		return source, err
 	}
+	if mayDropEvents(source) {
+		l.tracker.markUntracked(untrackedFiltered)
+	}
 	if !streaming {
 		l.tracker.watching()
 	}
@@ -73,6 +79,17 @@ func (l *listWatch) WatchWithContext(ctx context.Context, options metav1.ListOpt
 		w.forward(func(event watch.Event) { l.observe(ctx, event) })
 	}()
 	return w, nil
+}
+
+// mayDropEvents is true of a watch that the controller's own code has passed through watch.Filter. What
+// the store lacks may then be lacking on purpose. controller-runtime uses the filter only to edit events.
+func mayDropEvents(source watch.Interface) bool {
+	v := dereference(reflect.ValueOf(source))
+	if !v.IsValid() || v.Type().String() != "watch.filteredWatch" {
+		return false
+	}
+	filter := ownField(v, "f")
+	return filter.Kind() != reflect.Func || !strings.Contains(goruntime.FuncForPC(filter.Pointer()).Name(), "sigs.k8s.io/controller-runtime/")
 }
 
 // observe runs before the reflector gets the event, while the object is still ours alone.

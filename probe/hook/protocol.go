@@ -20,6 +20,9 @@ const (
 	stageHandled    = "handled"
 	stageReconciled = "reconciled"
 
+	untrackedRewritten = "rewritten" // a transport below ours changed what the informer asked for
+	untrackedFiltered  = "filtered"  // its lister-watcher may drop objects
+
 	codeNoAnswer   = 0
 	codeUnreadable = -1
 
@@ -35,6 +38,7 @@ type message struct {
 	Type          string `json:"type"`
 	Protocols     []int  `json:"protocols,omitempty"`
 	Process       string `json:"process,omitempty"`
+	Program       string `json:"program,omitempty"`
 	View          uint64 `json:"view,omitempty"`
 	Stage         string `json:"stage,omitempty"`
 	Path          string `json:"path,omitempty"`

@@ -186,6 +186,9 @@ func (r *reads) markListed() {
 	}
 }
 
+// happened reports whether any read was counted since the last take.
+func (r *reads) happened() bool { return !r.gets.isZero() || r.lists.Load()+r.lookups.Load() > 0 }
+
 // take hands over what was counted since the last call.
 func (r *reads) take() readCounts {
 	return readCounts{

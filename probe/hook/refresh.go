@@ -74,7 +74,7 @@ type status struct {
 	scope                    scope
 	views                    []*view
 	unscoped, mixed, stopped bool
-	rewritten                bool
+	untracked                string
 	// hasHandlers leaves out the handlers that only serve reads.
 	hasHandlers bool
 	failing     *int
@@ -87,7 +87,7 @@ func (t *tracker) takeStatus() status {
 	defer t.mu.Unlock()
 	s := status{
 		scope: t.scope, views: slices.Clone(t.views), failing: t.failing, counts: t.unsent,
-		unscoped: t.unscoped, mixed: t.mixed, rewritten: t.rewritten, stopped: t.informer == nil,
+		unscoped: t.unscoped, mixed: t.mixed, untracked: t.untracked, stopped: t.informer == nil,
 	}
 	s.hasHandlers = slices.ContainsFunc(t.views, func(v *view) bool { return v != t.cached && !v.servesReads })
 	if t.excess != nil {

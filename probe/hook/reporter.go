@@ -26,12 +26,15 @@ type clock func() time.Duration
 
 // reporter keeps the running informers, and the connection on which they are reported.
 type reporter struct {
-	process    string
+	process string
+	// program is the name under which the API server records the process's writes, unless they give another.
+	program    string
 	clock      clock
 	lastID     atomic.Uint64
 	work       *work
 	search     *search
 	firstCalls firstCalls
+	unstarted  unstarted
 	election   election
 	// readsOff is set by a sidecar that does not want reads counted.
 	readsOff atomic.Bool
@@ -79,6 +82,7 @@ func (r *reporter) run(ctx context.Context, socket string) {
 	go every(ctx, tidyInterval, func() bool {
 		r.refresh()
 		r.work.scan(r.clock())
+		r.unstarted.tidy()
 		return true
 	})
 	var logged string

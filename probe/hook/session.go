@@ -48,7 +48,8 @@ func newSession(r *reporter, w io.Writer) *session {
 }
 
 func (s *session) greet() error {
-	s.out.send(message{Type: "hello", Protocols: []int{protocol}, Process: s.reporter.process, At: s.reporter.clock().Microseconds()})
+	r := s.reporter
+	s.out.send(message{Type: "hello", Protocols: []int{protocol}, Process: r.process, Program: r.program, At: r.clock().Microseconds()})
 	return s.out.flush()
 }
 
@@ -104,8 +105,8 @@ func (s *session) reportInformer(t *tracker, status status, now time.Duration) {
 	for _, v := range status.views {
 		state := state{Stopped: status.stopped, Blocked: s.open(v, status.scope, now).isBlocked(v, now), Failing: status.failing}
 		switch {
-		case status.rewritten:
-			state.Untracked = "rewritten"
+		case status.untracked != "":
+			state.Untracked = status.untracked
 		case status.mixed:
 			state.Untracked = "scope"
 		case v.table == nil:

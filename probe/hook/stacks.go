@@ -2,6 +2,7 @@ package hook
 
 import (
 	"path"
+	"reflect"
 	"runtime"
 	"slices"
 	"strconv"
@@ -48,6 +49,11 @@ var (
 
 func (f frame) isIn(packages []string) bool {
 	return slices.ContainsFunc(packages, func(prefix string) bool { return strings.HasPrefix(f.function, prefix) })
+}
+
+// isOurs is true of the hook's own functions.
+func (f frame) isOurs() bool {
+	return strings.HasPrefix(f.function, reflect.TypeFor[frame]().PkgPath()+".")
 }
 
 // responsible returns the first frame of the controller's own code, or else the most telling one.

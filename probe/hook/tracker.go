@@ -50,6 +50,9 @@ type tracker struct {
 	reads atomic.Pointer[reads]
 	// startedBy is the cached read that made the informer, if one did.
 	startedBy frame
+	// hookedBy is the function that hooked it, and started is true from its first request.
+	hookedBy frame
+	started  atomic.Bool
 	// reflector is the goroutine that lists and watches.
 	reflector atomic.Uint64
 
@@ -68,9 +71,9 @@ type tracker struct {
 	excess    *view
 	done      <-chan struct{}
 	scope     scope
-	unscoped  bool // a request was answered, and never passed the transport
-	mixed     bool // its requests do not add up to one scope
-	rewritten bool // a transport below ours changed what it asked for
+	unscoped  bool   // a request was answered, and never passed the transport
+	mixed     bool   // its requests do not add up to one scope
+	untracked string // any other reason why its contents cannot be set against the cluster's
 	replaced  bool
 	lists     int
 	listedAt  time.Duration
@@ -89,6 +92,8 @@ func newTracker(r *reporter) *tracker {
 	t := &tracker{reporter: r, store: newStoreTable(r.clock), handlers: map[registration]*view{}}
 	t.cached = r.newView(stageCached, t.store.table)
 	t.views = []*view{t.cached}
+	t.hookedBy = responsible(slices.DeleteFunc(captureStack(0).frames(), frame.isOurs))
+	r.unstarted.add(t)
 	return t
 }
 
@@ -188,6 +193,7 @@ func (t *tracker) begin(ctx context.Context) context.Context {
 		} else {
 			t.reflector.Store(g.parent)
 		}
+		t.started.Store(true)
 		t.reporter.add(t)
 	})
 	return context.WithValue(ctx, trackerKey{}, t)
@@ -223,10 +229,10 @@ func (t *tracker) succeededBy(s scope) {
 	}
 }
 
-func (t *tracker) wasRewritten() {
+func (t *tracker) markUntracked(reason string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.rewritten = true
+	t.untracked = reason
 }
 
 // during makes one list or watch call, in such a way that the transport can trace it to this informer.

@@ -55,7 +55,7 @@ func (t transport) forInformer(owner *tracker, req *http.Request) (*http.Respons
 			sent.path = asked.path
 		}
 		if sent != asked {
-			owner.wasRewritten()
+			owner.markUntracked(untrackedRewritten)
 		}
 	}
 	return resp, err

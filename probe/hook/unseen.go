@@ -16,6 +16,7 @@ const (
 	unseenReflector = "reflector" // a reflector with a store of its own
 	unseenWatch     = "watch"     // a lasting watch with no reflector
 	unseenHandler   = "handler"   // added to a hooked informer, but not through the hook
+	unseenUnstarted = "unstarted" // a hooked informer that is read from, and has not started
 )
 
 const (
@@ -170,13 +171,16 @@ func describeWatch(g, opener goroutine) unseen {
 	return unseen{Kind: unseenWatch, place: responsible(callers).place()}
 }
 
-// list adds the paths that Transport saw, and the handlers that bypass the hook.
+// list adds the paths that Transport saw, the handlers that bypass the hook, and the informers that are read too soon.
 func (s *search) list() []unseen {
 	counts := map[unseen]int{}
 	for _, t := range s.reporter.list() {
 		if path, bypassing := t.bypassingHandlers(); bypassing > 0 {
 			counts[unseen{Kind: unseenHandler, Path: path}] += bypassing
 		}
+	}
+	for caller, count := range s.reporter.unstarted.read() {
+		counts[unseen{Kind: unseenUnstarted, place: caller.place()}] += count
 	}
 	s.mu.Lock()
 	for id, u := range s.found {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
@@ -167,6 +168,10 @@ func (r *secretReconciler) serveReads(c *controller, namespace string) {
 	c.handle("POST /get-secret", func(request *http.Request) error {
 		key := client.ObjectKey{Namespace: namespace, Name: request.FormValue("name")}
 		return client.IgnoreNotFound(r.Get(request.Context(), key, &corev1.Secret{}))
+	})
+	c.handle("POST /list-service-names", func(request *http.Request) error {
+		services := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceList"}}
+		return r.List(request.Context(), services, client.InNamespace(namespace))
 	})
 	c.handle("POST /get-account", func(request *http.Request) error {
 		return r.getAccount(request.Context(), client.ObjectKey{Namespace: namespace, Name: request.FormValue("name")})

@@ -28,8 +28,9 @@ var errResync = errors.New("a view needs a snapshot")
 
 // process is one run of the subject.
 type process struct {
-	id   string
-	sink sink
+	id      string
+	program string // the name of its executable, if it says
+	sink    sink
 	// start is the zero of its clock on ours: the earliest that any of its messages implies, which is
 	// that of the message that was delayed least.
 	start   time.Time

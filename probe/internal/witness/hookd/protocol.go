@@ -45,6 +45,7 @@ type message struct {
 	Type          string   `json:"type"`
 	Protocols     []int    `json:"protocols"`
 	Process       string   `json:"process"`
+	Program       string   `json:"program"`
 	View          uint64   `json:"view"`
 	Stage         string   `json:"stage"`
 	Path          string   `json:"path"`
@@ -197,7 +198,7 @@ func (r reader) next() (*message, error) {
 	badObject := func(o object) bool {
 		return o.Key == "" || max(len(o.Key), len(o.UID), len(o.Version)) > maxText || !o.At.valid() || o.Size < 0
 	}
-	if max(len(m.Process), len(m.Version)) > maxText || !m.At.valid() || slices.ContainsFunc(m.Objects, badObject) {
+	if max(len(m.Process), len(m.Program), len(m.Version)) > maxText || !m.At.valid() || slices.ContainsFunc(m.Objects, badObject) {
 		return nil, fmt.Errorf("%w: a key is empty, a number is out of range, or a text is longer than %d bytes", errProtocol, maxText)
 	}
 	badUnseen := func(u unseen) bool { return !validCaller(u.Caller) || u.Count < 0 }

@@ -184,6 +184,8 @@ func (v *reported) unreadable() string {
 		return "an informer has more handlers than the hook follows"
 	case v.state.Untracked == "rewritten":
 		return "another transport wrapper changes an informer's requests after the hook has seen them; call config.Wrap(hook.Transport) before adding that wrapper"
+	case v.state.Untracked == "filtered":
+		return "an informer's lister-watcher filters events in the client; use a selector, or leave it unhooked and give it to --hook.out-of-scope"
 	case v.state.Untracked != "":
 		return "an informer's requests are sharded, or are for several scopes"
 	case v.stripped:

@@ -105,6 +105,7 @@ func (s *subject) connect(hello *message) (p *process, session int) {
 		p = s.processes[i]
 	} else {
 		p = newProcess(hello.Process, now.Add(-hello.At.duration()), s.sink)
+		p.program = hello.Program
 		s.processes = append(s.processes, p)
 		s.sink.SetStarted(p.start)
 		s.log.Info("A hooked process connected", "uptime", hello.At.duration().Round(time.Second))
@@ -203,6 +204,19 @@ func (s *subject) standsBy(since time.Time) bool {
 		}
 	}
 	return len(s.processes) > 0
+}
+
+// programs names the executables of the processes, which is how managedFields names their writes by default.
+func (s *subject) programs() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var names []string
+	for _, p := range s.processes {
+		if p.program != "" && !slices.Contains(names, p.program) {
+			names = append(names, p.program)
+		}
+	}
+	return names
 }
 
 // views yields those of every process. The caller holds mu.

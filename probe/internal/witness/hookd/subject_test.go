@@ -265,3 +265,14 @@ func TestAClosedViewNoLongerCountsAgainstTheCap(t *testing.T) {
 	p.send(`{"type":"close","view":1}`)
 	b.expect("withdraw")
 }
+
+func TestProgramsAreNamedOnce(t *testing.T) {
+	b := newBench(t)
+	for _, process := range []string{"P", "Q"} {
+		b.dial(`{"type":"hello","protocols":[1],"process":"` + process + `","program":"manager"}`)
+	}
+	b.dial(hello("R"))
+	if got := b.subject.programs(); len(got) != 1 || got[0] != "manager" {
+		t.Errorf("got %q", got)
+	}
+}

@@ -18,7 +18,7 @@ type coverage struct {
 	uncertain bool
 }
 
-func (s *subject) coverage(outOfScope []string) coverage {
+func (s *subject) coverage(outOfScope []string, standby bool) coverage {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var c coverage
@@ -38,6 +38,9 @@ func (s *subject) coverage(outOfScope []string) coverage {
 				"The hook follows %d stores and handlers of a process, and this one has %d more. Use fewer informers, or the tap.", maxViews, p.excess)})
 		}
 		for _, u := range p.unseen {
+			if u.Kind == "unstarted" && standby {
+				continue // its informers wait for the Lease, while a metrics page may well read from them
+			}
 			resource := u.resource()
 			c.uncertain = c.uncertain || resource.Name == ""
 			if !slices.ContainsFunc(outOfScope, u.isCalled) {
@@ -62,6 +65,10 @@ func (u unseen) isCalled(name string) bool {
 
 // describe names it, and gives the line that would hook it.
 func (u unseen) describe() string {
+	if u.Kind == "unstarted" {
+		return fmt.Sprintf("%s hooked by %s: read from, and not started, so every read finds nothing. Start it, as with factory.Start. "+
+			"To leave it out: --hook.out-of-scope='%s'", counted(u.Count, "informer"), u.String(), u.Function)
+	}
 	noun := "informer"
 	fix := "Add informer = hook.Attach(informer) before it starts."
 	switch {

@@ -8,11 +8,11 @@ import (
 func TestUnseenInformersAreGapsUntilDeclared(t *testing.T) {
 	b := newBench(t)
 	p := b.connected()
-	if got := b.subject.coverage(nil); len(got.gaps) > 0 || !got.uncertain {
+	if got := b.subject.coverage(nil, false); len(got.gaps) > 0 || !got.uncertain {
 		t.Errorf("an older library gives %+v", got)
 	}
 	p.send(`{"type":"unseen"}`)
-	if got := b.subject.coverage(nil); len(got.gaps) > 0 || got.uncertain {
+	if got := b.subject.coverage(nil, false); len(got.gaps) > 0 || got.uncertain {
 		t.Errorf("a process with everything hooked gives %+v", got)
 	}
 
@@ -20,7 +20,7 @@ func TestUnseenInformersAreGapsUntilDeclared(t *testing.T) {
 		`{"kind":"informer","function":"example.com/op/pkg/watch.(*Manager).Start","source":"m.go:7","count":4},`+
 		`{"kind":"informer","path":"/apis/apps/v1/namespaces/ns/deployments","function":"sigs.k8s.io/controller-runtime/pkg/cache/internal.f","count":1},`+
 		`{"kind":"handler","path":"/api/v1/secrets","count":1}]}`, `{"type":"tick","unscoped":1}`)
-	gaps := b.subject.coverage(nil).gaps
+	gaps := b.subject.coverage(nil, false).gaps
 	for i, want := range [][]string{
 		{"1 hooked informer of unknown scope", "hook.Transport"},
 		{"4 informers, started by example.com/op/pkg/watch.(*Manager).Start (m.go:7)", "hook.Attach", "hook.Transport"},
@@ -38,12 +38,23 @@ func TestUnseenInformersAreGapsUntilDeclared(t *testing.T) {
 		"unscoped": 1, "secrets": 1, "deployments.apps": 1, "example.com/op": 1, "example.com/op/pkg/watch": 1,
 		"example.com/op/pkg/watch.(*Manager).Start": 1, "example.com/op/pkg/wat": 0, "deployments": 0, "": 0,
 	} {
-		if got := len(gaps) - len(b.subject.coverage([]string{name}).gaps); got != hides {
+		if got := len(gaps) - len(b.subject.coverage([]string{name}, false).gaps); got != hides {
 			t.Errorf("%q hides %d gaps, want %d", name, got, hides)
 		}
 	}
 	p.hangUp()
-	if got := b.subject.coverage(nil); len(got.gaps) > 0 {
+	if got := b.subject.coverage(nil, false); len(got.gaps) > 0 {
 		t.Errorf("a process that is gone gives %+v", got)
+	}
+}
+
+func TestAnInformerThatIsReadAndNotStartedIsAGapExceptInAStandby(t *testing.T) {
+	b := newBench(t)
+	b.connected().send(`{"type":"unseen","unseen":[{"kind":"unstarted","function":"main.setUp","count":1}]}`)
+	if gaps := b.subject.coverage(nil, false).gaps; len(gaps) != 1 || !strings.Contains(gaps[0].Detail, "main.setUp: read from, and not started") {
+		t.Errorf("got %+v", gaps)
+	}
+	if gaps := b.subject.coverage(nil, true).gaps; len(gaps) > 0 {
+		t.Errorf("a standby has %+v", gaps)
 	}
 }

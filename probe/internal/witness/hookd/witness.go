@@ -47,7 +47,7 @@ func (w *hookWitness) Report(round judge.Round, earlier witness.Observations) wi
 	reads, findings := w.server.subject.reportReads(round.Now)
 	report.Reads = reads
 	report.Findings = append(report.Findings, findings...)
-	coverage := w.server.subject.coverage(w.settings.Hook.OutOfScope)
+	coverage := w.server.subject.coverage(w.settings.Hook.OutOfScope, round.Standby())
 	report.Gaps = append(report.Gaps, coverage.gaps...)
 	if coverage.uncertain {
 		report.MayWatch = w.watchable.resources(round.Now, w.settings)

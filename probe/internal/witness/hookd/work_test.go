@@ -113,12 +113,12 @@ func TestViewsBeyondTheCapAreCountedAndTheRestJudged(t *testing.T) {
 		lines = append(lines, openReconciled(id))
 	}
 	p.send(append(lines, fmt.Sprintf(`{"type":"reads","view":%d,"reads":{}}`, maxViews+1), tick(0))...)
-	gaps := b.subject.coverage(nil).gaps
+	gaps := b.subject.coverage(nil, false).gaps
 	if p.ended || len(gaps) != 1 || !strings.Contains(gaps[0].Detail, "has 2 more") || slices.Contains(b.take(), "1 blind witness_down") {
 		t.Fatalf("ended: %t; gaps: %+v", p.ended, gaps)
 	}
 	p.send(fmt.Sprintf(`{"type":"close","view":%d}`, maxViews+1), fmt.Sprintf(`{"type":"close","view":%d}`, maxViews+2))
-	if gaps := b.subject.coverage(nil).gaps; len(gaps) > 0 {
+	if gaps := b.subject.coverage(nil, false).gaps; len(gaps) > 0 {
 		t.Errorf("gaps: %+v", gaps)
 	}
 }
