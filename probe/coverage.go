@@ -35,11 +35,11 @@ func (s *subject) addLeader(r *round) {
 }
 
 // addGaps notes what keeps the subject as a whole from being fresh.
-func (r *round) addGaps(downLimit time.Duration) {
+func (r *round) addGaps() {
 	if r.result.ScopesDropped > 0 {
 		r.result.Gaps = append(r.result.Gaps, view.Gap{Cause: view.CauseScopeCap})
 	}
-	down := workloadGap(r.workload, downLimit)
+	down := r.workloadGap
 	if down.Cause != "" && (down.Cause != view.CauseStarting || r.result.Verdict() == view.Fresh) {
 		// It comes first, since it explains a witness that is down. It stands for the lack of a leader too.
 		r.result.Gaps = slices.Insert(r.result.Gaps, 0, down)

@@ -28,34 +28,29 @@ func (s *subject) downLimit() time.Duration {
 	return max(min(limits.MaxStaleness, limits.MaxReconcileLag), time.Second)
 }
 
-// addWorkload notes the state of the workload, unless that is a guess which the subject has disproved.
+// addWorkload notes the state of the workload, and the gap that follows from it.
 func (s *subject) addWorkload(r *round) {
 	if s.workload == nil {
 		return
 	}
-	state := s.workload.State()
-	guessed := s.spec.Workload.Guessed
-	if guessed && state.Err != nil && !state.Gone {
-		r.result.Hints = append(r.result.Hints, "The readiness of the workload is not known: "+state.Err.Error()+".")
-	} else if !state.Gone {
-		r.addProblem(state.Err)
+	w := s.workload.State()
+	switch {
+	case w.Err == nil || w.Gone:
+	case s.spec.Workload.Guessed:
+		r.result.Hints = append(r.result.Hints, "The readiness of the workload is not known: "+w.Err.Error()+".")
+	default:
+		r.addProblem(w.Err)
 	}
-
-	downSince := state.DownSince
-	if state.Gone {
-		downSince = state.Read.Add(s.downLimit()) // we may have been that late to see it go
-	}
-	isDown := state.Gone || state.Known && state.Ready == 0
-	worksAnyway := r.Leader != nil && r.Leader.Live || s.lastActive.After(downSince.Add(clockSlack))
-	// A subject can run elsewhere, as on a developer's machine, while its workload is scaled to zero.
-	if isDown && worksAnyway && (guessed || state.Known && state.Wanted == 0) {
-		return
-	}
-	r.workload = state
-	if state.Known {
+	r.workload = w
+	r.workloadGap = workloadGap(w, s.downLimit(), otherSigns{
+		// A workload that our own pod's name led to, and that exists, is no longer a guess.
+		guessed:   s.spec.Workload.Guessed && (s.spec.Pod == nil || w.OneOfMany || w.Gone),
+		leads:     r.Leader != nil && r.Leader.Live,
+		lastWrite: s.lastActive,
+	})
+	if w.Known {
 		r.result.Workload = &view.Workload{
-			Kind: state.Kind, Key: state.Key, Wanted: state.Wanted, Ready: state.Ready,
-			Undecided: isDown && state.Wanted > 0 && state.Down() <= s.downLimit(),
+			Kind: w.Kind, Key: w.Key, Wanted: w.Wanted, Ready: w.Ready, Undecided: w.Ready == 0 && w.Wanted > 0 && w.Down() <= s.downLimit(),
 		}
 	}
 }
@@ -84,28 +79,47 @@ func (s *subject) addLastSign(r *round) {
 	r.result.LastSign = s.lastSign
 }
 
+// otherSigns is what may speak against a workload that is down.
+type otherSigns struct {
+	// guessed is true if the workload may not be the one that runs the subject, or not all of it.
+	guessed   bool
+	leads     bool // some replica renews the Lease
+	lastWrite time.Time
+}
+
 // workloadGap says why the workload keeps the subject from being fresh. The cause is empty if it does not.
-func workloadGap(w workload.State, limit time.Duration) view.Gap {
+func workloadGap(w workload.State, limit time.Duration, others otherSigns) view.Gap {
+	gap := gapOfWorkloadAlone(w, limit)
+	// A subject can run elsewhere, as on a developer's machine, while its workload is scaled to zero.
+	mayRunElsewhere := others.guessed || gap.Cause == view.CauseScaledToZero
+	wroteSince := others.lastWrite.After(w.DownSince.Add(clockSlack))
+	switch {
+	case gap.Cause == "" || gap.Cause == view.CauseStarting || !mayRunElsewhere:
+	case others.leads:
+		return view.Gap{}
+	case wroteSince || w.OneOfMany:
+		// It may be at work elsewhere, or have stopped since. That must neither page nor be muted as meant.
+		gap.Cause = view.CauseNoSignOfLife
+	}
+	return gap
+}
+
+func gapOfWorkloadAlone(w workload.State, limit time.Duration) view.Gap {
 	name := fmt.Sprintf("the %s %s", w.Kind, w.Key)
 	switch {
 	case w.Gone:
 		return view.Gap{Cause: view.CauseNoSignOfLife, Detail: w.Err.Error()}
 	case w.Pending:
 		return view.Gap{Cause: view.CauseStarting, Detail: "the workload has not been read yet"}
-	case !w.Known:
+	case !w.Known || w.Wanted > 0 && w.Ready > 0:
 		return view.Gap{}
 	case w.Wanted == 0:
 		return view.Gap{Cause: view.CauseScaledToZero, Detail: name + " wants no replica"}
-	case w.Ready > 0:
-		return view.Gap{}
-	case w.Down() <= limit && w.WasReady:
+	case w.Down() > limit:
+		return view.Gap{Cause: view.CauseNotRunning, Detail: fmt.Sprintf("%s has had no ready replica for %s", name, w.Down().Round(time.Second))}
+	case w.WasReady:
 		return view.Gap{} // a restart or a rollout gets the limit
-	case w.Down() <= limit:
+	default:
 		return view.Gap{Cause: view.CauseNoSignOfLife, Detail: name + " has no ready replica yet"}
 	}
-	gap := view.Gap{Cause: view.CauseNotRunning, Detail: fmt.Sprintf("%s has had no ready replica for %s", name, w.Down().Round(time.Second))}
-	if w.OneOfMany {
-		gap.Cause = view.CauseNoSignOfLife // it must not page while another replica may do the work
-	}
-	return gap
 }

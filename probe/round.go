@@ -32,6 +32,7 @@ type round struct {
 	lease                      leader.State
 	tenure                     leader.Tenure
 	workload                   workload.State
+	workloadGap                view.Gap
 	seenRunning, hasReconciled bool
 	signs                      []view.SignOfLife
 	// leads is true if the replica itself says that it does.
@@ -79,7 +80,7 @@ func (s *subject) judge(now time.Time) view.Subject {
 			r.result.Findings = append(r.result.Findings, f)
 		}
 	}
-	r.addGaps(s.downLimit())
+	r.addGaps()
 	r.result.MayWatch = slices.DeleteFunc(r.mayWatch, func(resource view.Resource) bool { return r.observed[resource] != nil })
 	s.finishDefinitions(r)
 	s.forgetTotals(r.Now)

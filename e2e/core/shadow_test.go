@@ -74,6 +74,7 @@ func TestIncident8WatchCacheLosesADelete(t *testing.T) {
 	s := newScene(t, shared.Get(t), "--audit-interval=1s")
 	in := incident.Play(t, "8")
 	in.Controller(s.controller.URL)
+	in.Default(incident.Pod{Cluster: shared.Get(t), Watches: s.widgets, Via: s.proxy, URL: s.controller.URL})
 	s.proxy.Drop(fault.Match{}, fault.Deletion("a"))
 	in.Begin()
 	s.widgets.Delete("a")
@@ -91,6 +92,7 @@ func TestIncident6RestoredEtcd(t *testing.T) {
 	c := cluster.Start(t, cluster.Options{})
 	s := newScene(t, c)
 	in := incident.Play(t, "6")
+	in.Default(incident.Pod{Cluster: c, Watches: s.widgets, URL: s.controller.URL}) // its account must be in the backup
 	backup := c.Backup()
 	s.widgets.Create("lost-1", "lost-2")
 	s.widgets.Delete("b")

@@ -1,6 +1,7 @@
 package crd
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -22,16 +23,26 @@ var (
 func TestIncident13EditStrandsTheWatch(t *testing.T) {
 	bothWays(t, func(t *testing.T, w *world) {
 		w.widgets.Create("a")
-		controller := w.startWithTap()
+		controller := sample.Start(t, w.startTap(), sample.Options{Watch: []*cluster.Objects{w.widgets}, WriteStatus: true})
+		rig.Eventually(t, "the status", func() error {
+			if w.widgets.Get("a").Object["status"] == nil {
+				return errors.New("there is none")
+			}
+			return nil
+		})
+		controller.AwaitCurrent(w.widgets)
+		w.Eventually(sw.Fresh(delivered), noDrift, notDangling)
+		w.awaitPoll()
 		in := incident.Play(t, "13")
 		in.Controller(controller.URL)
+		in.Default(incident.Pod{Cluster: w.cluster, Watches: w.widgets, URL: controller.URL})
 
 		// The edit ends the watch upstream, and the stall keeps that from the controller.
 		lift := w.proxy.StallAll(fault.Match{Agent: sample.ClientGo})
 		w.edit("upgrade", "{op: add, path: "+specSchema+"/properties/colour, value: {type: string}}")
 		w.Eventually(changes("schema", 1))
 		in.Begin()
-		w.widgets.Update("a")
+		w.widgets.Patch("a", "spec: {replicas: 2}")
 		in.Stale(w.Stalewatch, delivered, incident.Expected{
 			Cause: "definition_changed", Objects: map[string]string{w.widgets.Key("a"): "outdated"},
 		})
@@ -46,6 +57,7 @@ func TestIncident14InformerOutlivesItsCRD(t *testing.T) {
 		controller := w.startWithTap()
 		in := incident.Play(t, "14")
 		in.Controller(controller.URL)
+		in.Default(incident.Pod{Cluster: w.cluster, Watches: w.widgets, URL: controller.URL})
 
 		in.Begin()
 		w.uninstall()
@@ -74,6 +86,7 @@ func TestIncident14WithTheHook(t *testing.T) {
 	w.Eventually(sw.Fresh(cached), notDangling, noDrift)
 	in := incident.Play(t, "14")
 	in.Controller(controller.URL)
+	in.Default(incident.Pod{Cluster: w.cluster, Watches: w.widgets, URL: controller.URL})
 	in.Begin()
 	w.uninstall()
 	w.Eventually(dangling, drifting)
@@ -86,6 +99,7 @@ func TestIncident15VersionNoLongerServed(t *testing.T) {
 		controller := w.startWithTap()
 		in := incident.Play(t, "15")
 		in.Controller(controller.URL)
+		in.Default(incident.Pod{Cluster: w.cluster, Watches: w.widgets, URL: controller.URL})
 
 		in.Begin()
 		w.edit("upgrade", "{op: replace, path: /spec/versions/0/served, value: false}")
@@ -105,6 +119,7 @@ func TestIncident16SchemaLoosened(t *testing.T) {
 		controller := w.startWithMetrics()
 		in := incident.Play(t, "16")
 		in.Controller(controller.URL)
+		in.Default(incident.Pod{Cluster: w.cluster, Watches: w.widgets, URL: controller.URL})
 
 		in.Begin()
 		w.edit("intruder", loosen)

@@ -41,7 +41,7 @@ func TestControllersThatDoNotRun(t *testing.T) {
 	namespace := c.Namespace(t)
 	workloads := deployments(t, c, namespace)
 	withReady := func(ready int) string {
-		return fmt.Sprintf("status: {observedGeneration: 1, replicas: 1, readyReplicas: %d}", ready)
+		return fmt.Sprintf("status: {replicas: 1, readyReplicas: %d}", ready)
 	}
 
 	// Flux's definition and Deployment, with nothing behind them.

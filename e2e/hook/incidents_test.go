@@ -15,6 +15,7 @@ func TestIncident9StoreKeepsADeletedObject(t *testing.T) {
 
 	in := incident.Play(t, "9")
 	in.Controller(p.controller.URL)
+	in.Default(incident.Pod{Cluster: p.cluster, Watches: p.objects, URL: p.controller.URL})
 	in.Begin()
 	p.objects.Delete("kept")
 	p.objects.Update("other")
@@ -41,6 +42,7 @@ func TestIncident17BlockedHandler(t *testing.T) {
 
 			in := incident.Play(t, "17")
 			in.Controller(p.controller.URL)
+			in.Default(incident.Pod{Cluster: p.cluster, Watches: p.objects, URL: p.controller.URL})
 			in.Begin()
 			p.objects.Update("a")
 			p.objects.Create("b")
@@ -68,6 +70,7 @@ func TestIncident18StoppedInformer(t *testing.T) {
 
 			in := incident.Play(t, "18")
 			in.Controller(p.controller.URL)
+			in.Default(incident.Pod{Cluster: p.cluster, Watches: p.objects, URL: p.controller.URL})
 			in.Begin()
 			p.objects.Update("a")
 			in.Stale(s, p.cached, incident.Expected{Cause: "informer_stopped", Objects: map[string]string{p.objects.Key("a"): "outdated"}})

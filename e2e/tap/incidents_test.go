@@ -1,12 +1,16 @@
 package tap_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stalewatch/stalewatch/e2e/internal/cluster"
 	"github.com/stalewatch/stalewatch/e2e/internal/fault"
 	"github.com/stalewatch/stalewatch/e2e/internal/incident"
+	"github.com/stalewatch/stalewatch/e2e/internal/rig"
 	"github.com/stalewatch/stalewatch/e2e/internal/sample"
 	"github.com/stalewatch/stalewatch/e2e/internal/sw"
 )
@@ -34,14 +38,48 @@ func (s *scene) play(t *testing.T, id string) *incident.Case {
 	return in
 }
 
+// playFault is play for a controller that writes status, with the default set-up beside it.
+func (s *scene) playFault(t *testing.T, id string) *incident.Case {
+	t.Helper()
+	in := s.play(t, id)
+	awaitStatus(t, s.widgets)
+	s.controller.AwaitCurrent(s.widgets)
+	s.Eventually(sw.Equals("staleness_seconds", s.view, 0))
+	pod := incident.Pod{Cluster: shared.Get(t), Watches: s.widgets, URL: s.controller.URL}
+	if id == "8" {
+		pod.Via = s.faults // this fault hits every watcher
+	}
+	in.Default(pod)
+	return in
+}
+
+// writesStatus makes the sample an ordinary operator, which the default set-up can judge too.
+var writesStatus = sample.Options{WriteStatus: true}
+
+func awaitStatus(t *testing.T, of *cluster.Objects) {
+	t.Helper()
+	rig.Eventually(t, "every status", func() error {
+		list, err := of.Client.List(t.Context(), metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		for _, object := range list.Items {
+			if object.Object["status"] == nil {
+				return fmt.Errorf("%s has none", object.GetName())
+			}
+		}
+		return nil
+	})
+}
+
 func (s *scene) only(name, reason, cause string) incident.Expected {
 	return incident.Expected{Cause: cause, Objects: map[string]string{s.widgets.Key(name): reason}}
 }
 
 func TestIncident1HalfOpenConnection(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, shared.Get(t), sample.Options{Env: []string{"DISABLE_HTTP2=true"}})
-	in := s.play(t, "1")
+	s := newScene(t, shared.Get(t), sample.Options{WriteStatus: true, Env: []string{"DISABLE_HTTP2=true"}})
+	in := s.playFault(t, "1")
 	s.faults.Blackhole(subjectOnly)
 	s.Always(limit/4, sw.Fresh(s.view)) // nothing has been missed yet
 	in.Begin()
@@ -51,8 +89,8 @@ func TestIncident1HalfOpenConnection(t *testing.T) {
 
 func TestIncident2LiveConnectionNoEvents(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, shared.Get(t), sample.Options{})
-	in := s.play(t, "2")
+	s := newScene(t, shared.Get(t), writesStatus)
+	in := s.playFault(t, "2")
 	lift := s.faults.Stall(subjectOnly)
 	in.Begin()
 	s.widgets.Create("c")
@@ -74,6 +112,7 @@ func TestIncident3PythonHangsInARead(t *testing.T) {
 	s := startSidecar(t, c)
 	python("list")(t, s.subject, maps)
 	s.Eventually(sw.Fresh(delivered(maps)))
+	in.Default(incident.Pod{Cluster: c, Watches: maps})
 	s.faults.Blackhole(subjectOnly)
 	in.Begin()
 	maps.Create("a")
@@ -87,6 +126,7 @@ func TestIncident4WatchNeverReopened(t *testing.T) {
 	s := startSidecar(t, c)
 	output := python("once")(t, s.subject, maps)
 	s.Eventually(sw.Fresh(delivered(maps)))
+	in.Default(incident.Pod{Cluster: c, Watches: maps})
 	s.faults.Expire(subjectOnly)
 	awaitText(t, "ERROR 410\n", output)
 	in.Begin()
@@ -97,8 +137,8 @@ func TestIncident4WatchNeverReopened(t *testing.T) {
 
 func TestIncident5RelistGoesBackInTime(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, shared.Get(t), sample.Options{})
-	in := s.play(t, "5")
+	s := newScene(t, shared.Get(t), writesStatus)
+	in := s.playFault(t, "5")
 	old := s.widgets.ListVersion()
 	s.widgets.Delete("a")
 	s.controller.AwaitCurrent(s.widgets)
@@ -119,6 +159,8 @@ func TestIncident6EtcdRestored(t *testing.T) {
 	c := cluster.Start(t, cluster.Options{})
 	w := c.Widgets(t)
 	w.Create("a")
+	in, address := incident.Play(t, "6"), rig.Address(t)
+	in.Default(incident.Pod{Cluster: c, Watches: w, URL: "http://" + address}) // its account must be in the backup
 	backup := c.Backup()
 	// Far enough that the server's own writes do not catch up with the old version.
 	for range 300 {
@@ -126,8 +168,7 @@ func TestIncident6EtcdRestored(t *testing.T) {
 	}
 	w.Create("lost")
 	s, view := startSidecar(t, c), delivered(w)
-	controller := s.controller(t, w, sample.Options{})
-	in := incident.Play(t, "6")
+	controller := s.controller(t, w, sample.Options{Address: address})
 	in.Controller(controller.URL)
 	// Paused, it meets no error that would make it relist, like one whose retry comes late enough.
 	controller.Pause()
@@ -148,8 +189,8 @@ func TestIncident6EtcdRestored(t *testing.T) {
 
 func TestIncident7LostDelete(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, shared.Get(t), sample.Options{})
-	in := s.play(t, "7")
+	s := newScene(t, shared.Get(t), writesStatus)
+	in := s.playFault(t, "7")
 	s.faults.Drop(subjectOnly, fault.Deletion("a"))
 	in.Begin()
 	s.widgets.Delete("a")
@@ -160,8 +201,8 @@ func TestIncident7LostDelete(t *testing.T) {
 
 func TestIncident8DeleteLostForEveryone(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, shared.Get(t), sample.Options{}, "--audit-interval=1s")
-	in := s.play(t, "8")
+	s := newScene(t, shared.Get(t), writesStatus, "--audit-interval=1s")
+	in := s.playFault(t, "8")
 	s.faults.Drop(fault.Match{}, fault.Deletion("a"))
 	in.Begin()
 	s.widgets.Delete("a")
@@ -173,8 +214,8 @@ func TestIncident8DeleteLostForEveryone(t *testing.T) {
 
 func TestIncident20UnseenRecreation(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, shared.Get(t), sample.Options{})
-	in := s.play(t, "20")
+	s := newScene(t, shared.Get(t), writesStatus)
+	in := s.playFault(t, "20")
 	s.faults.Stall(subjectOnly)
 	in.Begin()
 	s.widgets.Delete("a")

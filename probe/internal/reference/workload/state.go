@@ -19,7 +19,7 @@ type State struct {
 	Wanted, Ready int
 	// OneOfMany is true if only our own pod could be read, so that other replicas may be well.
 	OneOfMany bool
-	// DownSince is since when no replica has been ready. It is zero while one is.
+	// DownSince is since when no replica has been ready, or none wanted. It is zero otherwise.
 	DownSince time.Time
 	// Read is the time of the last reading.
 	Read time.Time
@@ -49,7 +49,7 @@ func (s State) Down() time.Duration {
 func (s State) next(r reading, at time.Time) State {
 	next := State{Known: true, Wanted: r.wanted, Ready: r.ready, Read: at, WasReady: s.WasReady || r.ready > 0, LastSign: s.LastSign}
 	switch {
-	case r.ready > 0:
+	case r.ready > 0 && r.wanted > 0:
 		// With no probe a frozen process stays ready, so only becoming ready is a sign of life.
 		if r.probed || r.ready > s.Ready {
 			next.LastSign = at
