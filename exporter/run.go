@@ -121,10 +121,10 @@ func (c *runCommand) watch(ctx context.Context) error {
 		reloads.Go(func() { l.follow(ctx, &c.Flags, t, hangups) })
 	}
 
-	registry.MustRegister(collector.New(p.Snapshot, lags),
-		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return c.serve(lingerOnSIGTERM(ctx, p.Linger), logger, web.NewServer(web.Options{
-		Snapshot: p.Snapshot, History: history, Gatherer: registry, Logger: logger, Profiling: c.profiling, Pod: t.pod(),
+		Gatherer: registry, MetricParts: collector.New(p.Snapshot, lags).Parts,
+		Snapshot: p.Snapshot, History: history, Logger: logger, Profiling: c.profiling, Pod: t.pod(),
 		Privacy: c.privacy(logger), Usage: log.UsageRecords,
 	}))
 }

@@ -157,12 +157,24 @@ func MergeFindings(list []Finding, more ...Finding) []Finding {
 
 // AllFindings lists the findings of the subject and of its resources, each with its Resource set.
 func (s *Subject) AllFindings() []Finding {
+	return s.FindingsOf(func(FindingKind) bool { return true })
+}
+
+// FindingsOf is AllFindings for some kinds.
+func (s *Subject) FindingsOf(isWanted func(FindingKind) bool) []Finding {
 	var all []Finding
 	for _, r := range s.Resources {
 		for _, f := range r.Findings {
-			f.Resource = r.Resource
+			if isWanted(f.Kind) {
+				f.Resource = r.Resource
+				all = append(all, f)
+			}
+		}
+	}
+	for _, f := range s.Findings {
+		if isWanted(f.Kind) {
 			all = append(all, f)
 		}
 	}
-	return MergeFindings(nil, append(all, s.Findings...)...)
+	return MergeFindings(nil, all...)
 }

@@ -55,25 +55,36 @@ func (c *Collector) DescribeWithStability(ch chan<- *metrics.Desc) {
 
 // CollectWithStability implements metrics.StableCollector.
 func (c *Collector) CollectWithStability(ch chan<- metrics.Metric) {
-	snapshot := c.snapshot()
-	out := scrape{ch, c.descs}
+	c.collectSnapshot(c.snapshot(), allFamilies, func(m metrics.Metric) { ch <- m })
+}
+
+func (c *Collector) collectSnapshot(snapshot *view.Snapshot, family string, send func(metrics.Metric)) {
+	out := scrape{send, c.descs, family}
 	collect(out, snapshotFamilies, snapshot, nil)
 	for i := range snapshot.Subjects {
 		out.subject(&snapshot.Subjects[i])
 	}
-	for r := range snapshot.Results() {
-		collect(out, viewFamilies, r, labelsOf(r.ID))
+	if wantsAny(out, viewFamilies) {
+		for r := range snapshot.Results() {
+			collect(out, viewFamilies, r, labelsOf(r.ID))
+		}
 	}
-	for _, histogram := range c.lags.of(snapshot) {
-		ch <- histogram
+	if out.wants(lagHistograms) {
+		for _, histogram := range c.lags.of(snapshot) {
+			send(histogram)
+		}
 	}
 }
 
 // scrape is where the series of one scrape go.
 type scrape struct {
-	ch    chan<- metrics.Metric
+	send  func(metrics.Metric)
 	descs map[string]*metrics.Desc
+	// family is the only one that is wanted, or allFamilies.
+	family string
 }
+
+func (out scrape) wants(family string) bool { return out.family == allFamilies || out.family == family }
 
 func (out scrape) subject(s *view.Subject) {
 	collect(out, subjectFamilies, s, []string{s.Name})
@@ -86,12 +97,12 @@ func (out scrape) subject(s *view.Subject) {
 			collect(out, definitionFamilies, r.Definition, labels)
 		}
 	}
-	for _, f := range s.AllFindings() {
+	for _, f := range s.FindingsOf(func(kind view.FindingKind) bool { return out.wants(string(kind)) }) {
 		out.finding(s.Name, f)
 	}
 	// A profile's resources are not known until the API server answers, and the subject must not
 	// drop out of the verdicts meanwhile.
-	if len(s.Resources) == 0 && len(s.Problems) > 0 {
+	if len(s.Resources) == 0 && len(s.Problems) > 0 && out.wants("verdict") {
 		id := view.ID{Subject: s.Name, Stage: view.StageNone, Witness: view.WitnessNone}
 		out.samples("verdict", verdictSamples(view.Unknown), labelsOf(id))
 	}
@@ -112,7 +123,7 @@ func (out scrape) series(name string, value float64, labels []string) {
 	if strings.HasSuffix(name, "_total") {
 		kind = metrics.CounterValue
 	}
-	out.ch <- metrics.NewLazyConstMetric(out.descs[name], kind, value, validLabels(labels)...)
+	out.send(metrics.NewLazyConstMetric(out.descs[name], kind, value, validLabels(labels)...))
 }
 
 func (c *Collector) declareFinding(d view.Descriptor) {

@@ -40,8 +40,14 @@ func declare[T any](c *Collector, labels []string, families []family[T]) {
 
 func collect[T any](out scrape, families []family[T], item T, labels []string) {
 	for _, f := range families {
-		out.samples(f.name, f.value(item), labels)
+		if out.wants(f.name) {
+			out.samples(f.name, f.value(item), labels)
+		}
 	}
+}
+
+func wantsAny[T any](out scrape, families []family[T]) bool {
+	return slices.ContainsFunc(families, func(f family[T]) bool { return out.wants(f.name) })
 }
 
 type number interface{ int | int64 | uint64 | float64 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/evidence"
 	"github.com/stalewatch/stalewatch/exporter/internal/report"
@@ -27,8 +26,10 @@ type Options struct {
 	History  *report.History
 	Usage    func(*view.Snapshot) []evidence.Record
 	Gatherer prometheus.Gatherer
-	Privacy  Privacy
-	Logger   *slog.Logger
+	// MetricParts, if set, gives the rest of a scrape. No two parts may have the same family.
+	MetricParts func() []prometheus.Gatherer
+	Privacy     Privacy
+	Logger      *slog.Logger
 	// Pod is "namespace/name" of our own pod, for the commands that the page suggests. It may be empty.
 	Pod string
 	// Profiling serves Go's profiles to loopback callers.
@@ -38,10 +39,7 @@ type Options struct {
 // NewServer returns a server of all endpoints. Start it only once the taps listen: /-/ready says so.
 func NewServer(o Options) *http.Server {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", takingTurns(promhttp.HandlerFor(o.Gatherer, promhttp.HandlerOpts{
-		ErrorLog:      slog.NewLogLogger(o.Logger.Handler(), slog.LevelError),
-		ErrorHandling: promhttp.ContinueOnError,
-	})))
+	mux.Handle("GET /metrics", takingTurns(http.HandlerFunc(o.serveMetrics)))
 	mux.HandleFunc("GET /-/healthy", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "Healthy") })
 	mux.HandleFunc("GET /-/ready", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "Ready") })
 	mux.HandleFunc("GET /freshz", o.serveFreshz)
