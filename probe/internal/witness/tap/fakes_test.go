@@ -29,6 +29,7 @@ const testLimit = 10 * time.Second
 var quiet = slog.New(slog.DiscardHandler)
 
 type fakeSink struct {
+	memoryLimit                atomic.Int64
 	shed                       atomic.Bool
 	panics                     bool // in every Put
 	mu                         sync.Mutex

@@ -38,7 +38,7 @@ func unreadable(err error) bool {
 
 // follow starts to observe a call, and reports whether there was room for it.
 func (t *tracker) follow(c *call) bool {
-	return t.traffic.begin(c, func() {
+	return t.traffic.begin(c, t.maxCalls(), func() {
 		t.observers.Go(func() {
 			t.tried(c)
 			<-c.answered

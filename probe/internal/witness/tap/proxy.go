@@ -2,9 +2,11 @@ package tap
 
 import (
 	"net/http"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
 )
 
@@ -12,10 +14,16 @@ import (
 func (t *tracker) observe(x *relay.Exchange) *relay.Hooks {
 	req, ok := parseRequest(x.Request)
 	if !ok {
+		if query := x.Request.URL.RawQuery; len(x.Request.URL.Path)+len(query) > maxURL && strings.Contains(query, "watch=") {
+			return t.traffic.unobserved.count(view.Resource{})
+		}
 		return nil
 	}
 	c := newCall(req, &t.traffic.budget, x)
 	if !t.follow(c) {
+		if c.watch {
+			return t.traffic.unobserved.count(c.scope.GroupResource())
+		}
 		return nil
 	}
 	return &relay.Hooks{

@@ -6,8 +6,22 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
 )
 
-// connectionBytes is what one connection is allowed of the memory limit: about twice what it needs.
-const connectionBytes = 128 << 10
+const (
+	// connectionBytes is what one connection is allowed of the memory limit: about twice what it needs.
+	connectionBytes = 128 << 10
+	// callBytes is the same for a list or watch under observation. Shedding its scope does not free that.
+	callBytes = 56 << 10
+	// mostCalls applies however much memory there is. It is twice the most scopes that can be judged.
+	mostCalls = 10_000
+)
+
+// maxCalls caps the lists and watches under observation at once. Others still pass.
+func (t *tracker) maxCalls() int {
+	if limit := t.sink.MemoryLimit(); limit > 0 {
+		return int(min(limit/callBytes, mostCalls))
+	}
+	return mostCalls
+}
 
 // collectInto adds an object to a list, and gives up the list's contents if there is no room for them.
 func (t *tracker) collectInto(l *listing, scope kube.Scope, o *wire.Object, state ledger.State) {

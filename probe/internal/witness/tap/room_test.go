@@ -1,14 +1,18 @@
 package tap
 
 import (
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge"
+	"github.com/stalewatch/stalewatch/probe/internal/witness"
 )
 
-func (s *fakeSink) MemoryLimit() int64                  { return 0 }
+func (s *fakeSink) MemoryLimit() int64                  { return s.memoryLimit.Load() }
 func (s *fakeSink) AdmitList(kube.Scope, int, int) bool { return !s.shed.Load() }
 func (s *fakeSink) Shed(kube.Scope) bool                { return s.shed.Load() }
 func (c *fakeCache) Shed() bool                         { return c.sink.shed.Load() }
@@ -56,5 +60,30 @@ func TestAPanicInAParserBlindsOnlyItsView(t *testing.T) {
 		if got := w.end(); got != sent {
 			t.Errorf("the client got %q", got)
 		}
+	})
+}
+
+func TestAWatchThatPassesUnreadIsCountedAndKeepsItsViewFromBeingFresh(t *testing.T) {
+	onBench(t, spec.Tap{}, func(b *bench) {
+		expect := func(dropped, observations int) {
+			t.Helper()
+			report := witness.Report{Observations: []judge.Observation{{ID: view.ID{Resource: view.Resource{Name: "nodes"}}}}}
+			b.tracker.traffic.unobserved.addTo(&report)
+			last := report.Observations[len(report.Observations)-1]
+			if report.ScopesDropped != dropped || len(report.Observations) != observations || last.Facts.OverCap != (observations > 1) {
+				t.Errorf("%d scopes dropped, and the observations %+v", report.ScopesDropped, report.Observations)
+			}
+		}
+		b.informer()
+		long := b.watch("5&labelSelector=" + strings.Repeat("a", maxURL))
+		expect(1, 1)
+		long.drop()
+		b.sink.memoryLimit.Store(callBytes)
+		beyond := b.watch("5&labelSelector=a")
+		expect(1, 2)
+		if got := beyond.send(event("ADDED", "b@6")).end(); got != event("ADDED", "b@6") {
+			t.Errorf("the client got %q", got)
+		}
+		expect(0, 1)
 	})
 }

@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// maxCalls caps the lists and watches under observation at once. Others still pass.
-	maxCalls = 4096
 	// exitWindow is how close together the last watch and the last connection of a process that exits
 	// are closed.
 	exitWindow = 2 * time.Second
@@ -29,7 +27,8 @@ const (
 // traffic is what the forwarding half knows: which calls are open, and whether the subject is
 // there. Its lock is in the request path, so nothing slow happens under it.
 type traffic struct {
-	budget budget
+	budget     budget
+	unobserved unobservedWatches
 
 	mu       sync.Mutex
 	calls    map[view.Resource][]*call
@@ -133,8 +132,8 @@ func (t *traffic) noteExit(now time.Time) {
 	t.gone = now
 }
 
-// begin admits a call for observation, and has observe started unless the tap is closed.
-func (t *traffic) begin(c *call, observe func()) bool {
+// begin admits a call for observation, and has observe started unless the tap is closed or has maxCalls open.
+func (t *traffic) begin(c *call, maxCalls int, observe func()) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.closed || t.open >= maxCalls {

@@ -61,6 +61,7 @@ func (w *tapWitness) arrived(id view.ID, key, version string, at time.Time) {
 func (w *tapWitness) Report(round judge.Round, earlier witness.Observations) witness.Report {
 	report := w.Set.Report(round, earlier)
 	w.earlierRun.widenStart(&report)
+	w.tap.tracker.traffic.unobserved.addTo(&report)
 	report.State.QueuedBytes = new(w.tap.tracker.traffic.budget.Load())
 	report.Gaps = append(report.Gaps, w.tap.certificateClients.gaps()...)
 	report.Findings = append(report.Findings, w.tap.tracker.exitFindings()...)
