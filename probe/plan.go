@@ -16,6 +16,8 @@ import (
 // plan is the scopes to judge without being told of them by a witness that sees informers.
 type plan struct {
 	targets []witness.Target
+	// scopes has those of the targets.
+	scopes map[kube.Scope]bool
 	// found are the other scopes that such a witness has shown, whose status and deletions are followed.
 	found []witness.Target
 	// unresolved are named resources that could not be resolved.
@@ -27,6 +29,16 @@ type plan struct {
 	dropped    int
 	// incomplete is true if the plan is worth making again soon.
 	incomplete bool
+}
+
+// noteScope reports whether the plan had no target for the scope yet.
+func (p *plan) noteScope(scope kube.Scope) (isNew bool) {
+	if p.scopes == nil {
+		p.scopes = map[kube.Scope]bool{}
+	}
+	isNew = !p.scopes[scope]
+	p.scopes[scope] = true
+	return isNew
 }
 
 // addProblem records something that another attempt may mend.

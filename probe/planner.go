@@ -155,7 +155,7 @@ func (p *planner) add(next *plan, served kube.APIResource, resource spec.Resourc
 		}
 		scope = scope.Canonical()
 		// Two spellings of one resource are one scope.
-		if !slices.ContainsFunc(next.targets, func(t witness.Target) bool { return t.Scope == scope }) {
+		if next.noteScope(scope) {
 			next.targets = append(next.targets, witness.Target{
 				Scope: scope, Resource: resource, Origin: from, Status: status && !resource.Status.Disabled,
 				Namespaced: served.Namespaced, Need: p.need(resource.Limits),

@@ -22,7 +22,7 @@ type shadowTotals struct {
 // sum counts each shadow once, and passes over nil.
 func (t *shadowTotals) sum(shadows []*shadow.Shadow, now time.Time) view.ShadowState {
 	var sum view.ShadowState
-	states := map[*shadow.Shadow]view.ShadowState{}
+	states := make(map[*shadow.Shadow]view.ShadowState, len(t.last))
 	for _, s := range shadows {
 		if _, counted := states[s]; counted || s == nil {
 			continue

@@ -53,19 +53,27 @@ type Running[T any] struct {
 // Retarget returns one running value for each target. It keeps those whose target is unchanged, and
 // starts new ones before it stops old ones, so that a shadow that both need lives on.
 func Retarget[T any](old []Running[T], targets []Target, start func(Target) T, stop func(T)) []Running[T] {
-	old = slices.Clone(old)
-	var next []Running[T]
+	byScope := make(map[kube.Scope][]int, len(old))
+	for i := range old {
+		scope := old[i].Target.Scope
+		byScope[scope] = append(byScope[scope], i)
+	}
+	kept := make([]bool, len(old))
+	next := make([]Running[T], 0, len(targets))
 	for _, target := range targets {
-		i := slices.IndexFunc(old, func(r Running[T]) bool { return reflect.DeepEqual(r.Target, target) })
-		if i < 0 {
+		candidates := byScope[target.Scope]
+		n := slices.IndexFunc(candidates, func(i int) bool { return !kept[i] && reflect.DeepEqual(old[i].Target, target) })
+		if n < 0 {
 			next = append(next, Running[T]{target, start(target)})
 			continue
 		}
-		next = append(next, old[i])
-		old = slices.Delete(old, i, i+1)
+		kept[candidates[n]] = true
+		next = append(next, old[candidates[n]])
 	}
-	for _, r := range old {
-		stop(r.Value)
+	for i := range old {
+		if !kept[i] {
+			stop(old[i].Value)
+		}
 	}
 	return next
 }

@@ -5,6 +5,7 @@ package witness
 import (
 	"log/slog"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/footprint"
@@ -82,10 +83,21 @@ type Report struct {
 // Observations are those of one round, by resource.
 type Observations map[view.Resource][]judge.Observation
 
-// Add files observations under their resources.
+// Add files observations under their resources, and keeps the slice. There can be thousands in each round, so
+// it copies only those whose resource it has met before.
 func (all Observations) Add(observations ...judge.Observation) {
-	for _, o := range observations {
-		all[o.Resource] = append(all[o.Resource], o)
+	for len(observations) > 0 {
+		resource := observations[0].Resource
+		n := 1
+		for n < len(observations) && observations[n].Resource == resource {
+			n++
+		}
+		if all[resource] == nil {
+			all[resource] = slices.Clip(observations[:n])
+		} else {
+			all[resource] = append(all[resource], observations[:n]...)
+		}
+		observations = observations[n:]
 	}
 }
 

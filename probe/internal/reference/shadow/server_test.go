@@ -28,10 +28,11 @@ type write struct {
 	version int
 	deleted bool
 	lost    bool // the watch cache never got it
+	padding int
 }
 
 func (w write) String() string {
-	return fmt.Sprintf(`{"metadata":{"name":%q,"uid":"u","resourceVersion":"%d"}}`, w.name, w.version)
+	return fmt.Sprintf(`{"metadata":{"name":%q,"uid":"u","resourceVersion":"%d"}%s}`, w.name, w.version, strings.Repeat(" ", w.padding))
 }
 
 // server plays an API server with a watch cache, in memory and on synctest's clock.

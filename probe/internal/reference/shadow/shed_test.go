@@ -58,3 +58,24 @@ func TestSmallScopesThatDoNotFitAreUnknownAndSilentUntilTheyDo(t *testing.T) {
 		expect(120)
 	})
 }
+
+func TestALargeEventGetsThroughHoweverCrowdedTheBuffersAre(t *testing.T) {
+	onBench(t, func(b *bench) {
+		b.pool.largeEvents.Limit = 0
+		b.put("a")
+		var seen recorder
+		h := b.start(Need{Follower: &seen})
+		b.write(write{name: "a", padding: 200_000})
+		b.write(write{name: "b", padding: 200_000})
+		b.put("c")
+		b.pass(5 * time.Second)
+		b.expectCurrent(h)
+		_, relists, _ := state(h)
+		h.Do(func() {
+			// An event that had to wait must not pass for a new one.
+			if relists > 0 || len(seen.changes) != 3 || seen.changes[0].Slack == 0 {
+				b.Errorf("%d relists, and the changes %+v", relists, seen.changes)
+			}
+		})
+	})
+}

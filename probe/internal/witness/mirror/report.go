@@ -16,7 +16,10 @@ func (s *Set) Report(round judge.Round, _ witness.Observations) witness.Report {
 	var report witness.Report
 	observed := map[view.Resource]bool{}
 	dangling := map[view.Resource]uint64{}
-	for _, c := range s.all() {
+	caches := s.all()
+	// The room to spare is for the few that are added below.
+	report.Observations = make([]judge.Observation, 0, len(caches)+len(caches)/16)
+	for _, c := range caches {
 		o, shown, dangles := c.observe(round, s.Limits(c.shadow.Scope()))
 		if !shown {
 			continue

@@ -69,7 +69,7 @@ func (s *scope) lacks(suspect ledger.Suspect, truth shadow.Reading) bool {
 }
 
 func (w *statusWitness) Report(round judge.Round, earlier witness.Observations) witness.Report {
-	var report witness.Report
+	report := witness.Report{Observations: make([]judge.Observation, 0, len(w.scopes))}
 	known := w.gather(round, &report)
 	up := false
 	for _, running := range w.scopes {
