@@ -143,7 +143,7 @@ func Find(ctx context.Context, options Options) (*Cluster, error) {
 		around.link(c, controllers)
 		c.Sidecar = r.sidecar(ctx, around.workload(c.Workload))
 		c.Risk = c.risk()
-		c.NextStep = c.nextStep()
+		c.NextStep = c.nextStep(around.workload(c.Workload))
 	}
 	controllers = slices.DeleteFunc(controllers, around.isImagined)
 	slices.SortFunc(controllers, byRisk)

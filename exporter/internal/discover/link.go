@@ -199,12 +199,21 @@ func (s *surroundings) workloadByName(c *Controller) *Link {
 	return only(s.workloads, func(w workload) bool { return c.isNamedLike(w.name) }).link("its name is alike", true)
 }
 
-func (c *Controller) nextStep() string {
+// nextStep takes the controller's workload, or nil if it is not known.
+func (c *Controller) nextStep(found *workload) string {
+	const noTap = "It hands its address for the API server to the pods that it deploys, so it must not have the tap. "
+	isCalicosOperator := slices.ContainsFunc(c.Kinds, func(k Kind) bool { return k.sample.Group == "operator.tigera.io" })
+	copiesAddress := isCalicosOperator || found != nil && found.copiesAddress
 	w := c.Workload
 	switch {
 	case c.Sidecar == SidecarYes:
 		return fmt.Sprintf("Ask its sidecar: kubectl -n %s port-forward %s/%s 9976, then stalewatch check --url=localhost:9976",
 			w.Namespace, strings.ToLower(w.Kind), w.Name)
+	case copiesAddress && w != nil:
+		return noTap + fmt.Sprintf(`With the chart installed: kubectl -n %s patch %s %s -p '{"spec":{"template":{"metadata":`+
+			`{"labels":{"stalewatch.io/inject":"true"}}}}}'`, w.Namespace, strings.ToLower(w.Kind), w.Name)
+	case copiesAddress:
+		return noTap + "Find its workload, and pass its manifest through stalewatch inject --image IMAGE"
 	case w != nil:
 		return fmt.Sprintf(`With the chart installed: kubectl -n %s patch %s %s -p '{"spec":{"template":{"metadata":`+
 			`{"labels":{"stalewatch.io/inject":"true"},"annotations":{"stalewatch.io/tap":"true"}}}}}'`,
@@ -212,5 +221,5 @@ func (c *Controller) nextStep() string {
 	case !slices.ContainsFunc(c.Kinds, func(k Kind) bool { return !isBuiltIn(k.sample.Group) }):
 		return "If it exports informer_store_resource_version, give its metrics page to stalewatch run --controller.metrics-url"
 	}
-	return "Find its workload, and pass its manifest through stalewatch inject --set tap=true"
+	return "Find its workload, and pass its manifest through stalewatch inject --image IMAGE --set tap=true"
 }

@@ -31,6 +31,9 @@ type lease struct {
 }
 
 type workload struct {
+	// copiesAddress marks an operator for which injection refuses the tap.
+	copiesAddress bool
+
 	kind, namespace, name string
 	account               account
 	selector              string
@@ -93,14 +96,22 @@ type workloadObject struct {
 	Spec     struct {
 		Selector *metav1.LabelSelector
 		Template struct {
-			Spec struct{ ServiceAccountName string }
+			Spec struct {
+				ServiceAccountName string
+				Containers         []struct{ Name, Image string }
+			}
 		}
 	}
 }
 
 func (s *surroundings) addWorkload(kind string, o workloadObject) {
+	copiesAddress := false
+	for _, c := range o.Spec.Template.Spec.Containers {
+		copiesAddress = copiesAddress || inject.CopiesServerAddress(c.Name, c.Image)
+	}
 	s.workloads = append(s.workloads, workload{
-		kind: kind, namespace: o.Metadata.Namespace, name: o.Metadata.Name, selector: metav1.FormatLabelSelector(o.Spec.Selector),
+		copiesAddress: copiesAddress,
+		kind:          kind, namespace: o.Metadata.Namespace, name: o.Metadata.Name, selector: metav1.FormatLabelSelector(o.Spec.Selector),
 		ready:   max(o.Status.ReadyReplicas, o.Status.NumberReady),
 		account: account{rbacv1.ServiceAccountKind, o.Metadata.Namespace, cmp.Or(o.Spec.Template.Spec.ServiceAccountName, "default")},
 	})
