@@ -142,6 +142,17 @@ func TestSecondRunFollowsNewFlags(t *testing.T) {
 	}
 }
 
+// An earlier release wrote this file, so nothing regenerates it.
+func TestEarlierInjectionIsReplacedAndUndone(t *testing.T) {
+	original, earlier := contents(t, samples[0]), contents(t, "testdata/controller.earlier.yaml")
+	if diff := cmp.Diff(original, mustPipe(t, undoing(), earlier)); diff != "" {
+		t.Errorf("undo:\n%s", diff)
+	}
+	if diff := cmp.Diff(mustPipe(t, withTap(), original), mustPipe(t, withTap(), earlier)); diff != "" {
+		t.Errorf("a second injection:\n%s", diff)
+	}
+}
+
 // Other tools sort keys, which puts ours first, on the line of a dash or right after a brace.
 func TestUndoAfterKeysWereSorted(t *testing.T) {
 	const original = "apiVersion: v1\nkind: Pod\nspec:\n  containers:\n  - name: a\n"

@@ -128,7 +128,7 @@ func TestPlan(t *testing.T) {
 		"a client of the sidecar": {"", "containers: [{name: a, args: ['http://localhost:9976']}]", []string{"stalewatch port 9976 host 0"}},
 		"a probe of /freshz": {"", "hostNetwork: true, containers: [{name: a, livenessProbe: {httpGet: {path: /freshz, port: 9976}}}]",
 			[]string{"stalewatch port 9976 host 9976"}},
-		"host network": {"port=19976", "hostNetwork: true, " + bare, []string{"stalewatch port 19976 host 19976"}},
+		"host network": {"port=19976", "hostNetwork: true, " + bare, []string{"stalewatch port 19976 host 19976", "stalewatch --web.shared-loopback"}},
 		"Job":          {"", "restartPolicy: Never, " + bare, []string{"stalewatch native true gated false"}},
 		"Guaranteed stays Guaranteed": {"", "containers: [{name: a, resources: {requests: {cpu: 1000m}, limits: {cpu: 1, memory: 1Gi}}}]",
 			[]string{"stalewatch cpu 200m/200m memory 128Mi/128Mi"}},

@@ -29,6 +29,7 @@ func (in *Injection) buildSidecar(options Options, s settings, subject string, p
 	}
 	if in.pod.Spec.HostNetwork {
 		in.sidecar.Ports[0].HostPort = port
+		in.sidecar.Args = append(in.sidecar.Args, "--web.shared-loopback")
 	}
 	memoryLimit, err := in.chooseSize(options, s)
 	if err != nil {
