@@ -17,8 +17,8 @@ type answer struct {
 	// afterChange is true if the status was last written in a later second than that, and withChange
 	// also if in the same one. The times in managedFields are no finer.
 	afterChange, withChange bool
-	// namesFailure is true if a condition gives a failure as its reason, and turned if one changed after
-	// the object did.
+	// namesFailure is true if a condition gives a failure as its reason, and turned if one changed to
+	// anything but success after the object did.
 	namesFailure, turned bool
 	// dated is true if a condition says which generation it is about, and undatedFailure if one that tells
 	// of a failure does not.
@@ -46,7 +46,9 @@ func (rd reader) readAnswer(object *source, conditions []condition, statusWritte
 	}
 	for _, c := range conditions {
 		a.namesFailure = a.namesFailure || c.namesFailure()
-		a.turned = a.turned || isDated && c.changed.After(changed)
+		// A controller that had succeeded with this edit would have recorded its generation.
+		succeeded := c.status == "True" && (c.kind == "Ready" || c.kind == "Available")
+		a.turned = a.turned || isDated && !succeeded && c.changed.After(changed)
 		a.dated = a.dated || c.generation > 0
 		a.undatedFailure = a.undatedFailure || c.generation == 0 && (c.namesFailure() || c.reportsFailure())
 	}
@@ -83,6 +85,8 @@ func (r *reading) answersEdit(before *object, watched, builtIn bool) bool {
 		return false
 	case unmoved && before.answered:
 		return true
+	case before != nil && before.restless && r.failed:
+		return false // it would have rewritten its failure without the edit too
 	case r.claim != nil:
 		return false // what is new in the status is the other manager's
 	case !r.reports && (r.Generation == 1 || r.afterChange):

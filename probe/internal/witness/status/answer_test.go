@@ -1,6 +1,7 @@
 package status
 
 import (
+	"bytes"
 	"fmt"
 	"testing"
 
@@ -55,9 +56,18 @@ func TestStatusThatAnswersWithoutAGeneration(t *testing.T) {
 		},
 		"edited again after an answer": {[]version{edited, written(2, 5, 9, waiting), written(3, 9, 9, waiting)}, lateByUs},
 
-		"a failure from before":            {[]version{written(2, 5, 4, failed)}, unchanged},
-		"edited again while it fails":      {[]version{edited, written(2, 5, 6, failed), written(3, 9, 6, failed)}, unchanged},
-		"failed just before an edit":       {[]version{written(1, 5, 5, failed), written(2, 5, 5, failed)}, unchanged},
+		"a failure from before":         {[]version{written(2, 5, 4, failed)}, unchanged},
+		"edited again while it fails":   {[]version{edited, written(2, 5, 6, failed), written(3, 9, 6, failed)}, unchanged},
+		"failed just before an edit":    {[]version{written(1, 5, 5, failed), written(2, 5, 5, failed)}, unchanged},
+		"another failure after an edit": {[]version{written(1, 1, 1, failed), written(2, 5, 1, failed), written(2, 5, 6, failed+`,"id":"b"`)}, fresh},
+		"a failure that is reworded at each retry": {
+			[]version{written(1, 1, 1, failed), written(1, 1, 2, failed+`,"id":"a"`), written(2, 5, 2, failed+`,"id":"a"`), written(2, 5, 6, failed+`,"id":"b"`)},
+			unchanged,
+		},
+		"a success, and then an edit that only removes a field": {
+			[]version{written(3, 5, 9, `"observedGeneration":2,"conditions":[{"type":"Ready","status":"True","lastTransitionTime":"2030-01-01T00:00:09Z"}]`)},
+			lateByUs,
+		},
 		"a dated failure, then an edit":    {[]version{written(1, 1, 1, failedOn(1)), written(2, 5, 1, failedOn(1))}, lateByUs},
 		"an earlier attempt fails late":    {[]version{written(2, 5, 1, begun(1)), written(2, 5, 9, failedOn(1))}, lateByUs},
 		"a new failure with an old number": {[]version{edited, written(2, 5, 9, failedOn(1))}, unchanged},
@@ -111,6 +121,25 @@ func TestObjectsDateThemselves(t *testing.T) {
 		b := newBed(with(declared(""))).list(listed, c.object)
 		if atOnce, after := b.verdict(listed+1), b.verdict(listed+11); atOnce != c.atOnce || after != c.after {
 			t.Errorf("%s: %q and then %q, want %q and %q", name, atOnce, after, c.atOnce, c.after)
+		}
+	}
+}
+
+func TestADirectReadMustShowTheSameWork(t *testing.T) {
+	b := newBed(with(spec.Status{UsualExemptions: true})).play(written(2, 5, 1, ready))
+	suspended := written(3, 9, 1, ready)
+	suspended.spec = `"suspend":true`
+	for name, c := range map[string]struct {
+		newer []byte
+		want  bool
+	}{
+		"edited again": {written(3, 9, 1, ready).json(), true},
+		"made again":   {bytes.Replace(written(2, 5, 1, ready).json(), []byte(`"uid":"u"`), []byte(`"uid":"v"`), 1), false},
+		"answered":     {written(2, 5, 9, failed).json(), false},
+		"suspended":    {suspended.json(), false},
+	} {
+		if got := b.isNoFurther(b.objects["a"], parse(c.newer)); got != c.want {
+			t.Errorf("%s: got %t", name, got)
 		}
 	}
 }

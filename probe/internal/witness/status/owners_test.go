@@ -2,6 +2,7 @@ package status
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
@@ -51,6 +52,7 @@ func TestOnlyTheSubjectsWritesSpeakForIt(t *testing.T) {
 	both := func(ours int) string {
 		return fmt.Sprintf(`"conditions":[{"type":"Ready","status":"True","observedGeneration":%d},{"type":"Audited","observedGeneration":2}]`, ours)
 	}
+	bothOld := strings.ReplaceAll(both(1), `"observedGeneration":2`, `"observedGeneration":1`)
 	// edit is generation 2, of which the subject has said nothing yet.
 	edit := func(status, owned string) version {
 		return version{generation: 2, edited: 5, written: 1, status: status, owned: owned}
@@ -72,8 +74,16 @@ func TestOnlyTheSubjectsWritesSpeakForIt(t *testing.T) {
 		"its whole entry is displaced":       {[]version{numberWaits, displaced}, lateByUs, another},
 		"found overwritten":                  {[]version{overwritten}, lateByUs, fresh},
 		"another's condition beside its own": {[]version{edit(done(1, 1).status, keyed("Ready")), by(edit(both(1), keyed("Ready")), keyed("Audited"))}, lateByUs, another},
-		"the list is rewritten":              {[]version{listWaits, by(edit(both(1), ""), wholeList)}, lateByUs, another},
-		"found rewritten":                    {[]version{by(edit(both(1), ""), wholeList)}, another, fresh},
+		"another has always answered too":    {[]version{by(edit(bothOld, keyed("Ready")), keyed("Audited")), by(edit(both(1), keyed("Ready")), keyed("Audited"))}, lateByUs, another},
+		"and both answer": {
+			[]version{
+				by(edit(bothOld, keyed("Ready")), keyed("Audited")), by(edit(both(1), keyed("Ready")), keyed("Audited")),
+				by(version{generation: 2, edited: 5, written: 7, status: both(2), owned: keyed("Ready")}, keyed("Audited")),
+			},
+			fresh, fresh,
+		},
+		"the list is rewritten": {[]version{listWaits, by(edit(both(1), ""), wholeList)}, lateByUs, another},
+		"found rewritten":       {[]version{by(edit(both(1), ""), wholeList)}, another, fresh},
 		"rewritten after it answered": {
 			[]version{listWaits, answered, by(version{generation: 2, edited: 5, written: 5, status: both(2)}, wholeList)}, fresh, fresh,
 		},

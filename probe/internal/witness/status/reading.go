@@ -38,7 +38,7 @@ type reading struct {
 	authors       []string
 	statusWritten time.Time
 
-	// answer is set only for an object that is behind or terminating.
+	// answer is set only for an object that is behind, failing or terminating.
 	answer
 }
 
@@ -105,7 +105,7 @@ func (rd reader) read(object *source, speaks func(manager string) bool, disprove
 	if rd.class != "" {
 		r.class = maphash.String(rd.seed, gjson.GetBytes(object.json, rd.class).String())
 	}
-	if r.Behind() || r.terminating {
+	if r.Behind() || r.failed || r.terminating {
 		r.answer = rd.readAnswer(object, conditions, r.statusWritten)
 	}
 	return r

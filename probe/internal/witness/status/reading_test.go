@@ -8,7 +8,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/spec"
 )
 
-func readAlone(status spec.Status, v version) reading {
+func readOnce(status spec.Status, v version) reading {
 	anyone := func(string) bool { return true }
 	return reader{rule: compile(status), seed: maphash.MakeSeed()}.read(parse(v.json()), anyone, 0)
 }
@@ -44,7 +44,7 @@ func TestRuleReadsEveryForm(t *testing.T) {
 		"an exception applies":        {status: exempting, object: version{spec: `"refreshInterval":"0s","refreshPolicy":"OnChange"`}},
 	} {
 		c.object.generation = 3
-		got := readAlone(c.status, c.object)
+		got := readOnce(c.status, c.object)
 		if got.Generation != 3 || got.Observed != c.observed || got.reports != c.reports || got.exempt != c.exempt {
 			t.Errorf("%s: %+v", name, got)
 		}

@@ -62,10 +62,13 @@ type object struct {
 	// mayRepeatFailure is true if it was edited while it failed, and a controller that failed again would
 	// have nothing new to write.
 	mayRepeatFailure bool
+	// restless is true if the subject words its failure anew on each retry.
+	restless bool
 	// disputed is true if the claim of another manager may as well be the subject's own answer.
 	disputed bool
-	// incumbents wrote its status before it fell behind.
-	incumbents []string
+	// incumbents wrote its status before it fell behind. If several of them had each recorded the generation
+	// before that, they are its answerers.
+	incumbents, answerers []string
 
 	// firstSeen dates an edit from before our first list.
 	firstSeen datedEdit
@@ -188,6 +191,14 @@ func (s *scope) readAfter(before *object, from *source) reading {
 		}
 		return before == nil || len(before.incumbents) == 0 || slices.Contains(before.incumbents, manager) || s.writers[manager].alone
 	}
+	// Where several managers answer each edit, any may be the subject, so none may be left behind.
+	if before != nil && len(before.answerers) > 1 {
+		for _, manager := range before.answerers {
+			if r := s.readAlone(manager, from); r.reports && r.Behind() && r.claim != nil {
+				return r
+			}
+		}
+	}
 	r := s.reader.read(from, speaks, 0)
 	if before != nil && before.impossible > 0 && before.statusWritten.Equal(r.statusWritten) {
 		return s.reader.read(from, speaks, before.impossible) // or edits would in time make a wrong value look right
@@ -236,15 +247,30 @@ func (s *scope) followAnswer(o, before *object, from *source) {
 		watched := !s.listing || before != nil && before.Progress == o.Progress
 		o.answered = o.answersEdit(before, watched, s.builtIn)
 	}
+	if before != nil && before.failed && o.failed {
+		reworded := before.Generation == o.Generation && !before.waitsForAnswer() && before.words != o.words
+		o.restless = before.restless || reworded
+	}
 	if !o.waitsForAnswer() {
 		return
 	}
 	o.mayRepeatFailure = s.mayRepeatFailure(o, before)
 	if before != nil && len(before.incumbents) > 0 {
 		o.incumbents = before.incumbents
-	} else if len(from.statusOwners) > 0 {
-		o.incumbents = o.authors
+		o.answerers = before.answerers
+		return
 	}
+	o.incumbents = o.authors
+	if s.settings.FieldManager == "" && len(o.authors) > 1 && o.Observed > 0 {
+		o.answerers = slices.DeleteFunc(slices.Clone(o.authors), func(manager string) bool {
+			return s.readAlone(manager, from).Observed != o.Observed
+		})
+	}
+}
+
+// readAlone reads what one manager alone says of an object.
+func (s *scope) readAlone(manager string, from *source) reading {
+	return s.reader.read(from, func(other string) bool { return other == manager }, 0)
 }
 
 // mayRepeatFailure reports whether an unanswered edit may have failed without leaving a trace.

@@ -50,22 +50,26 @@ func (w *statusWitness) follow(t witness.Target) *scope {
 	return s
 }
 
-// lacks reports whether a direct read bears out that the subject has work left on an object.
-func (s *scope) lacks(suspect ledger.Suspect, truth shadow.Reading) bool {
-	if !truth.State.Exists() {
-		return false
-	}
-	var before *object
-	var unfinished bool
+// lacks reports whether a direct read bears out that the subject has left the same work undone on an object.
+func (s *scope) lacks(suspect ledger.Suspect, truth shadow.Reading) (lacks bool) {
 	s.checker.Shadow.Do(func() {
-		before = s.objects[suspect.Key]
-		if truth.Object != nil {
-			r := s.readAfter(before, parse(truth.Object))
-			unfinished = r.Behind() || r.phase != finished || r.terminating
+		known := s.objects[suspect.Key]
+		switch {
+		case !truth.State.Exists():
+		case truth.Agrees:
+			lacks = known != nil || !s.readsStatus // we have judged this very version
+		case known != nil && truth.Object != nil:
+			lacks = s.isNoFurther(known, parse(truth.Object))
 		}
 	})
-	// A version that we have already judged needs no second reading.
-	return unfinished || truth.Agrees && (before != nil || !s.readsStatus)
+	return lacks
+}
+
+// isNoFurther reports whether a version that our watch has yet to bring shows nothing new from the subject.
+func (s *scope) isNoFurther(known *object, newer *source) bool {
+	r := s.readAfter(known, newer)
+	sameWork := r.UID == known.UID && r.Observed == known.Observed && r.terminating == known.terminating
+	return sameWork && !r.exempt && r.phase == known.phase && !r.statusWritten.After(known.statusWritten)
 }
 
 func (w *statusWitness) Report(round judge.Round, earlier witness.Observations) witness.Report {
