@@ -61,6 +61,16 @@ func freshnessRow() row {
 			}},
 		},
 		{
+			title:       "Failing objects and stuck deletions",
+			description: "Objects whose last reconcile failed, which is no staleness, and objects that the subject's finalizer has held for longer than the limit. The status page names them.",
+			unit:        "short", width: 24, height: 6,
+			draw: lines(),
+			queries: []query{
+				{`max by (group, resource) (stalewatch_failing_objects{` + ofSubject + `})`, "failing: {{resource}} {{group}}"},
+				{`max by (group, resource) (stalewatch_stuck_deletions{` + ofSubject + `})`, "stuck deletions: {{resource}} {{group}}"},
+			},
+		},
+		{
 			title:       "Why not fresh",
 			description: "The likeliest cause for each view that is stale or unknown now, and the pod that reports it.",
 			unit:        "none", empty: "none", width: 24, height: 6,
