@@ -110,11 +110,11 @@ func (c *checkCommand) report(ctx context.Context) (*report.Report, error) {
 	if err := check.Reach(ctx, t.client, c.timeout, os.Stderr); err != nil {
 		return nil, err
 	}
-	return c.judge(ctx, t, started, 0)
+	return c.judge(ctx, t, started)
 }
 
 // judge runs a probe until its verdicts have settled.
-func (c *checkCommand) judge(ctx context.Context, t *target, started time.Time, secondLook time.Duration) (*report.Report, error) {
+func (c *checkCommand) judge(ctx context.Context, t *target, started time.Time) (*report.Report, error) {
 	history := report.NewHistory(started)
 	canaries := check.NewCanaries(t.subjects)
 	p := probe.New(probe.Options{Client: t.client, Shard: t.shard, Observer: view.Observers{history, canaries}, Logger: slog.Default()})
@@ -123,7 +123,7 @@ func (c *checkCommand) judge(ctx context.Context, t *target, started time.Time, 
 		return nil, err
 	}
 	snapshot := check.Settle(ctx, check.Wait{
-		Snapshot: p.Snapshot, Canaries: canaries, Started: started, Timeout: c.timeout, Progress: os.Stderr, SecondLook: secondLook,
+		Snapshot: p.Snapshot, Canaries: canaries, Started: started, Timeout: c.timeout, Progress: os.Stderr,
 	})
 	return report.Build(snapshot, history, true), nil
 }

@@ -15,10 +15,6 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
-// secondLook is how long an object must stay behind while we watch, however old its change seems. An
-// edit that only removes fields leaves no time in managedFields, so it may have been made just now.
-const secondLook = 10 * time.Second
-
 // clusterReport is the JSON of check --all.
 type clusterReport struct {
 	*report.Report
@@ -49,7 +45,7 @@ func (c *checkCommand) checkAll(ctx context.Context) (view.Verdict, error) {
 	r := report.Build(&view.Snapshot{Taken: time.Now()}, report.NewHistory(started), true)
 	if len(t.subjects) > 0 {
 		fmt.Fprintf(os.Stderr, "Controllers to judge: %d\n", len(t.subjects))
-		if r, err = c.judge(ctx, t, started, secondLook); err != nil {
+		if r, err = c.judge(ctx, t, started); err != nil {
 			return "", err
 		}
 	}

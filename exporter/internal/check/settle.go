@@ -35,8 +35,6 @@ type Wait struct {
 	Started  time.Time
 	Timeout  time.Duration
 	Progress io.Writer
-	// SecondLook is how long to go on watching a view that is stale from the start.
-	SecondLook time.Duration
 }
 
 // Settle returns the first snapshot whose verdicts more waiting would not change, or the latest one
@@ -44,7 +42,7 @@ type Wait struct {
 func Settle(ctx context.Context, wait Wait) *view.Snapshot {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
-	w := waiter{started: wait.Started, canaries: wait.Canaries, secondLook: wait.SecondLook, firstJudged: map[view.ID]time.Time{}}
+	w := waiter{started: wait.Started, canaries: wait.Canaries, firstJudged: map[view.ID]time.Time{}}
 	var told pending
 	var lastTold time.Time
 	lastPending := time.Now()
@@ -103,7 +101,6 @@ type waiter struct {
 	canaries     *Canaries
 	firstJudged  map[view.ID]time.Time
 	longestLimit time.Duration
-	secondLook   time.Duration
 }
 
 func (w *waiter) pendingIn(s *view.Snapshot, now time.Time) pending {
@@ -157,9 +154,6 @@ func (w *waiter) undecided(r *view.Result, now time.Time) bool {
 	}
 	if _, seen := w.firstJudged[r.ID]; !seen {
 		w.firstJudged[r.ID] = now
-	}
-	if r.Verdict == view.Stale {
-		return now.Sub(w.firstJudged[r.ID]) < w.secondLook
 	}
 	// A change that was under way when we first looked, such as the canary's, may be the start of a
 	// stall. Later ones are not waited for, or a busy cluster would never settle.

@@ -46,8 +46,9 @@ type (
 		Status     statusRule `yaml:"status,omitempty"`
 	}
 	statusRule struct {
-		FieldManager string  `yaml:"fieldManager,omitempty"`
-		Exempt       []match `yaml:"exempt,omitempty"`
+		FieldManager  string  `yaml:"fieldManager,omitempty"`
+		Exempt        []match `yaml:"exempt,omitempty"`
+		OnlyDeletions bool    `yaml:"onlyDeletions,omitempty"`
 	}
 	match struct {
 		Path       string   `yaml:"path,omitempty"`
@@ -61,7 +62,8 @@ type (
 // the file's limit on subjects.
 func (c *Cluster) Subjects(flags *config.Flags, env config.Environment) ([]spec.Subject, error) {
 	var all []spec.Subject
-	for _, s := range c.subjects() {
+	judged := c.subjects()
+	for _, s := range slices.Concat(judged, c.holdersAsSubjects(judged)) {
 		content, err := yaml.Marshal(configFile{config.FormatVersion, []subject{s}})
 		if err != nil {
 			return nil, err
@@ -82,7 +84,12 @@ func (c *Cluster) subjects() []subject {
 	var all []subject
 	for _, controller := range c.Controllers {
 		part := 0
-		for kinds := range slices.Chunk(controller.judged(), config.MaxResources) {
+		var resources []resource
+		for _, k := range controller.judged() {
+			resources = append(resources, c.resource(controller, k))
+		}
+		resources = append(resources, c.heldResources(controller)...)
+		for some := range slices.Chunk(resources, config.MaxResources) {
 			s := subject{Name: controller.Name, Profile: controller.Profile, Namespaces: c.namespaces, Lease: controller.leaseSettings()}
 			s.Workload = controller.workloadSettings()
 			s.Status.FieldManager = strings.Join(controller.Managers, ",")
@@ -90,9 +97,7 @@ func (c *Cluster) subjects() []subject {
 			if part > 1 {
 				s.Name += fmt.Sprintf("/part-%d", part)
 			}
-			for _, k := range kinds {
-				s.Resources = append(s.Resources, c.resource(controller, k))
-			}
+			s.Resources = some
 			all = append(all, s)
 		}
 	}

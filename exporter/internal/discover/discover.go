@@ -35,6 +35,7 @@ type Cluster struct {
 	Warnings []string `json:"warnings"`
 
 	namespaces []string
+	holdings   []holding
 }
 
 // Controller is one or more field managers that belong together.
@@ -134,6 +135,7 @@ func Find(ctx context.Context, options Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	held := r.sampleFinalizers(ctx, served)
 	samples := r.sampleAll(ctx, served)
 	controllers := groupWriters(samples)
 	assignKinds(controllers, samples, options.Profiles)
@@ -149,7 +151,7 @@ func Find(ctx context.Context, options Options) (*Cluster, error) {
 	slices.SortFunc(controllers, byRisk)
 	return &Cluster{
 		FormatVersion: FormatVersion, Controllers: controllers, NotJudged: notJudged(controllers, samples), Warnings: r.warnings(),
-		namespaces: options.Namespaces,
+		namespaces: options.Namespaces, holdings: findHoldings(controllers, slices.Concat(samples, held)),
 	}, context.Cause(ctx)
 }
 

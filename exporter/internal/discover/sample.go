@@ -36,6 +36,8 @@ type sample struct {
 	// answered is true if some object has a real observed generation, whoever wrote it.
 	answered bool
 	promise  promise
+	// holders has each manager that adds a finalizer, and whether it holds an object that was deleted.
+	holders map[string]bool
 }
 
 func (s *sample) name() string { return s.Scope().GroupResource().String() }
@@ -129,6 +131,7 @@ func (s *sample) add(object json.RawMessage) {
 			s.writers[strings.Clone(manager)] = canReport(s.APIResource) && reportsGeneration(object, owned, metadata.Get("generation").Int())
 		}
 	}
+	s.noteFinalizers(metadata)
 }
 
 func (s *sample) noteWrite(manager string, at time.Time) {
