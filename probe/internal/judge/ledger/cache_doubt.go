@@ -55,11 +55,16 @@ func (c *Cache) blamed(d *diff, want State, q Query) queue {
 	switch {
 	case q.DoubtAll:
 		return nil
-	case c.doubt.OnlyGhosts && want.Exists(), c.doubt.ExceptSkipped && d.skipped:
+	case c.doubt.ExceptSkipped && d.skipped:
 		return d.pending
 	}
 	first := slices.IndexFunc(d.pending, func(s step) bool { return !c.doubt.covers(s) })
-	if first < 0 || first > 0 && d.pending[first-1].deletion && !want.Exists() {
+	// A ghost that is made again later was still a ghost until then.
+	wasGhost := first > 0 && d.pending[first-1].deletion
+	if c.doubt.OnlyGhosts && want.Exists() && !wasGhost {
+		return d.pending
+	}
+	if first < 0 || wasGhost && !want.Exists() {
 		return nil // in the second case the subject may have let go of the object, and missed only its brief return
 	}
 	return d.pending[first:]

@@ -73,7 +73,7 @@ func (c *Cache) updateSample(change Change) {
 }
 
 func (c *Cache) collectDiffs(t *collector) {
-	unread := c.unread()
+	unread := c.unread(t.query.WasStale)
 	for key, d := range c.diffs {
 		_, isUnread := unread[key]
 		switch {
@@ -131,6 +131,9 @@ func (c *Cache) collectLag(t *collector, key string, d *diff) {
 	reason := reasonOf(want, held)
 	if c.resumed && !held.Exists() && d.pending[0].Slack == AgeUnknown {
 		reason = view.Behind // it changed before we saw the cache, which may or may not hold an older version
+	}
+	if len(blamed) < len(d.pending) && (reason == view.Missing || reason == view.Replaced) {
+		reason = view.Behind // whether it holds the object, and which, depends on the changes that are in doubt
 	}
 	if t.addAs(reason, key, want, held, d.dated(blamed[0], holds).Stamp) {
 		t.Overtaken = t.Overtaken || c.overtaken(d, blamed[0])

@@ -10,6 +10,8 @@ type sent struct {
 	key    string
 	before State // what the subject holds until it reads the event
 	at     time.Time
+	// lacked is the oldest change that the event settles. An event that was late does not start a new age.
+	lacked step
 }
 
 // inFlight remembers the events that the subject is not yet known to have read. The ledger counts
@@ -34,7 +36,7 @@ func (c *Cache) SetRead(before time.Time, stuck bool) {
 
 // TakeBackUnread undoes the events that a stuck reader has left unread, and now never will read.
 func (c *Cache) TakeBackUnread() {
-	for key, s := range c.unread() {
+	for key, s := range c.unread(false) {
 		c.held.Put(key, s.before, 0)
 		if c.ref != nil {
 			c.witnessed(key, s.before, c.listedVersion(key, s.before), s.at)
@@ -47,14 +49,21 @@ func (c *Cache) noteSent(key string, to State, at time.Time) {
 	if !c.inFlight.on {
 		return
 	}
-	if before := c.held.Get(key); before != to {
-		c.inFlight.events = append(c.inFlight.events, sent{key, before, at})
+	before := c.held.Get(key)
+	if before == to {
+		return
 	}
+	lacked := step{Stamp: Stamp{Seen: at}}
+	if d := c.diffs[key]; d != nil && !d.fleeting && len(d.pending) > 0 {
+		lacked = d.oldest(before)
+	}
+	c.inFlight.events = append(c.inFlight.events, sent{key, before, at, lacked})
 }
 
-// unread returns the first unread event of each object, if the reader is stuck.
-func (c *Cache) unread() map[string]sent {
-	if !c.inFlight.stuck {
+// unread returns the first unread event of each object, if the reader is stuck. A cache that was
+// stale gets no such benefit of the doubt, or writing to a frozen process would cure it for a second.
+func (c *Cache) unread(wasStale bool) map[string]sent {
+	if !c.inFlight.stuck && !wasStale {
 		return nil
 	}
 	first := map[string]sent{}
@@ -73,12 +82,16 @@ func (c *Cache) collectUnread(t *collector, unread map[string]sent) {
 		if want == s.before {
 			continue // it came and went
 		}
-		lacked := step{Stamp: Stamp{Seen: s.at}, deletion: s.before.Exists() && s.before.UID != want.UID}
+		lacked := s.lacked
+		if d := c.diffs[key]; d != nil && len(d.pending) > 0 && !s.before.Exists() && !c.held.Get(key).Exists() {
+			lacked = d.oldest(State{}) // what was sent came and went, and the object has been made again since
+		}
+		lacked.deletion = s.before.Exists() && s.before.UID != want.UID
 		if t.query.DoubtAll || !c.doubt.OnlyGhosts && c.doubt.covers(lacked) {
 			t.atRisk(key, want, s.before, lacked.Stamp)
 			continue
 		}
-		if t.add(key, want, s.before, lacked.Stamp) {
+		if t.add(key, want, s.before, lacked.Stamp) && c.inFlight.stuck {
 			t.NotRead = true
 		}
 		t.deletions(queue{lacked})
