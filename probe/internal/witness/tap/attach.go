@@ -180,13 +180,21 @@ func (t *tracker) earlierOf(i *informer, c *call) habit.Earlier {
 		return habit.NoCache // there is nothing to carry over, or the last watch was only a wait
 	case i.restored && !c.snapshot && i.version != c.version:
 		return habit.Interrupted
+	case i.tookBack && !c.snapshot:
+		return habit.Interrupted // it goes on with no list, so it may have kept those events after all
 	case i.dropped || i.orphaned || i.mayHaveExited:
 		return habit.Closed
-	case i.Stopped && t.traffic.subject().connected.After(i.ended):
+	case i.hadStopped(t.traffic.subject().connected):
 		return habit.Closed // a process with no watch open can be restarted unseen
 	default:
 		return habit.Ended
 	}
+}
+
+// hadStopped reports whether the informer had given up watching when the subject last connected anew.
+// Stopped alone does not tell, since it is cleared as soon as the next watch is asked for.
+func (i *informer) hadStopped(connected time.Time) bool {
+	return i.Stopped && connected.After(i.ended) || !i.restored && connected.Sub(i.ended) > shortestPatience
 }
 
 func (s *scope) originOfBare(c *call) origin {
@@ -247,13 +255,24 @@ func (s *scope) nearestIdle(c *call) *informer {
 
 func (s *scope) bestIdle(c *call, order func(a, b *informer) int) *informer {
 	idle := slices.DeleteFunc(slices.Clone(s.informers), func(i *informer) bool { return i.watch != nil })
-	if alike := slices.DeleteFunc(slices.Clone(idle), func(i *informer) bool { return i.Accept != c.accept }); len(alike) > 0 {
-		idle = alike
+	idle = prefer(idle, func(i *informer) bool { return i.Accept == c.accept })
+	if c.watch {
+		// One process can have informers of several libraries on one scope.
+		idle = prefer(idle, func(i *informer) bool { return i.Reflector == c.reflector })
+		idle = prefer(idle, func(i *informer) bool { return i.Bare == c.bare() })
 	}
 	if len(idle) == 0 {
 		return nil
 	}
 	return slices.MinFunc(idle, order)
+}
+
+// prefer returns the informers that fit, or all of them if none does.
+func prefer(informers []*informer, fits func(*informer) bool) []*informer {
+	if !slices.ContainsFunc(informers, fits) {
+		return informers
+	}
+	return slices.DeleteFunc(informers, func(i *informer) bool { return !fits(i) })
 }
 
 // distance only ranks candidates, so versions that are not numbers are simply far apart.

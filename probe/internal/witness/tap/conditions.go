@@ -118,7 +118,7 @@ func (t *tracker) admitOne(now time.Time) {
 }
 
 func (t *tracker) reviewInformer(s *scope, i *informer, now time.Time) {
-	if i.watch != nil && now.Sub(i.attached) >= settle && !s.tries.last.After(i.attached) {
+	if i.watch != nil && now.Sub(i.attached) >= settle && !s.tries.lastFruitless.After(i.attached) {
 		s.tries = tries{}
 	}
 	i.feed.reviewReader(t.progressOf, now)
@@ -166,6 +166,15 @@ func (t *tracker) conditionOf(s *scope, i *informer, now time.Time) condition {
 	return c
 }
 
+// cannotResync reports whether a reflector closed its own watch, was answered when it listed again, and
+// still has no watch. That is what client-go does about an object that it cannot decode. Its tries can
+// be a minute apart, so waiting for several would leave its cache fresh for too long.
+func (s *scope) cannotResync(i *informer, now time.Time) bool {
+	closedItsWatch := i.watch == nil && i.Reflector && i.dropped && !i.restored
+	listedSince := s.tries.informerLike > 0 && !s.tries.failing && s.tries.last.After(i.ended)
+	return closedItsWatch && listedSince && now.Sub(s.tries.first) >= settle && now.Sub(s.tries.last) < longestBackoff
+}
+
 // idleCondition describes an informer that has no watch.
 func (t *tracker) idleCondition(s *scope, i *informer, now time.Time) condition {
 	// Within half the limit nothing can turn stale, so that long any client may take to come back. A
@@ -179,7 +188,7 @@ func (t *tracker) idleCondition(s *scope, i *informer, now time.Time) condition 
 	switch {
 	case trying && s.tries.failing && (tried || s.tries.informerLike >= persistent):
 		c.Facts = s.tries.facts()
-	case trying && s.tries.informerLike >= persistent:
+	case trying && s.tries.informerLike >= persistent, s.cannotResync(i, now):
 		c.Facts = judge.Facts{Unsynced: true, Detail: detailRepeating}
 	case trying:
 		c.Reopening = overdue
@@ -192,7 +201,7 @@ func (t *tracker) idleCondition(s *scope, i *informer, now time.Time) condition 
 	switch {
 	case i.orphaned:
 		c.Hidden = true
-	case i.restored && i.Reflector && !i.Stopped && !trying && now.Sub(t.born) < longestBackoff:
+	case i.restored && i.Reflector && !i.Stopped && !trying && (now.Sub(t.born) < longestBackoff || now.Sub(i.awayAt) < longestBackoff):
 		c.DoubtAll = true // it may be waiting for its next try, and meanwhile gets no changes
 	case i.restored && (i.Reflector || i.SingleName) && !i.Stopped && !trying:
 		c.Hidden = true // if its process still ran, it would be back

@@ -75,6 +75,8 @@ type outcome struct {
 	expired bool // we ended it with a 410
 	// timedOut is true if the server ended it at the timeout that the client had asked for.
 	timedOut bool
+	// tookBack is true if its last events are taken not to have reached the cache.
+	tookBack bool
 }
 
 // feed is the part of an informer that its watch changes without the tracker's lock.

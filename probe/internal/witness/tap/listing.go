@@ -50,6 +50,8 @@ func (t *tracker) listed(c *call, l *listing) {
 		s.tries.add(l.informerLike)
 		// A list that works is no news if it is the watch that fails.
 		s.tries.failing = s.tries.failing && s.tries.watchFailed
+		// A second one with no watch between them shows that it no longer gets as far as a watch.
+		s.tries.watchFailed = s.tries.watchFailed && !l.informerLike
 		t.listedBeside(s, c, l)
 	}
 	s.listings = append(s.listings, l)

@@ -13,6 +13,8 @@ import (
 const (
 	// stuckAfter is how long bytes may lie unread before their events no longer count as delivered.
 	stuckAfter = time.Second
+	// rejectWindow is how soon client-go closes a watch after an event that it cannot decode.
+	rejectWindow = 100 * time.Millisecond
 	// goWindowStep is the most that Go's HTTP/2 client reads of a stream without telling the server.
 	goWindowStep = 4 << 10
 )
@@ -71,7 +73,8 @@ func (f *feed) reviewReader(progressOf func(*call) progress, now time.Time) {
 		return // what it had left unread is lost
 	}
 	readBefore := f.unread[len(f.unread)-1].At.Add(time.Nanosecond)
-	if first := slices.IndexFunc(f.unread, func(u piece) bool { return !p.covers(u.Sent) }); first >= 0 {
+	mayLack := func(u piece) bool { return !p.covers(u.Sent) || u.call.clientGo && now.Sub(u.At) < rejectWindow }
+	if first := slices.IndexFunc(f.unread, mayLack); first >= 0 {
 		readBefore = f.unread[first].At
 		f.unread = slices.Delete(f.unread, 0, first)
 	} else {
@@ -81,6 +84,26 @@ func (f *feed) reviewReader(progressOf func(*call) progress, now time.Time) {
 	f.stuck = stuck
 	f.mu.Unlock()
 	f.cache.SetRead(readBefore, stuck)
+}
+
+// takeBackLast is called when client-go's informer closes its own watch. Events that it was stuck on
+// may never reach its cache, and among those that had only just been sent may be one that it could not
+// decode. It reports whether there were any.
+func (f *feed) takeBackLast(closedAt time.Time) bool {
+	f.mu.Lock()
+	first := slices.IndexFunc(f.unread, func(u piece) bool { return f.stuck || closedAt.Sub(u.At) < rejectWindow })
+	if first < 0 {
+		f.mu.Unlock()
+		return false
+	}
+	readBefore := f.unread[first].At
+	f.unread = nil
+	f.stuck = false
+	f.changes.Add(1)
+	f.mu.Unlock()
+	f.cache.SetRead(readBefore, true)
+	f.cache.TakeBackUnread()
+	return true
 }
 
 func (f *feed) isStuck() bool {

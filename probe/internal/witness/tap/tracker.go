@@ -12,6 +12,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 )
 
 // tracker works out from single calls which informers the subject has.
@@ -250,6 +251,7 @@ func (t *tracker) failed(s *scope, c *call, code int) {
 		i.retried = c.began
 	}
 	s.tries.add(c.informerLike())
+	s.tries.lastFruitless = s.tries.last
 	s.tries.failing = code != http.StatusGone
 	s.tries.watchFailed = c.watch && !c.snapshot
 	s.tries.code = code
@@ -305,6 +307,13 @@ func (t *tracker) detach(c *call, i *informer, o outcome) {
 		i.watch = nil
 		i.ended = now
 		i.outcome = o
+	}
+	if i != nil && o.dropped && c.reflector && c.clientGo && i.feed.takeBackLast(c.endedAt) {
+		// There is no telling how many of those events it kept, so none of them is blamed.
+		i.tookBack = true
+		i.Doubt = view.CauseInformerClosed
+		i.report(t.conditionOf(s, i, now))
+		i.feed.cache.SetDoubt(ledger.Doubt{Version: o.version, Until: c.endedAt})
 	}
 	if o.expired {
 		t.expireNext(c, i, now)

@@ -26,6 +26,8 @@ const (
 type tries struct {
 	informerLike, plain int
 	first, last         time.Time
+	// lastFruitless is the time of the last one that failed or was an informer's. A plain list that works is neither.
+	lastFruitless time.Time
 	// failing is true if the last try failed, with code. watchFailed is true if it was a watch.
 	failing, watchFailed bool
 	code                 int
@@ -42,6 +44,7 @@ func (r *tries) add(informerLike bool) {
 	r.last = now
 	if informerLike {
 		r.informerLike++
+		r.lastFruitless = now
 	} else {
 		r.plain++
 	}
