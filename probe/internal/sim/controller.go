@@ -110,6 +110,8 @@ type informer struct {
 	wrongSince map[string]time.Time
 	syncedAt   time.Time
 	watching   bool
+	// watchedAt is when its last watch began.
+	watchedAt time.Time
 	// givesUp makes it stop for good when its watch ends.
 	givesUp bool
 }
@@ -249,7 +251,10 @@ func (i *informer) watch(ctx context.Context, query url.Values) (*stream, error)
 	if err != nil {
 		return nil, err
 	}
-	i.locked(func() { i.watching = true })
+	i.locked(func() {
+		i.watching = true
+		i.watchedAt = time.Now()
+	})
 	s := &stream{informer: i, body: body, buffered: bufio.NewReader(body)}
 	s.keep = context.AfterFunc(ctx, s.hangUp)
 	return s, nil

@@ -26,11 +26,15 @@ func (w *world) pickPause() time.Duration {
 }
 
 // setupOf makes the controller and the settings of a seed.
-func setupOf(seed uint64) setup {
+func setupOf(seed uint64, undecided bool) setup {
 	random := rand.New(rand.NewPCG(seed, 0))
-	s := setup{noStreamingLists: random.IntN(8) == 0}
+	s := setup{noStreamingLists: random.IntN(8) == 0, undecided: undecided}
 	addInformer := func(in scope) {
 		l := pick(random, libraries()...)
+		for !s.mayAdd(l, in) {
+			l = pick(random, libraries()...)
+			in.namespace = pick(random, "", "one", "two")
+		}
 		s.informers = append(s.informers, informerSetup{
 			library: l, scope: in, protocol: pick(random, l.usualProtocol(), l.usualProtocol(), http1, http2, webSocket),
 			refillInterval: pick(random, 10*time.Minute, 10*time.Minute, 45*time.Second),
@@ -290,6 +294,9 @@ func delayEvents(w *world) func() {
 
 func refuseReads(w *world) func() {
 	r := rule{target: w.pickTarget(theController, theController, theSidecar, both)}
+	if !w.mayFailLists() {
+		r.party = theSidecar
+	}
 	r.refuses = pick(w.random, http.StatusForbidden, http.StatusForbidden, http.StatusTooManyRequests, http.StatusInternalServerError)
 	causes := []view.Cause{view.CauseWatchFailing, view.CauseNeverSynced}
 	if r.refuses == http.StatusForbidden {
@@ -309,6 +316,9 @@ func loseAnEvent(w *world) func() {
 
 func relistOlderState(w *world) func() {
 	id := w.pickObject()
+	if !w.mayGoBack() {
+		return nil
+	}
 	r := rule{target: target{party: theController, resource: id.resource}, listsAt: w.head()}
 	w.changeOne(id)
 	w.wait(w.pickPause())
@@ -331,7 +341,7 @@ func relistWithoutAnObject(w *world) func() {
 
 func storeUndecodableObject(w *world) func() {
 	id := w.pickObject()
-	if w.server == nil {
+	if w.server == nil || !w.mayFailLists() {
 		return nil
 	}
 	w.notef("%s %s gets a value that Go clients cannot decode", id.resource.name, id.key)
@@ -344,7 +354,7 @@ func storeUndecodableObject(w *world) func() {
 
 func stopAnInformer(w *world) func() {
 	i := w.pickInformer()
-	if w.random.IntN(2) == 0 {
+	if w.random.IntN(2) == 0 && w.mayClose(i) {
 		w.notef("%s is stopped, and its cache is still used", i.name)
 		i.stop()
 		return nil
@@ -381,6 +391,7 @@ func killTheController(w *world) func() {
 	w.notef("the controller is killed")
 	w.killController()
 	return func() {
+		w.wait(time.Until(w.controller.killedAt.Add(w.shortestRestart())))
 		w.notef("the controller starts")
 		w.startController()
 	}
@@ -409,7 +420,7 @@ func killTheServer(w *world) func() {
 		return nil
 	}
 	backup := 0
-	if w.random.IntN(5) == 0 {
+	if w.random.IntN(5) == 0 && w.mayGoBack() {
 		backup = w.head()
 		w.notef("etcd is backed up")
 		w.changeOne(w.pickObject())

@@ -54,7 +54,7 @@ func (w *world) liftFaults(match func(lastingFault) bool) {
 
 func (w *world) restartController() {
 	w.killController()
-	w.wait(w.pickDuration(100*time.Millisecond, 3*time.Second))
+	w.wait(w.shortestRestart() + w.pickDuration(0, 2*time.Second))
 	w.startController()
 }
 
@@ -74,7 +74,7 @@ func (w *world) applyRemedy(cause view.Cause) {
 	case view.CauseForbidden, view.CauseWatchFailing, view.CauseNeverSynced, view.CauseLagging:
 		w.notef("remedy for %s: repair what it points to", cause)
 		w.liftFaults(func(f lastingFault) bool { return slices.Contains(f.causes, cause) })
-	case view.CauseDeletionNotSent, view.CauseWatchRestarted, view.CauseListBesideWatch, view.CauseScopesDiffer:
+	case view.CauseDeletionNotSent, view.CauseWatchRestarted, view.CauseListBesideWatch, view.CauseScopesDiffer, view.CauseResumed:
 		w.notef("remedy for %s: replace the pod", cause)
 		w.replacePod()
 	default:
@@ -214,7 +214,9 @@ func (w *world) expectFresh() {
 // client-go's informers have none of them.
 func (w *world) canHaveHabit(result *view.Result) bool {
 	habits := []view.Cause{view.CauseListBesideWatch, view.CauseWatchRestarted, view.CauseScopesDiffer}
-	return slices.Contains(habits, result.Cause) && slices.ContainsFunc(w.setup.informers, func(i informerSetup) bool {
-		return i.scope.resource.name == result.Resource.Name && !i.library.isGo()
+	return slices.ContainsFunc(w.setup.informers, func(i informerSetup) bool {
+		// No list ever shows what a bare watch loop holds, once the sidecar has lost its copy.
+		fits := slices.Contains(habits, result.Cause) && !i.library.isGo() || result.Cause == view.CauseResumed && i.library == pythonBare
+		return fits && i.scope.resource.name == result.Resource.Name
 	})
 }

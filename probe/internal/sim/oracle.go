@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -69,12 +70,13 @@ func (o *oracle) freshLimit(cached scope) time.Duration {
 	if time.Since(o.reloadedAt) < slack {
 		limit = max(limit, o.previousSettings.limitOf(cached))
 	}
-	return limit + o.allowance(limit) + slack
+	return limit + o.allowance(limit, limit) + slack
 }
 
-// allowance is the one that docs/verdicts.md states under "When fresh can be wrong".
-func (o *oracle) allowance(limit time.Duration) time.Duration {
-	if o.ownWatch.within(2 * limit) {
+// allowance is the one that docs/verdicts.md states under "When fresh can be wrong", for a stage
+// whose own limit is stageLimit.
+func (o *oracle) allowance(limit, stageLimit time.Duration) time.Duration {
+	if o.ownWatch.within(limit + stageLimit) {
 		return limit / 2
 	}
 	return 0
@@ -97,7 +99,9 @@ type viewRecord struct {
 	shownFor *controller
 	// overdueAt is when stale was last true, and wrongAt when each object was last wrong in some cache.
 	overdueAt time.Time
-	wrongAt   map[wrongObject]time.Time
+	wrongAt   map[string]time.Time
+	// misnamedSince has the objects of a stale view, and since when the reason given has not been true.
+	misnamedSince map[wrongObject]time.Time
 }
 
 type wrongObject struct {
@@ -126,7 +130,7 @@ func (c *controller) hasSynced() bool {
 func (w *world) follow(id viewID) (result *view.Result, record *viewRecord, wasStale bool) {
 	record = w.sidecar.views[id]
 	if record == nil {
-		record = &viewRecord{wrongAt: map[wrongObject]time.Time{}}
+		record = &viewRecord{wrongAt: map[string]time.Time{}}
 		w.sidecar.views[id] = record
 	}
 	result = w.sidecar.result(id)
@@ -164,7 +168,8 @@ func (w *world) checkCache(id viewID) {
 		}
 		for key := range i.wrongSince {
 			l := i.lack(key)
-			record.wrongAt[wrongObject{key, l.reason}] = time.Now()
+			record.wrongAt[key] = time.Now()
+			delete(record.misnamedSince, wrongObject{key, l.reason})
 			if l.oldest > w.oracle.settings.limitOf(i.scope)-slack {
 				record.overdueAt = time.Now()
 			}
@@ -225,22 +230,33 @@ func (w *world) awaitsAudit(id objectID) bool { return w.storage.cached[id] != w
 
 // checkBlame checks that a stale verdict is deserved, and names only objects that are wrong.
 func (w *world) checkBlame(id viewID, result *view.Result, record *viewRecord, wasStale bool) {
+	misnamedBefore := record.misnamedSince
+	record.misnamedSince = nil
+	if result.Verdict != view.Stale {
+		return
+	}
 	// To lose sight of a proven fault does not end it.
-	if result.Verdict != view.Stale || wasStale && w.oracle.reference.within(w.oracle.recovery()) {
+	isBlind := w.oracle.reference.within(w.oracle.recovery())
+	if wasStale && isBlind {
 		return
 	}
 	if time.Since(record.overdueAt) > settleTime {
 		w.violatef(falseStale, "%s is %q, and nothing is overdue", id, describe(result))
 	}
+	if isBlind {
+		return // the objects are described against the last that it saw of the cluster
+	}
+	record.misnamedSince = map[wrongObject]time.Time{}
 	for _, o := range result.Objects {
-		reasons := []view.Reason{o.Reason}
+		if time.Since(record.wrongAt[o.Key]) > settleTime {
+			w.violatef(wrongObjects, "%s is %q, and %s is right", id, describe(result), o.Key)
+		}
 		if o.Reason == view.Behind || id.stage == view.StageReconciled {
-			reasons = view.Reasons()
+			continue
 		}
-		isWrong := func(reason view.Reason) bool {
-			return time.Since(record.wrongAt[wrongObject{o.Key, reason}]) <= settleTime
-		}
-		if !slices.ContainsFunc(reasons, isWrong) {
+		named := wrongObject{o.Key, o.Reason}
+		record.misnamedSince[named] = cmp.Or(misnamedBefore[named], time.Now())
+		if time.Since(record.misnamedSince[named]) > settleTime {
 			w.violatef(wrongObjects, "%s is %q, and %s is not %s", id, describe(result), o.Key, o.Reason)
 		}
 	}
@@ -249,12 +265,12 @@ func (w *world) checkBlame(id viewID, result *view.Result, record *viewRecord, w
 func (w *world) checkStatus(id viewID) {
 	result, record, wasStale := w.follow(id)
 	for key, since := range w.waitingSince {
-		record.wrongAt[wrongObject{key, view.Outdated}] = time.Now()
+		record.wrongAt[key] = time.Now()
 		waited := time.Since(since)
 		if waited > reconcileLag-slack {
 			record.overdueAt = time.Now()
 		}
-		overdue := waited > reconcileLag+w.oracle.allowance(w.oracle.settings.longestLimit())+slack
+		overdue := waited > reconcileLag+w.oracle.allowance(w.oracle.settings.longestLimit(), reconcileLag)+slack
 		if overdue && result.Verdict == view.Fresh && !w.awaitsAudit(objectID{deployments, key}) {
 			w.violatef(falseFresh, "%s is fresh, and %s has waited for %s", id, key, waited.Round(100*time.Millisecond))
 		}
@@ -323,5 +339,5 @@ func (w *world) expectOfWrite(key string) (mayCount, mustCount bool) {
 		neverShown := time.Since(w.shownAt) > l.oldest+slack
 		mustCount = mustCount && isPlainCase && neverShown && !w.oracle.reference.within(l.oldest+w.oracle.recovery())
 	}
-	return isCached && mayCount, isCached && mustCount
+	return mayCount, isCached && mustCount
 }

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"net/http"
+	"net/url"
 	"testing"
 	"time"
 
@@ -149,6 +150,14 @@ func TestPastMistakes(t *testing.T) {
 			w.listOthers(w.controller.informers[0])
 			w.writeBlindly(w.controller.informers[0], objectA.key)
 		}},
+		"each namespace has its own limit": {
+			alone(streamingClientGo).with(streamingClientGo, inTwo).naming(inOne, limit).naming(inTwo, 2*time.Minute), func(w *world) {
+				w.stallWatches(allItsWatches)
+				w.edit(objectID{configMaps, "two/a"}, nil)
+				w.wait(3 * limit)
+				w.edit(objectA, nil)
+				w.expect(delivered, view.Stale, view.CauseWatchSilent)
+			}},
 		"a saved cache that is out of date blames nobody": {
 			setup{informers: alone(pythonBare).informers, settings: settings{limit: limit}, ballast: 600}, func(w *world) {
 				w.edit(objectB, nil)
@@ -159,6 +168,76 @@ func TestPastMistakes(t *testing.T) {
 				w.startSidecar()
 				w.wait(3 * limit)
 			}},
+		"an event that client-go cannot decode is not delivered": {alone(plainClientGo), func(w *world) {
+			w.edit(objectA, func(o *object) { o.undecodable = true })
+			w.expect(delivered, view.Unknown, view.CauseNeverSynced)
+			w.edit(objectB, nil)
+			w.expect(delivered, view.Stale, view.CauseNeverSynced)
+			w.edit(objectA, func(o *object) { o.undecodable = false })
+			w.await(longestRetry, w.isHealthy)
+			w.expect(delivered, view.Fresh, "")
+		}},
+		"lists that reach no watch are not blamed on an earlier broken one": {alone(plainClientGo), func(w *world) {
+			w.stallWatches(allItsWatches)
+			w.edit(objectA, func(o *object) { o.undecodable = true })
+			w.blackhole(allItsWatches)
+			w.wait(time.Minute)
+			w.expect(delivered, view.Stale, view.CauseNeverSynced)
+		}},
+		"a saved cache stays in view while its process is frozen": {alone(plainClientGo), func(w *world) {
+			w.controller.host.setFrozen(true)
+			w.stopSidecar()
+			w.startSidecar()
+			w.edit(objectA, nil)
+			w.wait(2 * time.Minute)
+			w.expect(delivered, view.Unknown, view.CauseWitnessDown)
+		}},
+		"a late event that is written to a frozen process keeps its age": {alone(javaScript), func(w *world) {
+			w.impose(rule{target: allItsWatches, delay: 2 * limit})
+			w.remove(objectA)
+			w.controller.host.setFrozen(true)
+			w.wait(2*limit + settleTime)
+			w.expect(delivered, view.Stale, view.CauseNotReading)
+		}},
+		"an unread object that is made again is missing only since then": {alone(javaScript), func(w *world) {
+			added := objectID{configMaps, "one/e"}
+			w.controller.host.setFrozen(true)
+			w.edit(added, nil)
+			w.wait(time.Second)
+			w.remove(added)
+			w.wait(2 * limit)
+			w.loseEvent(added, func() { w.edit(added, nil) })
+			w.expect(delivered, view.Stale, "")
+		}},
+		"a plain list does not revive the failures before it": {alone(javaScript), func(w *world) {
+			lift := w.impose(rule{target: allItsWatches, refuses: http.StatusTooManyRequests})
+			w.endWatches(allItsWatches, 0)
+			w.wait(2 * limit)
+			lift()
+			w.awaitWatch()
+			for range 10 {
+				w.wait(time.Second)
+				_, _ = w.controller.informers[0].list(w.controller.ctx, inOne, url.Values{})
+			}
+			w.wait(2 * limit)
+			w.expect(delivered, view.Fresh, "")
+		}},
+		"a ghost in doubt that is made again starts a new age": {alone(pythonBare), func(w *world) {
+			w.killController()
+			w.remove(objectA)
+			w.wait(2 * time.Second)
+			w.startController()
+			w.expect(delivered, view.Unknown, view.CauseWatchRestarted)
+			w.loseEvent(objectA, func() { w.edit(objectA, nil) })
+			w.expect(delivered, view.Stale, "")
+		}},
+		"an informer resumes its own cache, not that of a bare watch beside it": {alone(javaScript).with(pythonBare, inOne), func(w *world) {
+			for range 6 {
+				w.endWatches(allItsWatches, 0)
+				w.wait(3 * time.Second)
+				w.expect(delivered, view.Fresh, "")
+			}
+		}},
 		"a lost deletion keeps its cause across a restart of the sidecar": {alone(streamingClientGo), func(w *world) {
 			w.loseDeletion()
 			w.expect(delivered, view.Stale, view.CauseEventLost)

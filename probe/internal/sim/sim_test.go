@@ -21,6 +21,7 @@ var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed to play")
 	histories = flag.Int("histories", 0, "how many seeds to play; with 0, only the quick set is played")
 	trace     = flag.Bool("trace", false, "also print every request, event and log line of a history that fails")
+	undecided = flag.Bool("undecided", false, "also play the situations that stalewatch is known to judge wrongly")
 	failures  = flag.Int("failures", 3, "how many failing histories to print in full")
 )
 
@@ -93,7 +94,7 @@ func TestHistories(t *testing.T) {
 	broken := map[string][]uint64{}
 	failed := 0
 	for _, seed := range seeds() {
-		s := setupOf(seed)
+		s := setupOf(seed, *undecided)
 		o := run(t, seed, s, playHistory)
 		played += o.duration
 		if o.violation == nil {
@@ -102,7 +103,8 @@ func TestHistories(t *testing.T) {
 		failed++
 		broken[o.violation.rule] = append(broken[o.violation.rule], seed)
 		if failed <= *failures {
-			t.Errorf("seed %d: %s. Replay it with: make sim SIM_FLAGS='-seed=%d -histories=1 -trace'\n%s", seed, o.violation.rule, seed, o.account(s))
+			t.Errorf("seed %d: %s. Replay it with: make sim SIM_FLAGS='-seed=%d -histories=1 -undecided=%t -trace'\n%s",
+				seed, o.violation.rule, seed, *undecided, o.account(s))
 		}
 	}
 	for _, rule := range slices.Sorted(maps.Keys(broken)) {
