@@ -2,7 +2,7 @@
 groups:
   - name: stalewatch-coverage
     rules:
-      - alert: StalewatchReferenceBlind
+      - record: alert:stalewatch_reference_blind:condition
         # Every reference of one process is down. A single blind resource is StalewatchVerdictUnknown.
         expr: |
           count by (cluster, namespace, subject) (
@@ -10,6 +10,11 @@ groups:
             and
             group without (group, resource, stage, witness, cause) (stalewatch_cause{cause=~"reference_blind|starting"})
           )
+
+      - alert: StalewatchReferenceBlind
+        expr: |
+          alert:stalewatch_reference_blind:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_reference_blind:condition
         for: 3m
         # Outlasts the windows of the alerts that it inhibits, so that none fires as the outage ends.
         keep_firing_for: 10m
@@ -25,20 +30,26 @@ groups:
             Run: kubectl get --raw '/readyz?verbose'
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchReferenceBlind.md
 
-      - alert: StalewatchVerdictUnknown
+      - record: alert:stalewatch_verdict_unknown:condition
         # By share of time, so that short blips never add up and a flapping view cannot reset `for`.
         # The window is short so that the alert ends before StalewatchReferenceBlind stops muting it.
-        # The causes left out are the nature of a resource or of the set-up, and no fault.
+        # The causes left out are the nature of a resource or of the set-up, or fit a healthy controller
+        # with one slow or broken object.
         # The gaps left out have alerts of their own.
         expr: |
           max by (cluster, namespace, subject) (
             rate(stalewatch_verdict_seconds_total{verdict="unknown"}[4m]) > 0.5
             unless ignoring (verdict, cause)
-            last_over_time(stalewatch_cause{cause=~"no_witness|no_observed_generation|other_manager|opaque_versions"}[5m])
+            last_over_time(stalewatch_cause{cause=~"no_witness|no_observed_generation|other_manager|opaque_versions|reconcile_unfinished|failure_unchanged"}[5m])
             or
             stalewatch_coverage_gaps{cause!~"no_leader|scope_cap|no_sign_of_life"}
           )
           unless on (cluster, namespace, subject) stalewatch_coverage_gaps{cause=~"not_running|scaled_to_zero"}
+
+      - alert: StalewatchVerdictUnknown
+        expr: |
+          alert:stalewatch_verdict_unknown:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_verdict_unknown:condition
         for: 10m
         labels:
           severity: warning
@@ -49,14 +60,14 @@ groups:
           description: >-
             {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
             stalewatch cannot tell whether {{ $labels.subject }} is fresh.
-            {{- range $i, $v := printf "group by (resource, cause) (stalewatch_cause{%s, cause!~'no_witness|no_observed_generation|other_manager|opaque_versions'} and ignoring (cause, verdict) stalewatch_verdict{verdict='unknown'} == 1)" $of | query | sortByLabel "cause" | sortByLabel "resource" }}
+            {{- range $i, $v := printf "group by (resource, cause) (stalewatch_cause{%s, cause!~'no_witness|no_observed_generation|other_manager|opaque_versions|reconcile_unfinished|failure_unchanged'} and ignoring (cause, verdict) stalewatch_verdict{verdict='unknown'} == 1)" $of | query | sortByLabel "cause" | sortByLabel "resource" }}
             {{- if lt $i 5 }} {{ $v.Labels.resource }}: {{ $v.Labels.cause }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
             {{- range printf "group by (cause) (stalewatch_coverage_gaps{%s})" $of | query | sortByLabel "cause" }} As a whole: {{ .Labels.cause }}.{{ end }}
             {{- with printf "stalewatch_subject_verdict{%s, verdict='unknown'} == 1 or stalewatch_verdict{%s, verdict='unknown'} == 1" $of $of | query | sortByLabel "pod" }}{{ with first . }}
             Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchVerdictUnknown.md
 
-      - alert: StalewatchCoverageGap
+      - record: alert:stalewatch_coverage_gap:condition
         expr: |
           label_replace(
             group by (cluster, namespace, subject) (stalewatch_witness_up or stalewatch_verdict)
@@ -77,9 +88,18 @@ groups:
             "gap", "scaled_to_zero", "", ""
           )
           or label_replace(
+            group by (cluster, namespace, subject) (stalewatch_cause{cause=~"other_manager|reconcile_unfinished|failure_unchanged"}),
+            "gap", "status_undecided", "", ""
+          )
+          or label_replace(
             group by (cluster, namespace, subject) (stalewatch_crd_up == 0),
             "gap", "definitions_unreadable", "", ""
           )
+
+      - alert: StalewatchCoverageGap
+        expr: |
+          alert:stalewatch_coverage_gap:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_coverage_gap:condition
         for: 30m
         labels:
           severity: info
@@ -97,7 +117,7 @@ groups:
       - alert: StalewatchSidecarDown
         # The container label finds a target that never came up; build_info, one without that label.
         expr: |
-          count by (cluster, namespace) (
+          count by (cluster, namespace, team) (
             up{container="stalewatch"} == 0
             or
             (up == 0 and on (cluster, job, instance) last_over_time(stalewatch_build_info[6h]))
@@ -116,11 +136,16 @@ groups:
             Run: kubectl{{ with $labels.namespace }} -n {{ . }}{{ end }} get pods
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchSidecarDown.md
 
-      - alert: StalewatchSidecarGone
+      - record: alert:stalewatch_sidecar_gone:condition
         expr: |
           group by (cluster, namespace, subject) (last_over_time(stalewatch_verdict{verdict="fresh"}[6h]))
           unless
           group by (cluster, namespace, subject) (stalewatch_verdict{verdict="fresh"})
+
+      - alert: StalewatchSidecarGone
+        expr: |
+          alert:stalewatch_sidecar_gone:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_sidecar_gone:condition
         for: 15m
         labels:
           severity: warning
@@ -134,7 +159,7 @@ groups:
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchSidecarGone.md
 
       - alert: StalewatchInjectionMissed
-        expr: max by (cluster, namespace, workload_namespace) (stalewatch_injection_missed_pods) > 0
+        expr: max by (cluster, namespace, workload_namespace, team) (stalewatch_injection_missed_pods) > 0
         for: 10m
         keep_firing_for: 2m
         labels:
@@ -150,7 +175,7 @@ groups:
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchInjectionMissed.md
 
       - alert: StalewatchInjectionScanFailing
-        expr: max by (cluster, namespace) (stalewatch_injection_scan_successful) == 0
+        expr: max by (cluster, namespace, team) (stalewatch_injection_scan_successful) == 0
         for: 30m
         labels:
           severity: info
@@ -167,7 +192,7 @@ groups:
       - alert: StalewatchEvidenceDropped
         # The first half also has the drops from before the first scrape of a new process.
         expr: |
-          sum by (cluster, namespace) (
+          sum by (cluster, namespace, team) (
             stalewatch_evidence_dropped_total > 0 and process_start_time_seconds > time() - 30 * 60
             or
             increase(stalewatch_evidence_dropped_total[30m]) > 0
@@ -187,7 +212,7 @@ groups:
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchEvidenceDropped.md
 
       - alert: StalewatchConfigReloadFailed
-        expr: min by (cluster, namespace) (stalewatch_config_last_reload_successful) == 0
+        expr: min by (cluster, namespace, team) (stalewatch_config_last_reload_successful) == 0
         for: 10m
         keep_firing_for: 2m
         labels:

@@ -6,11 +6,16 @@
 groups:
   - name: stalewatch-definitions
     rules:
-      - alert: StalewatchCRDDrift
+      - record: alert:stalewatch_crd_drift:condition
         expr: |
           max by (cluster, namespace, subject, group, resource) (stalewatch_crd_drift_seconds) > 0
           and on (cluster, namespace, subject) stalewatch_subject_local == 1
           or on (cluster, subject, group, resource) max by (cluster, namespace, subject, group, resource) (stalewatch_crd_drift_seconds) > 0
+
+      - alert: StalewatchCRDDrift
+        expr: |
+          alert:stalewatch_crd_drift:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_crd_drift:condition
         for: 15m
         keep_firing_for: 2m
         labels:
@@ -25,11 +30,16 @@ groups:
             Run: kubectl get crd {{ $labels.resource }}.{{ $labels.group }} -o yaml --show-managed-fields
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCRDDrift.md
 
-      - alert: StalewatchCRDPinDrift
+      - record: alert:stalewatch_crd_pin_drift:condition
         expr: |
           max by (cluster, namespace, subject, group, resource) (stalewatch_crd_pin_drift) > 0
           and on (cluster, namespace, subject) stalewatch_subject_local == 1
           or on (cluster, subject, group, resource) max by (cluster, namespace, subject, group, resource) (stalewatch_crd_pin_drift) > 0
+
+      - alert: StalewatchCRDPinDrift
+        expr: |
+          alert:stalewatch_crd_pin_drift:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_crd_pin_drift:condition
         for: 15m
         keep_firing_for: 2m
         labels:
@@ -57,10 +67,15 @@ groups:
             )
           )
 
-      - alert: StalewatchSchemaLoosened
+      - record: alert:stalewatch_schema_loosened:condition
         expr: |
           resource:stalewatch_crd_loosened:max and on (cluster, namespace, subject) stalewatch_subject_local == 1
           or on (cluster, subject, group, resource) resource:stalewatch_crd_loosened:max
+
+      - alert: StalewatchSchemaLoosened
+        expr: |
+          alert:stalewatch_schema_loosened:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_schema_loosened:condition
         for: 10m
         keep_firing_for: 3m
         labels:
@@ -75,8 +90,13 @@ groups:
             Run: kubectl get crd {{ $labels.resource }}.{{ $labels.group }} -o yaml --show-managed-fields
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchSchemaLoosened.md
 
-      - alert: StalewatchDanglingInformer
+      - record: alert:stalewatch_dangling_informer:condition
         expr: max by (cluster, namespace, subject, group, resource) (stalewatch_dangling_informers) > 0
+
+      - alert: StalewatchDanglingInformer
+        expr: |
+          alert:stalewatch_dangling_informer:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_dangling_informer:condition
         for: 10m
         keep_firing_for: 3m
         labels:

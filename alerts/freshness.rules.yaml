@@ -20,7 +20,7 @@ groups:
             )
           )
 
-      - alert: StalewatchIdentityStale
+      - record: alert:stalewatch_identity_stale:condition
         # It goes on firing for a while with the value 0. That bridges a failed scrape and outlasts
         # StalewatchCacheStale, which it inhibits. Unlike keep_firing_for, it lets the text say that it is over.
         expr: |
@@ -30,6 +30,11 @@ groups:
             0 * max_over_time(subject:stalewatch_identity_staleness_seconds:max[4m])
             and on (cluster, namespace, subject) ALERTS{alertname="StalewatchIdentityStale", alertstate="firing"}
           )
+
+      - alert: StalewatchIdentityStale
+        expr: |
+          alert:stalewatch_identity_stale:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_identity_stale:condition
         labels:
           severity: critical
           cis_safeguard: "8.11"
@@ -69,7 +74,7 @@ groups:
             )
           )
 
-      - alert: StalewatchCacheStale
+      - record: alert:stalewatch_cache_stale:condition
         expr: |
           subject:stalewatch_cache_staleness_seconds:max and on (cluster, namespace, subject) stalewatch_subject_local == 1
           or on (cluster, subject) subject:stalewatch_cache_staleness_seconds:max
@@ -77,6 +82,11 @@ groups:
             0 * max_over_time(subject:stalewatch_cache_staleness_seconds:max[2m])
             and on (cluster, namespace, subject) ALERTS{alertname="StalewatchCacheStale", alertstate="firing"}
           )
+
+      - alert: StalewatchCacheStale
+        expr: |
+          alert:stalewatch_cache_stale:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_cache_stale:condition
         for: 2m
         labels:
           severity: critical
@@ -103,11 +113,16 @@ groups:
             Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCacheStale.md
 
-      - alert: StalewatchCacheDivergent
+      - record: alert:stalewatch_cache_divergent:condition
         expr: |
           max by (cluster, namespace, subject) (
             sum without (reason) (stalewatch_divergent_objects{stage!="reconciled"})
           ) > 0
+
+      - alert: StalewatchCacheDivergent
+        expr: |
+          alert:stalewatch_cache_divergent:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_cache_divergent:condition
         for: 10m
         keep_firing_for: 1m
         labels:
@@ -131,10 +146,15 @@ groups:
           )
           unless on (cluster, namespace, subject) stalewatch_coverage_gaps{cause="scaled_to_zero"}
 
-      - alert: StalewatchReconcileBehind
+      - record: alert:stalewatch_reconcile_behind:condition
         expr: |
           subject:stalewatch_reconcile_staleness_seconds:max and on (cluster, namespace, subject) stalewatch_subject_local == 1
           or on (cluster, subject) subject:stalewatch_reconcile_staleness_seconds:max
+
+      - alert: StalewatchReconcileBehind
+        expr: |
+          alert:stalewatch_reconcile_behind:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_reconcile_behind:condition
         for: 5m
         keep_firing_for: 1m
         labels:
@@ -162,10 +182,15 @@ groups:
           )
           unless on (cluster, namespace, subject) stalewatch_coverage_gaps{cause="scaled_to_zero"}
 
-      - alert: StalewatchNoLeader
+      - record: alert:stalewatch_no_leader:condition
         expr: |
           subject:stalewatch_down:max and on (cluster, namespace, subject) stalewatch_subject_local == 1
           or on (cluster, subject) subject:stalewatch_down:max
+
+      - alert: StalewatchNoLeader
+        expr: |
+          alert:stalewatch_no_leader:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_no_leader:condition
         for: 5m
         keep_firing_for: 2m
         labels:
@@ -175,20 +200,30 @@ groups:
         annotations:
           summary: A controller has no live leader.
           description: >-
+            {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
             No replica of {{ $labels.subject }}
             {{- if gt $value 0.0 }} is ready, though its workload wants some.
-            Run: kubectl get deployments,statefulsets,daemonsets --all-namespaces
+            Run: {{ with printf "stalewatch_subject_info{%s, workload!=''}" $of | query }}{{ with first . -}}
+            kubectl -n {{ .Labels.workload_namespace }} get deployments,statefulsets,daemonsets {{ .Labels.workload }} --ignore-not-found{{ end }}
+            {{- else }}kubectl get deployments,statefulsets,daemonsets --all-namespaces{{ end }}
             {{- else }} holds and renews its Lease, so nothing is reconciled.
-            Run: kubectl get leases --all-namespaces{{ end }}
+            Run: {{ with printf "stalewatch_leader_info{%s}" $of | query }}{{ with first . -}}
+            kubectl -n {{ .Labels.lease_namespace }} describe lease {{ .Labels.lease }}{{ end }}
+            {{- else }}kubectl get leases --all-namespaces{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchNoLeader.md
 
-      - alert: StalewatchWatchErrorLoop
+      - record: alert:stalewatch_watch_error_loop:condition
         # 410 Gone ("expired") is routine. client-go backs off to about one try a minute, so a loop
         # shows at least four errors in the window.
         expr: |
           max by (cluster, namespace, subject) (
             sum without (reason) (increase(stalewatch_watch_errors_total{reason!="expired"}[5m]))
           ) >= 3
+
+      - alert: StalewatchWatchErrorLoop
+        expr: |
+          alert:stalewatch_watch_error_loop:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_watch_error_loop:condition
         for: 15m
         labels:
           severity: warning
@@ -205,7 +240,7 @@ groups:
             Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchWatchErrorLoop.md
 
-      - alert: StalewatchRepeatedEpisodes
+      - record: alert:stalewatch_repeated_episodes:condition
         # The maximum, since one fault shows at every stage and often in every replica. increase()
         # extrapolates, hence 2.5 for "three or more".
         expr: |
@@ -214,6 +249,11 @@ groups:
             or
             increase(stalewatch_heals_total[1h]) > 2.5
           )
+
+      - alert: StalewatchRepeatedEpisodes
+        expr: |
+          alert:stalewatch_repeated_episodes:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_repeated_episodes:condition
         for: 5m
         labels:
           severity: warning
@@ -229,7 +269,7 @@ groups:
             Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchRepeatedEpisodes.md
 
-      - alert: StalewatchVersionRegression
+      - record: alert:stalewatch_version_regression:condition
         # The second half catches a regression from before the first scrape of a new process.
         expr: |
           max by (cluster, namespace, subject) (
@@ -238,6 +278,11 @@ groups:
             stalewatch_version_regressions_total > 0
             and ignoring (subject, group, resource) process_start_time_seconds > time() - 30 * 60
           )
+
+      - alert: StalewatchVersionRegression
+        expr: |
+          alert:stalewatch_version_regression:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_version_regression:condition
         labels:
           severity: warning
           cis_safeguard: "8.11"

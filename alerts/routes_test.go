@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -22,12 +23,49 @@ func TestExampleRoutes(t *testing.T) {
 		"StalewatchEvidenceDropped":    "security",
 	}
 	for _, a := range shipped(t) {
-		args := []string{"config", "routes", "test", "--config.file=" + example, "alertname=" + a.Name}
-		for name, value := range a.Labels {
-			args = append(args, name+"="+value)
-		}
-		if got, want := run(t, "amtool", args...), cmp.Or(receivers[a.Name], "tickets"); got != want {
+		if got, want := routeOf(t, a), cmp.Or(receivers[a.Name], "tickets"); got != want {
 			t.Errorf("%s goes to %s, want %s", a.Name, got, want)
+		}
+	}
+}
+
+// routeOf returns the receivers of an alert that also has the given labels.
+func routeOf(t *testing.T, a alert, labels ...string) string {
+	args := append([]string{"config", "routes", "test", "--config.file=" + example, "alertname=" + a.Name}, labels...)
+	for name, value := range a.Labels {
+		args = append(args, name+"="+value)
+	}
+	return run(t, "amtool", args...)
+}
+
+func TestExampleRoutesByTeamAndNamespace(t *testing.T) {
+	alerts := shipped(t)
+	for _, c := range []struct{ alert, labels, want string }{
+		{"StalewatchCacheStale", "team=payments", "payments"},
+		{"StalewatchReconcileBehind", "team=payments", "payments"},
+		{"StalewatchIdentityStale", "team=payments", "security,payments"},
+		{"StalewatchSchemaLoosened", "team=payments", "security"},
+		{"StalewatchReferenceBlind", "team=payments", "on-call"},
+		{"StalewatchNoLeader", "workload_namespace=payments-system", "payments"},
+		{"StalewatchNoLeader", "workload_namespace=payments-system team=platform", "on-call"},
+	} {
+		a := alerts[slices.IndexFunc(alerts, func(a alert) bool { return a.Name == c.alert })]
+		if got := routeOf(t, a, strings.Fields(c.labels)...); got != c.want {
+			t.Errorf("%s with %s goes to %s, want %s", c.alert, c.labels, got, c.want)
+		}
+	}
+}
+
+func TestEveryAlertOnASubjectSaysWhoseItIs(t *testing.T) {
+	for _, a := range shipped(t) {
+		if !strings.Contains(a.Annotations["description"], "$labels.subject") {
+			continue
+		}
+		condition, _, _ := strings.Cut(a.Expr, " ")
+		want := condition + " * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info\n" +
+			"or ignoring (team, workload_namespace) " + condition + "\n"
+		if a.Expr != want {
+			t.Errorf("%s should be\n%s", a.Name, want)
 		}
 	}
 }

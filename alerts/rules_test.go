@@ -16,7 +16,7 @@ import (
 
 type alert struct {
 	Name                string `yaml:"alert"`
-	For                 string
+	Expr, For           string
 	Labels, Annotations map[string]string
 }
 

@@ -23,7 +23,7 @@ groups:
             and ignoring (subject, group, resource, kind) process_start_time_seconds > time() - 15 * 60
           )
 
-      - alert: StalewatchIdentityStaleWrite
+      - record: alert:stalewatch_identity_stale_write:condition
         expr: |
           max by (cluster, namespace, subject) (
             kind:stalewatch_stale_writes:recent15m
@@ -33,6 +33,11 @@ groups:
               kind:stalewatch_stale_writes:recent15m{group="rbac.authorization.k8s.io"}
             )
           )
+
+      - alert: StalewatchIdentityStaleWrite
+        expr: |
+          alert:stalewatch_identity_stale_write:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_identity_stale_write:condition
         labels:
           severity: critical
           cis_safeguard: "8.11"
@@ -50,7 +55,7 @@ groups:
             Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchIdentityStaleWrite.md
 
-      - alert: StalewatchStaleWrite
+      - record: alert:stalewatch_stale_write:condition
         expr: |
           max by (cluster, namespace, subject) (
             kind:stalewatch_stale_writes:recent15m
@@ -60,6 +65,11 @@ groups:
               kind:stalewatch_stale_writes:recent15m{group="rbac.authorization.k8s.io"}
             )
           )
+
+      - alert: StalewatchStaleWrite
+        expr: |
+          alert:stalewatch_stale_write:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_stale_write:condition
         labels:
           severity: warning
           cis_safeguard: "8.11"
@@ -76,9 +86,14 @@ groups:
             Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchStaleWrite.md
 
-      - alert: StalewatchWriteLoop
+      - record: alert:stalewatch_write_loop:condition
         # The exporter has already waited for a whole window.
         expr: max by (cluster, namespace, subject, group, resource) (stalewatch_looping_objects) > 0
+
+      - alert: StalewatchWriteLoop
+        expr: |
+          alert:stalewatch_write_loop:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_write_loop:condition
         keep_firing_for: 6m
         labels:
           severity: warning

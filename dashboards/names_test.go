@@ -18,7 +18,7 @@ import (
 type catalogue map[string][]string
 
 // targetLabels are added by Prometheus, not by the exporter.
-var targetLabels = []string{"cluster", "namespace", "pod", "container", "job", "instance"}
+var targetLabels = []string{"cluster", "namespace", "pod", "container", "job", "instance", "team", "exported_team"}
 
 // The exporter's and the webhook's own tests hold these two files equal to what they serve.
 const (
@@ -112,6 +112,9 @@ func (w *walk) labels(expr parser.Node) []string {
 	case *parser.AggregateExpr:
 		labels := w.labels(e.Expr)
 		w.need(e, labels, e.Grouping...)
+		if e.Op == parser.TOPK {
+			return labels // it picks series, and leaves their labels
+		}
 		if e.Without {
 			return without(labels, e.Grouping...)
 		}

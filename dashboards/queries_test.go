@@ -62,6 +62,8 @@ func (c catalogue) expect(t *testing.T, owner, query string, pattern *regexp.Reg
 func (c catalogue) checkRules(t *testing.T) {
 	t.Helper()
 	c["ALERTS"] = []string{"alertname", "alertstate", "cluster", "namespace", "subject"}
+	// This rule reads its own last result.
+	c["subject:stalewatch_owner:info"] = []string{"cluster", "namespace", "subject", "team", "workload_namespace"}
 	for _, r := range readRules(t) {
 		description := r.Annotations["description"]
 		labels := c.expect(t, r.Record+r.Alert, r.Expr, alertLabel, description)

@@ -63,6 +63,7 @@ func (s *subject) judge(now time.Time) view.Subject {
 	s.addUnwitnessed(r)
 	s.addWorkload(r)
 	s.addLastSign(r)
+	r.result.Identity = s.identity(r)
 	s.addQueues(r)
 	if c := s.canary.Load(); c != nil {
 		r.addProblem(c.Err())

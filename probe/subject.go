@@ -49,7 +49,9 @@ type subject struct {
 	// lastStall is when work last stood still in a queue.
 	lastStall time.Time
 	lastSign  view.SignOfLife
-	followed  map[view.Resource]time.Time
+	// foundWorkload is the key of the workload as last read.
+	foundWorkload string
+	followed      map[view.Resource]time.Time
 
 	mu      sync.Mutex
 	plan    plan

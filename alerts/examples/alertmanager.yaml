@@ -1,5 +1,5 @@
 # Routes and inhibitions for stalewatch's alerts. Merge them into your own configuration, and
-# replace the three receivers. Needs Alertmanager 0.22 or later.
+# replace the receivers. Needs Alertmanager 0.22 or later.
 route:
   receiver: tickets
   # One thread for each subject, whatever is wrong with it.
@@ -15,11 +15,33 @@ route:
       group_by: [cluster, alertname]
       group_wait: 3m
 
-    # Stale credentials and rights: security gets a copy, and the next route pages.
+    # A loosened schema.
+    - receiver: security
+      matchers: ['nist_csf="DE.CM-03"']
+
+    # A gap in the evidence log.
+    - receiver: security
+      matchers: ['cis_safeguard="8.9"']
+
+    # Stale credentials and rights: security gets a copy, and a later route tells whoever must act.
     - receiver: security
       matchers: ['nist_csf=~"PR[.]AA-.*"']
       group_wait: 30s
       continue: true
+
+    # One route for each team that answers for its own controllers.
+    - receiver: payments
+      matchers: ['team="payments"']
+      routes:
+        - &page
+          matchers: ['severity="critical"']
+          group_wait: 30s
+          repeat_interval: 4h
+
+    # A controller with no team can be told by where it runs, also in standalone mode.
+    - receiver: payments
+      matchers: ['team=""', 'workload_namespace=~"payments(-.+)?"']
+      routes: [*page]
 
     - receiver: on-call
       matchers: ['severity="critical"']
@@ -29,14 +51,6 @@ route:
     # Security has had its copy; the controller's owner is the one to act.
     - receiver: tickets
       matchers: ['alertname="StalewatchRightMissing"']
-
-    # A loosened schema.
-    - receiver: security
-      matchers: ['nist_csf="DE.CM-03"']
-
-    # A gap in the evidence log.
-    - receiver: security
-      matchers: ['cis_safeguard="8.9"']
 
 # Rules compare `subject` where they can, since in standalone mode all subjects share one namespace.
 inhibit_rules:
@@ -91,3 +105,6 @@ receivers:
   - name: tickets
     webhook_configs:
       - url: http://alerts.example.invalid/tickets
+  - name: payments
+    webhook_configs:
+      - url: http://alerts.example.invalid/payments

@@ -12,7 +12,7 @@ image:
 # For the chart's own pods. A sidecar is pulled with the secrets of the pod that it joins.
 imagePullSecrets: []
 
-# The cluster's name in the evidence log.
+# The cluster's name in the evidence log, and as the label cluster of every series and alert.
 clusterName: ""
 log:
   level: info
@@ -105,11 +105,13 @@ prometheusRule:
   labels: {}
   # A copy in each of podMonitor.namespaces, for OpenShift's user-workload monitoring.
   perNamespace: false
-  # Labels for every alert, to route by.
+  # Labels for every alert, to route by. They win over the alert's own, such as a subject's team.
   alertLabels: {}
+  # Where your own copy of docs/runbooks is. Each alert links to <runbookURL>/<its name>.md.
+  runbookURL: ""
   # Names of alerts to leave out.
   disabled: []
-  # The share of time for which a subject's caches should not be stale.
+  # The share of time for which no view of a subject should be stale.
   objective: 0.999
 
 # ConfigMaps for Grafana's dashboard sidecar.

@@ -59,7 +59,7 @@ func TestLostSecretDeletePagesOnceAndResolves(t *testing.T) {
 
 	watch := []*cluster.Objects{secrets, widgets}
 	first := startPod(t, proxy.For(c.Admin), "shop-0", watch,
-		"--canary.enabled", "--canary.resource="+widgets.Name(), "--canary.namespace="+widgets.Namespace, "--canary.interval=5s")
+		"--canary.enabled", "--canary.resource="+widgets.Name(), "--canary.namespace="+widgets.Namespace, "--canary.interval=5s", "--team=retail")
 	second := startPod(t, proxy.For(c.Admin), "shop-1", watch)
 	// A healthy subject in the same namespace, with a resource that no witness covers.
 	other := sw.Start(t, c.Admin, "--subject=other", "--namespace="+widgets.Namespace, "--resource=configmaps,"+widgets.Name())
@@ -78,7 +78,7 @@ func TestLostSecretDeletePagesOnceAndResolves(t *testing.T) {
 		alert := s.await(t, receiver, "firing").Alerts[0]
 		for name, want := range map[string]string{
 			"severity": "critical", "cis_safeguard": "8.11", "nist_csf": "PR.AA-05", "owasp_nhi": "NHI1:2025",
-			"cluster": "eu", "namespace": "ops", "subject": "shop",
+			"cluster": "eu", "namespace": "ops", "subject": "shop", "team": "retail",
 		} {
 			if got := alert.Labels[name]; got != want {
 				t.Errorf("%s got %s=%q, want %q", receiver, name, got, want)

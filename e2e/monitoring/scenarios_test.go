@@ -190,7 +190,7 @@ func abandonedLease(t *testing.T, c *cluster.Cluster) scenario {
 	return scenario{append(scraped(sidecar.URL), target{standalone.URL, model.LabelSet{"namespace": "standalone"}}), func() {
 		controller.Resign()
 		widgets.Update("a")
-	}, map[string]string{"NoLeader": "No replica of elected", "ReconcileBehind": `has waited \d+ s\. widgets: no_leader`}}
+	}, map[string]string{"NoLeader": "No replica of elected .* -n " + widgets.Namespace + " describe lease lock", "ReconcileBehind": `has waited \d+ s\. widgets: no_leader`}}
 }
 
 // brokenSetUp judges nothing, and cannot write its evidence.

@@ -11,6 +11,8 @@ import (
 // Subject is one controller under watch.
 type Subject struct {
 	Name string
+	// Team is who answers for the subject, for alerts to be routed by. It may be empty.
+	Team string `json:",omitempty"`
 	// Pod is the pod that we share with the subject. It is nil in standalone mode.
 	Pod *Pod
 	// Resources are judged always. If there are none, they are learnt from the tap, the hook or the

@@ -17,7 +17,8 @@ type Snapshot struct {
 
 // Subject is what is known about one controller.
 type Subject struct {
-	Name string
+	Name     string
+	Identity Identity
 	// Local is true if the subject runs in this pod, so that restarting the pod would cure its cache.
 	Local bool
 	// Witnesses has one entry for each witness that is turned on.

@@ -1,3 +1,5 @@
+{{- $inCluster := list }}
+{{- with .Values.clusterName }}{{ $inCluster = list (dict "action" "replace" "targetLabel" "cluster" "replacement" .) }}{{ end }}
 {{- if include "stalewatch.wanted" (list . .Values.podMonitor "PodMonitor") }}
 {{- $homes := list .Release.Namespace }}
 {{- if .Values.podMonitor.perNamespace }}{{ $homes = include "stalewatch.sidecarNamespaces" . | fromJsonArray }}{{ end }}
@@ -19,7 +21,7 @@ spec:
   podMetricsEndpoints:
     - port: stalewatch
       interval: {{ .interval }}
-      relabelings: {{- prepend (.relabelings | default list) (dict "action" "replace" "targetLabel" "job" "replacement" "stalewatch-sidecar") | toYaml | nindent 8 }}
+      relabelings: {{- prepend (concat $inCluster (.relabelings | default list)) (dict "action" "replace" "targetLabel" "job" "replacement" "stalewatch-sidecar") | toYaml | nindent 8 }}
       {{- with .metricRelabelings }}
       metricRelabelings: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -42,7 +44,7 @@ spec:
   endpoints:
     - port: metrics
       interval: {{ .interval }}
-      relabelings: {{- prepend (.relabelings | default list) (dict "action" "replace" "targetLabel" "job" "replacement" $job) | toYaml | nindent 8 }}
+      relabelings: {{- prepend (concat $inCluster (.relabelings | default list)) (dict "action" "replace" "targetLabel" "job" "replacement" $job) | toYaml | nindent 8 }}
       {{- with .metricRelabelings }}
       metricRelabelings: {{- toYaml . | nindent 8 }}
       {{- end }}

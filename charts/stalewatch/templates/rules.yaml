@@ -2,6 +2,8 @@
 {{- $values := .Values.prometheusRule }}
 {{- $groups := list }}
 {{- $unmatched := $values.disabled | default list }}
+{{- $alertLabels := merge (dict) ($values.alertLabels | default dict) }}
+{{- with .Values.clusterName }}{{ $alertLabels = merge $alertLabels (dict "cluster" .) }}{{ end }}
 {{- range $path, $_ := .Files.Glob "files/rules/*.yaml" }}
   {{- range $group := ($.Files.Get $path | fromYaml).groups }}
     {{- $rules := list }}
@@ -9,8 +11,15 @@
       {{- if eq ($rule.record | default "") "stalewatch:freshness_objective:ratio" }}
         {{- $_ := set $rule "expr" (printf "vector(%v)" $values.objective) }}
       {{- end }}
-      {{- if and $rule.alert $values.alertLabels }}
-        {{- $_ := set $rule "labels" (merge (dict) $values.alertLabels ($rule.labels | default dict)) }}
+      {{- if hasKey $alertLabels "cluster" }}
+        {{- /* An alert that looks at its own past has this label even where the series that it reads do not. */}}
+        {{- $_ := set $rule "expr" (replace "on (cluster, namespace, subject) ALERTS" "on (namespace, subject) ALERTS" $rule.expr) }}
+      {{- end }}
+      {{- if $rule.alert }}
+        {{- $_ := set $rule "labels" (merge (dict) $alertLabels ($rule.labels | default dict)) }}
+        {{- with $values.runbookURL }}
+          {{- $_ := set $rule.annotations "runbook_url" (printf "%s/%s.md" (trimSuffix "/" .) $rule.alert) }}
+        {{- end }}
       {{- end }}
       {{- if has $rule.alert ($values.disabled | default list) }}
         {{- $unmatched = without $unmatched $rule.alert }}

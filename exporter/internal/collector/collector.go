@@ -29,6 +29,7 @@ func New(snapshot func() *view.Snapshot, lags *Lags) *Collector {
 	c := &Collector{snapshot: snapshot, lags: lags, descs: map[string]*metrics.Desc{}}
 	declare(c, nil, snapshotFamilies)
 	declare(c, subjectLabels, subjectFamilies)
+	c.declareIdentity()
 	declare(c, resourceLabels, shadowFamilies)
 	declare(c, resourceLabels, definitionFamilies)
 	declare(c, viewLabels, viewFamilies)
@@ -88,6 +89,7 @@ func (out scrape) wants(family string) bool { return out.family == allFamilies |
 
 func (out scrape) subject(s *view.Subject) {
 	collect(out, subjectFamilies, s, []string{s.Name})
+	out.identity(s.Name, s.Identity)
 	for _, r := range s.Resources {
 		labels := []string{s.Name, r.Resource.Group, r.Resource.Name}
 		if r.Resource != view.WorkQueues {

@@ -105,6 +105,7 @@ type profileResource struct {
 type subject struct {
 	position
 	Name    name    `key:"name"`
+	Team    name    `key:"team"`
 	Profile text    `key:"profile"`
 	Sidecar boolean `key:"sidecar"`
 	defaults

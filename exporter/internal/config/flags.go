@@ -47,6 +47,7 @@ func (f *Flags) Register(cmd FlagGroup) {
 		PlaceHolder("FILE").StringVar(&f.File)
 	own("subject", "NAME", single(&s.Name),
 		"The controller's name in labels. Defaults to the pod's workload, else the profile, else \""+defaultSubject+"\".")
+	own("team", "NAME", single(&s.Team), "Who answers for the subject. Its alerts carry this as the label team.")
 	own("profile", "NAME", single(&s.Profile), "Settings for a known controller: built in, or from the config file.")
 	own("resource", "RESOURCE", list(&s.Resources),
 		"Resource to judge, in any kubectl spelling or as apps/v1/Deployment. Repeatable; commas too. Discovered if absent.")

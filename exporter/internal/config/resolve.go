@@ -112,6 +112,7 @@ func (s *subject) resolve(inherited defaults, p *profile, env Environment) (spec
 	all := own.over(p.defaults)
 	resolved := spec.Subject{
 		Name:           string(s.Name),
+		Team:           string(s.Team),
 		MaxDiscovered:  int(ptr.Deref(all.MaxDiscovered, defaultMaxDiscovered)),
 		MaxScopes:      int(ptr.Deref(all.MaxScopes, defaultMaxScopes)),
 		MemoryLimit:    int64(ptr.Deref(all.MemoryLimit, 0)),

@@ -40,6 +40,7 @@ type setting struct {
 func known() []setting {
 	return []setting{
 		{name: "subject", check: isName},
+		{name: "team", flag: "team", check: isName},
 		{name: "container"},
 		{name: "port", check: isPort},
 		{name: "native-sidecar", isSwitch: true},

@@ -26,6 +26,7 @@ import (
 var publicFields = []string{
 	"Subject.Name", "ID.Subject", "Resource.Group", "Resource.Name", "Cache.Group", "Cache.Resource",
 	"Object.Reference", "Object.Held", "Example.Verb", "Example.Kind", "Changes.Verb", "Workload.Kind",
+	"Identity.Team", "Identity.WorkloadNamespace", "Identity.Workload", "Identity.LeaseNamespace", "Identity.Lease",
 }
 
 // marked begins every other text, and the text names its field.

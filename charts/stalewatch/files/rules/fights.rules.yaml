@@ -9,12 +9,17 @@ groups:
             stalewatch_contested_objects > 0 unless stalewatch_contested_objects == stalewatch_contested_burst_objects
           )
 
-      - alert: StalewatchFight
-        # One burst keeps an object contested for a window, so this must be longer than --churn.window.
+      - record: alert:stalewatch_fight:condition
+        # One burst keeps an object contested for a window, so the alert's `for` must be longer than --churn.window.
         expr: |
           subject_resource:stalewatch_contested_objects:max
           and on (cluster, namespace, subject) stalewatch_subject_local == 1
           or on (cluster, subject, group, resource) subject_resource:stalewatch_contested_objects:max
+
+      - alert: StalewatchFight
+        expr: |
+          alert:stalewatch_fight:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_fight:condition
         for: 10m
         keep_firing_for: 3m
         labels:

@@ -72,10 +72,15 @@ groups:
             subject:stalewatch_stale:ratio_rate30m / (1 - scalar(stalewatch:freshness_objective:ratio)) > 6
           )
 
-      - alert: StalewatchBudgetBurnFast
+      - record: alert:stalewatch_budget_burn_fast:condition
         expr: |
           subject:stalewatch_budget_burn:fast and on (cluster, namespace, subject) stalewatch_subject_local == 1
           or on (cluster, subject) subject:stalewatch_budget_burn:fast
+
+      - alert: StalewatchBudgetBurnFast
+        expr: |
+          alert:stalewatch_budget_burn_fast:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_budget_burn_fast:condition
         for: 5m
         labels:
           severity: warning
@@ -105,10 +110,15 @@ groups:
             subject:stalewatch_stale:ratio_rate6h / (1 - scalar(stalewatch:freshness_objective:ratio)) > 1
           )
 
-      - alert: StalewatchBudgetBurnSlow
+      - record: alert:stalewatch_budget_burn_slow:condition
         expr: |
           subject:stalewatch_budget_burn:slow and on (cluster, namespace, subject) stalewatch_subject_local == 1
           or on (cluster, subject) subject:stalewatch_budget_burn:slow
+
+      - alert: StalewatchBudgetBurnSlow
+        expr: |
+          alert:stalewatch_budget_burn_slow:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_budget_burn_slow:condition
         for: 1h
         labels:
           severity: info

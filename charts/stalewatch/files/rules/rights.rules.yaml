@@ -2,7 +2,7 @@
 groups:
   - name: stalewatch-rights
     rules:
-      - alert: StalewatchRightMissing
+      - record: alert:stalewatch_right_missing:condition
         # One refusal, as when a controller probes for an optional feature, leaves the window before
         # `for` has passed. The window outlasts controller-runtime's longest backoff of 1,000 s.
         expr: |
@@ -10,6 +10,11 @@ groups:
             increase(stalewatch_rights_refusals_total[20m]) > 0
             and ignoring (state, risk) stalewatch_rights{state="missing"} > 0
           )
+
+      - alert: StalewatchRightMissing
+        expr: |
+          alert:stalewatch_right_missing:condition * on (cluster, namespace, subject) group_left (team, workload_namespace) subject:stalewatch_owner:info
+          or ignoring (team, workload_namespace) alert:stalewatch_right_missing:condition
         for: 25m
         keep_firing_for: 2m
         labels:

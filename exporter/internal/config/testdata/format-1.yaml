@@ -39,6 +39,7 @@ subjects:
   - name: widgets
     profile: widget-operator
     sidecar: true
+    team: widgets
     namespaces: [shop, billing]
     selector: tier in (web, api)
     resources:
