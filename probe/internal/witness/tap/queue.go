@@ -22,8 +22,9 @@ const (
 	yieldAt   = 4 << 20
 	yieldRate = 16 << 20
 
-	chunkSize     = 32 << 10
-	chunkOverhead = 96
+	// Most of a busy stream comes in full HTTP/2 frames or TLS records, which have one of these sizes.
+	smallChunk, largeChunk = 16 << 10, 32 << 10
+	chunkOverhead          = 96
 
 	// Waking a parser costs more than parsing an event. One that was woken busyWakes times, each within
 	// batchTime of the last, looks for more only every batchTime.
@@ -31,7 +32,10 @@ const (
 	batchTime = 20 * time.Millisecond
 )
 
-var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
+var (
+	smallChunks = sync.Pool{New: func() any { return new([smallChunk]byte) }}
+	largeChunks = sync.Pool{New: func() any { return new([largeChunk]byte) }}
+)
 
 var errOverflow = errors.New("the traffic came faster than it could be read")
 
@@ -82,38 +86,55 @@ func newQueue(b *budget, slow func(time.Duration)) *queue {
 }
 
 func clone(p []byte) []byte {
-	if len(p) > chunkSize/2 && len(p) <= chunkSize {
-		return append(chunks.Get().(*[chunkSize]byte)[:0], p...)
+	switch {
+	case len(p) > largeChunk, len(p) <= smallChunk/2:
+		return slices.Clone(p)
+	case len(p) > smallChunk:
+		return append(largeChunks.Get().(*[largeChunk]byte)[:0], p...)
+	default:
+		return append(smallChunks.Get().(*[smallChunk]byte)[:0], p...)
 	}
-	return slices.Clone(p)
+}
+
+func recycle(data []byte) {
+	switch cap(data) {
+	case smallChunk:
+		smallChunks.Put((*[smallChunk]byte)(data[:smallChunk]))
+	case largeChunk:
+		largeChunks.Put((*[largeChunk]byte)(data[:largeChunk]))
+	}
 }
 
 func (q *queue) push(p []byte, sent relay.Sent) {
-	if behind := q.add(p, sent); behind {
+	crowded, long := q.add(p, sent)
+	if crowded && long {
 		q.slow(time.Duration(len(p)) * time.Second / yieldRate)
+	}
+	if crowded {
 		runtime.Gosched() // the parsers may only lack a processor
 	}
 }
 
-func (q *queue) add(p []byte, sent relay.Sent) (behind bool) {
+// add reports whether much waits in all queues together, and whether this one is long.
+func (q *queue) add(p []byte, sent relay.Sent) (crowded, long bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.last = sent
 	if q.err != nil {
-		return false
+		return false, false
 	}
 	c := chunk{clone(p), sent}
 	q.chunks = append(q.chunks, c)
 	q.queued += c.cost()
 	total := q.budget.Add(c.cost())
-	long := q.queued > longQueue
+	crowded, long = total > yieldAt, q.queued > longQueue
 	if (long && total > maxQueued) || total > maxQueued+maxQueued/4 {
 		q.drop(errOverflow)
 	}
-	if long || !q.batching || q.err != nil {
+	if crowded || long || !q.batching || q.err != nil {
 		q.signal()
 	}
-	return long && total > yieldAt
+	return crowded, long
 }
 
 // latest is the last piece that was forwarded, parsed or not.
@@ -179,9 +200,7 @@ func (q *queue) backlog(now time.Time) time.Duration {
 func (q *queue) pop() (chunk, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if cap(q.current.data) == chunkSize {
-		chunks.Put((*[chunkSize]byte)(q.current.data[:chunkSize]))
-	}
+	recycle(q.current.data)
 	q.current = chunk{}
 	if len(q.chunks) == 0 {
 		q.batching = q.wakes >= busyWakes

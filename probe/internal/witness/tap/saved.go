@@ -128,8 +128,15 @@ func (s *saver) run(ctx context.Context) {
 		case <-s.wake:
 		}
 		s.save(false)
-		time.Sleep(10 * time.Millisecond) // a busy bare watch would otherwise keep this loop spinning
+		time.Sleep(s.rest())
 	}
+}
+
+// rest keeps a busy bare watch from making the saver spin. A pass looks at every informer, so it grows with them.
+func (s *saver) rest() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return min(10*time.Millisecond+time.Duration(len(s.files))*200*time.Microsecond, time.Second)
 }
 
 // withdrawCopies removes the files of informers that a list may refill. The list can have the version of
@@ -308,7 +315,7 @@ func (f *savedFile) remove() error {
 func (t *tracker) saveCandidates(now time.Time) ([]saveCandidate, savedSummary) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var candidates []saveCandidate
+	candidates := make([]saveCandidate, 0, len(t.order))
 	summary := savedSummary{Exit: t.exit}
 	if t.lostBareCaches && t.mayHaveInterrupted(now) {
 		summary.BareCaches++ // its client may not be back before we restart again
