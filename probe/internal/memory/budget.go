@@ -24,6 +24,9 @@ const (
 	// Scopes are shed beyond shedAt of the Go runtime's limit, which leaves the garbage collector room to
 	// work. They are taken back if that would stay within fitAt.
 	shedAt, fitAt = 0.86, 0.80
+	// smallFitAt takes the place of fitAt for a small scope among many. Each adds to the garbage of every round
+	// of judging, and to the requests under way when all change at once.
+	smallFitAt = 0.70
 	// Step is how many objects a holder takes in between two calls that ask for room. A scope with fewer is small.
 	Step = 512
 	// scopeBytes is what a scope costs with no objects: mostly its watch, and the stacks that wait on it.

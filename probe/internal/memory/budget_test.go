@@ -198,13 +198,13 @@ func TestScopesThatStartTogetherAreAdmittedOnlyAsFarAsTheyWillFit(t *testing.T) 
 		p.usedMiB.Store(10)
 		claims := claimMany(p, 5000)
 		time.Sleep(2 * shortestWait) // and none has got as far as a list
-		if got, want := countJudged(claims), int((p.share(fitAt)-10*mebibyte)/scopeBytes); got != want {
+		if got, want := countJudged(claims), int((p.share(smallFitAt)-10*mebibyte)/scopeBytes); got != want {
 			t.Fatalf("%d scopes are judged, want %d", got, want)
 		}
-		if why := claims[4999].WhyShed(); why != "not all 5000 scopes fit in a memory limit of 128 MiB; they take at least 192 MiB" {
+		if why := claims[4999].WhyShed(); why != "not all 5000 scopes fit in a memory limit of 128 MiB; they take at least 224 MiB" {
 			t.Errorf("got %q", why)
 		}
-		p.SetLimit(192 * mebibyte)
+		p.SetLimit(224 * mebibyte)
 		time.Sleep(2 * reviewInterval)
 		if got := countJudged(claims); got != len(claims) {
 			t.Errorf("%d scopes are judged under the limit that was named", got)

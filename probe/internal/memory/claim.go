@@ -25,7 +25,7 @@ func (b *Budget) Claim(scope kube.Scope, changed func()) *Claim {
 	}
 	b.promise(a, scopeBytes)
 	if len(b.scopes) > keptScopes {
-		if expected := b.inUse() + b.promised; expected > b.share(fitAt) {
+		if expected := b.inUse() + b.promised; expected > b.share(smallFitAt) {
 			b.shedOne(a, expected)
 		}
 	}

@@ -103,7 +103,7 @@ func (b *Budget) logSmallScopes() {
 // explain names the limit at which everything in use, and more besides, would fit.
 func (b *Budget) explain(a *account, total int64) string {
 	const step = 32 * mebibyte
-	enough := max(limitFor(int64(float64(total)/fitAt)), limitFor(b.goLimit))/step*step + step
+	enough := max(limitFor(int64(float64(total)/b.fitFor(a))), limitFor(b.goLimit))/step*step + step
 	if a.objects < Step {
 		return fmt.Sprintf("not all %d scopes fit in a memory limit of %d MiB; they take at least %d MiB",
 			len(b.scopes), limitFor(b.goLimit)/mebibyte, enough/mebibyte)
@@ -139,12 +139,20 @@ func (b *Budget) reviewShed() {
 	}
 }
 
+// fitFor is the share of the limit within which a scope that is shed has to fit.
+func (b *Budget) fitFor(a *account) float64 {
+	if a.objects < Step && len(b.scopes) > keptScopes {
+		return smallFitAt
+	}
+	return fitAt
+}
+
 func (b *Budget) mayReturn(a *account, used int64) bool {
 	waited := time.Since(a.shedAt)
 	if !a.counted && waited >= longestWait {
 		return true // only a new list can tell whether the scope has shrunk
 	}
-	return waited >= a.wait && used+a.need() <= b.share(fitAt)
+	return waited >= a.wait && used+a.need() <= b.share(b.fitFor(a))
 }
 
 func (b *Budget) takeBack(a *account) {

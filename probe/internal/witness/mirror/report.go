@@ -42,12 +42,15 @@ func (s *Set) Report(round judge.Round, _ witness.Observations) witness.Report {
 		})
 	}
 	// A resource is not fresh while one of its scopes goes unjudged.
-	capped := map[view.Resource]bool{}
-	for _, scope := range slices.SortedFunc(maps.Keys(s.dropped), compareScopes) {
-		if observed[scope.GroupResource()] && !capped[scope.GroupResource()] {
-			capped[scope.GroupResource()] = true
-			unobserved(scope, s.dropped[scope], judge.Facts{OverCap: true})
+	capped := map[view.Resource]kube.Scope{}
+	for scope := range s.dropped {
+		resource := scope.GroupResource()
+		if first, known := capped[resource]; observed[resource] && (!known || compareScopes(scope, first) < 0) {
+			capped[resource] = scope
 		}
+	}
+	for _, scope := range slices.SortedFunc(maps.Values(capped), compareScopes) {
+		unobserved(scope, s.dropped[scope], judge.Facts{OverCap: true, Detail: s.whyCapped()})
 	}
 	for _, t := range s.plan.Targets {
 		if observed[t.Scope.GroupResource()] || t.Origin != witness.Named {

@@ -185,7 +185,7 @@ func (s *Set) Open(scope kube.Scope, stage view.Stage) (*Cache, error) {
 	if !s.admits(scope) {
 		if len(s.dropped) == 0 {
 			s.env.Logger.Warn("The subject has more scopes than the cap; raise --max-scopes to judge them all",
-				"cap", s.plan.Subject.MaxScopes, "resource", scope.GroupResource().String())
+				"cap", s.plan.Subject.MaxScopes, "fit_in_memory_limit", s.scopesThatFit(), "resource", scope.GroupResource().String())
 		}
 		if _, known := s.dropped[scope]; !known && len(s.dropped) < maxRemembered {
 			s.dropped[scope] = stage
@@ -246,6 +246,9 @@ func (s *Set) admits(scope kube.Scope) bool {
 	open := s.perScope
 	if open[scope] > 0 {
 		return open[scope] < maxCachesPerScope
+	}
+	if len(open) >= s.scopesThatFit() {
+		return false
 	}
 	// A named resource is judged always, though not in scopes without number.
 	return len(open) < s.plan.Subject.MaxScopes || s.named[scope.GroupResource()] && len(open) < 2*s.plan.Subject.MaxScopes

@@ -75,6 +75,10 @@ func (s *scope) isNoFurther(known *object, newer *source) bool {
 func (w *statusWitness) Report(round judge.Round, earlier witness.Observations) witness.Report {
 	report := witness.Report{Observations: make([]judge.Observation, 0, len(w.scopes))}
 	known := w.gather(round, &report)
+	followed := map[view.Resource]bool{}
+	for resource, others := range earlier {
+		followed[resource] = !round.Standby() && slices.ContainsFunc(others, followsQueue)
+	}
 	up := false
 	for _, running := range w.scopes {
 		s := running.Value
@@ -82,7 +86,7 @@ func (w *statusWitness) Report(round judge.Round, earlier witness.Observations) 
 		if s.target.Origin == witness.Discovered && others == nil && round.SeesInformers {
 			continue // the subject no longer watches it, and the next plan will say so
 		}
-		known.followed = !round.Standby() && slices.ContainsFunc(others, followsQueue)
+		known.followed = followed[s.checker.ID.Resource]
 		var sum summary
 		o := s.checker.Observe(round, s.limits.Grace, s.limits.MaxReconcileLag, func(q ledger.Query) (ledger.Evidence, judge.Facts) {
 			sum = s.summarize(q, s.checker.Shadow.Deletions(), known)

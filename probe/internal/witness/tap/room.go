@@ -9,8 +9,9 @@ import (
 const (
 	// connectionBytes is what one connection is allowed of the memory limit: about twice what it needs.
 	connectionBytes = 128 << 10
-	// callBytes is the same for a list or watch under observation. Shedding its scope does not free that.
-	callBytes = 56 << 10
+	// callBytes is the same for a list or watch under observation. It needs a quarter of that, which shedding
+	// its scope does not free.
+	callBytes = 64 << 10
 	// mostCalls applies however much memory there is. It is twice the most scopes that can be judged.
 	mostCalls = 10_000
 )

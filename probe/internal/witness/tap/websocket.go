@@ -41,7 +41,7 @@ func (s *socketReader) Read(p []byte) (int, error) {
 }
 
 func (s *socketReader) readMessage() error {
-	if s.message.Cap() > chunkSize {
+	if s.message.Cap() > largeChunk {
 		s.message = bytes.Buffer{}
 	}
 	if s.prefixed {

@@ -53,6 +53,7 @@ const (
 // Exchange is one request and its response.
 type Exchange struct {
 	// Request has the method, URL, headers and protocol version, and no body. It must not be changed.
+	// Once the observers have been told of it, only the method and the URL are sure to be left.
 	Request *http.Request
 	// Conn is the client's connection. It is nil in tests that have none.
 	Conn *Conn

@@ -190,6 +190,7 @@ func (r *frameRelay) open(f *http2.MetaHeadersFrame) {
 	s := &stream{id: f.StreamID, Exchange: &Exchange{Request: request, Conn: r.conn, log: r.options.Log}}
 	s.interrupt = func() { go r.interrupt(s) }
 	s.begin(r.options.Observers)
+	s.Request = &http.Request{Method: request.Method, URL: request.URL} // a watch would hold its headers for hours
 	r.mu.Lock()
 	r.streams[s.id] = s
 	r.mu.Unlock()
