@@ -33,8 +33,13 @@ func TestExactCountsForEachKindOfInformer(t *testing.T) {
 			s := p.startSidecar()
 			p.startController(sample.Options{Flags: []string{"--client=" + tc.client}, Env: tc.env})
 			s.Eventually(p.holds(11))
-			p.objects.Update("untouched")
-			s.Eventually(p.holds(11), sw.AtLeast("freshness_lag_seconds_count", p.cached, 1), sw.AtLeast("freshness_lag_seconds_count", p.handled, 1))
+			// The reference lists a custom resource again to read its status. A change that a list finds has no lag to measure.
+			measured := sw.All(sw.AtLeast("freshness_lag_seconds_count", p.cached, 1), sw.AtLeast("freshness_lag_seconds_count", p.handled, 1))
+			rig.Eventually(t, "a measured lag", func() error {
+				p.objects.Update("untouched")
+				return measured(s.Metrics())
+			})
+			s.Eventually(p.holds(11))
 
 			p.proxy.AwaitWatch(t, watches)
 			p.proxy.Stall(watches)

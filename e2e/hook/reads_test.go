@@ -3,6 +3,7 @@ package hook_test
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -146,7 +147,7 @@ func TestStaleReads(t *testing.T) {
 		t.Errorf("%g more reads are stale, want 2", got)
 	}
 	o.awaitFinding("stale_reads_total", "new", "rotated")
-	if text, _, _ := sw.Command(t, "check", "--url="+s.URL); !strings.Contains(text, "stale reads\n  "+o.objects.Namespace+"/") {
+	if text, _, _ := sw.Command(t, "check", "--url="+s.URL); !regexp.MustCompile(`stale reads.*\n  ` + o.objects.Namespace + `/`).MatchString(text) {
 		t.Errorf("check does not name the stale reads:\n%s", text)
 	}
 	lift()

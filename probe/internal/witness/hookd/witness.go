@@ -44,6 +44,7 @@ func (w *hookWitness) Report(round judge.Round, earlier witness.Observations) wi
 		}
 	}
 	report.Findings = append(report.Findings, failingObjects(work)...)
+	report.Programs = w.server.subject.programs()
 	reads, findings := w.server.subject.reportReads(round.Now)
 	report.Reads = reads
 	report.Findings = append(report.Findings, findings...)
