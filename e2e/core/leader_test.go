@@ -35,7 +35,7 @@ func TestIncident19AbandonedLease(t *testing.T) {
 	s.Eventually(sw.Fresh(reconciled), sw.Equals("staleness_seconds", reconciled, 0), sw.Equals("leader_live", nil, 1))
 	in := incident.Play(t, "19")
 	in.Controller(controller.URL)
-	in.Default(incident.Pod{Cluster: c, Watches: objects, URL: controller.URL, AlsoMay: cluster.Rule("coordination.k8s.io", "leases")})
+	in.Default(incident.Pod{Cluster: c, Watches: objects, URL: controller.URL})
 
 	controller.Resign()
 	in.Begin()

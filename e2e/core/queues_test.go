@@ -91,8 +91,10 @@ func TestWorkQueuesTellADeafWatchFromAReconcilerThatSawTheChange(t *testing.T) {
 			controller := sample.Start(t, proxy.For(c.Admin), sample.Options{Program: sample.Runtime, Watch: []*cluster.Objects{w}, WriteStatus: true})
 			s := watch(t, c.Admin, "--resource="+w.Name(), guess(controller.URL))
 			s.Eventually(subjectIs("fresh"), metricsUp)
-			// A second reading shows that the queue has gone quiet.
-			s.Eventually(signAfter(time.Now().Add(time.Second)))
+			// One more reading has the adds of the start, and the next shows that the queue has gone quiet.
+			for range 2 {
+				s.Eventually(signAfter(time.Now().Add(time.Second)))
+			}
 			breakIt(proxy)
 			w.Patch("a", "spec: {size: 2}")
 			late := s.AwaitReport(reconciled, "stale", cause, map[string]string{w.Key("a"): "outdated"})

@@ -90,7 +90,7 @@ func (r *reader) sampleMetadata(ctx context.Context, s *sample) {
 	}
 }
 
-// holding is one manager's finalizer on one kind.
+// holding is a kind on which one manager answers deletions.
 type holding struct {
 	manager string
 	sample  *sample
@@ -103,6 +103,17 @@ type holding struct {
 // little to call it fresh.
 func findHoldings(controllers []*Controller, samples []*sample) []holding {
 	var all []holding
+	// A controller whose life can be seen is worth judging even if none of its kinds reports a generation.
+	for _, c := range controllers {
+		if len(c.judged()) > 0 || !c.showsLife() {
+			continue
+		}
+		for _, k := range c.Kinds {
+			if !isBuiltIn(k.sample.Group) {
+				all = append(all, holding{sample: k.sample, controller: c})
+			}
+		}
+	}
 	for _, s := range samples {
 		for _, manager := range slices.Sorted(maps.Keys(s.holders)) {
 			h := holding{manager: manager, sample: s, controller: holderAmong(controllers, manager, s)}
@@ -128,7 +139,7 @@ func holderAmong(controllers []*Controller, manager string, s *sample) *Controll
 			return !slices.ContainsFunc(c.Kinds, func(k Kind) bool { return k.sample.Group == s.Group })
 		})
 	}
-	if len(named) != 1 || len(named[0].judged()) == 0 {
+	if len(named) != 1 || len(named[0].judged()) == 0 && !named[0].showsLife() {
 		return nil
 	}
 	return named[0]

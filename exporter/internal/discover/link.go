@@ -18,6 +18,9 @@ func (s *surroundings) link(c *Controller, all []*Controller) {
 	c.Lease = s.leaseByManager(c, all)
 	c.Account = s.accountByRights(c)
 	c.Workload = s.workloadByEvidence(c)
+	if c.Workload == nil {
+		c.Workload = s.workloadByManager(c)
+	}
 	if c.Lease == nil {
 		c.Lease = s.leaseByWorkload(c)
 	}
@@ -52,6 +55,11 @@ func (s *surroundings) link(c *Controller, all []*Controller) {
 
 func (s *surroundings) lease(link *Link) *lease {
 	return only(s.leases, func(l lease) bool { return link != nil && l.namespace == link.Namespace && l.name == link.Name })
+}
+
+// showsLife reports whether a Lease or a workload is known for sure to be the controller's.
+func (c *Controller) showsLife() bool {
+	return c.Lease != nil && !c.Lease.Guess || c.Workload != nil && !c.Workload.Guess
 }
 
 func (c *Controller) wroteAfter(moment time.Time) bool {
@@ -185,6 +193,21 @@ func (s *surroundings) workloadByEvidence(c *Controller) *Link {
 	}
 	w := only(s.workloads, func(w workload) bool { return w.account == c.Account.account() })
 	return w.link("nothing else runs as its account", c.Account.Guess)
+}
+
+// workloadByManager needs two things to agree: the workload has the very name of the field manager, and its
+// account may write the status that this manager writes, be it through a wildcard.
+func (s *surroundings) workloadByManager(c *Controller) *Link {
+	commonNames := []string{"manager", "controller", "operator", "controller-manager", "main", "app"}
+	mayWriteStatus := func(w workload) bool {
+		return slices.ContainsFunc(c.Kinds, func(k Kind) bool {
+			reach := s.rights.reach(w.account, k.sample.Group, []string{k.sample.Name + "/status", "*/status"}, []string{"update", "patch"})
+			return reach == ReachAll || reach == ReachSome
+		})
+	}
+	return only(s.workloads, func(w workload) bool {
+		return slices.Contains(c.Managers, w.name) && !slices.Contains(commonNames, w.name) && mayWriteStatus(w)
+	}).link("it has the name of the field manager, and the right to write that status", false)
 }
 
 func (c *Controller) isProfilesWorkload(kind, name string) bool {

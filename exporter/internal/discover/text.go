@@ -21,7 +21,7 @@ func (c *Cluster) WriteText(w io.Writer) error {
 	judged := 0
 	for _, controller := range c.Controllers {
 		rows = append(rows, controller.row())
-		judged += min(len(controller.judged()), 1)
+		judged += min(len(controller.judged())+len(c.heldResources(controller)), 1)
 	}
 	if len(c.Controllers) > 0 {
 		fmt.Fprintln(&out, printable.Table("", rows))
@@ -86,6 +86,9 @@ func (c *Controller) details() [][]string {
 		}
 	}
 	rows := [][]string{{"Field managers:", some(c.Managers)}, {"Judged from outside:", some(judged)}}
+	if len(judged) == 0 && c.showsLife() {
+		rows[1][1] = "its signs of life, and deletions"
+	}
 	if c.Unanswered {
 		rows[0][1] = "none: nobody has written the status of any of its objects"
 	}

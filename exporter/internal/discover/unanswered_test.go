@@ -5,6 +5,8 @@ import (
 	"slices"
 	"testing"
 
+	rbacv1 "k8s.io/api/rbac/v1"
+
 	"github.com/stalewatch/stalewatch/exporter/internal/config"
 	"github.com/stalewatch/stalewatch/internal/spec"
 )
@@ -84,6 +86,43 @@ func TestWhichWorkloadEntersTheConfig(t *testing.T) {
 	for _, s := range subjects {
 		if got := fmt.Sprint(s.Workload); got != want[s.Name] {
 			t.Errorf("%s: workload %s, want %s", s.Name, got, want[s.Name])
+		}
+	}
+}
+
+func TestAControllerWithNoGenerationIsJudgedIfItsLifeShows(t *testing.T) {
+	samples := samplesOf("brokers.example.com shop?", "notes.example.org scribe?", "pods kubelet?")
+	cluster := clusterOf(samples)
+	around := surroundings{leases: []lease{{namespace: "a", name: "shop-lock", manager: "shop"}, {namespace: "a", name: "kubelet", manager: "kubelet"}}}
+	for _, c := range cluster.Controllers {
+		around.link(c, cluster.Controllers)
+	}
+	cluster.holdings = findHoldings(cluster.Controllers, samples)
+	subjects, err := cluster.printableSubjects()
+	if err != nil || len(subjects) != 1 {
+		t.Fatalf("error %v, subjects %+v", err, subjects)
+	}
+	if s := subjects[0]; s.Lease.Name != "shop-lock" || len(s.Resources) != 1 || !s.Resources[0].Status.OnlyDeletions {
+		t.Errorf("%+v", s)
+	}
+}
+
+func TestAWorkloadWithTheManagersNameNeedsTheRightToo(t *testing.T) {
+	runner := account{"ServiceAccount", "ns", "runner"}
+	everything := []rbacv1.PolicyRule{{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"*"}}}
+	for _, c := range []struct {
+		name  string
+		rules []rbacv1.PolicyRule
+		guess bool
+	}{{"meta", everything, false}, {"meta", nil, true}, {"manager", everything, true}} {
+		around := surroundings{
+			rights:    rights{complete: true, grants: map[account][]grant{runner: {{rules: c.rules}}}},
+			workloads: []workload{{kind: spec.StatefulSet, namespace: "ns", name: c.name, account: runner}},
+		}
+		all := clusterOf(samplesOf("things.example.com " + c.name)).Controllers
+		around.link(all[0], all)
+		if all[0].Workload.Guess != c.guess {
+			t.Errorf("%s with %v: %+v", c.name, c.rules, all[0].Workload)
 		}
 	}
 }

@@ -207,8 +207,15 @@ func (t *tally) witnessed() []viewKey {
 func (t *tally) account(key viewKey, period interval) View {
 	v := t.views[key]
 	var active, standby, doubt []interval
+	// The work queues have a view only around a stall. At other times they share the subject's proof.
+	onlyAroundStalls := key.GroupResource() == view.WorkQueues.String()
+	if onlyAroundStalls {
+		active = t.provenByOtherViews(key)
+	}
 	for _, instance := range v.instances {
-		doubt = append(doubt, times{instance.life.clip(period)}.minus(instance.active.set()).minus(instance.standby.set())...)
+		if !onlyAroundStalls {
+			doubt = append(doubt, times{instance.life.clip(period)}.minus(instance.active.set()).minus(instance.standby.set())...)
+		}
 		active = append(active, instance.active...)
 		standby = append(standby, instance.standby...)
 	}
@@ -250,6 +257,24 @@ func (t *tally) account(key viewKey, period interval) View {
 			"not for this one, and no direct read confirmed a shorter breach.", Seconds(v.inForce.to)))
 	}
 	return out
+}
+
+// provenByOtherViews returns the times in which some other view of the subject had a measured verdict.
+func (t *tally) provenByOtherViews(key viewKey) []interval {
+	var proven []interval
+	for other, v := range t.views {
+		if other == key || other.cluster != key.cluster || other.subject != key.subject {
+			continue
+		}
+		for _, instance := range v.instances {
+			measured := instance.active.set()
+			for _, g := range v.doubt {
+				measured = measured.minus(g.set())
+			}
+			proven = append(proven, measured...)
+		}
+	}
+	return proven
 }
 
 // explain gives each unproven moment one cause, and lists the longest stretches.

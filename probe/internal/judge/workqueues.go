@@ -20,8 +20,9 @@ type WorkQueue struct {
 	// Waiting items have been there, with none taken or finished, since WaitingSince. That is zero if none waits.
 	Waiting      int
 	WaitingSince time.Time
-	// LastAdd is a time after which nothing has been added.
+	// LastAdd is a time after which nothing has been added. Unless AddSeen, it is only our first reading.
 	LastAdd time.Time
+	AddSeen bool
 	// EverServed is false if this process has never taken an item from it.
 	EverServed bool
 }
@@ -172,13 +173,19 @@ func (all WorkQueues) Explain(resource view.Resource, since time.Time, rules Que
 	if !all.AnyServed() && rules.Duty != OnDuty {
 		return Workers{}, "" // this may be a standby's page
 	}
+	watchedThroughout := true
 	for _, q := range own.Queues {
+		quietSinceBefore := q.LastAdd.Before(since.Add(-enqueueLead))
+		watchedThroughout = watchedThroughout && quietSinceBefore
 		switch {
 		case q.Waiting > 0:
 			return Workers{}, fmt.Sprintf("the work queue %q has a depth of %d, so the reconciler may be too slow for its load", q.Name, q.Waiting)
-		case !q.RunningSince.IsZero() || !q.LastAdd.Before(since.Add(-enqueueLead)):
+		case !q.RunningSince.IsZero() || q.AddSeen && !quietSinceBefore:
 			return Workers{}, which + " took work at about the time of the change or later, so the controller may have seen it"
 		}
+	}
+	if !watchedThroughout {
+		return Workers{}, ""
 	}
 	return Workers{NothingEnqueued: true}, "nothing has been added to " + which + " since the change: the watch is deaf, or a filter drops the change"
 }

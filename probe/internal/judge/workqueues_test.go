@@ -54,20 +54,21 @@ func TestQueuesExplainAnOverdueChange(t *testing.T) {
 		want   view.Cause
 		detail string
 	}{
-		"deaf":                   {queues: []WorkQueue{quiet}, want: view.CauseWatchSilent, detail: `"policy"`},
-		"deaf beside a busy one": {queues: []WorkQueue{busyOther, quiet}, want: view.CauseWatchSilent},
-		"no queue has its name":  {queues: []WorkQueue{busyOther}, want: view.CauseReconcileHanging, detail: `"other"`},
-		"hung":                   {queues: []WorkQueue{with(func(q *WorkQueue) { q.RunningSince = minutesBeforeReading(4) })}, want: view.CauseReconcileHanging},
-		"starved":                {queues: []WorkQueue{with(func(q *WorkQueue) { q.Waiting, q.WaitingSince = 1, minutesBeforeReading(4) })}, want: view.CauseQueueStarved},
-		"slow":                   {queues: []WorkQueue{with(func(q *WorkQueue) { q.Waiting, q.WaitingSince = 900, queuesRead })}, detail: "too slow"},
-		"enqueued, and done":     {queues: []WorkQueue{with(func(q *WorkQueue) { q.LastAdd = minutesBeforeReading(5) })}, detail: "may have seen it"},
-		"a standby's page":       {queues: []WorkQueue{quiet}, duty: OffDuty},
-		"perhaps a standby's":    {queues: []WorkQueue{with(func(q *WorkQueue) { q.EverServed = false })}},
-		"no queues":              {duty: OnDuty},
+		"deaf":                        {queues: []WorkQueue{quiet}, want: view.CauseWatchSilent, detail: `"policy"`},
+		"deaf beside a busy one":      {queues: []WorkQueue{busyOther, quiet}, want: view.CauseWatchSilent},
+		"no queue has its name":       {queues: []WorkQueue{busyOther}, want: view.CauseReconcileHanging, detail: `"other"`},
+		"hung":                        {queues: []WorkQueue{with(func(q *WorkQueue) { q.RunningSince = minutesBeforeReading(4) })}, want: view.CauseReconcileHanging},
+		"starved":                     {queues: []WorkQueue{with(func(q *WorkQueue) { q.Waiting, q.WaitingSince = 1, minutesBeforeReading(4) })}, want: view.CauseQueueStarved},
+		"slow":                        {queues: []WorkQueue{with(func(q *WorkQueue) { q.Waiting, q.WaitingSince = 900, queuesRead })}, detail: "too slow"},
+		"enqueued, and done":          {queues: []WorkQueue{with(func(q *WorkQueue) { q.LastAdd, q.AddSeen = minutesBeforeReading(5), true })}, detail: "may have seen it"},
+		"first read after the change": {queues: []WorkQueue{with(func(q *WorkQueue) { q.LastAdd = minutesBeforeReading(1) })}},
+		"a standby's page":            {queues: []WorkQueue{quiet}, duty: OffDuty},
+		"perhaps a standby's":         {queues: []WorkQueue{with(func(q *WorkQueue) { q.EverServed = false })}},
+		"no queues":                   {duty: OnDuty},
 	} {
 		all := WorkQueues{AsOf: queuesRead, Queues: c.queues}
 		workers, detail := all.Explain(view.Resource{Name: "policies"}, minutesBeforeReading(5), QueueRules{Duty: c.duty})
-		if workers.cause() != c.want || !strings.Contains(detail, c.detail) {
+		if workers.cause() != c.want || !strings.Contains(detail, c.detail) || c.want == "" && c.detail == "" && detail != "" {
 			t.Errorf("%s: %q, %s", name, workers.cause(), detail)
 		}
 	}

@@ -113,6 +113,7 @@ type queueHistory struct {
 	last Queue
 	// lastAdd is the first reading that showed the latest add. At first it is the first reading.
 	lastAdd time.Time
+	addSeen bool
 	// waitingSince and busySince are the readings since which items have waited, and workers have been
 	// busy, with nothing taken or finished. Each is zero if that is not so.
 	waitingSince, busySince time.Time
@@ -127,6 +128,7 @@ func (h queueHistory) next(q Queue, at time.Time) queueHistory {
 	first := h.lastAdd.IsZero()
 	if first || q.Adds != h.last.Adds {
 		h.lastAdd = at
+		h.addSeen = !first
 	}
 	progressed := !first && q.served() != h.last.served()
 
@@ -161,7 +163,7 @@ func (h queueHistory) state(name string, at time.Time) judge.WorkQueue {
 	q := h.last
 	state := judge.WorkQueue{
 		Name: name, Waiting: int(min(max(q.Depth-h.leftOver, 0), math.MaxInt32)), WaitingSince: h.waitingSince, RunningSince: h.busySince,
-		LastAdd: h.lastAdd, EverServed: q.served() > 0 || q.Running > 0 || q.Active > 0,
+		LastAdd: h.lastAdd, AddSeen: h.addSeen, EverServed: q.served() > 0 || q.Running > 0 || q.Active > 0,
 	}
 	noWorkerIsBusy := q.HasActive && q.Active == 0
 	if q.Running > 0 && !h.frozen && !noWorkerIsBusy {
