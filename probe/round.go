@@ -70,8 +70,19 @@ func (s *subject) judge(now time.Time) view.Subject {
 	}
 
 	s.shared = map[view.ID]bool{}
+	planned := map[view.Resource][]*shadow.Shadow{}
+	for i := range s.targets {
+		resource := s.targets[i].Target.Scope.GroupResource()
+		planned[resource] = append(planned[resource], s.targets[i].Value.shadow.Shadow)
+	}
+	findings := map[view.Resource][]view.Finding{}
+	for _, f := range r.findings {
+		findings[f.Resource] = append(findings[f.Resource], f)
+	}
 	for _, resource := range slices.SortedFunc(maps.Keys(r.observed), compareResources) {
-		r.result.Resources = append(r.result.Resources, s.judgeResource(r, resource))
+		state := s.judgeResource(r, resource, planned[resource])
+		state.Findings = append(state.Findings, findings[resource]...)
+		r.result.Resources = append(r.result.Resources, state)
 	}
 	for _, source := range witnessesThatCan[witness.WriteSource](s) {
 		source.AddWrites(now, r.result.Resources)
@@ -146,6 +157,9 @@ func (s *subject) addUnwitnessed(r *round) {
 		if r.observed[resource] == nil && (t.Target.Origin != witness.FromProfile || !s.seesInformers()) {
 			o := unwitnessed(resource, t.Target.Resource.Limits.MaxStaleness, trust)
 			o.Scope = t.Target.Scope
+			if more == nil {
+				more = make([]judge.Observation, 0, len(s.targets))
+			}
 			more = append(more, o)
 		}
 	}
@@ -157,7 +171,8 @@ func (s *subject) addUnwitnessed(r *round) {
 	}
 }
 
-func (s *subject) judgeResource(r *round, resource view.Resource) view.ResourceState {
+// judgeResource is given the shadows that the plan has for the resource.
+func (s *subject) judgeResource(r *round, resource view.Resource, planned []*shadow.Shadow) view.ResourceState {
 	state := view.ResourceState{Resource: resource, Reads: r.reads[resource], Definition: s.definition(r, resource)}
 	state.Results = judge.Resource(r.Round, r.observed[resource], state.Definition)
 	var shadows []*shadow.Shadow
@@ -166,21 +181,12 @@ func (s *subject) judgeResource(r *round, resource view.Resource) view.ResourceS
 		s.shared[o.ID] = again
 		shadows = append(shadows, o.Shadow)
 	}
-	for _, t := range s.targets {
-		if t.Target.Scope.GroupResource() == resource {
-			shadows = append(shadows, t.Value.shadow.Shadow)
-		}
-	}
+	shadows = append(shadows, planned...)
 	if s.totals[resource] == nil {
 		s.totals[resource] = &shadowTotals{}
 	}
 	state.Shadow = s.totals[resource].sum(shadows, r.Now)
 	s.addFights(r, &state, shadows)
-	for _, f := range r.findings {
-		if f.Resource == resource {
-			state.Findings = append(state.Findings, f)
-		}
-	}
 	return state
 }
 

@@ -64,7 +64,9 @@ type Budget struct {
 	mu sync.Mutex
 	// configured is what SetLimit was given.
 	configured, goLimit int64
-	scopes              map[kube.Scope]*account
+	// runtimeLimit is what the Go runtime was last told.
+	runtimeLimit int64
+	scopes       map[kube.Scope]*account
 	// opened counts the accounts that there have been.
 	opened int
 	// promised is the sum of the accounts' promises.
@@ -153,7 +155,7 @@ func (b *Budget) followLimit() {
 		return
 	}
 	b.goLimit = goLimit
-	b.setLimit(goLimit)
+	b.aimRuntime()
 	if goLimit == unlimited {
 		b.limit.Store(0)
 	} else {
@@ -181,6 +183,9 @@ func (b *Budget) Run(ctx context.Context) {
 			b.followLimit()
 			limitRead = time.Now()
 		}
+		b.mu.Lock()
+		b.aimRuntime()
+		b.mu.Unlock()
 		b.makeRoom(nil)
 		b.logSmallScopes()
 		lastShed, anyShed := b.forgetOldLists()

@@ -236,3 +236,17 @@ func TestSmallScopesAreShedDownToASampleAndComeBackTogether(t *testing.T) {
 		}
 	})
 }
+
+func TestTheRuntimeIsKeptBelowTheLimitUntilItNeedsAll(t *testing.T) {
+	inProcess(t, func(t *testing.T, p *process) {
+		for used, want := range map[int64]int64{10: 93, 78: 98, 88: 104} {
+			p.usedMiB.Store(used)
+			time.Sleep(2 * reviewInterval)
+			p.mu.Lock()
+			if got := p.runtimeLimit / mebibyte; got != want {
+				t.Errorf("with %d MiB in use the runtime may take %d, want %d", used, got, want)
+			}
+			p.mu.Unlock()
+		}
+	})
+}

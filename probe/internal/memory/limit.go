@@ -63,3 +63,17 @@ func inUse() (bytes int64) {
 	}
 	return bytes
 }
+
+// aimRuntime keeps the Go runtime a tenth below our limit for as long as that leaves it room to work. Its limit is
+// soft: a burst overshoots it by several MiB when the garbage collector is short of processor time. b.mu is held.
+func (b *Budget) aimRuntime() {
+	aim := b.goLimit
+	if b.goLimit != unlimited {
+		tenth := b.goLimit / 10
+		aim = min(b.goLimit, max(b.goLimit-tenth, b.inUse()+2*tenth))
+	}
+	if aim != b.runtimeLimit {
+		b.runtimeLimit = aim
+		b.setLimit(aim)
+	}
+}

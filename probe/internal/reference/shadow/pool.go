@@ -32,8 +32,9 @@ type Pool struct {
 	pauses   pauseDetector
 	wasReady atomic.Bool // the API server has been seen past its start
 
-	lists, watches, reads, checks turns
-	largeEvents                   wire.Allowance
+	lists, watches, reads turns
+	checks                atomic.Int64 // verifications under way
+	largeEvents           wire.Allowance
 
 	mu      sync.Mutex
 	shadows map[kube.Scope]*Shadow
@@ -43,7 +44,7 @@ type Pool struct {
 func NewPool(client *kube.Client, log *slog.Logger, listed pace.Bell) *Pool {
 	return &Pool{
 		client: client, log: log, listed: listed, shadows: map[kube.Scope]*Shadow{}, largeEvents: wire.Allowance{Limit: eventBytes},
-		lists: make(turns, listsAtOnce), watches: make(turns, watchesAtOnce), reads: make(turns, readsAtOnce), checks: make(turns, checksAtOnce),
+		lists: make(turns, listsAtOnce), watches: make(turns, watchesAtOnce), reads: make(turns, readsAtOnce),
 	}
 }
 

@@ -13,8 +13,10 @@ const (
 	// watchesAtOnce counts those that are being opened. Each dials by itself if no connection has room for it.
 	watchesAtOnce = 32
 	readsAtOnce   = 32
-	// checksAtOnce is enough to verify 5,000 busy scopes within the default limit, at a second each.
-	checksAtOnce = 256
+	// checkBytes is what each verification under way is allowed of the memory limit. At a second each, that is
+	// enough for all the scopes that fit. leastChecks applies to a small limit, and mostChecks to none.
+	checkBytes              = 1 << 20
+	leastChecks, mostChecks = 64, 512
 	// eventBytes caps the buffers of all the watches that are in the middle of a large event.
 	eventBytes = 8 << 20
 )
@@ -34,14 +36,19 @@ func (t turns) await(ctx context.Context) (release func()) {
 	return release
 }
 
-// try takes a turn if one is free. The caller then has to release it.
-func (t turns) try() bool {
-	select {
-	case t <- struct{}{}:
-		return true
-	default:
+func (t turns) release() { <-t }
+
+// beginCheck reports whether one more verification may run. If so, the caller must call endCheck.
+func (p *Pool) beginCheck() bool {
+	allowed := int64(mostChecks)
+	if limit := p.Memory.Limit(); limit > 0 {
+		allowed = min(max(limit/checkBytes, leastChecks), mostChecks)
+	}
+	if p.checks.Add(1) > allowed {
+		p.endCheck()
 		return false
 	}
+	return true
 }
 
-func (t turns) release() { <-t }
+func (p *Pool) endCheck() { p.checks.Add(-1) }

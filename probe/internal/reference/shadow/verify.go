@@ -65,10 +65,10 @@ func (v *verifier) step(ctx context.Context) time.Duration {
 	if pause := v.untilDue(); pause > 0 {
 		return pause
 	}
-	if !v.pool.checks.try() {
+	if !v.pool.beginCheck() {
 		return pace.Around(time.Second / 2)
 	}
-	defer v.pool.checks.release()
+	defer v.pool.endCheck()
 	return v.attempt(ctx)
 }
 

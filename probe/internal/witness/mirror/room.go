@@ -7,9 +7,9 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 )
 
-// scopeBytes is what each scope of a witness is allowed of the memory limit. It needs a third of that, and
+// scopeBytes is what each scope of a witness is allowed of the memory limit. It needs a quarter of that, and
 // shedding frees only half of it: the rest is the watch or the informer that the witness goes on following.
-const scopeBytes = 160 << 10
+const scopeBytes = 256 << 10
 
 // scopesThatFit caps the scopes, whatever --max-scopes says.
 func (s *Set) scopesThatFit() int {
