@@ -122,10 +122,10 @@ func Parse(text []byte, line int) (Document, error) {
 		document.JSON = bytes.TrimSpace(body)
 	case countValues(text) > maxDocumentValues:
 		return document, fmt.Errorf("the document at line %d: %w", line, errDenseDocument)
+	case loneReturn.Match(text): // it could hide a second document, or make the whole file look like one comment
+		err = errors.New("a line ends in a carriage return alone: convert the line ends to LF or CRLF")
 	case noContent.Match(text):
 		document.JSON = []byte("null")
-	case loneReturn.Match(text): // it could hide a second document, which would be lost
-		err = errors.New("a line ends in a carriage return alone: convert the line ends to LF or CRLF")
 	case anchor.Match(text) && aliasesExpandTooFar(text):
 		err = fmt.Errorf("its aliases expand to more than %d MiB", MaxSize>>20)
 	default:

@@ -16,7 +16,11 @@ type option struct {
 	value string
 }
 
-const unknownValue = "$(unknown)"
+const (
+	unknownValue = "$(unknown)"
+	// maxFields bounds how much of a command line is read, which may be a long script.
+	maxFields = 10_000
+)
 
 // optionsOf reads a container's flags, also from a shell script, and then its variables.
 func optionsOf(c container) []option {
@@ -32,7 +36,13 @@ func optionsOf(c container) []option {
 	}
 
 	var flags []option
-	fields := strings.Fields(strings.Join(slices.Concat(c.Command, c.Args), " "))
+	var fields []string
+	for field := range strings.FieldsSeq(strings.Join(slices.Concat(c.Command, c.Args), " ")) {
+		if len(fields) == maxFields {
+			break
+		}
+		fields = append(fields, field)
+	}
 	for i, field := range fields {
 		if !strings.HasPrefix(field, "-") {
 			continue

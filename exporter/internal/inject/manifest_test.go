@@ -241,6 +241,7 @@ func TestBadInputPrintsNothing(t *testing.T) {
 	for input, want := range map[string]string{
 		"kind: A\n---\nkind: B\n\tname: x\n": "line 4",
 		"kind: A\r---\rkind: B\r":            "carriage return alone",
+		"# a comment\rkind: A\r":             "carriage return alone",
 		"just words":                         "a manifest cannot be of type string",
 		"kind: A\n---\n{apiVersion: apps/v1, kind: DaemonSet, spec: {}}":     `line 2: DaemonSet "" has no spec.template`,
 		"{apiVersion: v1, kind: Pod, metadata: {name: p}}":                   `Pod "p": the pod has no containers`,
@@ -290,6 +291,8 @@ func TestDenseInputIsRefused(t *testing.T) {
 		"JSON values":       {strings.Repeat("1 ", 100_000), "more than 50000 documents"},
 		"pods":              {strings.Repeat(pod+"\n", 2000), "more than 1000 workloads"},
 		"a List of pods":    {`{"kind":"List","items":[` + strings.Repeat(pod+",", 2000) + pod + "]}", "more than 1000 workloads"},
+		"containers":        {strings.Replace(pod, "[", "["+strings.Repeat("{},", 100_000), 1), "or 50000 values"},
+		"one long script":   {strings.Replace(pod, `"a"`, `"a","args":["`+filled("-a ")+`"]`, 1), "more than 4 MiB"},
 		"aliases":           {strings.Repeat(aliases, 100), "expand to more than 64 MiB"},
 	} {
 		if stdout, _, err := pipe(withTap(), c.input); err == nil || !strings.Contains(err.Error(), c.want) || stdout != "" {

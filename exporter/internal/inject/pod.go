@@ -1,6 +1,7 @@
 package inject
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -218,6 +219,15 @@ func workloadName(m metav1.ObjectMeta) string {
 	default:
 		return owner.Name
 	}
+}
+
+// DecodePod first refuses what no real pod comes near: a container of two bytes takes hundreds in memory.
+func DecodePod(text []byte) (Pod, error) {
+	const maxBytes, maxValues = 4 << 20, 50_000
+	if len(text) > maxBytes || bytes.Count(text, []byte("{"))+bytes.Count(text, []byte(`","`)) > maxValues {
+		return Pod{}, fmt.Errorf("there are more than %d MiB or %d values", maxBytes>>20, maxValues)
+	}
+	return Decode[Pod](text)
 }
 
 // Decode reads JSON as the API server does, where keys that differ in case are different keys.

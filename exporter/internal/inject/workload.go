@@ -102,7 +102,7 @@ func (f *finder) visit(text json.RawMessage, at splice.Path, implied metav1.Type
 	if !template.Exists() {
 		return fmt.Errorf("%s has no %s", w, strings.Join(w.template, "."))
 	}
-	pod, err := Decode[Pod]([]byte(template.Raw))
+	pod, err := DecodePod([]byte(template.Raw))
 	if err != nil {
 		return fmt.Errorf("%s: in the pod, %w", w, err)
 	}

@@ -131,7 +131,7 @@ func (a *admitter) plan(ctx context.Context, r *request) (*inject.Injection, err
 	if r.Operation != "CREATE" || r.Resource.Group != "" || r.Resource.Resource != "pods" || r.SubResource != "" {
 		return nil, nil
 	}
-	pod, err := inject.Decode[inject.Pod](r.Object)
+	pod, err := inject.DecodePod(r.Object)
 	if err != nil || !asksForSidecar(&pod) {
 		return nil, err
 	}

@@ -74,14 +74,15 @@ func TestFieldsThatWeDoNotKnowSurvive(t *testing.T) {
 
 func TestPodsThatStayUntouched(t *testing.T) {
 	for body, warning := range map[string]string{
-		reviewOf("CREATE", podWith("", "")):                                              "",
-		reviewOf("CREATE", podWith(`"stalewatch.io/inject":"false"`, "")):                "",
-		reviewOf("CREATE", podWith(optIn+`,"stalewatch.io/component":"injector"`, "")):   "",
-		reviewOf("UPDATE", podWith(optIn, "")):                                           "",
-		reviewOf("CREATE", podWith(optIn, `"stalewatch.io/max-staleness":"\u001b[2J"`)):  "stalewatch.io/max-staleness",
-		reviewOf("CREATE", podWith(optIn, `"kubernetes.io/config.mirror":"x"`)):          "static pod",
-		reviewOf("CREATE", `{"spec":7}`):                                                 "spec cannot be of type number",
-		reviewOf("CREATE", podWith(optIn, `"stalewatch.io/selector":"`+longGarbage+`"`)): "stalewatch.io/selector",
+		reviewOf("CREATE", podWith("", "")):                                                  "",
+		reviewOf("CREATE", podWith(`"stalewatch.io/inject":"false"`, "")):                    "",
+		reviewOf("CREATE", podWith(optIn+`,"stalewatch.io/component":"injector"`, "")):       "",
+		reviewOf("UPDATE", podWith(optIn, "")):                                               "",
+		reviewOf("CREATE", podWith(optIn, `"stalewatch.io/max-staleness":"\u001b[2J"`)):      "stalewatch.io/max-staleness",
+		reviewOf("CREATE", podWith(optIn, `"kubernetes.io/config.mirror":"x"`)):              "static pod",
+		reviewOf("CREATE", `{"spec":{"containers":[`+strings.Repeat("{},", 100_000)+`{}]}}`): "50000 values",
+		reviewOf("CREATE", `{"spec":7}`):                                                     "spec cannot be of type number",
+		reviewOf("CREATE", podWith(optIn, `"stalewatch.io/selector":"`+longGarbage+`"`)):     "stalewatch.io/selector",
 	} {
 		answer := answerOf(t, post(newTestAdmitter(), body))
 		got := strings.Join(answer.Warnings, "")
@@ -93,6 +94,21 @@ func TestPodsThatStayUntouched(t *testing.T) {
 }
 
 var longGarbage = strings.Repeat("(", 1000)
+
+func TestNamespaceThatCannotBeReadCostsNoSidecar(t *testing.T) {
+	const pod = `{"metadata":{"labels":{` + optIn + `}},"spec":{"containers":[{"name":"a","resources":{"requests":{"cpu":"150m"}}}]}}`
+	for status, want := range map[int]string{http.StatusOK: `"cpu":"10m"`, http.StatusForbidden: `"cpu":"150m"`} {
+		client := clientOf(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(status)
+			fmt.Fprint(w, `{"items":[]}`)
+		}))
+		a := newTestAdmitter()
+		a.policy = (&policyReader{client: client, logger: a.logger}).read
+		if patch := answerOf(t, post(a, reviewOf("CREATE", pod))).Patch; !strings.Contains(string(patch), want) {
+			t.Errorf("when the API server answers %d, the patch lacks %s: %s", status, want, patch)
+		}
+	}
+}
 
 func TestBadRequests(t *testing.T) {
 	for body, want := range map[string]int{
