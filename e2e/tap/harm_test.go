@@ -168,3 +168,20 @@ func transportTo(t *testing.T, as cluster.Access) *http.Transport {
 	t.Cleanup(transport.CloseIdleConnections)
 	return transport
 }
+
+func TestCachesInAReadOnlyFolderAreNotTrusted(t *testing.T) {
+	t.Parallel()
+	c := shared.Get(t)
+	maps := c.ConfigMaps(t, c.Namespace(t))
+	s := startSidecarAs(t, c.Admin)
+	controller := s.controller(t, maps, sample.Options{})
+	s.Interrupt()
+	p := rig.Start(t, rig.Command{Path: rig.Program(t, "unshare"), Args: []string{
+		"--map-root-user", "--mount", "/bin/sh", "-c", `mount --bind -o ro "$0" "$0" && exec "$@"`, s.dir,
+		rig.Stalewatch(t), "run", "--kubeconfig=" + c.Admin.Kubeconfig(t), "--web.listen-address=" + rig.Address(t),
+		"--tap.listen-address=" + s.address, "--tap.dir=" + s.dir,
+	}, Env: []string{"PATH=" + os.Getenv("PATH")}})
+	p.AwaitLogged("Ignoring a saved cache", 1)
+	maps.Create("new")
+	controller.AwaitCurrent(maps)
+}
