@@ -3,10 +3,12 @@ package tap
 import (
 	"cmp"
 	"errors"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
@@ -59,9 +61,13 @@ func (s *saver) restoreSummary(bareCaches int) {
 	summary, err := readSaved[savedSummary](path)
 	if err != nil {
 		t.lostBareCaches = t.restarted
+		if t.restarted {
+			t.earlierCaches = math.MaxInt
+		}
 		return
 	}
 	t.exit = summary.Exit
+	t.earlierCaches = summary.Caches
 	t.lostBareCaches = summary.BareCaches > bareCaches || !s.folderChanges()
 }
 
@@ -126,6 +132,36 @@ func (t *tracker) restore(saved *savedCache) *informer {
 	i.dropped = saved.Closed
 	i.report(t.conditionOf(s, i, t.born))
 	return i
+}
+
+// awaitedCaches is how many informers the subject had before our restart, for as long as one may still
+// be waiting for its next try.
+func (t *tracker) awaitedCaches(now time.Time) int {
+	if now.Sub(t.born) >= longestBackoff || t.known.process > 1 {
+		return 0
+	}
+	return t.earlierCaches
+}
+
+// restartGaps keeps the subject from being fresh while an informer whose file was lost may yet come back.
+// It gets no changes meanwhile, and has no view to show that.
+func (t *tracker) restartGaps(now time.Time) []view.Gap {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	missing := t.awaitedCaches(now)
+	if missing == 0 {
+		return nil
+	}
+	for range t.informers() {
+		missing--
+	}
+	if missing <= 0 {
+		t.earlierCaches = 0
+		return nil
+	}
+	return []view.Gap{{
+		Cause: view.CauseResumed, Witness: view.WitnessTap, Detail: "stalewatch restarted without all its saved caches, and some informers may not be back yet",
+	}}
 }
 
 // lostGhosts reports whether a watch goes on with a bare cache whose contents our restart has lost.

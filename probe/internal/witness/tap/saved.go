@@ -342,6 +342,7 @@ func (t *tracker) saveCandidates(now time.Time) ([]saveCandidate, savedSummary) 
 			})
 		}
 	}
+	summary.Caches = max(len(candidates), t.awaitedCaches(now))
 	return candidates, summary
 }
 

@@ -263,3 +263,35 @@ func TestSavingGoesOnOnceTheFolderTakesWritesAgain(t *testing.T) {
 		b.after(0, "[a@1]")
 	})
 }
+
+func TestAnInformerWhoseFileIsLostIsAGapUntilItCanBeBack(t *testing.T) {
+	expect := func(b *bench, want int) {
+		b.t.Helper()
+		synctest.Wait()
+		if gaps := b.tracker.restartGaps(time.Now()); len(gaps) != want {
+			b.t.Errorf("gaps: %+v, want %d", gaps, want)
+		}
+	}
+	t.Run("none is lost", func(t *testing.T) {
+		onBench(t, afterAKill(t, savedInformer), func(b *bench) { expect(b, 0) })
+	})
+	t.Run("one is lost", func(t *testing.T) {
+		cfg := afterAKill(t, savedInformer)
+		check(t, os.Remove(savedPaths(t, cfg)[0]))
+		onBench(t, cfg, func(b *bench) {
+			expect(b, 1)
+			b.watch("5")
+			expect(b, 0)
+		})
+	})
+	t.Run("their number is lost too", func(t *testing.T) {
+		cfg := afterAKill(t, savedInformer)
+		check(t, os.Remove(filepath.Join(cfg.Dir, summaryFile)))
+		onBench(t, cfg, func(b *bench) {
+			b.watch("5")
+			expect(b, 1)
+			time.Sleep(longestBackoff)
+			expect(b, 0)
+		})
+	})
+}

@@ -37,6 +37,8 @@ type savedCache struct {
 
 // savedSummary is the file with what the tap knows of the subject as a whole.
 type savedSummary struct {
+	// Caches counts the informers that should each have a file.
+	Caches int `json:"caches"`
 	// BareCaches counts the caches that are fed by watches from no version. A restart that finds fewer
 	// saved has lost the only record of what they hold.
 	BareCaches int `json:"bareCaches"`

@@ -29,8 +29,10 @@ type tracker struct {
 	restarted bool
 	// lostBareCaches is true if that run may have followed a bare cache of which nothing is left.
 	lostBareCaches bool
-	traffic        traffic
-	observers      sync.WaitGroup
+	// earlierCaches is the most informers that it may have followed, until as many are known again.
+	earlierCaches int
+	traffic       traffic
+	observers     sync.WaitGroup
 
 	mu     sync.Mutex
 	cfg    spec.Tap
