@@ -98,6 +98,7 @@ func (s *saver) take(path string, room int) (foundCache, error) {
 		return foundCache{}, err
 	}
 	file := &savedFile{path: s.newPath(), space: spaceFor(int(info.Size())), objects: len(saved.Objects), hasContents: saved.Objects != nil}
+	file.outline = savedCache{Scope: saved.Scope, Impersonates: saved.Impersonates, Traits: saved.Traits, Closed: saved.Closed}
 	if file.space > room {
 		return foundCache{}, errors.New("the folder holds more than the tap ever saves")
 	}

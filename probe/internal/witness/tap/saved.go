@@ -53,6 +53,8 @@ type savedFile struct {
 	space       int
 	hasContents bool
 	state       saveState
+	// outline is the file without its contents.
+	outline savedCache
 	// tried is when it was last to be written, objects how many the cache then had, and failed whether
 	// there is no file as a result.
 	tried   time.Time
@@ -139,7 +141,7 @@ func (s *saver) rest() time.Duration {
 	return min(10*time.Millisecond+time.Duration(len(s.files))*200*time.Microsecond, time.Second)
 }
 
-// withdrawCopies removes the files of informers that a list may refill. The list can have the version of
+// withdrawCopies removes the saved contents of informers that a list may refill. The list can have the version of
 // the copy and other contents, and after a kill the client's next watch would then seem to prove the copy.
 // The caller holds the tracker's lock.
 func (t *tracker) withdrawCopies(informers ...*informer) {
@@ -155,10 +157,19 @@ func (s *saver) withdraw(informers []*informer) {
 	defer s.mu.Unlock()
 	for _, i := range informers {
 		if file := s.files[i]; file != nil && file.hasContents {
-			s.warn(file.remove())
-			file.state = saveState{}
+			s.warn(file.dropContents())
 		}
 	}
+}
+
+// dropContents leaves a file that says only that the informer exists.
+func (f *savedFile) dropContents() error {
+	f.state.known = false
+	content, err := encodeSaved(&f.outline)
+	if err != nil {
+		return errors.Join(err, f.remove())
+	}
+	return f.replace(content, false)
 }
 
 // save brings the files up to date. Unless it is the last time, it leaves busy caches for later.
@@ -257,6 +268,7 @@ func (f *savedFile) write(c saveCandidate, room int, now time.Time) error {
 	f.tried = now
 	f.objects = 0
 	saved := savedCache{Scope: c.key.Scope, Impersonates: c.key.impersonates, Traits: c.traits, Closed: c.closed}
+	f.outline = saved
 	if whole, ok := withContents(saved, c); ok {
 		f.objects = len(whole.Objects)
 		if content, err := encodeSaved(&whole); err == nil && spaceFor(len(content)) <= room {

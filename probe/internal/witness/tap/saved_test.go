@@ -77,6 +77,7 @@ func TestAListThatMayReplaceASavedCacheWithdrawsIt(t *testing.T) {
 				relist(b)
 			})
 			onBench(t, cfg, func(b *bench) {
+				b.now("[] resumed witness_down blind informer_closed?") // the informer itself is not forgotten
 				w := b.watch("5")
 				b.after(0, "[] resumed")
 				b.awaits410(w)
