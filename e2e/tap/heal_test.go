@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stalewatch/stalewatch/e2e/internal/fault"
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
@@ -71,4 +72,22 @@ func TestHealingNeverActsOnUnknown(t *testing.T) {
 	s.widgets.Delete("a")
 	s.Eventually(sw.Unknown(s.view))
 	s.Always(limit/2, sw.Unknown(s.view), sw.Equals("heals_total", resource(s.widgets), 0))
+}
+
+func TestWritesJustAfterARelistAreNotStale(t *testing.T) {
+	t.Parallel()
+	for name, env := range map[string][]string{"paged": pagedLists, "streaming": nil} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newScene(t, shared.Get(t), sample.Options{WriteStatus: true, Env: env})
+			patches := resource(s.widgets).With("verb", "patch")
+			before := s.Eventually(sw.AtLeast("requests_total", patches, 2)).Sum("requests_total", patches)
+			s.faults.Stall(subjectOnly)
+			s.widgets.Update("a", "b")
+			s.Eventually(sw.Stale(s.view))
+			s.faults.Expire(subjectOnly)
+			s.Eventually(sw.Fresh(s.view), sw.AtLeast("requests_total", patches, before+2))
+			s.Always(time.Second, sw.Equals("stale_writes_total", resource(s.widgets), 0))
+		})
+	}
 }

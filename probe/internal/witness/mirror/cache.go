@@ -21,6 +21,15 @@ type Condition struct {
 	JustClosed bool
 	// Incomplete says that the subject may hold objects that the witness does not know of.
 	Incomplete bool
+	// Refill, if set, is a list that may replace the contents before the witness can tell that it has.
+	// Once it has begun, no write is blamed on the cache.
+	Refill Refill
+}
+
+// Refill is a list under way. It must be comparable.
+type Refill interface {
+	// HasBegun reports whether the subject has been sent any of it.
+	HasBegun() bool
 }
 
 // Cache is one informer, at one stage.

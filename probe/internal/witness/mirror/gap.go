@@ -51,7 +51,8 @@ func (c *Cache) gap(key string) (gap Gap, covers, blind bool) {
 		mayBeUnused := c.condition.DoubtAll || c.condition.JustClosed
 		// What a list beside the watch has shown is known for each object, and is weighed with the write.
 		mayHaveCaughtUp := gap.Doubted && c.condition.Habit != view.CauseListBesideWatch
-		if len(gap.Lacked) > 0 && (mayBeUnused || mayHaveCaughtUp) {
+		mayBeRefilled := c.condition.Refill != nil && c.condition.Refill.HasBegun()
+		if len(gap.Lacked) > 0 && (mayBeUnused || mayHaveCaughtUp || mayBeRefilled) {
 			covers = false
 		}
 		gap.ExcusedUntil = trust.Recovered.Add(limits.MaxStaleness)

@@ -144,6 +144,7 @@ func (t *tracker) conditionOf(s *scope, i *informer, now time.Time) condition {
 	switch {
 	case i.watch == nil:
 		c = t.idleCondition(s, i, now)
+		c.Refill = s.refill()
 	case i.watch.queue.backlog(now) > maxBacklog && now.Sub(i.attached) > maxBacklog:
 		c.Facts = judge.Facts{Unreadable: true, Detail: errOverflow.Error()}
 	case s.tries.failing && s.tries.informerLike >= persistent && now.Sub(i.attached) < settle:

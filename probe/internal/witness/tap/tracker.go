@@ -180,6 +180,7 @@ func (t *tracker) tried(c *call) {
 	s := t.enter(c)
 	defer t.mu.Unlock()
 	s.syncing = append(s.syncing, c)
+	s.noteRefill()
 	if c.lists() {
 		t.withdrawCopies(s.informers...)
 	}
@@ -317,6 +318,7 @@ func (t *tracker) detach(c *call, i *informer, o outcome) {
 		i.report(t.conditionOf(s, i, now))
 		i.feed.cache.SetDoubt(ledger.Doubt{Version: o.version, Until: c.endedAt})
 	}
+	s.noteRefill()
 	if o.expired {
 		t.expireNext(c, i, now)
 	}
