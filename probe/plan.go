@@ -20,6 +20,10 @@ type plan struct {
 	scopes map[kube.Scope]bool
 	// found are the other scopes that such a witness has shown, whose status and deletions are followed.
 	found []witness.Target
+	// hasWildcards is true if kinds are looked for under wildcard rights. programs are the names that their
+	// field managers are compared with.
+	hasWildcards bool
+	programs     []string
 	// unresolved are named resources that could not be resolved.
 	unresolved []unresolved
 	// quietUntil keeps them out of the results while the first answer is due. They go by the name as

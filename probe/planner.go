@@ -16,6 +16,7 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/rights"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/traces"
 	"github.com/stalewatch/stalewatch/probe/internal/witness"
 )
 
@@ -26,11 +27,13 @@ const rediscoverInterval = 10 * time.Minute
 type planner struct {
 	*subject
 	// resolved remembers each name, so that a resource that goes away is still judged as itself.
-	resolved map[string]kube.APIResource
-	chosen   rights.Result
-	answers  answers
-	logged   []string
-	lostAt   time.Time // when a profile's resource last went away
+	resolved  map[string]kube.APIResource
+	chosen    rights.Result
+	answers   answers
+	sampler   *traces.Sampler
+	hasTraces bool // the sampler has found a kind of the subject's
+	logged    []string
+	lostAt    time.Time // when a profile's resource last went away
 }
 
 func (p *planner) run(ctx context.Context) {
@@ -39,6 +42,9 @@ func (p *planner) run(ctx context.Context) {
 	for {
 		next := p.make(ctx)
 		p.addFound(ctx, &next)
+		if !next.hasWildcards {
+			p.sampler.Look(traces.Task{}) // there is nothing to sample
+		}
 		if ctx.Err() != nil {
 			return
 		}
@@ -223,7 +229,8 @@ func (p *planner) addRights(ctx context.Context, next *plan, catalog *kube.Catal
 		}
 		p.add(next, choice.APIResource, settings, witness.FromRights, choice.Status)
 	}
-	if len(p.chosen.Chosen) == 0 && !next.incomplete {
+	pending := p.addTraced(ctx, next, catalog)
+	if len(p.chosen.Chosen) == 0 && len(next.targets) == 0 && !pending && !next.incomplete {
 		next.addProblem("our rights point to no resource; name them with --resource or --profile")
 	}
 }

@@ -47,7 +47,7 @@ func (s *subject) judge(now time.Time) view.Subject {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := &round{
-		Round:    judge.Round{Now: now, Shared: s.shared},
+		Round:    judge.Round{Now: now, Shared: s.shared, Programs: slices.Clone(s.plan.programs)},
 		result:   view.Subject{Name: s.name, Local: s.local(), Problems: slices.Clone(s.plan.problems), ScopesDropped: s.plan.dropped},
 		observed: witness.Observations{},
 		reads:    map[view.Resource]*view.Reads{},
@@ -57,9 +57,13 @@ func (s *subject) judge(now time.Time) view.Subject {
 		report := w.Report(r.Round, r.observed)
 		r.add(report, w.witnessKind)
 		r.WorkersReturn = s.workersReturn(r)
+		if s.hasCurrentQueues(r) && !r.Standby() {
+			r.Queues = r.queues
+		}
 		s.lastActive = later(s.lastActive, report.LastActive)
 	}
 	s.noteFound(r)
+	s.noteClues(r)
 	s.addUnwitnessed(r)
 	s.addWorkload(r)
 	s.addLastSign(r)
@@ -92,6 +96,7 @@ func (s *subject) judge(now time.Time) view.Subject {
 			r.result.Findings = append(r.result.Findings, f)
 		}
 	}
+	s.dropEmptyGuesses(r)
 	r.addGaps()
 	r.result.MayWatch = slices.DeleteFunc(r.mayWatch, func(resource view.Resource) bool { return r.observed[resource] != nil })
 	s.finishDefinitions(r)

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"context"
 	"log/slog"
 	"net"
 	"net/url"
@@ -19,6 +20,7 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/leader"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/traces"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/workload"
 	"github.com/stalewatch/stalewatch/probe/internal/witness"
 )
@@ -56,6 +58,7 @@ type subject struct {
 	mu      sync.Mutex
 	plan    plan
 	found   found
+	clues   clues
 	targets []witness.Running[*targetShadow]
 }
 
@@ -71,7 +74,7 @@ func newSubject(p *Probe, name string) *subject {
 		stopPlanner: func() {}, totals: map[view.Resource]*shadowTotals{}, followed: map[view.Resource]time.Time{},
 	}
 	s.definitions = p.definitions.Subject(name, p.options.Observer)
-	s.planner = &planner{subject: s, resolved: map[string]kube.APIResource{}}
+	s.planner = &planner{subject: s, resolved: map[string]kube.APIResource{}, sampler: traces.NewSampler(p.options.Client)}
 	return s
 }
 
@@ -102,7 +105,7 @@ func (s *subject) configure(next spec.Subject) error {
 	} else {
 		s.adopt(s.plan)
 	}
-	s.stopPlanner = pace.Go(s.planner.run)
+	s.stopPlanner = pace.Go(s.planner.run, func(ctx context.Context) { s.planner.sampler.Run(ctx, s.replan) })
 	return s.witnessErr
 }
 

@@ -72,7 +72,8 @@ type Leader struct {
 // ResourceState is what is known about one resource of one subject.
 type ResourceState struct {
 	Resource Resource
-	// Results has at least one entry: with no witness, its stage and witness are none.
+	// Results has one entry whose stage and witness are none if no witness covers the resource. It is empty
+	// if only our rights point to such a resource, and other resources are judged.
 	Results []Result
 	Shadow  ShadowState
 	// Findings has at most one entry of each kind.

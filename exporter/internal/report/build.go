@@ -64,7 +64,12 @@ func (b builder) subject(s view.Subject) Subject {
 		}
 	}
 	b.addLife(&out, &s)
-	worstFirst(out.Resources, func(r Resource) view.Verdict { return r.Verdict })
+	worstFirst(out.Resources, func(r Resource) view.Verdict {
+		if len(r.Views) == 0 {
+			return view.Fresh // it has no part in the subject's verdict, so it does not come first
+		}
+		return r.Verdict
+	})
 	out.Footprint = b.footprint(&s)
 	out.Coverage = coverageOf(out.Resources, s.Gaps)
 	if b.names {
@@ -99,6 +104,9 @@ func coverageOf(resources []Resource, gaps []view.Gap) Coverage {
 			continue
 		}
 		known[view.Resource{Group: r.Group, Name: r.Resource}] = true
+		if len(r.Views) == 0 {
+			c.NotJudged = append(c.NotJudged, r.Name())
+		}
 		if slices.ContainsFunc(r.Views, func(v View) bool { return v.Verdict != view.Unknown && v.Stage.IsCache() }) {
 			c.Cache++
 		}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/layout"
@@ -47,8 +48,8 @@ func (s Subject) overview() []string {
 		objects += r.Shadow.Objects
 	}
 	var worst View
-	if len(s.Resources) > 0 && len(s.Resources[0].Views) > 0 {
-		worst = s.Resources[0].Views[0]
+	if i := slices.IndexFunc(s.Resources, func(r Resource) bool { return len(r.Views) > 0 }); i >= 0 {
+		worst = s.Resources[i].Views[0]
 	}
 	cause := worst.Cause
 	if len(s.Gaps) > 0 {

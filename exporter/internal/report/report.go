@@ -61,6 +61,8 @@ type Coverage struct {
 	Status    int `json:"status"`
 	// MayWatch is what the account may watch and nothing judges, where the hook cannot name all that is watched.
 	MayWatch []string `json:"mayWatch,omitempty"`
+	// NotJudged names the resources that only the account's rights point to, and that no witness can judge.
+	NotJudged []string `json:"notJudged,omitempty"`
 	// ListedNotWatched names the resources that are listed again and again, and never watched.
 	ListedNotWatched []string `json:"listedNotWatched,omitempty"`
 }

@@ -101,6 +101,9 @@ func (s Subject) Covered() string {
 	default:
 		text = fmt.Sprintf("Cache judged for %d of %s. Whether changes were acted on is judged for %d.", c.Cache, resources, c.Status)
 	}
+	if len(c.NotJudged) > 0 {
+		text += " Its account may also watch these, which only the tap or the hook can judge: " + layout.Some(c.NotJudged, 20) + "."
+	}
 	if len(c.ListedNotWatched) > 0 {
 		text += " Listed again and again, and never watched: " + strings.Join(c.ListedNotWatched, ", ") + "."
 	}

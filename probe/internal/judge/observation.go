@@ -22,6 +22,8 @@ type Round struct {
 	// WorkersReturn is true if current work-queue metrics show that this replica serves its queues, and
 	// that nothing has stood still in any of them for half the limit.
 	WorkersReturn bool
+	// Queues is nil unless the work-queue metrics of this replica are current, and it is no standby.
+	Queues *WorkQueues
 	// SeesInformers is true if a witness that would show every informer is up, and Programs has the names
 	// under which the subject's process is seen to write. Each witness gets what the earlier ones know.
 	SeesInformers bool

@@ -14,6 +14,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/footprint"
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/traces"
 )
 
 // nowhere is a namespace that does not exist: asking about it returns only the cluster-wide rules.
@@ -31,6 +32,8 @@ type Choice struct {
 type Result struct {
 	Chosen  []Choice
 	LeftOut map[string]string
+	// Wildcards are the rights to watch whole API groups, by group. They name no resource, and none is chosen by them.
+	Wildcards []traces.Wildcard
 }
 
 // grant is what the rules allow on one resource.
@@ -50,6 +53,7 @@ func Discover(ctx context.Context, client *kube.Client, catalog *kube.Catalog, n
 			return Result{}, err
 		}
 		collect(grants, result.LeftOut, rules, namespace)
+		result.Wildcards = append(result.Wildcards, wildcardsIn(rules, namespace)...)
 	}
 
 	// An account that writes no status at all is not the subject's own, and so tells nothing of that.
@@ -75,6 +79,27 @@ func Discover(ctx context.Context, client *kube.Client, catalog *kube.Catalog, n
 	}
 	result.Chosen = result.Chosen[:min(limit, len(result.Chosen))]
 	return result, nil
+}
+
+// wildcardsIn lists the API groups in which the rules let every resource be listed and watched.
+func wildcardsIn(rules []footprint.Rule, namespace string) []traces.Wildcard {
+	var groups []string
+	for _, r := range rules {
+		mayWatch := slices.Contains(r.Verbs, "*") || slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "watch")
+		if mayWatch && len(r.Names) == 0 && slices.Contains(r.Resources, "*") {
+			groups = append(groups, r.Groups...)
+		}
+	}
+	slices.Sort(groups)
+	var wildcards []traces.Wildcard
+	for _, group := range slices.Compact(groups) {
+		wildcard := traces.Wildcard{Group: group}
+		if namespace != "" {
+			wildcard.Namespaces = []string{namespace}
+		}
+		wildcards = append(wildcards, wildcard)
+	}
+	return wildcards
 }
 
 // rank puts first what is likeliest to be the subject's own.
@@ -125,7 +150,7 @@ func collect(grants map[view.Resource]*grant, leftOut map[string]string, rules [
 func exclusion(r view.Resource) string {
 	switch {
 	case r.Group == "*" || r.Name == "*":
-		return "a wildcard is never expanded"
+		return "a wildcard names no resource"
 	case r == view.Resource{Name: "secrets"}:
 		return "Secrets are judged only when named"
 	case r == view.Resource{Group: "coordination.k8s.io", Name: "leases"}:

@@ -81,10 +81,12 @@ func (r *reading) answersEdit(before *object, watched, builtIn bool) bool {
 	// controllers leave that number as it was when they report a failure.
 	mayBeAboutEdit := !r.dated || r.undatedFailure || builtIn && r.namesFailure
 	switch {
-	case r.statusWritten.IsZero() || r.impossible > 0:
+	case r.impossible > 0:
 		return false
 	case unmoved && before.answered:
 		return true
+	case r.statusWritten.IsZero():
+		return false
 	case before != nil && before.restless && r.failed:
 		return false // it would have rewritten its failure without the edit too
 	case r.claim != nil:

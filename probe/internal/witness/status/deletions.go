@@ -26,7 +26,7 @@ func (s *scope) isSubjectsFinalizer(f wire.Finalizer, managers []string) bool {
 	}
 	if len(managers) > 0 {
 		// A controller may write its status and its finalizer under two forms of its name.
-		return slices.ContainsFunc(managers, func(m string) bool { return isVariantOf(f.Manager, m) || isVariantOf(m, f.Manager) })
+		return slices.ContainsFunc(managers, func(m string) bool { return IsVariantOf(f.Manager, m) || IsVariantOf(m, f.Manager) })
 	}
 	// Nothing will ever name the controller of a kind that has no status. If the user asked for the kind,
 	// a finalizer that did not come with the object's manifest is taken to be the subject's.

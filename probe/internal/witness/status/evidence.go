@@ -25,6 +25,8 @@ type knowledge struct {
 	followed bool
 	// workersReturn is true if its work-queue metrics show that no reconcile has been running for long.
 	workersReturn bool
+	// queues are its work queues, or nil unless their metrics are current.
+	queues *judge.WorkQueues
 }
 
 // summary is what one scope has to say in one round.
@@ -39,7 +41,8 @@ type summary struct {
 
 // needsProof is true of a kind that the subject may merely read, while another controller writes its status.
 func (s *scope) needsProof() bool {
-	return s.target.Origin == witness.Discovered && (s.settings.FieldManager != "" || !s.target.StatusGranted)
+	found := s.target.Origin == witness.Discovered
+	return s.target.MayBeAnothers || found && (s.settings.FieldManager != "" || !s.target.StatusGranted)
 }
 
 // isSubject reports whether a manager that writes this kind's status is taken for the subject.
@@ -47,7 +50,7 @@ func (s *scope) isSubject(manager string, programs []string) bool {
 	if s.settings.FieldManager != "" {
 		return s.settings.IsManager(manager)
 	}
-	return !s.needsProof() || slices.ContainsFunc(programs, func(program string) bool { return isVariantOf(manager, program) })
+	return !s.needsProof() || slices.ContainsFunc(programs, func(program string) bool { return IsVariantOf(manager, program) })
 }
 
 // tally sums up one scope's objects.
@@ -60,6 +63,8 @@ type tally struct {
 	subjectWrites, othersWrite bool
 	// judgesEdits is false if an observed generation proves nothing about the subject here.
 	judgesEdits bool
+	// queue is the subject's work queue for this kind, if that has to stand in for an observed generation.
+	queue *judge.WorkQueue
 
 	hanging        bool
 	impossible     int
@@ -83,6 +88,12 @@ func (s *scope) summarize(q ledger.Query, deletions map[string]shadow.Deletion, 
 	isOthers := t.othersWrite && !t.subjectWrites
 	t.judgesEdits = s.readsStatus && !isOthers && !s.settings.OnlyDeletions && (s.declared || s.reports)
 
+	if s.readsStatus && !isOthers && !s.settings.OnlyDeletions && !t.judgesEdits {
+		if queue, found := known.queues.QueueOf(s.target.Scope.GroupResource()); found {
+			t.queue = &queue
+		}
+	}
+
 	for key, deletion := range deletions {
 		t.addDeletion(key, deletion)
 	}
@@ -97,7 +108,11 @@ func (s *scope) summarize(q ledger.Query, deletions map[string]shadow.Deletion, 
 		sum.failing = t.failing.finding(view.FindingFailingObjects)
 	}
 	sum.evidence, facts.Habit = t.work.Evidence(
-		view.CauseDeletionUnanswered, view.CauseReconcileUnfinished, view.CauseFailureUnchanged, view.CauseOtherManager)
+		view.CauseDeletionUnanswered, view.CauseReconcileUnfinished, view.CauseFailureUnchanged, view.CauseOtherManager,
+		view.CauseNoObservedGeneration)
+	if facts.Habit == view.CauseNoObservedGeneration {
+		facts.Detail = "nothing was added to the kind's work queue after these objects were edited: the watch is deaf, or a filter drops the change"
+	}
 	facts.Unfinished = t.hanging
 	if t.impossible > 0 {
 		facts.ImpossibleGeneration = true
@@ -105,7 +120,7 @@ func (s *scope) summarize(q ledger.Query, deletions map[string]shadow.Deletion, 
 	}
 	// Without an observed generation, status cannot show that all is well. It can still show that it is not.
 	showsFault := t.hanging || facts.Habit != ""
-	if !t.judgesEdits && !showsFault && !s.settings.OnlyDeletions {
+	if !t.judgesEdits && t.queue == nil && !showsFault && !s.settings.OnlyDeletions {
 		facts.OtherManager = isOthers
 		facts.NoObservedGeneration = !isOthers
 		sum.evidence = ledger.Evidence{AsOf: q.Now}
@@ -139,7 +154,8 @@ func (t *tally) addDeletion(key string, deletion shadow.Deletion) {
 		t.work.AddExempt()
 	default:
 		since := deletion.Since
-		if !o.editedBefore.IsZero() {
+		owedEdit := t.judgesEdits && (len(o.authors) > 0 || !t.needsProof())
+		if owedEdit && !o.editedBefore.IsZero() {
 			since = o.editedBefore
 		}
 		t.work.Add(ledger.Task{
@@ -180,7 +196,9 @@ func (t *tally) addObject(key string, o *object) {
 		t.addEdit(key, o)
 	case o.phase != finished && len(o.authors) > 0:
 		t.addUnfinished(key, o)
-	case o.Behind():
+	case o.waitsForAnswer() && t.queue != nil:
+		t.addEditByQueue(key, o)
+	case o.Behind() && t.judgesEdits:
 		t.work.AddExempt()
 	}
 }
@@ -213,6 +231,23 @@ func (t *tally) addEdit(key string, o *object) {
 		return
 	}
 	t.work.Add(task)
+}
+
+// addEditByQueue counts an edit of a kind that has no observed generation. It is taken to have arrived if
+// the kind's work queue had an add soon after it. Whether the queue is then served is judged apart.
+func (t *tally) addEditByQueue(key string, o *object) {
+	since := t.edits.Oldest(key)
+	// An edit that we did not see being made cannot be matched with an add.
+	if !o.notEnqueued && (since.Slack > 0 || t.queue.HadAddSince(since.Seen)) {
+		o.answered = true
+		t.edits.Delete(key)
+		return
+	}
+	// A later add is more likely to be a timer's, which a deaf controller has too.
+	o.notEnqueued = o.notEnqueued || t.known.queues.AsOf.Sub(since.Seen) > t.limits.MaxStaleness
+	if !t.known.followed {
+		t.work.Add(ledger.Task{Key: key, Progress: o.Progress, Since: since, Doubt: view.CauseNoObservedGeneration})
+	}
 }
 
 // hangs reports whether the subject began work on an object, and has said nothing more of it for the limit.

@@ -125,10 +125,10 @@ func (v ownedValue) isForeign(speaks func(manager string) bool) bool {
 	return len(v.owners) > 0 && !slices.ContainsFunc(v.owners, func(o owner) bool { return speaks(o.manager) })
 }
 
-// isVariantOf reports whether a manager's name is a program's, or is made from it, as "shop-status" is from
+// IsVariantOf reports whether a manager's name is a program's, or is made from it, as "shop-status" is from
 // "shop" and "gotk-kustomize-controller" from "kustomize-controller". A single word at the end does not
 // do, since many names end in "controller" or "manager".
-func isVariantOf(manager, program string) bool {
+func IsVariantOf(manager, program string) bool {
 	if program == "" {
 		return false
 	}

@@ -94,7 +94,7 @@ func TestVariantsOfAName(t *testing.T) {
 		{"source-controller", "kustomize-controller", false},
 		{"shop", "", false},
 	} {
-		if got := isVariantOf(c.manager, c.program); got != c.want {
+		if got := IsVariantOf(c.manager, c.program); got != c.want {
 			t.Errorf("%q of %q: got %t", c.manager, c.program, got)
 		}
 	}

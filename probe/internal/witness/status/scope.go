@@ -62,6 +62,8 @@ type object struct {
 	// mayRepeatFailure is true if it was edited while it failed, and a controller that failed again would
 	// have nothing new to write.
 	mayRepeatFailure bool
+	// notEnqueued is true if the kind's work queue had no add in answer to its edit.
+	notEnqueued bool
 	// restless is true if the subject words its failure anew on each retry.
 	restless bool
 	// disputed is true if the claim of another manager may as well be the subject's own answer.
@@ -254,6 +256,7 @@ func (s *scope) followAnswer(o, before *object, from *source) {
 	if !o.waitsForAnswer() {
 		return
 	}
+	o.notEnqueued = before != nil && before.notEnqueued && before.Generation == o.Generation
 	o.mayRepeatFailure = s.mayRepeatFailure(o, before)
 	if before != nil && len(before.incumbents) > 0 {
 		o.incumbents = before.incumbents

@@ -75,10 +75,7 @@ func (s *scope) isNoFurther(known *object, newer *source) bool {
 func (w *statusWitness) Report(round judge.Round, earlier witness.Observations) witness.Report {
 	report := witness.Report{Observations: make([]judge.Observation, 0, len(w.scopes))}
 	known := w.gather(round, &report)
-	followed := map[view.Resource]bool{}
-	for resource, others := range earlier {
-		followed[resource] = !round.Standby() && slices.ContainsFunc(others, followsQueue)
-	}
+	followed := followedResources(round, earlier)
 	up := false
 	for _, running := range w.scopes {
 		s := running.Value
@@ -110,7 +107,21 @@ func (w *statusWitness) Report(round judge.Round, earlier witness.Observations) 
 	return report
 }
 
-func followsQueue(o judge.Observation) bool { return o.Facts.Queue.Followed && !o.Facts.Blind() }
+// followedResources are those whose changes another witness follows through the leader's work queues.
+func followedResources(round judge.Round, earlier witness.Observations) map[view.Resource]bool {
+	followed := map[view.Resource]bool{}
+	if round.Standby() {
+		return followed
+	}
+	for resource, observations := range earlier {
+		for i := range observations {
+			if facts := &observations[i].Facts; facts.Queue.Followed && !facts.Blind() {
+				followed[resource] = true
+			}
+		}
+	}
+	return followed
+}
 
 // isWorthShowing is false of a view that could only say that status tells nothing, where nobody expected it to.
 func (s *scope) isWorthShowing(o judge.Observation, hasOtherWitness bool) bool {
@@ -126,7 +137,7 @@ func (s *scope) isWorthShowing(o judge.Observation, hasOtherWitness bool) bool {
 
 // gather collects what the scopes know of the subject as a whole, and adds its signs of life to the report.
 func (w *statusWitness) gather(round judge.Round, report *witness.Report) knowledge {
-	known := knowledge{programs: round.Programs, managers: slices.Clone(round.Programs), workersReturn: round.WorkersReturn}
+	known := knowledge{programs: round.Programs, managers: slices.Clone(round.Programs), workersReturn: round.WorkersReturn, queues: round.Queues}
 	// The objects that define classes decide. Only without them do other objects of a class stand in.
 	defined, used := map[uint64]bool{}, map[uint64]bool{}
 	hasDefinitions := false
@@ -153,6 +164,8 @@ func (w *statusWitness) gather(round judge.Round, report *witness.Report) knowle
 			}
 		})
 	}
+	slices.Sort(known.managers)
+	known.managers = slices.Compact(known.managers)
 	known.classes = used
 	if hasDefinitions {
 		known.classes = defined

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge"
 )
 
 func TestBegunIsNotFinished(t *testing.T) {
@@ -143,6 +144,35 @@ func TestOtherWitnessesDecideDoubts(t *testing.T) {
 		b.known.workersReturn = false
 		if got := b.verdict(1000); got != c.want {
 			t.Errorf("%s, and the metrics fail once: %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestAWorkQueueStandsInForAGeneration(t *testing.T) {
+	const status = `"phase":"Running"`
+	queues := func(asOf, lastAdd int) *judge.WorkQueues {
+		return &judge.WorkQueues{AsOf: at(asOf), Queues: []judge.WorkQueue{{Name: "widget", EverServed: true, LastAdd: at(lastAdd)}}}
+	}
+	standby := queues(20, 20)
+	standby.Queues[0].EverServed = false
+	for name, c := range map[string]struct {
+		readings []*judge.WorkQueues
+		want     string
+		atRisk   int
+	}{
+		"no metrics":                {[]*judge.WorkQueues{nil}, noNumber, 0},
+		"a standby's":               {[]*judge.WorkQueues{standby}, noNumber, 0},
+		"the edit is enqueued":      {[]*judge.WorkQueues{queues(9, 2), queues(20, 20)}, fresh, 0},
+		"nothing is":                {[]*judge.WorkQueues{queues(20, 2), queues(400, 2)}, noNumber, 1},
+		"a timer's add, much later": {[]*judge.WorkQueues{queues(100, 2), queues(200, 200)}, noNumber, 1},
+	} {
+		b := newBed(with(spec.Status{})).play(written(1, 1, 1, status), written(2, 10, 1, status))
+		for _, reading := range c.readings {
+			b.known.queues = reading
+			b.summary(100)
+		}
+		if got, atRisk := b.verdict(400), len(b.summary(400).evidence.AtRisk); got != c.want || atRisk != c.atRisk {
+			t.Errorf("%s: %q with %d at risk, want %q with %d", name, got, atRisk, c.want, c.atRisk)
 		}
 	}
 }
