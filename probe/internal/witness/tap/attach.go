@@ -87,7 +87,11 @@ func doubtOf(c *call) ledger.Doubt {
 func (t *tracker) attachSnapshot(c *call, snapshot *listing) *informer {
 	s := t.enter(c)
 	defer t.mu.Unlock()
-	i := t.begin(s, c, s.lastIdle(c))
+	refilled := s.lastIdle(c)
+	if refilled != nil && !refilled.restored && !refilled.dropped && refilled.ended.Sub(c.began) > closeDelay {
+		refilled = s.lastIdleBefore(c) // it was still watching beside this list, so it is another cache
+	}
+	i := t.begin(s, c, refilled)
 	t.fill(s, i, snapshot)
 	i.Listed = c.streaming
 	if c.streaming {
@@ -245,6 +249,14 @@ func (t *tracker) originOfVersion(s *scope, c *call) origin {
 // is rather one that died.
 func (s *scope) lastIdle(c *call) *informer {
 	return s.bestIdle(c, func(a, b *informer) int { return b.ended.Compare(a.ended) })
+}
+
+// lastIdleBefore is lastIdle among the informers whose watch had ended when the call began.
+func (s *scope) lastIdleBefore(c *call) *informer {
+	before := scope{informers: slices.DeleteFunc(slices.Clone(s.informers), func(i *informer) bool {
+		return i.ended.Sub(c.began) > closeDelay
+	})}
+	return before.lastIdle(c)
 }
 
 func (s *scope) nearestIdle(c *call) *informer {

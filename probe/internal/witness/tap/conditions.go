@@ -172,7 +172,8 @@ func (t *tracker) conditionOf(s *scope, i *informer, now time.Time) condition {
 // be a minute apart, so waiting for several would leave its cache fresh for too long.
 func (s *scope) cannotResync(i *informer, now time.Time) bool {
 	closedItsWatch := i.watch == nil && i.Reflector && i.dropped && !i.restored
-	listedSince := s.tries.informerLike > 0 && !s.tries.failing && s.tries.last.After(i.ended)
+	// A streaming list that is closed young counts as a try itself, and that alone is no second list.
+	listedSince := s.tries.informerLike > 0 && !s.tries.failing && s.tries.last.Sub(i.ended) > closeDelay
 	return closedItsWatch && listedSince && now.Sub(s.tries.first) >= settle && now.Sub(s.tries.last) < longestBackoff
 }
 
