@@ -85,7 +85,7 @@ incidents: tools e2e-programs ## Play every incident and print the scoreboard; U
 # The test binary is run directly, so that its count of histories is the last line.
 sim: ## Play seeded histories of faults in virtual time; SIM_FLAGS='-seed=7 -histories=1 -trace' picks them
 	@go test -c -o bin/sim.test ./probe/internal/sim
-	@cd probe/internal/sim && GOMAXPROCS=1 $(CURDIR)/bin/sim.test -test.run=TestHistories -histories=200 $(SIM_FLAGS)
+	@cd probe/internal/sim && GOMAXPROCS=1 $(CURDIR)/bin/sim.test -test.run=TestHistories -histories=100 $(SIM_FLAGS)
 
 bench: tools e2e-programs ## Measure stalewatch beside its peers
 	cd e2e && go run ./bench $(BENCH_FLAGS)

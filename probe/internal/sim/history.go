@@ -341,7 +341,7 @@ func relistWithoutAnObject(w *world) func() {
 
 func storeUndecodableObject(w *world) func() {
 	id := w.pickObject()
-	if w.server == nil || !w.mayFailLists() {
+	if w.server == nil || !w.mayFailLists() || !w.mayDropWatches() {
 		return nil
 	}
 	w.notef("%s %s gets a value that Go clients cannot decode", id.resource.name, id.key)
@@ -356,7 +356,11 @@ func stopAnInformer(w *world) func() {
 	i := w.pickInformer()
 	if w.random.IntN(2) == 0 && w.mayClose(i) {
 		w.notef("%s is stopped, and its cache is still used", i.name)
+		w.locked(func() { i.givesUp = true })
 		i.stop()
+		return nil
+	}
+	if !w.mayGiveUp(i) {
 		return nil
 	}
 	w.notef("the watches of %s end, and %s opens no other", i.scope, i.name)
@@ -398,7 +402,7 @@ func killTheController(w *world) func() {
 }
 
 func killTheSidecar(w *world) func() {
-	if w.sidecar.dead {
+	if w.sidecar.dead || !w.mayKillSidecar() {
 		return nil
 	}
 	if w.random.IntN(3) == 0 {

@@ -95,6 +95,8 @@ type viewRecord struct {
 	cause   view.Cause
 	// since is when the verdict or the cause last changed.
 	since time.Time
+	// doubted is true if it has named objects at risk since it was last fresh. A stale verdict leaves those out.
+	doubted bool
 	// shownFor is the last process for which the view was there.
 	shownFor *controller
 	// overdueAt is when stale was last true, and wrongAt when each object was last wrong in some cache.
@@ -140,6 +142,7 @@ func (w *world) follow(id viewID) (result *view.Result, record *viewRecord, wasS
 		record.shownFor = w.controller
 	}
 	wasStale = record.verdict == view.Stale
+	record.doubted = result.Verdict != view.Fresh && (record.doubted || result.Verdict == view.Unknown && len(result.Objects) > 0)
 	if result.Verdict != record.verdict || result.Cause != record.cause {
 		record.verdict = result.Verdict
 		record.cause = result.Cause
@@ -207,7 +210,8 @@ func (w *world) checkOverdue(id viewID, result *view.Result, record *viewRecord,
 	case view.Stale:
 		named := slices.ContainsFunc(result.Objects, func(o view.Object) bool { return o.Key == l.key })
 		// Beside a stale cache, another that is only unknown adds no objects.
-		if isLate && !named && len(result.Objects) < view.MaxObjects && l.youngest <= result.Staleness && w.isOnlyInformer(i) {
+		hasRoom := len(result.Objects) < view.MaxObjects && l.youngest <= result.Staleness
+		if isLate && !named && hasRoom && !record.doubted && w.isOnlyInformer(i) {
 			violate(wrongObjects)
 		}
 	}
@@ -237,7 +241,8 @@ func (w *world) checkBlame(id viewID, result *view.Result, record *viewRecord, w
 	}
 	// To lose sight of a proven fault does not end it.
 	isBlind := w.oracle.reference.within(w.oracle.recovery())
-	if wasStale && isBlind {
+	isAway := !w.controller.killedAt.IsZero()
+	if wasStale && (isBlind || isAway) {
 		return
 	}
 	if time.Since(record.overdueAt) > settleTime {

@@ -192,6 +192,32 @@ func TestPastMistakes(t *testing.T) {
 			w.wait(2 * time.Minute)
 			w.expect(delivered, view.Unknown, view.CauseWitnessDown)
 		}},
+		"a first streaming list does not take over the cache beside it": {alone(streamingClientGo).with(plainClientGo, inOne), func(w *world) {
+			w.killController()
+			w.wait(2 * time.Second)
+			w.startController()
+			w.wait(1500 * time.Millisecond)
+			w.locked(func() { w.controller.informers[1].givesUp = true })
+			w.eachWatch(allItsWatches, func(x *watch) {
+				if !x.query.Has("sendInitialEvents") {
+					x.end(0)
+				}
+			})
+			w.wait(3 * time.Second)
+			w.edit(objectA, nil)
+			w.expect(delivered, view.Stale, view.CauseNotReopened)
+		}},
+		"an informer that is stopped just after its streaming list is not failing to sync": {alone(streamingClientGo), func(w *world) {
+			w.killController()
+			w.wait(2 * time.Second)
+			w.startController()
+			w.wait(settleTime)
+			w.controller.informers[0].stop()
+			w.wait(time.Second)
+			w.edit(objectA, nil)
+			w.wait(2 * limit)
+			w.expect(delivered, view.Unknown, view.CauseInformerClosed)
+		}},
 		"a late event that is written to a frozen process keeps its age": {alone(javaScript), func(w *world) {
 			w.impose(rule{target: allItsWatches, delay: 2 * limit})
 			w.remove(objectA)

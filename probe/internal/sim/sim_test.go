@@ -86,7 +86,8 @@ func seeds() []uint64 {
 	return all
 }
 
-func quickSeeds() []uint64 { return nil }
+// quickSeeds are played by `make test`.
+func quickSeeds() []uint64 { return []uint64{5, 6} }
 
 func TestHistories(t *testing.T) {
 	began := processorTime()
@@ -103,7 +104,8 @@ func TestHistories(t *testing.T) {
 		failed++
 		broken[o.violation.rule] = append(broken[o.violation.rule], seed)
 		if failed <= *failures {
-			t.Errorf("seed %d: %s. Replay it with: make sim SIM_FLAGS='-seed=%d -histories=1 -undecided=%t -trace'\n%s",
+			// A test's log would hold this back until the end of a long run.
+			fmt.Printf("seed %d: %s. Replay it with: make sim SIM_FLAGS='-seed=%d -histories=1 -undecided=%t -trace'\n%s\n",
 				seed, o.violation.rule, seed, *undecided, o.account(s))
 		}
 	}

@@ -58,3 +58,26 @@ func (w *world) shortestRestart() time.Duration {
 	}
 	return 1500 * time.Millisecond
 }
+
+// mayKillSidecar is false until the tap has had time to save every informer, and while one has stopped.
+// The next run knows nothing of the first kind, and takes the second for one of a process that has gone.
+func (w *world) mayKillSidecar() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.setup.undecided || !slices.ContainsFunc(w.controller.informers, func(i *informer) bool {
+		return i.syncedAt.IsZero() || time.Since(i.syncedAt) < settleTime || i.givesUp && i.library.isGo()
+	})
+}
+
+// mayGiveUp keeps an informer of client-go from stopping while the sidecar is down, for the same reason.
+func (w *world) mayGiveUp(i *informer) bool {
+	return w.setup.undecided || !w.sidecar.dead || !i.library.isGo()
+}
+
+// mayDropWatches says whether client-go may be made to close its watches. Over HTTP/1 that closes their
+// connections too, which looks like an exit.
+func (w *world) mayDropWatches() bool {
+	return w.setup.undecided || !slices.ContainsFunc(w.setup.informers, func(i informerSetup) bool {
+		return i.library.isGo() && i.protocol != http2
+	})
+}
