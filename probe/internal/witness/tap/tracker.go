@@ -302,7 +302,8 @@ func (t *tracker) detach(c *call, i *informer, o outcome) {
 	}
 	if c.streaming && o.dropped && (i == nil || now.Sub(i.attached) < settle) {
 		if i != nil {
-			s.tries.add(true) // we took it for accepted too soon
+			s.tries.add(true)  // we took it for accepted too soon
+			s.tries.last = now // the try is this watch, and not one that came after it
 		}
 		s.tries.rejected = true
 	}
