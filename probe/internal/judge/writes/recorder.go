@@ -125,6 +125,8 @@ type outcome struct {
 	// The rest is set for a write that is no dry run.
 	write *write
 	verdict
+	// mayHaveRecovered keeps it out of the open episode.
+	mayHaveRecovered bool
 }
 
 // verdict is what a write counts as. With no kind it counts as nothing.
@@ -144,6 +146,7 @@ func (rec *Recorder) judge(r *requests.Request, gap mirror.Gap) outcome {
 	if r.Name == "" && name != "" {
 		gap = rec.caches.Gap(o.id.resource, o.id.key) // only the answer to a create names the object
 	}
+	o.mayHaveRecovered = gap.MayHaveRecovered
 	last := rec.objects.get(o.id)
 	switch {
 	case w.accepted() && (changedNothing(w, &gap.Gap, last) || deletedNone(r)):
@@ -190,14 +193,14 @@ func (rec *Recorder) record(r *requests.Request, o *outcome) {
 	changed := o.result == view.RequestOK && !o.id.resource.IsRoutine()
 	episodeOpen, _ := rec.episodes.covering(w.began)
 	switch {
-	case !changed, !episodeOpen, o.kind != "" && !o.racing:
+	case !changed, !episodeOpen, o.mayHaveRecovered, o.kind != "" && !o.racing:
 		rec.counts.addWrite(o.verdict)
 	case len(rec.undecided) < maxJournal:
 		rec.undecided = append(rec.undecided, o.verdict)
 	default:
 		rec.episodes.skipped++
 	}
-	if changed {
+	if changed && !o.mayHaveRecovered {
 		rec.episodes.add(change{objectID: o.id, verb: o.verb, began: w.began, answered: r.Answered})
 	}
 

@@ -137,6 +137,7 @@ func (c *Cache) Progress(version string, at time.Time) {
 // SetCondition replaces the condition.
 func (c *Cache) SetCondition(condition Condition) {
 	c.shadow.Do(func() { c.condition = condition })
+	c.set.setRefill(c, condition.Refill)
 }
 
 // StaleSince returns when the oldest change that the cache lacks was seen, if the verdict is stale
@@ -167,6 +168,7 @@ func (c *Cache) Unserved() (unserved bool) {
 // Close forgets the cache, and stops its shadow unless another needs it.
 func (c *Cache) Close() {
 	c.set.remove(c)
+	c.set.setRefill(c, nil)
 	c.shadow.Release()
 }
 

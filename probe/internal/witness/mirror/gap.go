@@ -14,10 +14,12 @@ type Gap struct {
 	Grace time.Duration
 	// ExcusedUntil ends the time that the subject has to catch up after an outage.
 	ExcusedUntil time.Time
+	// MayHaveRecovered is true if an episode that is still open may already be over for the subject.
+	MayHaveRecovered bool
 }
 
 // Gap describes an object by the best informed of the caches that cover it, since the subject may have
-// used any. It returns the zero value if there is none, or if one of them cannot be followed.
+// used any. It describes nothing if there is none, or if one of them cannot be followed.
 func (s *Set) Gap(resource view.Resource, key string) Gap {
 	namespace, _ := kube.SplitKey(key)
 	var best Gap
@@ -35,6 +37,7 @@ func (s *Set) Gap(resource view.Resource, key string) Gap {
 			best, found = gap, true
 		}
 	}
+	best.MayHaveRecovered = s.mayHaveRecovered()
 	return best
 }
 

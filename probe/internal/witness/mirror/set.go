@@ -46,6 +46,7 @@ type Set struct {
 	// counts them.
 	caches    []*Cache
 	perScope  map[kube.Scope]int
+	refills   map[*Cache]Refill
 	dropped   map[kube.Scope]view.Stage
 	unwatched map[view.Resource]uint64
 	counters  map[view.Resource]*counters
@@ -61,7 +62,7 @@ type counters struct {
 func NewSet(env witness.Env, subject spec.Subject, name view.Witness, firstStage view.Stage) *Set {
 	return &Set{
 		env: env, firstStage: firstStage, plan: witness.Plan{Subject: subject}, state: view.WitnessState{Witness: name},
-		perScope: map[kube.Scope]int{}, dropped: map[kube.Scope]view.Stage{}, counters: map[view.Resource]*counters{},
+		perScope: map[kube.Scope]int{}, refills: map[*Cache]Refill{}, dropped: map[kube.Scope]view.Stage{}, counters: map[view.Resource]*counters{},
 	}
 }
 
