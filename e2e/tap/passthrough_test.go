@@ -192,12 +192,6 @@ func TestAClientCertificateIsNamedAsTheCause(t *testing.T) {
 			get(plain, c.Admin.Token)
 			s.Eventually(sw.Equals("coverage_gaps", gap, 1))
 			s.AwaitLogged("authenticates with a client certificate", 1)
-
-			certified.CloseIdleConnections()
-			s.Eventually(func(m sw.Metrics) error {
-				get(plain, c.Admin.Token)
-				return sw.Absent("coverage_gaps", gap)(m)
-			})
 		})
 	}
 }

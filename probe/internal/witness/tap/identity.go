@@ -2,9 +2,6 @@ package tap
 
 import (
 	"log/slog"
-	"net"
-	"net/http"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,62 +16,46 @@ import (
 type certificateClients struct {
 	log                     *slog.Logger
 	warnAnonymous, warnUser rate.Sometimes
-	// anonymous is true from a request that had only a certificate, until every connection that made one
-	// is closed and another request has had a token.
-	anonymous atomic.Bool
-
-	mu   sync.Mutex
-	open map[net.Conn]bool
+	// lastAnonymous is when a request last had only a certificate, and tokenSince whether one has had a token since.
+	lastAnonymous atomic.Pointer[time.Time]
+	tokenSince    atomic.Bool
 }
 
 func newCertificateClients(log *slog.Logger) *certificateClients {
-	return &certificateClients{
-		log: log, open: map[net.Conn]bool{},
-		warnAnonymous: rate.Sometimes{Interval: time.Minute}, warnUser: rate.Sometimes{First: 1},
-	}
+	return &certificateClients{log: log, warnAnonymous: rate.Sometimes{Interval: time.Minute}, warnUser: rate.Sometimes{First: 1}}
 }
 
 // observe is a relay.Observer.
 func (c *certificateClients) observe(x *relay.Exchange) *relay.Hooks {
 	hasCertificate := x.Conn != nil && x.Conn.HasCertificate()
 	hasToken := x.Request.Header.Get("Authorization") != ""
-	switch {
-	case hasCertificate && !hasToken:
-		c.noteAnonymous(x.Conn)
-	case hasCertificate:
-		c.warnUser.Do(func() {
-			c.log.Warn("The controller has both a client certificate and a token. A certificate cannot pass the tap, so the token's user applies")
-		})
-	}
-	if hasToken && c.anonymous.Load() {
-		c.mu.Lock()
-		c.anonymous.Store(len(c.open) > 0)
-		c.mu.Unlock()
-	}
+	c.note(hasCertificate, hasToken, time.Now())
 	return nil
 }
 
-func (c *certificateClients) noteAnonymous(conn net.Conn) {
-	c.mu.Lock()
-	c.open[conn] = true
-	c.anonymous.Store(true)
-	c.mu.Unlock()
-	c.warnAnonymous.Do(func() {
-		c.log.Error("The controller authenticates with a client certificate, which cannot pass the tap, so its requests are anonymous: " +
-			"give it a token, or turn the tap off")
-	})
-}
-
-func (c *certificateClients) connectionChanged(conn net.Conn, state http.ConnState) {
-	if state == http.StateClosed || state == http.StateHijacked {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		delete(c.open, conn)
+func (c *certificateClients) note(hasCertificate, hasToken bool, now time.Time) {
+	if hasToken {
+		c.tokenSince.Store(true)
+	}
+	switch {
+	case hasCertificate && hasToken:
+		c.warnUser.Do(func() {
+			c.log.Warn("The controller has both a client certificate and a token. A certificate cannot pass the tap, so the token's user applies")
+		})
+	case hasCertificate:
+		c.tokenSince.Store(false)
+		c.lastAnonymous.Store(new(now))
+		c.warnAnonymous.Do(func() {
+			c.log.Error("The controller authenticates with a client certificate, which cannot pass the tap, so its requests are anonymous: " +
+				"give it a token, or turn the tap off")
+		})
 	}
 }
 
-func (c *certificateClients) gaps() []view.Gap {
-	if !c.anonymous.Load() {
+// gaps has one until the subject uses a token, and any client that still had a certificate would have tried again.
+func (c *certificateClients) gaps(now time.Time) []view.Gap {
+	last := c.lastAnonymous.Load()
+	if last == nil || c.tokenSince.Load() && now.Sub(*last) > longestBackoff {
 		return nil
 	}
 	return []view.Gap{{Cause: view.CauseClientCertificate, Witness: view.WitnessTap}}

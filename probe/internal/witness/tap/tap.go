@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"net/netip"
 	"sync"
 	"time"
@@ -80,7 +79,7 @@ func start(cfg spec.Tap, cluster *rest.Config, listen listenFunc, to sink, log *
 		Upstream:    up,
 		Certificate: files.certificate,
 		Observers:   append([]relay.Observer{t.tracker.observe, t.certificateClients.observe}, observers...),
-		ConnState:   t.connectionChanged,
+		ConnState:   t.tracker.traffic.connectionChanged,
 		Log:         log,
 
 		MaxConnections: func() int { return int(to.MemoryLimit() / connectionBytes) },
@@ -90,11 +89,6 @@ func start(cfg spec.Tap, cluster *rest.Config, listen listenFunc, to sink, log *
 	t.workers.Go(func() { every(ctx, caPollInterval, func(time.Time) { files.refresh() }) })
 	log.Info("The tap is listening", "address", t.address)
 	return t, nil
-}
-
-func (t *Tap) connectionChanged(conn net.Conn, state http.ConnState) {
-	t.tracker.traffic.connectionChanged(conn, state)
-	t.certificateClients.connectionChanged(conn, state)
 }
 
 // reconfigure applies every setting but the address, and cuts nothing.
