@@ -78,7 +78,7 @@ func TestKindsAreFoundUnderWildcardRights(t *testing.T) {
 	byQueue := injected(t, account, namespace, "another-name", "--controller.metrics-guess="+page.URL+"/metrics")
 
 	w.stop()
-	w.objects.Update("a")
+	w.objects.Patch("a", "spec: {size: 2}")
 	byName.AwaitReport(reconciled, "stale", "reconciler_behind", map[string]string{w.objects.Key("a"): "outdated"})
 	byLease.Eventually(sw.Stale(reconciled))
 	byQueue.Eventually(sw.Stale(sw.View("sprockets", "reconciled")), shadowed("sprockets"))
