@@ -186,3 +186,29 @@ func TestAGuessedPageThatStopsIsAGap(t *testing.T) {
 		})
 	}
 }
+
+func TestWorkQueuesAllowForAnObjectsOwnTimeout(t *testing.T) {
+	t.Parallel()
+	c := shared.Get(t)
+	proxy, w := fault.Start(t, c), c.Widgets(t)
+	gadgets := c.Define(t, w.GroupVersion().WithResource("gadgets"), "Gadget", w.Namespace)
+	w.CreateFrom("slow", "spec: {timeout: 10m}")
+	w.Patch("slow", `status: {observedGeneration: 1, conditions: [{type: Reconciling, status: "True", observedGeneration: 1}]}`, "status")
+	// The page does not say which object a reconcile is of, so a Gadget's can stand for the slow Widget's.
+	proxy.Hang(fault.Match{Verb: "patch"})
+	gadgets.Create("long")
+	controller := sample.Start(t, proxy.For(c.Admin), sample.Options{Program: sample.Runtime, Watch: []*cluster.Objects{w, gadgets}, WriteStatus: true})
+	s := watch(t, c.Admin, "--resource="+w.Name(), controller.MetricsFlag())
+	rig.Eventually(t, "the reconcile to outlast the limit", func() error {
+		own, err := sw.Scrape(nil, controller.URL+"/metrics")
+		if err != nil {
+			return err
+		}
+		return sw.AtLeast("workqueue_longest_running_processor_seconds", nil, limit.Seconds()+1)(own)
+	})
+	s.Eventually(signAfter(time.Now()))
+	s.Now(subjectIs("fresh"), sw.Absent("verdict", workQueues))
+
+	w.Patch("slow", `status: {conditions: [{type: Ready, status: "True", observedGeneration: 1}]}`, "status")
+	s.AwaitReport(workQueues, "stale", "reconcile_hanging", nil)
+}
