@@ -87,8 +87,9 @@ sim: ## Play seeded histories of faults in virtual time; SIM_FLAGS='-seed=7 -his
 	@go test -c -o bin/sim.test ./probe/internal/sim
 	@cd probe/internal/sim && GOMAXPROCS=1 $(CURDIR)/bin/sim.test -test.run=TestHistories -histories=100 $(SIM_FLAGS)
 
-bench: tools e2e-programs ## Measure stalewatch beside its peers
-	cd e2e && go run ./bench $(BENCH_FLAGS)
+# The static binary is the one that users run. A build with cgo also maps the C library.
+bench: tools e2e-programs build ## Measure stalewatch beside its peers
+	cd e2e && STALEWATCH_BINARY=$${STALEWATCH_BINARY:-$(CURDIR)/bin/stalewatch} go run ./bench $(BENCH_FLAGS)
 
 soak: tools e2e-programs ## Inject random faults for 20 minutes
 	cd e2e && go test ./soak -count=1 -v -timeout=40m -soak.duration=20m $(SOAK_FLAGS)
