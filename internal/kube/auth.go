@@ -1,5 +1,7 @@
 package kube
 
-// A kubeconfig may name an auth provider. This adds oidc, and for the retired gcp and azure an error
-// that names the plugin to install instead.
-import _ "k8s.io/client-go/plugin/pkg/client/auth"
+import (
+	// A kubeconfig may name an auth provider. This adds oidc, and for the retired gcp and azure an error
+	// that names the plugin to install instead.
+	_ "k8s.io/client-go/plugin/pkg/client/auth"
+)

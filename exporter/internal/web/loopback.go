@@ -117,7 +117,7 @@ func ownerIn(root fs.FS, table string, from, to netip.AddrPort) (user int, found
 	if err != nil {
 		return 0, false
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	local, remote := kernelSpelling(from), kernelSpelling(to)
 	for lines := bufio.NewScanner(file); lines.Scan(); {
 		fields := strings.Fields(lines.Text())

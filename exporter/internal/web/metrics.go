@@ -20,7 +20,7 @@ func (o Options) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	if o.MetricParts != nil {
 		parts = append(parts, o.MetricParts()...)
 	}
-	format := expfmt.Negotiate(r.Header)
+	format := expfmt.NegotiateAccept(r.Header, expfmt.DefaultAcceptedFormats()...)
 	w.Header().Set("Content-Type", string(format))
 	var body io.Writer = w
 	if acceptsGzip(r) {
@@ -28,7 +28,7 @@ func (o Options) serveMetrics(w http.ResponseWriter, r *http.Request) {
 		compressor := gzipWriters.Get().(*gzip.Writer)
 		defer gzipWriters.Put(compressor)
 		compressor.Reset(w)
-		defer compressor.Close()
+		defer func() { _ = compressor.Close() }() // it fails only if the caller has left
 		body = compressor
 	}
 	encoder := expfmt.NewEncoder(body, format)

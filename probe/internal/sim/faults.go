@@ -133,7 +133,7 @@ func (w *world) breakConnections(t target, reset bool) {
 		if reset {
 			_ = x.conn.SetLinger(0) // it never fails
 		}
-		x.conn.Close()
+		_ = x.conn.Close()
 	})
 }
 

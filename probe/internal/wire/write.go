@@ -40,7 +40,7 @@ type Meta struct {
 // a name, such as a Status, gives no error.
 func ReadMeta(r io.Reader, contentType string) (Meta, error) {
 	in := &window{source: r}
-	in.grow()
+	in.resize(mediumBuffer)
 	defer in.release()
 	switch EncodingOf(contentType) {
 	case JSON:
@@ -196,7 +196,7 @@ func yamlPreconditions(body []byte) (Preconditions, error) {
 func jsonPatchPreconditions(body []byte) (Preconditions, error) {
 	var found Preconditions
 	in := &window{source: bytes.NewReader(body)}
-	in.grow()
+	in.resize(mediumBuffer)
 	defer in.release()
 	err := in.sequence('[', ']', func() error {
 		operation, err := in.value()

@@ -109,7 +109,7 @@ func sample(ctx context.Context, client *kube.Client, scope kube.Scope) (manager
 	defer cancel()
 	query := scope.Query()
 	query.Set("limit", sampleSize)
-	resp, err := client.Do(ctx, kube.Request{Path: scope.Path(), Query: query, Accept: acceptMetadataList}) //nolint:bodyclose // Finish closes it
+	resp, err := client.Do(ctx, kube.Request{Path: scope.Path(), Query: query, Accept: acceptMetadataList})
 	if err != nil {
 		return managers{}, err
 	}

@@ -26,7 +26,7 @@ func (r *rig) dial(t *testing.T, address string) net.Conn {
 	roots := r.origin.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
 	conn, err := tls.Dial("tcp", strings.TrimPrefix(address, "https://"), &tls.Config{RootCAs: roots})
 	check(t, err)
-	t.Cleanup(func() { conn.Close() })
+	t.Cleanup(func() { _ = conn.Close() })
 	check(t, conn.SetDeadline(time.Now().Add(20*time.Second)))
 	return conn
 }
@@ -274,7 +274,7 @@ func TestASlowedStreamHoldsUpNoOther(t *testing.T) {
 		}}
 	}))
 	client := r.client(t, true)
-	resp, err := client.Get(r.url + "/slow")
+	resp, err := client.Get(r.url + "/slow") //nolint:bodyclose // it is closed below, but a goroutine hides that
 	check(t, err)
 	defer resp.Body.Close()
 	_, err = io.CopyN(io.Discard, resp.Body, 32<<10)
