@@ -26,13 +26,17 @@ const (
 	shedAt, fitAt = 0.86, 0.80
 	// smallFitAt takes the place of fitAt for a small scope among many. Each adds to the garbage of every round
 	// of judging, and to the requests under way when all change at once.
-	smallFitAt = 0.70
+	smallFitAt = 0.66
 	// Step is how many objects a holder takes in between two calls that ask for room. A scope with fewer is small.
 	Step = 512
 	// scopeBytes is what a scope costs with no objects: mostly its watch, and the stacks that wait on it.
 	scopeBytes = 24 << 10
-	// keptScopes small scopes are never shed. That would free next to nothing, and leave nothing judged.
-	keptScopes = 100
+	// Small scopes are never shed while they are no more than keptScopes, or cost no more than keptShare of the
+	// limit. That would free next to nothing, and leave nothing judged.
+	keptScopes, keptShare = 100, 0.2
+	// burstTime is how long too much may be in use before small scopes are shed. A burst of events or a large
+	// scrape passes by itself, and to stop thousands of watches takes memory too.
+	burstTime = 5 * time.Second
 	// letGoTime is how long holders get to drop a scope, before another is shed.
 	letGoTime = 500 * time.Millisecond
 	// A scope stays shed for shortestWait at least, and twice as long each further time.
@@ -72,6 +76,8 @@ type Budget struct {
 	// promised is the sum of the accounts' promises.
 	promised int64
 	lastShed time.Time
+	// overSince is zero unless too much has been in use at every look since then.
+	overSince time.Time
 	// smallShed counts the small scopes that were shed since the log last said so, and smallBack those taken back.
 	smallShed, smallBack int
 	smallLogged          time.Time

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
 )
 
@@ -219,8 +220,13 @@ func TestSmallScopesAreShedDownToASampleAndComeBackTogether(t *testing.T) {
 			claim.Listed(1)
 		}
 		p.usedMiB.Store(100)
+		time.Sleep(burstTime - reviewInterval)
+		if got := countJudged(claims); got != len(claims) {
+			t.Fatalf("a burst left %d scopes judged", got)
+		}
 		time.Sleep(10 * time.Second)
-		if got := countJudged(claims); got != keptScopes || countJudged(claims[:keptScopes]) != keptScopes {
+		kept := int(p.share(keptShare) / (scopeBytes + ledger.Footprint(1, 0)))
+		if got := countJudged(claims); got != kept || countJudged(claims[:kept]) != kept {
 			t.Fatalf("%d scopes are judged", got)
 		}
 		p.usedMiB.Store(20)
@@ -247,6 +253,19 @@ func TestTheRuntimeIsKeptBelowTheLimitUntilItNeedsAll(t *testing.T) {
 				t.Errorf("with %d MiB in use the runtime may take %d, want %d", used, got, want)
 			}
 			p.mu.Unlock()
+		}
+	})
+}
+
+func TestSmallScopesThatProveLargerThanAllowedForAreShedAsTheyList(t *testing.T) {
+	inProcess(t, func(t *testing.T, p *process) {
+		claims := claimMany(p, 2000)
+		for i, claim := range claims {
+			p.usedMiB.Store(int64(i / 10))
+			claim.Listed(Step - 1)
+		}
+		if got := countJudged(claims); got != 900 {
+			t.Errorf("%d scopes are judged", got)
 		}
 	})
 }

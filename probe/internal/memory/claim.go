@@ -1,6 +1,9 @@
 package memory
 
-import "github.com/stalewatch/stalewatch/internal/kube"
+import (
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+)
 
 // Claim is a shadow's hold on memory for its scope. A nil Claim is never shed.
 type Claim struct {
@@ -51,16 +54,25 @@ func (c *Claim) Holds(objects, keyLength int) {
 }
 
 // Listed says that a list has ended, well or not, and left so many objects. What the scope costs now shows
-// in the memory in use.
+// in the memory in use. Thousands that start together can each prove larger than was allowed for, so one that
+// finds too much in use after its first list is shed at once.
 func (c *Claim) Listed(objects int) {
 	if c == nil {
 		return
 	}
-	c.budget.mu.Lock()
-	defer c.budget.mu.Unlock()
-	if !c.account.isShed() {
-		c.account.held = objects
-		c.budget.promise(c.account, 0)
+	b, a := c.budget, c.account
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if a.isShed() {
+		return
+	}
+	first := a.promised > 0
+	a.held = objects
+	b.promise(a, 0)
+	if first && objects < Step && len(b.scopes) > keptScopes && ledger.Footprint(objects, a.keyLength) > scopeBytes/8 {
+		if used := b.inUse(); used > b.share(shedAt) {
+			b.shedOne(a, used)
+		}
 	}
 }
 

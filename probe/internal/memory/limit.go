@@ -70,7 +70,11 @@ func (b *Budget) aimRuntime() {
 	aim := b.goLimit
 	if b.goLimit != unlimited {
 		tenth := b.goLimit / 10
-		aim = min(b.goLimit, max(b.goLimit-tenth, b.inUse()+2*tenth))
+		aim = b.goLimit - tenth
+		// Among many scopes a rise is most likely such a burst, and no reason to give it more.
+		if len(b.scopes) <= keptScopes {
+			aim = min(b.goLimit, max(aim, b.inUse()+2*tenth))
+		}
 	}
 	if aim != b.runtimeLimit {
 		b.runtimeLimit = aim

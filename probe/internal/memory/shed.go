@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 )
 
 // makeRoom sheds scopes if too much memory is in use. grower, if not nil, is the scope that asks.
@@ -28,8 +30,15 @@ func (b *Budget) makeRoom(grower *account) {
 func (b *Budget) isOver(grower *account) (pause time.Duration, over bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.goLimit == unlimited || (grower != nil && grower.isShed()) || b.inUse() <= b.share(shedAt) {
+	if b.goLimit == unlimited || (grower != nil && grower.isShed()) {
 		return 0, false
+	}
+	if b.inUse() <= b.share(shedAt) {
+		b.overSince = time.Time{}
+		return 0, false
+	}
+	if b.overSince.IsZero() {
+		b.overSince = time.Now()
 	}
 	return letGoTime - time.Since(b.lastShed), len(b.largestFirst()) > 0
 }
@@ -38,11 +47,18 @@ func (b *Budget) share(part float64) int64 { return int64(part * float64(b.goLim
 
 // largestFirst lists the scopes that may be shed. Of two that are alike, the later one goes first.
 func (b *Budget) largestFirst() []*account {
+	lasting := !b.overSince.IsZero() && time.Since(b.overSince) >= burstTime
 	all := slices.DeleteFunc(slices.Collect(maps.Values(b.scopes)), func(a *account) bool {
-		return a.isShed() || (a.claim == nil && a.size() < Step)
+		return a.isShed() || (a.size() < Step && (a.claim == nil || !lasting))
 	})
 	slices.SortFunc(all, func(x, y *account) int { return cmp.Or(y.size()-x.size(), y.number-x.number) })
-	for kept := 0; kept < keptScopes && len(all) > 0 && all[len(all)-1].size() < Step; kept++ {
+	var keptBytes int64
+	for kept := 0; len(all) > 0; kept++ {
+		smallest := all[len(all)-1]
+		keptBytes += scopeBytes + ledger.Footprint(smallest.size(), smallest.keyLength)
+		if smallest.size() >= Step || (kept >= keptScopes && keptBytes > b.share(keptShare)) {
+			break
+		}
 		all = all[:len(all)-1]
 	}
 	return all

@@ -18,10 +18,10 @@ func TestSmallScopesThatDoNotFitAreUnknownAndSilentUntilTheyDo(t *testing.T) {
 		var usedMiB atomic.Int64
 		b.pool.Memory = memory.NewBudget(slog.New(slog.DiscardHandler))
 		b.pool.Memory.Simulate(func() int64 { return usedMiB.Load() << 20 })
-		b.pool.Memory.SetLimit(128 << 20)
+		b.pool.Memory.SetLimit(16 << 20)
 		b.Cleanup(pace.Go(b.pool.Memory.Run))
 		b.put("a")
-		usedMiB.Store(85)
+		usedMiB.Store(6)
 		var handles []*Handle
 		for i := range 120 {
 			h := b.pool.Acquire(kube.Scope{Version: "v1", Resource: fmt.Sprint("things", i)}, Need{})
@@ -44,16 +44,16 @@ func TestSmallScopesThatDoNotFitAreUnknownAndSilentUntilTheyDo(t *testing.T) {
 		if lists := b.count()["list"]; lists != 100 {
 			b.Errorf("%d lists", lists)
 		}
-		usedMiB.Store(20)
+		usedMiB.Store(1)
 		b.pass(20 * time.Second)
 		expect(120)
 
 		usedMiB.Store(100)
-		b.pass(5 * time.Second)
+		b.pass(10 * time.Second)
 		b.put("b")
 		b.pass(time.Second)
 		expect(100)
-		usedMiB.Store(20)
+		usedMiB.Store(1)
 		b.pass(40 * time.Second)
 		expect(120)
 	})
