@@ -90,6 +90,14 @@ func (p *Probe) Apply(subjects []spec.Subject) error {
 	return nil
 }
 
+// countResources counts the resources that the subjects name, each of which will have a view.
+func countResources(subjects []spec.Subject) (count int) {
+	for _, s := range subjects {
+		count += len(s.Resources)
+	}
+	return count
+}
+
 // memoryLimit is the lowest that any subject sets, or 0.
 func memoryLimit(subjects []spec.Subject) (lowest int64) {
 	for _, s := range subjects {
@@ -102,6 +110,7 @@ func memoryLimit(subjects []spec.Subject) (lowest int64) {
 
 func (p *Probe) apply(subjects []spec.Subject) error {
 	p.pool.Memory.SetLimit(memoryLimit(subjects))
+	p.pool.Memory.ReserveForViews(countResources(subjects))
 	retire := func(now func(*subject) bool) {
 		var closing sync.WaitGroup
 		for name, s := range p.subjects {

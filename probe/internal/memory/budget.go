@@ -73,9 +73,9 @@ type Budget struct {
 	scopes       map[kube.Scope]*account
 	// opened counts the accounts that there have been.
 	opened int
-	// promised is the sum of the accounts' promises.
-	promised int64
-	lastShed time.Time
+	// promised is the sum of the accounts' promises, and of what is reserved.
+	promised, reserved int64
+	lastShed           time.Time
 	// overSince is zero unless too much has been in use at every look since then.
 	overSince time.Time
 	// smallShed counts the small scopes that were shed since the log last said so, and smallBack those taken back.
@@ -170,6 +170,17 @@ func (b *Budget) followLimit() {
 	for _, a := range b.scopes {
 		a.wait = 0
 	}
+}
+
+// ReserveForViews keeps room to judge and scrape so many views. That memory is in use only for moments, so no
+// measurement can be relied on to show it.
+func (b *Budget) ReserveForViews(views int) {
+	const viewBytes = 8 << 10
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	bytes := int64(views) * viewBytes
+	b.promised += bytes - b.reserved
+	b.reserved = bytes
 }
 
 // Limit is the limit of the whole process, or 0 if there is none. It takes no lock.

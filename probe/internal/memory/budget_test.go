@@ -269,3 +269,17 @@ func TestSmallScopesThatProveLargerThanAllowedForAreShedAsTheyList(t *testing.T)
 		}
 	})
 }
+
+func TestWhatIsReservedForViewsIsNotGivenToScopes(t *testing.T) {
+	inProcess(t, func(t *testing.T, p *process) {
+		p.ReserveForViews(1_000_000)
+		claims := claimMany(p, 2*keptScopes)
+		time.Sleep(2 * shortestWait)
+		reserved := countJudged(claims)
+		p.ReserveForViews(0)
+		time.Sleep(2 * reviewInterval)
+		if reserved != keptScopes || countJudged(claims) != len(claims) {
+			t.Errorf("%d scopes were judged, and then %d", reserved, countJudged(claims))
+		}
+	})
+}
