@@ -3,6 +3,7 @@ package exporter
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"time"
@@ -35,7 +36,7 @@ func (e exitError) Error() string { return e.message }
 
 type checkCommand struct {
 	targetFlags
-	all         bool
+	contexts    []string
 	url, output string
 	timeout     time.Duration
 	logLevel    *promslog.Level
@@ -44,7 +45,8 @@ type checkCommand struct {
 func registerCheck(app *kingpin.Application, logLevel *promslog.Level) (string, func(context.Context) error) {
 	c := checkCommand{logLevel: logLevel}
 	cmd := app.Command(checkName, "Judge once and print the result. Exits 0 if fresh, 1 if stale, 2 if unknown and 3 on an error.")
-	cmd.Flag("all", "Find every controller of the cluster, as discover does, and judge them all.").BoolVar(&c.all)
+	cmd.Flag("contexts", "With --all, judge the clusters of these kubeconfig contexts, in one table. Repeatable; commas too.").
+		PlaceHolder("NAME").StringsVar(&c.contexts)
 	cmd.Flag("url", "Print the report of the stalewatch at this address, instead of asking the cluster.").
 		PlaceHolder("URL").StringVar(&c.url)
 	cmd.Flag("output", "Format of the result: text or json.").Short('o').Default("text").EnumVar(&c.output, "text", "json")
@@ -57,6 +59,12 @@ func registerCheck(app *kingpin.Application, logLevel *promslog.Level) (string, 
 func (c *checkCommand) run(ctx context.Context) error {
 	if c.timeout < 0 {
 		return exitError{exitCheckError, fmt.Sprintf("--timeout: %s is negative", c.timeout)}
+	}
+	if err := c.allFlags.check(); err != nil {
+		return exitError{exitCheckError, err.Error()}
+	}
+	if len(c.contexts) > 0 && (!c.all || c.context != "" || len(splitAtCommas(c.contexts)) == 0) {
+		return exitError{exitCheckError, "--contexts needs --all and at least one name, and takes the place of --context"}
 	}
 	judge := c.checkNamed
 	if c.all {
@@ -110,11 +118,11 @@ func (c *checkCommand) report(ctx context.Context) (*report.Report, error) {
 	if err := check.Reach(ctx, t.client, c.timeout, os.Stderr); err != nil {
 		return nil, err
 	}
-	return c.judge(ctx, t, started)
+	return c.judge(ctx, t, started, os.Stderr)
 }
 
 // judge runs a probe until its verdicts have settled.
-func (c *checkCommand) judge(ctx context.Context, t *target, started time.Time) (*report.Report, error) {
+func (c *checkCommand) judge(ctx context.Context, t *target, started time.Time, progress io.Writer) (*report.Report, error) {
 	history := report.NewHistory(started)
 	canaries := check.NewCanaries(t.subjects)
 	p := probe.New(probe.Options{Client: t.client, Shard: t.shard, Observer: view.Observers{history, canaries}, Logger: slog.Default()})
@@ -123,7 +131,7 @@ func (c *checkCommand) judge(ctx context.Context, t *target, started time.Time) 
 		return nil, err
 	}
 	snapshot := check.Settle(ctx, check.Wait{
-		Snapshot: p.Snapshot, Canaries: canaries, Started: started, Timeout: c.timeout, Progress: os.Stderr,
+		Snapshot: p.Snapshot, Canaries: canaries, Started: started, Timeout: c.timeout, Progress: progress,
 	})
 	return report.Build(snapshot, history, true), nil
 }

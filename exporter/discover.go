@@ -15,9 +15,10 @@ import (
 
 type discoverCommand struct {
 	clusterFlags
-	scope    config.Flags
-	output   string
-	profiles bool
+	scope     config.Flags
+	output    string
+	teamLabel string
+	profiles  bool
 }
 
 func registerDiscover(app *kingpin.Application) (string, func(context.Context) error) {
@@ -25,6 +26,7 @@ func registerDiscover(app *kingpin.Application) (string, func(context.Context) e
 	cmd := app.Command("discover", "List the cluster's controllers, riskiest first, and how to watch them. It only reads.")
 	c.register(cmd)
 	c.scope.RegisterNamespace(cmd, "Look only at the objects in this namespace.")
+	registerTeamLabel(cmd, &c.teamLabel)
 	cmd.Flag("output", "text, json, config for a config file, or values for the chart's standalone mode.").
 		Short('o').Default("text").EnumVar(&c.output, "text", "json", "config", "values")
 	cmd.Flag("profiles", "Use a built-in profile where one fits. With --no-profiles, go by the cluster alone.").
@@ -33,6 +35,9 @@ func registerDiscover(app *kingpin.Application) (string, func(context.Context) e
 }
 
 func (c *discoverCommand) run(ctx context.Context) error {
+	if err := checkTeamLabel(c.teamLabel); err != nil {
+		return err
+	}
 	rest, _, err := kube.Load(c.kubeconfig, c.context)
 	if err != nil {
 		return err
@@ -41,7 +46,7 @@ func (c *discoverCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	options := discover.Options{Client: client, Namespaces: c.scope.Namespaces(), Progress: os.Stderr}
+	options := discover.Options{Client: client, Namespaces: c.scope.Namespaces(), Progress: os.Stderr, TeamLabel: c.teamLabel}
 	if c.profiles {
 		options.Profiles = config.ProfileSubjects()
 	}

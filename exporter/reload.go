@@ -23,13 +23,27 @@ type loader struct {
 }
 
 func (l loader) apply(subjects []spec.Subject) error {
+	if err := l.watch(subjects); err != nil {
+		return err
+	}
+	l.own.Loaded(true)
+	return nil
+}
+
+// watch is apply for subjects that say nothing of whether the config file is valid.
+func (l loader) watch(subjects []spec.Subject) error {
 	if err := l.probe.Apply(subjects); err != nil {
 		return err
 	}
 	fitThreads(subjects)
-	l.own.Loaded(true)
 	l.log.ConfigApplied(subjects)
 	return nil
+}
+
+func (l loader) reject(err error) {
+	l.own.Loaded(false)
+	l.log.ConfigRejected()
+	l.logger.Error("Could not reload the config file; the previous one stays in force", "err", err)
 }
 
 // fitThreads runs Go code on one thread at a time, because most of what a change costs is wake-ups
@@ -55,9 +69,7 @@ func (l loader) follow(ctx context.Context, flags *config.Flags, t *target, hang
 			err = l.apply(subjects)
 		}
 		if err != nil {
-			l.own.Loaded(false)
-			l.log.ConfigRejected()
-			l.logger.Error("Could not reload the config file; the previous one stays in force", "err", err)
+			l.reject(err)
 			return
 		}
 		l.logger.Info("Reloaded the config file", "file", flags.File, "subjects", len(subjects))

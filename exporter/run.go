@@ -34,6 +34,7 @@ type runCommand struct {
 	showNames, profiling bool
 	sharedLoopback       bool
 	checkOnly            bool
+	interval             time.Duration
 	evidence             evidenceFlags
 }
 
@@ -41,6 +42,7 @@ func registerRun(app *kingpin.Application) (string, func(context.Context) error)
 	var c runCommand
 	cmd := app.Command("run", "Watch controllers and serve metrics, as a sidecar or standalone.").Default()
 	c.register(cmd)
+	cmd.Flag("all.interval", "With --all, the time between two searches for controllers.").Default("5m").DurationVar(&c.interval)
 	cmd.Flag("config.check", "Check the flags and the config file, and exit. Needs no cluster.").BoolVar(&c.checkOnly)
 	c.web = kingpinflag.AddFlags(cmd, ":9976")
 	cmd.Flag("web.show-object-names", "Show the names of objects to every caller, not only to loopback and authenticated ones.").
@@ -56,6 +58,9 @@ func (c *runCommand) run(ctx context.Context) error {
 		return fmt.Errorf("--web.config.file: %w", err)
 	}
 	if err := c.evidence.check(); err != nil {
+		return err
+	}
+	if err := c.checkAllFlags(); err != nil {
 		return err
 	}
 	if !c.checkOnly {
@@ -113,12 +118,18 @@ func (c *runCommand) watch(ctx context.Context) error {
 	if err := l.apply(t.subjects); err != nil {
 		return err
 	}
-	if c.File != "" {
-		var reloads sync.WaitGroup
-		defer reloads.Wait()
-		ctx, stop := context.WithCancel(ctx)
-		defer stop()
-		reloads.Go(func() { l.follow(ctx, &c.Flags, t, hangups) })
+	var updates sync.WaitGroup
+	defer updates.Wait()
+	updating, stop := context.WithCancel(ctx)
+	defer stop()
+	if c.all {
+		f, err := newFleet(c, l, t)
+		if err != nil {
+			return err
+		}
+		updates.Go(func() { f.run(updating, hangups) })
+	} else if c.File != "" {
+		updates.Go(func() { l.follow(updating, &c.Flags, t, hangups) })
 	}
 
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))

@@ -25,11 +25,13 @@ func (f *clusterFlags) register(cmd *kingpin.CmdClause) {
 // targetFlags also say which subjects to watch. run and check share them.
 type targetFlags struct {
 	clusterFlags
+	allFlags
 	config.Flags
 }
 
 func (f *targetFlags) register(cmd *kingpin.CmdClause) {
 	f.clusterFlags.register(cmd)
+	f.allFlags.register(cmd)
 	f.Register(cmd)
 }
 
@@ -54,7 +56,12 @@ func (f *targetFlags) read(namespace string) (*target, error) {
 			return nil, err
 		}
 	}
-	t.subjects, err = f.Subjects(t.file, t.env)
+	if !f.all {
+		t.subjects, err = f.Subjects(t.file, t.env)
+		return t, err
+	}
+	refined, err := f.Refine(t.file, nil, t.env)
+	t.subjects, _ = f.withoutIgnored(refined.Subjects)
 	return t, err
 }
 

@@ -36,7 +36,7 @@ func (s *site) discoveredValues(t *testing.T) {
 	s.upgrade(t, helm4, home, values)
 	p := s.readyPods(t, home, standalonePods, 1)[0]
 	p.eventually(t,
-		sw.Fresh(sw.View("widgets", "reconciled").With("subject", "sample-clientgo")),
+		sw.Fresh(sw.View("widgets", "reconciled").With("subject", "widgets")),
 		sw.Fresh(sw.View("deployments", "reconciled").With("subject", "kube-controller-manager")),
 		sw.Equals("leader_live", sw.Labels{"subject": "kube-controller-manager"}, 1))
 

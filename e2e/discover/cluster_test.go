@@ -67,9 +67,9 @@ func TestWholeCluster(t *testing.T) {
 			o := f.controller(t, name)
 			return []any{o.judged(), o.Risk, o.ReadsSecrets, o.ChangesRBAC, o.Sidecar, o.Lease, o.Workload, o.Account}
 		}
-		expect(t, "queues", describe("manager/queues.example.com"), fmt.Sprintf(
+		expect(t, "queues", describe("queues"), fmt.Sprintf(
 			"[[widgets.queues.example.com] high all none no default/1f2e.example.com guess=true %s/queues guess=false %[1]s/operator guess=false]", queues.objects.Namespace))
-		expect(t, "caches", describe("manager/caches.example.com")[:5], "[[widgets.caches.example.com] medium none some yes]")
+		expect(t, "caches", describe("caches")[:5], "[[widgets.caches.example.com] medium none some yes]")
 		expect(t, "backups", describe("backup-operator")[:7], "[[widgets.backups.example.org] low none none unknown none none]")
 		if risks := fmt.Sprint(f.Controllers[0].Risk, " ", f.Controllers[len(f.Controllers)-1].Risk); risks != "high low" || len(f.Warnings) > 0 {
 			t.Errorf("the risks run %s, with the warnings %q", risks, f.Warnings)
@@ -77,8 +77,8 @@ func TestWholeCluster(t *testing.T) {
 		contains(t, run(t, sre, 0, "discover"), "(guess)", "patch deployment queues", "port-forward deployment/caches")
 	})
 
-	const healthy = "backup-operator=fresh kube-controller-manager=fresh manager/caches.example.com=fresh manager/queues.example.com=fresh"
-	const oneStopped = "manager/caches.example.com=stale backup-operator=fresh kube-controller-manager=fresh manager/queues.example.com=fresh"
+	const healthy = "backup-operator=fresh caches=fresh kube-controller-manager=fresh queues=fresh"
+	const oneStopped = "caches=stale backup-operator=fresh kube-controller-manager=fresh queues=fresh"
 	config := rig.File(t, "config.yaml", run(t, sre, 0, "discover", "--output=config"))
 	run(t, sre, 0, "--config.check", "--config.file="+config)
 	s := sw.Start(t, sre, "--config.file="+config, "--max-reconcile-lag=15s")
@@ -99,7 +99,7 @@ func TestWholeCluster(t *testing.T) {
 		caches.Kill()
 		caches.objects.Update("one")
 		text := run(t, sre, 1, "check", "--all", "--max-reconcile-lag=15s")
-		if rows := strings.Split(text, "\n"); !strings.HasPrefix(rows[1], "manager/caches.example.com  stale") {
+		if rows := strings.Split(text, "\n"); !slices.Equal(strings.Fields(rows[1])[:2], []string{"caches", "stale"}) {
 			t.Errorf("the first row does not blame it:\n%s", text)
 		}
 		contains(t, text, "Controllers: 1 stale, 0 unknown, 3 fresh", caches.objects.Key("one"), "no observed generation:", silent.Name())

@@ -77,7 +77,7 @@ func TestControllersThatDoNotRun(t *testing.T) {
 	})
 	t.Run("never started", func(t *testing.T) {
 		report := check("--output=json")
-		expect(t, "verdicts", verdictsOf(t, report), "flux-kustomize-controller=stale unheard.example.com=unknown worker=fresh")
+		expect(t, "verdicts", verdictsOf(t, report), "flux-kustomize-controller=stale unheard.example.com=unknown engine=fresh")
 		contains(t, report, `"kustomizations"`, `"not_running"`, "Deployment "+workloads.Key("kustomize-controller")+" has had no ready replica")
 	})
 	t.Run("the config names the workload", func(t *testing.T) {

@@ -158,6 +158,7 @@ func TestMetricsReference(t *testing.T) {
 	}
 	registry := registryOf(snapshot, observed())
 	own := NewOwn(registry)
+	own.CountDiscovery()
 	own.CountEvidence(func() uint64 { return 0 }, func() uint64 { return 0 })
 	request(own, http.StatusOK, nil)
 	families, err := registry.Gather()

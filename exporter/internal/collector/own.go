@@ -45,6 +45,16 @@ func (o *Own) Loaded(ok bool) {
 	}
 }
 
+// CountDiscovery exports the outcome of the latest discovery, which the returned function records.
+func (o *Own) CountDiscovery() func(complete bool) {
+	successful := prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: prefix + "discovery_successful",
+		Help: stableHelp("With --all, whether the last search for controllers saw all that it asked for. If not, a new one may be missed."),
+	})
+	o.registry.MustRegister(successful)
+	return func(complete bool) { successful.Set(bit(complete)) }
+}
+
 // CountEvidence exports the evidence log's counters.
 func (o *Own) CountEvidence(records, dropped func() uint64) {
 	counter := func(name, help string, value func() uint64) prometheus.Collector {

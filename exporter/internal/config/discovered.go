@@ -27,10 +27,3 @@ func (f *Flags) Namespaces() []string { return distinct(f.subject.Namespaces) }
 
 // NamesSubjects reports whether the flags say whom to watch, and not only how.
 func (f *Flags) NamesSubjects() bool { return f.ownSubject || f.File != "" }
-
-// WithFile returns the same flags beside a config file of that name.
-func (f *Flags) WithFile(name string) *Flags {
-	with := *f
-	with.File = name
-	return &with
-}

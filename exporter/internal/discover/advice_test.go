@@ -26,7 +26,7 @@ func TestTapIsNotAdvisedForAnOperatorThatCopiesItsAddress(t *testing.T) {
 			if err := json.Unmarshal(text, &deployment); err != nil {
 				t.Fatal(err)
 			}
-			around.addWorkload("Deployment", deployment)
+			around.addWorkload("Deployment", deployment, "")
 			controller.Workload = &Link{Kind: "Deployment", Name: "w"}
 		}
 		advice := controller.nextStep(around.workload(controller.Workload))

@@ -22,6 +22,7 @@ type (
 	}
 	subject struct {
 		Name       string            `yaml:"name"`
+		Team       string            `yaml:"team,omitempty"`
 		Profile    string            `yaml:"profile,omitempty"`
 		Namespaces []string          `yaml:"namespaces,omitempty,flow"`
 		Lease      *leaseSettings    `yaml:"lease,omitempty,flow"`
@@ -46,6 +47,7 @@ type (
 		Status     statusRule `yaml:"status,omitempty"`
 	}
 	statusRule struct {
+		Enabled       *bool   `yaml:"enabled,omitempty"`
 		FieldManager  string  `yaml:"fieldManager,omitempty"`
 		Exempt        []match `yaml:"exempt,omitempty"`
 		OnlyDeletions bool    `yaml:"onlyDeletions,omitempty"`
@@ -58,26 +60,34 @@ type (
 	}
 )
 
-// Subjects returns what the printed config would give, with the flags as defaults. It is not held to
-// the file's limit on subjects.
-func (c *Cluster) Subjects(flags *config.Flags, env config.Environment) ([]spec.Subject, error) {
-	var all []spec.Subject
+// Refine returns what the printed config would give, with the flags as defaults and the entries of the
+// config file, if there is one, laid over it. It is not held to the file's limit on subjects.
+func (c *Cluster) Refine(flags *config.Flags, file []byte, env config.Environment) (config.Refined, error) {
+	var found []config.Found
 	judged := c.subjects()
-	for _, s := range slices.Concat(judged, c.holdersAsSubjects(judged)) {
+	for _, s := range slices.Concat(judged, c.holdersAsSubjects(judged), c.unreadableSubjects()) {
 		content, err := yaml.Marshal(configFile{config.FormatVersion, []subject{s}})
 		if err != nil {
-			return nil, err
+			return config.Refined{}, err
 		}
-		subjects, err := flags.WithFile("the discovered "+s.Name).Subjects(content, env)
-		if err != nil {
-			return nil, err
-		}
-		one := subjects[0]
-		// One run is too short to see a definition change, and there may be hundreds.
-		one.Definitions.Disabled = true
-		all = append(all, one)
+		found = append(found, config.Found{Name: s.Name, Content: content})
 	}
-	return all, nil
+	refined, err := flags.Refine(file, found, env)
+	for i := range refined.Subjects {
+		s := &refined.Subjects[i]
+		s.Definitions.Disabled = strings.HasPrefix(s.Name, unreadablePrefix)
+	}
+	return refined, err
+}
+
+// Subjects is Refine for a single check, with no config file.
+func (c *Cluster) Subjects(flags *config.Flags, env config.Environment) ([]spec.Subject, error) {
+	refined, err := c.Refine(flags, nil, env)
+	for i := range refined.Subjects {
+		// One run is too short to see a definition change, and there may be hundreds.
+		refined.Subjects[i].Definitions.Disabled = true
+	}
+	return refined.Subjects, errors.Join(append(refined.Refused, err)...)
 }
 
 func (c *Cluster) subjects() []subject {
@@ -91,6 +101,7 @@ func (c *Cluster) subjects() []subject {
 		resources = append(resources, c.heldResources(controller)...)
 		for some := range slices.Chunk(resources, config.MaxResources) {
 			s := subject{Name: controller.Name, Profile: controller.Profile, Namespaces: c.namespaces, Lease: controller.leaseSettings()}
+			s.Team = controller.Team
 			s.Workload = controller.workloadSettings()
 			s.Status.FieldManager = strings.Join(controller.Managers, ",")
 			part++

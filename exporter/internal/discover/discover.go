@@ -7,6 +7,7 @@ import (
 	"context"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
@@ -23,6 +24,11 @@ type Options struct {
 	// Profiles are the known controllers, each as the subject that its profile gives.
 	Profiles []spec.Subject
 	Progress io.Writer
+	// TeamLabel, if set, is the label of a workload or a namespace that names a controller's team.
+	TeamLabel string
+	// Earlier is set by a caller that discovers again and again, at first to an empty Cluster. What it has is
+	// kept unless it is proven gone, a kind that may not be read becomes a subject, and advice is left out.
+	Earlier *Cluster
 }
 
 // Cluster is all that was found.
@@ -36,16 +42,24 @@ type Cluster struct {
 
 	namespaces []string
 	holdings   []holding
+	unreadable []*sample
+	incomplete bool
 }
+
+// IsComplete is false if something could not be seen, so that a controller may have been missed.
+func (c *Cluster) IsComplete() bool { return !c.incomplete }
 
 // Controller is one or more field managers that belong together.
 type Controller struct {
 	Name     string   `json:"name"`
+	Team     string   `json:"team,omitempty"`
 	Managers []string `json:"managers"`
 	Profile  string   `json:"profile,omitempty"`
 	Kinds    []Kind   `json:"kinds"`
 	// Unanswered is true if nobody has written the status of its kinds, so that it is known only by them.
 	Unanswered bool `json:"unanswered,omitempty"`
+	// OnlyWatches is true of a workload that may watch across the cluster and has no status on record.
+	OnlyWatches bool `json:"onlyWatches,omitempty"`
 
 	Lease    *Link `json:"lease,omitempty"`
 	Workload *Link `json:"workload,omitempty"`
@@ -62,6 +76,8 @@ type Controller struct {
 	profile *spec.Subject
 	// product is the name that its managers share with its API group, if any.
 	product string
+	// earlierName is the name that it keeps from an earlier discovery, if any.
+	earlierName string
 }
 
 // Kind is a resource whose status a controller writes.
@@ -94,6 +110,9 @@ type Link struct {
 	// for the workload of a controller that has answered nothing.
 	Guess    bool   `json:"guess"`
 	Evidence string `json:"evidence"`
+
+	// lost is since when discovery no longer finds a link that is kept from an earlier one.
+	lost time.Time
 }
 
 // Reach is how far a right goes.
@@ -136,23 +155,46 @@ func Find(ctx context.Context, options Options) (*Cluster, error) {
 		return nil, err
 	}
 	held := r.sampleFinalizers(ctx, served)
-	samples := r.sampleAll(ctx, served)
-	controllers := groupWriters(samples)
+	samples := r.sampleAll(ctx, slices.Clone(served))
+	controllers := slices.DeleteFunc(groupWriters(samples), isPartOfKubernetes)
 	assignKinds(controllers, samples, options.Profiles)
 	controllers = append(controllers, absentControllers(controllers, samples, options.Profiles)...)
 	around := r.surroundings(ctx)
 	for _, c := range controllers {
 		around.link(c, controllers)
+		c.Team = around.teamOf(c)
+	}
+	controllers = slices.DeleteFunc(controllers, around.isImagined)
+
+	cluster := &Cluster{FormatVersion: FormatVersion, namespaces: options.Namespaces}
+	if earlier := options.Earlier; earlier != nil {
+		var seen sighting
+		seen, cluster.unreadable = r.sighting(ctx, served, samples, around)
+		controllers = seen.carryOver(earlier.Controllers, controllers)
+		around.giveNames(controllers)
+		cluster.holdings = seen.keptHoldings(earlier.holdings, findHoldings(controllers, slices.Concat(samples, held)), controllers)
+	} else {
+		controllers = mergeByWorkload(controllers)
+		controllers = append(controllers, around.watchers(controllers, options.Namespaces)...)
+		around.giveNames(controllers)
+		r.advise(ctx, controllers, around)
+		cluster.holdings = findHoldings(controllers, slices.Concat(samples, held))
+	}
+	cluster.Controllers = controllers
+	cluster.NotJudged = notJudged(controllers, samples)
+	cluster.Warnings = append(r.warnings(), cluster.missingRules()...)
+	cluster.incomplete = len(r.unseen) > 0
+	return cluster, context.Cause(ctx)
+}
+
+// advise gives each controller its risk and its next step, and puts the riskiest first.
+func (r *reader) advise(ctx context.Context, controllers []*Controller, around *surroundings) {
+	for _, c := range controllers {
 		c.Sidecar = r.sidecar(ctx, around.workload(c.Workload))
 		c.Risk = c.risk()
 		c.NextStep = c.nextStep(around.workload(c.Workload))
 	}
-	controllers = slices.DeleteFunc(controllers, around.isImagined)
 	slices.SortFunc(controllers, byRisk)
-	return &Cluster{
-		FormatVersion: FormatVersion, Controllers: controllers, NotJudged: notJudged(controllers, samples), Warnings: r.warnings(),
-		namespaces: options.Namespaces, holdings: findHoldings(controllers, slices.Concat(samples, held)),
-	}, context.Cause(ctx)
 }
 
 func (c *Controller) risk() Risk {

@@ -86,6 +86,8 @@ func (r *reader) sampleMetadata(ctx context.Context, s *sample) {
 		})
 		if err == nil {
 			s.namespaces = append(s.namespaces, namespace)
+		} else {
+			r.noteFailure(s, err)
 		}
 	}
 }

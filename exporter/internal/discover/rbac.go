@@ -35,7 +35,10 @@ func (r *reader) rights(ctx context.Context) rights {
 		return kube.Scope{Group: rbacv1.GroupName, Version: "v1", Resource: resource}
 	}
 	for _, resource := range []string{"clusterroles", "roles"} {
-		ok := listAll(ctx, r, scope(resource), func(o rbacv1.Role) { roles[role{o.Namespace, o.Name}] = o.Rules })
+		ok := listAll(ctx, r, scope(resource), func(o rbacv1.Role) {
+			roles[role{o.Namespace, o.Name}] = o.Rules
+			r.noteViewRole(o)
+		})
 		found.complete = found.complete && ok
 	}
 	for _, resource := range []string{"clusterrolebindings", "rolebindings"} {

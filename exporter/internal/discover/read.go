@@ -54,6 +54,12 @@ type reader struct {
 
 	mu     sync.Mutex
 	unseen map[string][]string // by reason
+	failed map[string]error    // by kind
+
+	// staleGroups are those whose aggregated API server does not answer.
+	staleGroups []string
+	// notes are further warnings.
+	notes []string
 }
 
 func (r *reader) couldNotSee(what string, err error) {
@@ -80,7 +86,7 @@ func (r *reader) warnings() []string {
 		names := slices.Compact(slices.Sorted(slices.Values(r.unseen[reason])))
 		warnings = append(warnings, fmt.Sprintf("Could not see %s: %s.", strings.Join(names, ", "), reason))
 	}
-	return warnings
+	return append(warnings, r.notes...)
 }
 
 // resources lists what can be watched, each at its preferred version. Aggregated discovery takes two
@@ -111,6 +117,7 @@ func (r *reader) resourcesOf(group apidiscovery.APIGroupDiscovery) []kube.APIRes
 	for _, version := range group.Versions {
 		if version.Freshness == apidiscovery.DiscoveryFreshnessStale {
 			r.couldNotSee(group.Name+"/"+version.Version, errors.New("its aggregated API server does not answer"))
+			r.staleGroups = append(r.staleGroups, group.Name)
 			continue
 		}
 		for _, resource := range version.Resources {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -101,10 +102,15 @@ func (r *reader) sample(ctx context.Context, s *sample) {
 			return settled || s.objects >= limit
 		}
 		partial, err := list(ctx, r, l, s.add)
+		if err != nil {
+			r.noteFailure(s, err)
+		}
 		switch {
 		case err == nil:
 			s.namespaces = append(s.namespaces, namespace)
 			s.partial = s.partial || partial
+		case r.Earlier != nil && kube.Code(err) == http.StatusForbidden:
+			// It becomes a subject's gap if it could be judged, and is otherwise no loss.
 		case len(namespaces) > 1:
 			r.couldNotSee(s.name()+" in "+namespace, err)
 		default:

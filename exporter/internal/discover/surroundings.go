@@ -20,7 +20,14 @@ type surroundings struct {
 	rights    rights
 	leases    []lease
 	workloads []workload
+	// teams has the team of each namespace that names one.
+	teams map[string]string
+	// listsUnread is true if some Leases or workloads could not be read.
+	listsUnread, teamsUnread bool
 }
+
+// isPartial is true if a link may be missing only because something could not be read.
+func (s *surroundings) isPartial() bool { return s.listsUnread || !s.rights.complete }
 
 type lease struct {
 	namespace, name string
@@ -38,19 +45,24 @@ type workload struct {
 	account               account
 	selector              string
 	ready                 int
+	// subject and team are what the workload says of itself, and may be empty.
+	subject, team string
 }
 
 func (r *reader) surroundings(ctx context.Context) *surroundings {
 	s := &surroundings{rights: r.rights(ctx)}
 	// Nodes and API servers keep Leases as heartbeats, not to elect a leader.
-	listAll(ctx, r, kube.Scope{
+	s.listsUnread = !listAll(ctx, r, kube.Scope{
 		Group: "coordination.k8s.io", Version: "v1", Resource: "leases",
 		FieldSelector: "metadata.namespace!=kube-node-lease", Selector: "!apiserver.kubernetes.io/identity",
 	}, s.addLease)
 	for _, kind := range []string{"Deployment", "StatefulSet", "DaemonSet"} {
 		scope := kube.Scope{Group: "apps", Version: "v1", Resource: strings.ToLower(kind) + "s"}
-		listAll(ctx, r, scope, func(o workloadObject) { s.addWorkload(kind, o) })
+		if !listAll(ctx, r, scope, func(o workloadObject) { s.addWorkload(kind, o, r.TeamLabel) }) {
+			s.listsUnread = true
+		}
 	}
+	r.readTeams(ctx, s)
 	return s
 }
 
@@ -91,12 +103,16 @@ func (s *surroundings) addLease(o leaseObject) {
 }
 
 type workloadObject struct {
-	Metadata struct{ Namespace, Name string }
-	Status   struct{ ReadyReplicas, NumberReady int }
-	Spec     struct {
+	Metadata struct {
+		Namespace, Name string
+		Labels          map[string]string
+	}
+	Status struct{ ReadyReplicas, NumberReady int }
+	Spec   struct {
 		Selector *metav1.LabelSelector
 		Template struct {
-			Spec struct {
+			Metadata struct{ Annotations map[string]string }
+			Spec     struct {
 				ServiceAccountName string
 				Containers         []struct{ Name, Image string }
 			}
@@ -104,17 +120,29 @@ type workloadObject struct {
 	}
 }
 
-func (s *surroundings) addWorkload(kind string, o workloadObject) {
+func (s *surroundings) addWorkload(kind string, o workloadObject, teamLabel string) {
+	annotations := o.Spec.Template.Metadata.Annotations
 	copiesAddress := false
 	for _, c := range o.Spec.Template.Spec.Containers {
 		copiesAddress = copiesAddress || inject.CopiesServerAddress(c.Name, c.Image)
 	}
 	s.workloads = append(s.workloads, workload{
 		copiesAddress: copiesAddress,
+		subject:       usableName(annotations["stalewatch.io/subject"]),
+		team:          cmp.Or(usableName(annotations["stalewatch.io/team"]), o.Metadata.Labels[teamLabel]),
 		kind:          kind, namespace: o.Metadata.Namespace, name: o.Metadata.Name, selector: metav1.FormatLabelSelector(o.Spec.Selector),
 		ready:   max(o.Status.ReadyReplicas, o.Status.NumberReady),
 		account: account{rbacv1.ServiceAccountKind, o.Metadata.Namespace, cmp.Or(o.Spec.Template.Spec.ServiceAccountName, "default")},
 	})
+}
+
+// usableName is empty for an annotation that would make a config invalid, and so keep its workload from being judged.
+func usableName(annotation string) string {
+	const longest = 128
+	if len(annotation) > longest {
+		return ""
+	}
+	return strings.TrimSpace(annotation)
 }
 
 func (s *surroundings) workload(link *Link) *workload {

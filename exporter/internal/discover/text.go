@@ -48,6 +48,9 @@ func (c *Cluster) Caveats() string {
 	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
 		lines = append(lines, "  "+reason+": "+some(byReason[reason]))
 	}
+	if watchers := c.OnlyWatching(); len(watchers) > 0 {
+		lines = append(lines, "Not judged here, since they may watch across the cluster but have no status on record: "+some(watchers))
+	}
 	for _, warning := range c.Warnings {
 		lines = append(lines, "Warning: "+warning)
 	}
@@ -59,8 +62,12 @@ func (c *Cluster) Caveats() string {
 }
 
 func (c *Controller) row() []string {
+	judged := fmt.Sprintf("%d of %d", len(c.judged()), len(c.Kinds))
+	if c.OnlyWatches {
+		judged = "none yet"
+	}
 	return []string{
-		c.Name, c.Account.mark(string(c.Risk)), fmt.Sprintf("%d of %d", len(c.judged()), len(c.Kinds)),
+		c.Name, c.Account.mark(string(c.Risk)), judged,
 		c.Account.mark(string(c.ReadsSecrets)), c.Account.mark(string(c.ChangesRBAC)), c.Workload.mark(string(c.Sidecar)), c.Profile,
 	}
 }
@@ -91,6 +98,13 @@ func (c *Controller) details() [][]string {
 	}
 	if c.Unanswered {
 		rows[0][1] = "none: nobody has written the status of any of its objects"
+	}
+	if c.OnlyWatches {
+		rows[0][1] = "none: it has no status on record"
+		rows[1][1] = "nothing"
+	}
+	if c.Team != "" {
+		rows = append(rows, []string{"Team:", c.Team})
 	}
 	if len(others) > 0 {
 		rows = append(rows, []string{"Writes, not judged:", some(others)})

@@ -18,7 +18,7 @@ import (
 func (r *Report) WriteOverview(w io.Writer, caveats string) error {
 	buffered := bufio.NewWriter(w)
 	t := terminal{buffered, layout.Glossary{}}
-	rows := [][]string{{"CONTROLLER", "VERDICT", "KINDS", "OBJECTS", "BEHIND", "CAUSE", "LAST SIGN OF LIFE"}}
+	rows := [][]string{overviewHeading()}
 	verdicts := map[view.Verdict]int{}
 	for _, s := range r.Subjects {
 		rows = append(rows, s.overview())
@@ -39,6 +39,10 @@ func (r *Report) WriteOverview(w io.Writer, caveats string) error {
 			r.Verdict, verdicts[view.Stale], verdicts[view.Unknown], verdicts[view.Fresh])
 	}
 	return buffered.Flush()
+}
+
+func overviewHeading() []string {
+	return []string{"CONTROLLER", "VERDICT", "KINDS", "OBJECTS", "BEHIND", "CAUSE", "LAST SIGN OF LIFE"}
 }
 
 // overview speaks for the worst view, which comes first.

@@ -95,6 +95,10 @@ groups:
             group by (cluster, namespace, subject) (stalewatch_crd_up == 0),
             "gap", "definitions_unreadable", "", ""
           )
+          or label_replace(
+            label_replace(group by (cluster, namespace) (stalewatch_discovery_successful == 0), "subject", "discovery", "", ""),
+            "gap", "discovery_incomplete", "", ""
+          )
 
       - alert: StalewatchCoverageGap
         expr: |
@@ -137,8 +141,12 @@ groups:
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchSidecarDown.md
 
       - record: alert:stalewatch_sidecar_gone:condition
+        # An instance that finds its subjects by itself lets go of one only when it was uninstalled or renamed.
         expr: |
-          group by (cluster, namespace, subject) (last_over_time(stalewatch_verdict{verdict="fresh"}[6h]))
+          group by (cluster, namespace, subject) (
+            last_over_time(stalewatch_verdict{verdict="fresh"}[6h])
+            unless on (cluster, namespace, job) stalewatch_discovery_successful
+          )
           unless
           group by (cluster, namespace, subject) (stalewatch_verdict{verdict="fresh"})
 

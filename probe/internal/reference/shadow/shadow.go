@@ -3,6 +3,7 @@ package shadow
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -124,6 +125,7 @@ func (s *Shadow) trust() ledger.Trust {
 		trust.Fault = view.CauseReferenceUnauthorized
 	case code == http.StatusForbidden:
 		trust.Fault = view.CauseReferenceForbidden
+		err = fmt.Errorf("%w: add the rule {apiGroups: [%q], resources: [%s], verbs: [get, list, watch]}", err, s.scope.Group, s.scope.Resource)
 	default:
 		trust.Fault = view.CauseReferenceBlind
 	}
