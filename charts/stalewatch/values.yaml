@@ -49,6 +49,14 @@ injector:
 # Watches controllers from outside, and touches none of them.
 standalone:
   enabled: false
+  # Find the cluster's controllers again and again, and judge them all. It turns standalone mode on, and
+  # entries in subjects then refine the controllers of their names.
+  all: false
+  # With all: the time between two searches, the names of subjects to leave out, and the label of a
+  # workload or its namespace that names a controller's team.
+  interval: 5m
+  ignore: []
+  teamLabel: team
   # Above 1, the scopes are shared among the replicas of a StatefulSet.
   shards: 1
   # These three are the config file's. Spell resources as plural.group: the rights are derived from them.
@@ -61,6 +69,8 @@ standalone:
   events: false
   rbac:
     create: true
+    # With all: also read what operators aggregate into the role "view", now or later.
+    aggregateView: true
     # Cluster-wide rules beyond the derived ones, such as get on a controller's /metrics.
     extraRules: []
   resources:

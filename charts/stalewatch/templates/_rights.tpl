@@ -84,7 +84,7 @@ Takes (list known-resources spelling).
   {{- if not $profile }}{{ fail (printf "standalone: the subject %q has the unknown profile %q" $subject.name .) }}{{ end }}
 {{- end }}
 {{- $resources := $subject.resources | default $profile.resources }}
-{{- if not $resources }}{{ fail (printf "standalone: the subject %q needs a profile or resources" $subject.name) }}{{ end }}
+{{- if not (or $resources $standalone.all) }}{{ fail (printf "standalone: the subject %q needs a profile or resources" $subject.name) }}{{ end }}
 
 {{- $inProfile := dict }}
 {{- range $profile.resources }}
@@ -136,6 +136,27 @@ Takes (list known-resources spelling).
 {{- if dig "canary" "enabled" false $subject }}
   {{- if not $subject.canary.namespace }}{{ fail (printf "standalone: the canary of %q needs a namespace, in which it gets the right to write" $subject.name) }}{{ end }}
   {{- include "stalewatch.canaryRights" (list .root .rules $subject.canary.namespace $subject.canary.resource) }}
+{{- end }}
+{{- end }}
+
+{{/* Adds what it takes to find controllers, and to judge those with a built-in profile. Takes (list $ rules). */}}
+{{- define "stalewatch.discoveryRights" -}}
+{{- $root := index . 0 }}
+{{- $rules := index . 1 }}
+{{- range list "deployments" "statefulsets" "daemonsets" }}{{ include "stalewatch.grant" (list $rules "" "apps" . "get list watch") }}{{ end }}
+{{- range list "roles" "rolebindings" "clusterroles" "clusterrolebindings" }}
+  {{- include "stalewatch.grant" (list $rules "" "rbac.authorization.k8s.io" . "list") }}
+{{- end }}
+{{- include "stalewatch.grant" (list $rules "" "" "namespaces" "list") }}
+{{- include "stalewatch.grant" (list $rules "" "coordination.k8s.io" "leases" "get list") }}
+{{- include "stalewatch.grant" (list $rules "" "apiextensions.k8s.io" "customresourcedefinitions" "get list watch") }}
+{{- range $root.Files.Get "profiles.json" | fromJson }}
+  {{- range .resources }}
+    {{- $name := . }}
+    {{- if kindIs "map" . }}{{ $name = .name }}{{ end }}
+    {{- $plural := splitList "." $name | first }}
+    {{- include "stalewatch.grant" (list $rules "" (trimPrefix $plural $name | trimPrefix ".") $plural "get list watch") }}
+  {{- end }}
 {{- end }}
 {{- end }}
 

@@ -1,9 +1,10 @@
-{{- if .Values.standalone.enabled }}
+{{- if or .Values.standalone.enabled .Values.standalone.all }}
 {{- $component := list . "standalone" }}
 {{- $name := printf "%s-standalone" (include "stalewatch.fullname" .) }}
 {{- $values := .Values.standalone }}
 {{- $sharded := gt (int $values.shards) 1 }}
-{{- if not $values.subjects }}{{ fail "standalone.subjects is empty: name a controller to watch" }}{{ end }}
+{{- if not (or $values.subjects $values.all) }}{{ fail "standalone.subjects is empty: name a controller to watch, or set standalone.all" }}{{ end }}
+{{- if and $values.all $sharded }}{{ fail "standalone.all cannot be sharded: set standalone.shards to 1" }}{{ end }}
 # It is reloaded on change. A restart would forget what has been proven.
 apiVersion: v1
 kind: ConfigMap
@@ -35,6 +36,14 @@ spec:
             - --log.level={{ .Values.log.level }}
             - --log.format={{ .Values.log.format }}
             - --config.file=/etc/stalewatch/config/config.yaml
+            {{- if $values.all }}
+            - --all
+            - --all.interval={{ $values.interval }}
+            - {{ printf "--team-label=%s" $values.teamLabel | quote }}
+            {{- range $values.ignore }}
+            - {{ printf "--ignore=%s" . | quote }}
+            {{- end }}
+            {{- end }}
             {{- if $sharded }}
             - --shard.pod-name=$(POD_NAME)
             - --shard.total={{ $values.shards }}
@@ -74,7 +83,39 @@ kind: ServiceAccount
 {{- if $values.rbac.create }}
 {{- $rules := dict "" ($values.rbac.extraRules | default list) }}
 {{- range $values.subjects }}{{ include "stalewatch.subjectRights" (dict "root" $ "rules" $rules "subject" .) }}{{ end }}
+{{- if $values.all }}{{ include "stalewatch.discoveryRights" (list . $rules) }}{{ end }}
 {{- if $values.events }}{{ include "stalewatch.grant" (list $rules .Release.Namespace "" "events" "create") }}{{ end }}
 {{ include "stalewatch.roles" (dict "root" . "component" "standalone" "name" (printf "%s-standalone" (include "stalewatch.globalname" .)) "account" $name "namespace" .Release.Namespace "rules" $rules) }}
+{{- if and $values.all $values.rbac.aggregateView }}
+{{- $viewer := printf "%s-standalone-view" (include "stalewatch.globalname" .) }}
+---
+# Kubernetes fills in the rules, from what operators add to the role "view". Its own part of that role,
+# with ConfigMaps, pods and their logs, is left out.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ quote $viewer }}
+  labels: {{- include "stalewatch.labels" $component | fromYaml | toYaml | nindent 4 }}
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        rbac.authorization.k8s.io/aggregate-to-view: "true"
+      matchExpressions:
+        - {key: kubernetes.io/bootstrapping, operator: DoesNotExist}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ quote $viewer }}
+  labels: {{- include "stalewatch.labels" $component | fromYaml | toYaml | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ quote $viewer }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ quote $name }}
+    namespace: {{ quote .Release.Namespace }}
+{{- end }}
 {{- end }}
 {{- end }}
