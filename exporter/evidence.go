@@ -47,6 +47,9 @@ func (f *evidenceFlags) openLog(t *target) *evidence.Log {
 		host = cmp.Or(u.Host, host)
 	}
 	options.Cluster = cmp.Or(f.cluster, host)
+	if f.cluster == "" {
+		options.ClusterID = evidence.ClusterID(t.client.Config())
+	}
 	options.Instance = t.pod()
 	return evidence.NewLog(os.Stdout, options)
 }

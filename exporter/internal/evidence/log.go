@@ -44,7 +44,7 @@ const (
 
 // Options configures a Log.
 type Options struct {
-	Cluster string
+	Cluster, ClusterID string
 	// Instance names this replica, and should outlast a restart. The default is the host name.
 	Instance string
 	Version  string
@@ -227,6 +227,7 @@ func (l *Log) enqueue(record Record) bool {
 	record.Format = Format
 	record.Time = view.Stamp(record.Time)
 	record.Cluster = l.options.Cluster
+	record.ClusterID = l.options.ClusterID
 	record.Instance = l.options.Instance
 	record.Run = l.run
 	record.Seq = l.seq

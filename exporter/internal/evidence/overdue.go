@@ -80,6 +80,11 @@ func (o *overdue) measure(r *view.Result, nowMS int64) {
 		o.giveUp()
 	}
 	switch {
+	case r.Stage == view.StageReconciled && r.Staleness < minOverdue:
+		// Work can end with no lag to report: a predicate drops the change, or its object is suspended or deleted.
+		o.owed = changeCount{}
+	case r.Stage == view.StageReconciled:
+		o.owed = lacking
 	case r.Staleness >= minOverdue:
 		o.owed.all = max(o.owed.all, lacking.all)
 		o.owed.deletions = max(o.owed.deletions, lacking.deletions)

@@ -35,11 +35,13 @@ const (
 
 // Record is one line of the log.
 type Record struct {
-	Format   int       `json:"stalewatch_evidence"`
-	Type     Type      `json:"type"`
-	Time     time.Time `json:"time"`
-	Cluster  string    `json:"cluster"`
-	Instance string    `json:"instance"`
+	Format  int       `json:"stalewatch_evidence"`
+	Type    Type      `json:"type"`
+	Time    time.Time `json:"time"`
+	Cluster string    `json:"cluster"`
+	// ClusterID tells apart the clusters that have one name by default. It is absent if the user gave a name.
+	ClusterID string `json:"cluster_id,omitempty"`
+	Instance  string `json:"instance"`
 	// Run is new for each process. Seq counts from 1 within it, dropped records included.
 	Run     string `json:"run"`
 	Seq     uint64 `json:"seq"`

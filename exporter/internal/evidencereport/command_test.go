@@ -19,7 +19,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-var update = flag.Bool("update", false, "rewrite the expected reports")
+var update = flag.Bool("update", os.Getenv("UPDATE_GOLDEN") != "", "rewrite the expected reports")
 
 // fixture is a log of format 1. Never edit it: every later release must read it to the same result.
 const fixture = "testdata/format-1.jsonl"

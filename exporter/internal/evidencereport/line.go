@@ -160,7 +160,7 @@ func validate(r *evidence.Record) error {
 	switch {
 	case r.Format < 1 || r.Type == "" || r.Instance == "" || r.Run == "" || r.Seq == 0 || r.Seq > 1<<53:
 		return errors.New("it lacks its format, type, instance, run or sequence number")
-	case max(len(r.Cluster), len(r.Instance), len(r.Run), len(r.Subject), len(r.Version), longestName(r.View)) > maxName:
+	case max(len(r.Cluster), len(r.ClusterID), len(r.Instance), len(r.Run), len(r.Subject), len(r.Version), longestName(r.View)) > maxName:
 		return fmt.Errorf("it has a name over %d bytes", maxName)
 	case !plausible(r.Time):
 		return errors.New("its time is missing or not in this century")

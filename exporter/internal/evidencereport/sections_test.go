@@ -222,3 +222,35 @@ func TestABreachWhoseEndIsHiddenSaysWhenItHadCaughtUp(t *testing.T) {
 		t.Error(out)
 	}
 }
+
+func TestClustersThatShareTheDefaultNameDoNotCoverForEachOther(t *testing.T) {
+	in := func(id, log string) string {
+		return strings.ReplaceAll(log, `"cluster":"prod"`, `"cluster":"prod","cluster_id":"`+id+`"`)
+	}
+	beforeIDs := process(t, "a", 0, time.Minute, healthy)
+	whole := in("1111", process(t, "a", time.Minute, 5*time.Minute, healthy))
+	short := in("2222", process(t, "b", 0, time.Minute, healthy))
+	views := summarise(t, query{}, beforeIDs+whole+short).Views
+	if len(views) != 2 || views[0].Unproven != 0 || views[1].Cluster != "prod (2222)" || views[1].Unproven != 240_000 {
+		t.Errorf("%+v", views)
+	}
+}
+
+func TestWorkThatEndsWithoutALagIsNotLost(t *testing.T) {
+	waiting := func(age time.Duration) view.Subject {
+		s := with(view.Result{Verdict: view.Fresh, Staleness: age})
+		s.Resources[0].Results[0].Stage = view.StageReconciled
+		return s
+	}
+	for ends, want := range map[bool]uint64{true: 0, false: 1} {
+		log := played(t, func(l *evidence.Log) {
+			show(l, 15*time.Second, waiting)
+			if ends {
+				show(l, time.Second, func(time.Duration) view.Subject { return waiting(0) })
+			}
+		})
+		if v := summarise(t, query{}, log).Views[0]; v.UnfinishedChanges != want || v.WorstLag != 15_000 {
+			t.Errorf("if the wait ends: %t, the view is %+v", ends, v)
+		}
+	}
+}

@@ -78,6 +78,7 @@ type tally struct {
 	// onlyUsage passes over every other type of record.
 	onlyUsage bool
 
+	clusterIDs  map[string]string // by name
 	logged      interval
 	runs        map[runKey]*runTally
 	views       map[viewKey]*viewTally
@@ -93,7 +94,7 @@ func newTally(q query) *tally {
 	t := &tally{
 		query: q, period: interval{0, math.MaxInt64},
 		runs: map[runKey]*runTally{}, views: map[viewKey]*viewTally{}, findings: map[findingKey]*findingTally{},
-		subjectGaps: map[subjectGapKey]*gathering{},
+		subjectGaps: map[subjectGapKey]*gathering{}, clusterIDs: map[string]string{},
 	}
 	if !q.from.IsZero() {
 		t.period.from = q.from.UnixMilli()
@@ -104,7 +105,22 @@ func newTally(q query) *tally {
 	return t
 }
 
+// nameCluster keeps apart the clusters that have one name, or one's fresh time would cover for another's
+// missing records. The first that is read keeps the plain name, which records without an id have too.
+func (t *tally) nameCluster(r *evidence.Record) {
+	if r.ClusterID == "" {
+		return
+	}
+	if t.clusterIDs[r.Cluster] == "" {
+		t.clusterIDs[r.Cluster] = r.ClusterID
+	}
+	if t.clusterIDs[r.Cluster] != r.ClusterID {
+		r.Cluster += " (" + r.ClusterID + ")"
+	}
+}
+
 func (t *tally) add(r *evidence.Record) error {
+	t.nameCluster(r)
 	if !t.isNew(r) {
 		t.input.Duplicates++
 		return nil
