@@ -134,7 +134,7 @@ func watchRow() row {
 				events("stalewatch_episodes_total", "episodes"),
 				events("stalewatch_relists_total", "relists"),
 				events("stalewatch_heals_total", "heals"),
-				{`max by (group, resource) (stalewatch_healing_stopped{` + ofSubject + `})`, "exited after a heal: {{resource}}"},
+				{`max(stalewatch_healing_stopped{` + ofSubject + `})`, "exited after a heal"},
 				{`sum(increase(stalewatch_tap_address_writes_total{` + ofSubject + `}[$__rate_interval]))`, "writes of the tap's address"},
 				events("stalewatch_version_regressions_total", "version regressions"),
 				{`max by (group, resource) (stalewatch_listed_unwatched_scopes{` + ofSubject + `})`, "listed, never watched: {{resource}}"},

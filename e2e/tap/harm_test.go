@@ -25,12 +25,13 @@ import (
 func TestAnExitAfterAHealStopsHealing(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, shared.Get(t), sample.Options{}, healSoon)
+	s.Now(sw.Equals("healing_stopped", nil, 0))
 	s.faults.Drop(subjectOnly, fault.Deletion("a"))
 	s.widgets.Delete("a")
 	s.Eventually(sw.Equals("heals_total", resource(s.widgets), 1))
 	s.controller.AwaitCurrent(s.widgets)
 	s.controller.Kill() // as a panic on the tombstone would
-	s.Eventually(sw.Equals("healing_stopped", resource(s.widgets), 1))
+	s.Eventually(sw.Equals("healing_stopped", nil, 1))
 	s.AwaitLogged("exited after a relist that the tap forced", 1)
 
 	s.controller.Restart()

@@ -82,8 +82,8 @@ var descriptors = []Descriptor{
 		Noun: "forced relist",
 	},
 	{
-		Kind: FindingHealingStopped, Warning: true, Logged: true,
-		Help: "1 once the subject has exited within 30 s of a relist that the tap forced on this resource. The tap then forces no more. Absent otherwise.",
+		Kind: FindingHealingStopped, PerSubject: true, Warning: true, Logged: true,
+		Help: "1 once the subject has exited within 30 s of a relist that the tap forced. The tap then forces no more.",
 		Noun: "post-heal exit",
 		Advice: "The controller exited just after the tap made it relist, so the tap has stopped healing. " +
 			"Look in its log for a panic on a tombstone (DeletedFinalStateUnknown), which any relist can bring.",

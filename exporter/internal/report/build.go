@@ -43,7 +43,7 @@ func (b builder) private(text string) string {
 
 func (b builder) subject(s view.Subject) Subject {
 	findings := s.AllFindings()
-	b.healingStopped = slices.ContainsFunc(findings, func(f view.Finding) bool { return f.Kind == view.FindingHealingStopped })
+	b.healingStopped = slices.ContainsFunc(findings, func(f view.Finding) bool { return f.Kind == view.FindingHealingStopped && f.Total() > 0 })
 	out := Subject{
 		Name: s.Name, Local: s.Local, Problems: s.Problems, ScopesDropped: s.ScopesDropped,
 		Witnesses: convert(s.Witnesses, func(w view.WitnessState) Witness {

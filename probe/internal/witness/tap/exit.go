@@ -48,15 +48,15 @@ func (t *tracker) reviewExit(now time.Time) {
 		"resource", t.exit.Resource.String(), "after", after.Round(100*time.Millisecond))
 }
 
-// exitFindings reports the exit that has stopped healing, if there was one.
-func (t *tracker) exitFindings() []view.Finding {
+// exitFinding reports the exit that has stopped healing, and is 0 if there was none.
+func (t *tracker) exitFinding() view.Finding {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.mayForceRelists() {
-		return nil
+		return view.NewFinding(view.FindingHealingStopped, 0)
 	}
 	finding := view.NewFinding(view.FindingHealingStopped, 1)
-	finding.Resource = t.exit.Resource
-	finding.Examples = []view.Example{{Note: fmt.Sprintf("the controller exited %s after the relist", t.exit.After.Round(100*time.Millisecond))}}
-	return []view.Finding{finding}
+	note := fmt.Sprintf("the controller exited %s after the relist of %s", t.exit.After.Round(100*time.Millisecond), t.exit.Resource)
+	finding.Examples = []view.Example{{Note: note}}
+	return finding
 }

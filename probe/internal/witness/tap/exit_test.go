@@ -3,6 +3,7 @@ package tap
 import (
 	"context"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -51,8 +52,8 @@ func TestAnExitAfterAHealStopsHealing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cfg := spec.Tap{Dir: t.TempDir(), HealAfter: healAfter}
 			expect := func(b *bench) {
-				if healed, findings := b.heals(), b.tracker.exitFindings(); healed == tc.stops || (len(findings) == 1) != tc.stops {
-					t.Errorf("healed: %t; findings: %+v", healed, findings)
+				if healed, finding := b.heals(), b.tracker.exitFinding(); healed == tc.stops || (finding.Total() == 1) != tc.stops {
+					t.Errorf("healed: %t; finding: %+v", healed, finding)
 				}
 			}
 			onBench(t, cfg, func(b *bench) {
@@ -75,8 +76,8 @@ func TestAnExitAfterTheRelistThatFollowsOurRestartCountsToo(t *testing.T) {
 		b.list(firstList, "9")
 		b.connection(http.StateClosed)
 		time.Sleep(time.Minute)
-		if findings := b.tracker.exitFindings(); len(findings) != 1 || findings[0].Resource.Name != "nodes" {
-			t.Errorf("findings: %+v", findings)
+		if finding := b.tracker.exitFinding(); finding.Total() != 1 || !strings.HasSuffix(finding.Examples[0].Note, "nodes") {
+			t.Errorf("finding: %+v", finding)
 		}
 	})
 }

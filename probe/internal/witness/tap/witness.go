@@ -65,7 +65,7 @@ func (w *tapWitness) Report(round judge.Round, earlier witness.Observations) wit
 	report.State.QueuedBytes = new(w.tap.tracker.traffic.budget.Load())
 	report.Gaps = append(report.Gaps, w.tap.tracker.restartGaps(round.Now)...)
 	report.Gaps = append(report.Gaps, w.tap.certificateClients.gaps(round.Now)...)
-	report.Findings = append(report.Findings, w.tap.tracker.exitFindings()...)
+	report.Findings = append(report.Findings, w.tap.tracker.exitFinding())
 	report.Programs = w.programs.list()
 	w.listeners.Load().addFindings(&report, round.Now, w.churnWindow)
 	return report
