@@ -165,7 +165,7 @@ func (c *Case) isHeldUpBy(cache Observation) bool {
 func (o *Observation) cacheCause() view.Cause {
 	e := &o.Evidence
 	switch seen := o.Facts.informerCause(); {
-	case e.NotRead:
+	case e.NotRead && o.Facts.failureCause() == "": // a process whose requests are refused is not frozen
 		return view.CauseNotReading
 	case seen != "":
 		return seen

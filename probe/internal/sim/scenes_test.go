@@ -218,6 +218,17 @@ func TestPastMistakes(t *testing.T) {
 			w.wait(2 * limit)
 			w.expect(delivered, view.Unknown, view.CauseInformerClosed)
 		}},
+		"a process that is refused is not called frozen": {
+			setup{informers: []informerSetup{{library: plainClientGo, protocol: http1, scope: inOne}}, settings: settings{limit: limit}}, func(w *world) {
+				w.controller.host.setFrozen(true)
+				w.remove(objectA)
+				w.expect(delivered, view.Stale, view.CauseNotReading)
+				w.impose(rule{target: allItsWatches, refuses: http.StatusForbidden})
+				w.endWatches(allItsWatches, 0)
+				w.wait(time.Second)
+				w.restartController()
+				w.expect(delivered, view.Stale, view.CauseForbidden)
+			}},
 		"a late event that is written to a frozen process keeps its age": {alone(javaScript), func(w *world) {
 			w.impose(rule{target: allItsWatches, delay: 2 * limit})
 			w.remove(objectA)

@@ -75,9 +75,10 @@ func (w *world) mayGiveUp(i *informer) bool {
 }
 
 // mayDropWatches says whether client-go may be made to close its watches. Over HTTP/1 that closes their
-// connections too, which looks like an exit.
+// connections too, which looks like an exit. While the sidecar is down, it leaves a cache that the tap
+// does not know, and whose objects it can describe wrongly.
 func (w *world) mayDropWatches() bool {
-	return w.setup.undecided || !slices.ContainsFunc(w.setup.informers, func(i informerSetup) bool {
+	return w.setup.undecided || !w.sidecar.dead && !slices.ContainsFunc(w.setup.informers, func(i informerSetup) bool {
 		return i.library.isGo() && i.protocol != http2
 	})
 }
