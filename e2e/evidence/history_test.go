@@ -73,9 +73,9 @@ func TestChangesInStallsThatEndAreCountedOnce(t *testing.T) {
 		w.Update(name(1))
 		s.Eventually(sw.AtLeast("staleness_seconds", delivered, 4))
 		lift()
-		s.Eventually(sw.Equals("freshness_lag_seconds_count", delivered, float64(20*(stall+1))), sw.Equals("staleness_seconds", delivered, 0))
+		s.Eventually(sw.Equals("cache_objects", delivered, float64(7*(stall+1))), sw.Equals("staleness_seconds", delivered, 0))
 	}
-	s.Terminate()
+	s.Interrupt()
 	v := counted(t, s.Stdout(), "delivered")
 	if v.Changes != 18*stalls || v.Deletions != 2*stalls || v.UnfinishedChanges+v.UnfinishedDeletions != 0 {
 		t.Errorf("60 changes were made and all arrived, but the report has %+v", v)
@@ -102,7 +102,7 @@ func TestAnEpisodeThatARelistEndsHasCaughtUp(t *testing.T) {
 			if _, page := s.Get("/"); !strings.Contains(page, "then caught up") || strings.Contains(page, "not seen to catch up") {
 				t.Errorf("the page does not say that it caught up:\n%s", s.Stdout())
 			}
-			s.Terminate()
+			s.Interrupt()
 			v := counted(t, s.Stdout(), "delivered")
 			if len(v.Breaches) != 1 || !v.Breaches[0].Recovered || v.Deletions != 1 || v.UnfinishedDeletions != 0 {
 				t.Errorf("the report has %+v:\n%s", v, s.Stdout())
@@ -143,7 +143,7 @@ func TestWritesAfterThePeriodAreLeftOut(t *testing.T) {
 	write("late", 3)
 	lift()
 	s.Eventually(sw.Fresh(delivered))
-	s.Terminate()
+	s.Interrupt()
 
 	for flag, want := range map[string]int{"--to=" + cut: 2, "--from=" + cut: 3, "--subject=ctl": 5} {
 		v := counted(t, s.Stdout(), "delivered", flag)

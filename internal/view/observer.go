@@ -20,6 +20,8 @@ type Lag struct {
 	Duration time.Duration
 	Count    int
 	Deletion bool
+	// Untimed counts further changes that arrived, and that the shadow saw too late to time.
+	Untimed int
 }
 
 // EventKind is the type of an Event.

@@ -51,13 +51,15 @@ func (s *summariser) lag(id view.ID, lag view.Lag) {
 	t := s.track(id)
 	ms := lag.Duration.Milliseconds()
 	if lag.Deletion {
-		t.lags.Deletions += uint64(lag.Count)
+		t.lags.Deletions += uint64(lag.Count + lag.Untimed)
 		t.lags.WorstDeletionLagMS = max(t.lags.WorstDeletionLagMS, ms)
 	} else {
-		t.lags.Changes += uint64(lag.Count)
+		t.lags.Changes += uint64(lag.Count + lag.Untimed)
 		t.lags.WorstLagMS = max(t.lags.WorstLagMS, ms)
 	}
-	t.overdue.arrive(lag, s.nowMS)
+	if lag.Count > 0 {
+		t.overdue.arrive(lag, s.nowMS)
+	}
 }
 
 // measure notes what has not reached the stage yet.

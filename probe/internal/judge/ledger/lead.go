@@ -43,7 +43,7 @@ func (c *Cache) takeLead(d *diff, held State, version string, at time.Time) {
 		d.lead.owed = nil
 	} else if len(d.pending) > 0 {
 		owed := d.oldest(held)
-		owed.count = 0 // its lag is measured now
+		owed.count, owed.untimed = 0, 0 // its arrival is reported now
 		d.lead.owed = &owed
 	}
 	d.pending = c.measure(d.pending, len(d.pending), at)

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -19,14 +20,18 @@ const (
 type step struct {
 	Stamp
 	version  string
-	count    int32 // the changes in it whose lag can be measured
+	count    int32  // the changes in it whose lag can be measured
+	untimed  uint16 // the changes in it that the shadow saw, but perhaps late
 	deletion bool
 }
 
 func stepOf(c Change) step {
 	s := step{Stamp: c.Stamp, version: c.Version, deletion: !c.To.Exists()}
-	if c.Slack == 0 {
+	switch {
+	case c.Slack == 0:
 		s.count = 1
+	case c.Slack < AgeUnknown:
+		s.untimed = 1
 	}
 	return s
 }
@@ -74,9 +79,12 @@ func (b *queues) push(q queue, s step, limit int) queue {
 }
 
 func merge(first, second step) step {
+	untimed := int(first.untimed) + int(second.untimed)
 	if first.Slack > 0 && first.count == 0 || second.Slack > 0 && second.count == 0 {
+		untimed += int(first.count + second.count)
 		first.count, second.count = 0, 0 // the span no longer says when they were seen
 	}
+	second.untimed = uint16(min(untimed, math.MaxUint16))
 	second.MaybeLateBy = min(max(second.MaybeLateBy, second.Seen.Sub(first.earliestPossible())), AgeUnknown)
 	second.Slack = min(max(second.Slack, second.Seen.Sub(first.earliest())), AgeUnknown)
 	second.count = min(first.count+second.count, 1<<20)
@@ -101,6 +109,9 @@ func (b *queues) measure(q queue, n int, at time.Time) queue {
 			lag := max(at.Sub(s.Seen)+s.Slack/2, 0)
 			b.lag(view.Lag{Duration: lag, Count: int(s.count), Deletion: s.deletion})
 		}
+		if s.untimed > 0 {
+			b.lag(view.Lag{Untimed: int(s.untimed), Deletion: s.deletion})
+		}
 	}
 	return b.drop(q, n)
 }
@@ -119,7 +130,7 @@ func (b *queues) drop(q queue, n int) queue {
 
 // early records a change that the witness had before the reference did.
 func (b *queues) early(c Change) {
-	if c.Slack == 0 {
-		b.lag(view.Lag{Count: 1, Deletion: !c.To.Exists()})
+	if s := stepOf(c); s.count > 0 || s.untimed > 0 {
+		b.lag(view.Lag{Count: int(s.count), Untimed: int(s.untimed), Deletion: s.deletion})
 	}
 }
