@@ -9,30 +9,41 @@ import (
 )
 
 // earlierRun keeps a restart of the tap from passing for a restart of the subject. The first process that
-// a restarted tap sees may have run ever since the tap first did.
+// a restarted tap sees may have run ever since the last start that an earlier tap saw.
+//
+// That time is kept as the modification time of the tap's key, which needs no room on a full volume. If it
+// cannot be set, an earlier time stays, and the bounds are only wider.
 type earlierRun struct {
-	// began is when an earlier tap saved the key. It is zero if this tap is the first.
+	keyPath string
+	// began is the earliest time at which the first process can have started. It is zero if this tap is the first.
 	began time.Time
 	// firstSeen is when this tap first saw a process.
 	firstSeen time.Time
+	// saved is the latest start that this tap has saved.
+	saved time.Time
 }
 
 // findEarlierRun must be called before the tap saves its key.
 func findEarlierRun(cfg spec.Tap) earlierRun {
-	info, err := os.Stat(keyPath(cfg))
-	if err != nil {
-		return earlierRun{}
+	run := earlierRun{keyPath: keyPath(cfg)}
+	if info, err := os.Stat(run.keyPath); err == nil {
+		run.began = info.ModTime()
 	}
-	return earlierRun{began: info.ModTime()}
+	return run
 }
 
-// widenStart turns the start of that first process into bounds.
+// widenStart turns the start of that first process into bounds, and saves any other start for the next tap.
 func (e *earlierRun) widenStart(report *witness.Report) {
 	if e.firstSeen.IsZero() {
 		e.firstSeen = report.Started
 	}
-	if !e.began.IsZero() && e.began.Before(e.firstSeen) && report.Started.Equal(e.firstSeen) {
+	isFirstProcess := report.Started.Equal(e.firstSeen)
+	switch {
+	case isFirstProcess && !e.began.IsZero() && e.began.Before(e.firstSeen):
 		report.Started = e.began
 		report.StartedBy = e.firstSeen
+	case report.Started.After(e.saved):
+		e.saved = report.Started
+		_ = os.Chtimes(e.keyPath, time.Time{}, e.saved)
 	}
 }
