@@ -51,7 +51,8 @@ func (c crowd) config() string {
 	if c.mode == oneSubject {
 		namespaces = []string{strings.Join(namespaces, ", ")}
 	}
-	config := "version: 1\nsubjects:\n"
+	// The resources are in the core group, where a status is read only if its generation is declared.
+	config := "version: 1\ndefaults: {status: {observedGeneration: [status.observedGeneration]}}\nsubjects:\n"
 	for i, names := range namespaces {
 		config += fmt.Sprintf("- {name: subject-%d, namespaces: [%s], resources: [%s]}\n", i, names, strings.Join(numbered("things", c.Resources), ", "))
 	}
