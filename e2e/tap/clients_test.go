@@ -173,7 +173,8 @@ func TestAWebSocketWatchThatTheServerEndsIsStillJudged(t *testing.T) {
 	c := shared.Get(t)
 	maps := c.ConfigMaps(t, c.Namespace(t))
 	s := startSidecarAs(t, c.Admin)
-	socketWatch("application/json", "&timeoutSeconds=4")(t, s.subject, maps)
+	// It asks for bookmarks, as an informer does. A first watch without them may be a one-off, and gives unknown.
+	socketWatch("application/json", "&allowWatchBookmarks=true&timeoutSeconds=4")(t, s.subject, maps)
 	s.Eventually(sw.Fresh(delivered(maps)))
 	created := 0
 	s.Eventually(func(sw.Metrics) error {
