@@ -124,9 +124,14 @@ func (s *site) liveness(t *testing.T, m mode) {
 	p.works(t)
 	p.eventually(t, sw.Fresh(m.view), sw.AtLeast("episodes_total", m.view, 1))
 	p.freshz(t, http.StatusOK)
-	if events := s.kubectl(t, c.Namespace, "get", "events"); !strings.Contains(events, "Liveness probe failed: HTTP probe failed with statuscode: 503") {
-		t.Errorf("the restart was not for /freshz:\n%s", events)
-	}
+	// The kubelet sends its events through one queue, which can be long behind.
+	rig.Eventually(t, "an event that says that the restart was for /freshz", func() error {
+		events := s.kubectl(t, c.Namespace, "get", "events")
+		if !strings.Contains(events, "Liveness probe failed: HTTP probe failed with statuscode: 503") {
+			return errors.New(events)
+		}
+		return nil
+	})
 	if restarts := p.status(t, "stalewatch").RestartCount; restarts != 0 {
 		t.Errorf("the sidecar restarted %d times", restarts)
 	}
