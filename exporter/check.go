@@ -60,7 +60,7 @@ func (c *checkCommand) run(ctx context.Context) error {
 	if c.timeout < 0 {
 		return exitError{exitCheckError, fmt.Sprintf("--timeout: %s is negative", c.timeout)}
 	}
-	if err := c.allFlags.check(); err != nil {
+	if err := c.check(); err != nil {
 		return exitError{exitCheckError, err.Error()}
 	}
 	if len(c.contexts) > 0 && (!c.all || c.context != "" || len(splitAtCommas(c.contexts)) == 0) {

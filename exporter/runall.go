@@ -21,7 +21,7 @@ import (
 const retryDiscovery = 15 * time.Second
 
 func (c *runCommand) checkAllFlags() error {
-	if err := c.allFlags.check(); err != nil || !c.all {
+	if err := c.check(); err != nil || !c.all {
 		return err
 	}
 	shard, err := c.Shard()

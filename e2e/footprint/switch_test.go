@@ -89,7 +89,7 @@ func TestRoundTripOfAdmissionPolicies(t *testing.T) {
 				cluster.Rule(admissionv1.GroupName, "*", "*"), cluster.Rule("", "configmaps"), cluster.Rule("", "secrets"), cluster.Rule("", "nodes", "delete"))
 			s := startSidecar(t, account)
 			work := func() {
-				author := kubernetes.Interface(c.Kube)
+				author := c.Kube
 				if ownsPolicy {
 					author = s.client(account)
 				}

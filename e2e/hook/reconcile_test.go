@@ -116,7 +116,7 @@ func failing(resource string, count float64) sw.Condition {
 }
 
 func TestOneBrokenObjectIsAFindingAndHidesNoHang(t *testing.T) {
-	forBothClients(t, func(t *testing.T, o *operator, client string) {
+	forBothClients(t, func(_ *testing.T, o *operator, client string) {
 		o.objects.Create("token", "other", "hangs")
 		s := o.run(client)
 		s.Eventually(sw.Fresh(o.reconciled), failing("secrets", 0))

@@ -56,7 +56,7 @@ func TestTheLastRequestsPassAfterSIGTERM(t *testing.T) {
 			transport.ForceAttemptHTTP2 = http2
 			transport.DisableKeepAlives = !http2
 			config := s.subject.Config()
-			config.TLSClientConfig.CAFile = ""
+			config.CAFile = ""
 			config.Transport = transport
 			api := kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps(maps.Namespace)
 			write := func() error {

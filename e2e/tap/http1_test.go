@@ -72,7 +72,7 @@ func converse(t *testing.T, as cluster.Access, requests []string) (answers []str
 	rig.Check(t, err)
 	conn, err := tls.Dial("tcp", strings.TrimPrefix(as.Server, "https://"), config)
 	rig.Check(t, err)
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	rig.Check(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
 	in := bufio.NewReader(conn)
 	for _, request := range requests {

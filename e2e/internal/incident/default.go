@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	// Workload and PodName are where a sidecar with default settings believes that it runs.
+	// Workload is the Deployment in which a sidecar with default settings believes that it runs.
 	Workload = "controller"
-	PodName  = Workload + "-7d9f8b6c5d-x2x9z"
+	// PodName is its pod.
+	PodName = Workload + "-7d9f8b6c5d-x2x9z"
 
 	// limit is both limits of that sidecar, and patience how long after the fault it may take to show it.
 	limit    = 10 * time.Second
