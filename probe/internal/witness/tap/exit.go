@@ -23,12 +23,6 @@ type exitAfterRelist struct {
 	After    time.Duration `json:"after"`
 }
 
-// forceRelist ends an informer's watch with a 410.
-func (t *tracker) forceRelist(s *scope, i *informer, now time.Time) {
-	t.forced = forcedRelist{resource: s.GroupResource(), at: now}
-	i.watch.expire()
-}
-
 // mayForceRelists is false for good, once a forced relist may have ended the subject.
 func (t *tracker) mayForceRelists() bool { return t.exit == exitAfterRelist{} }
 

@@ -21,10 +21,22 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
 )
 
 const testLimit = 10 * time.Second
+
+// These are the state machine's constants, under names that keep the scenes short.
+const (
+	persistent      = informer.Persistent
+	settle          = informer.Settle
+	retention       = informer.Retention
+	restartGap      = informer.RestartGap
+	maxBacklog      = informer.MaxBacklog
+	longestBackoff  = informer.LongestBackoff
+	longestHealWait = informer.LongestHealWait
+)
 
 var quiet = slog.New(slog.DiscardHandler)
 
@@ -117,7 +129,7 @@ type fakeCache struct {
 	contents                 *ledger.Table
 	version                  string
 	resumed, presumed, stuck bool
-	condition                condition
+	condition                mirror.Condition
 }
 
 func (c *fakeCache) Replace(t *ledger.Table, version string, _ time.Time) {
@@ -168,7 +180,7 @@ func (c *fakeCache) Rewatch(time.Time)                    {}
 func (c *fakeCache) SetDoubt(ledger.Doubt)                {}
 func (c *fakeCache) DropIdleDoubt(time.Time) bool         { return false }
 func (c *fakeCache) SetRead(_ time.Time, stuck bool)      { c.sink.do(func() { c.stuck = stuck }) }
-func (c *fakeCache) SetCondition(to condition)            { c.sink.do(func() { c.condition = to }) }
+func (c *fakeCache) SetCondition(to mirror.Condition)     { c.sink.do(func() { c.condition = to }) }
 
 func (c *fakeCache) Copy(maxObjects int) (contents *ledger.Table, version string, skipped []string) {
 	c.sink.do(func() {

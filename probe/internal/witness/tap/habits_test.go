@@ -12,7 +12,7 @@ import (
 
 const reflectorWatch = "watch=true&allowWatchBookmarks=true&timeoutSeconds=400&resourceVersion="
 
-// reflector is informer, in client-go's manner.
+// reflector is informer, with client-go's options.
 func (b *bench) reflector() *exchange {
 	b.t.Helper()
 	b.list(firstList, "5", "a@1")

@@ -11,30 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 )
-
-const (
-	// The wait between two heals of one informer doubles from the first bound to the second, and
-	// starts over once it has needed none for twice as long.
-	shortestHealWait = 30 * time.Second
-	longestHealWait  = 30 * time.Minute
-)
-
-// backoff paces the 410s that one informer gets.
-type backoff struct {
-	last time.Time
-	wait time.Duration
-}
-
-func (b *backoff) due(now time.Time) bool { return now.Sub(b.last) >= b.wait }
-
-func (b *backoff) record(now time.Time, healAfter time.Duration) {
-	if now.Sub(b.last) > 2*(b.wait+healAfter) {
-		b.wait = 0
-	}
-	b.last = now
-	b.wait = max(min(2*b.wait, longestHealWait), shortestHealWait, healAfter)
-}
 
 // healOne heals at most one informer, so that a subject whose every watch is stalled does not
 // relist them all at once.
@@ -44,21 +22,19 @@ func (t *tracker) healOne(now time.Time) (healed bool) {
 	}
 	for s, i := range t.informers() {
 		// A client that does not read would not read the 410 either.
-		if i.watch == nil || i.watch.expired.Load() || i.condition.Blind() || !i.healing.due(now) || i.feed.isStuck() {
+		if !i.state.MayHeal(now) || i.watch.expired.Load() || i.feed.isStuck() {
 			continue
 		}
 		onset, confirmed := i.feed.cache.StaleSince()
 		if !confirmed || now.Sub(onset) < t.cfg.HealAfter {
 			continue
 		}
-		i.healing.record(now, t.cfg.HealAfter)
-		i.relisting.ignored = 0
 		t.reconnect() // the connection may be what is stalled
 		others := t.endSilentNeighbours(i.watch, onset)
-		t.forceRelist(s, i, now)
+		t.step(i, informer.HealOrdered{HealAfter: t.cfg.HealAfter}, now)
 		t.sink.Heal(s.Scope)
 		t.log.Warn("Ended a stale watch, so that the subject relists", "resource", s.GroupResource().String(),
-			"stale_for", now.Sub(onset).Round(time.Second), "next_heal_not_before", i.healing.wait, "other_watches_ended", others)
+			"stale_for", now.Sub(onset).Round(time.Second), "next_heal_not_before", i.state.HealWait(), "other_watches_ended", others)
 		return true
 	}
 	return false
@@ -73,7 +49,7 @@ func (t *tracker) endSilentNeighbours(stale *call, onset time.Time) (ended int) 
 		if c == nil || !c.multiplexed || c.exchange.Conn != stale.exchange.Conn || c.began.After(onset) {
 			continue
 		}
-		if c.queue.latest().At.After(onset.Add(shadowLag)) {
+		if c.queue.latest().At.After(onset.Add(informer.ShadowLag)) {
 			return 0
 		}
 		if c != stale {
@@ -89,7 +65,7 @@ func (t *tracker) endSilentNeighbours(stale *call, onset time.Time) (ended int) 
 // goneEvent returns the 410 that ends an expired watch, or nothing if the stream stopped where no
 // event can follow. The watch that resumes it is then answered with one.
 func goneEvent(c *call) []byte {
-	timeout := time.NewTimer(maxBacklog)
+	timeout := time.NewTimer(informer.MaxBacklog)
 	defer timeout.Stop()
 	select {
 	case <-c.observed:

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
 )
 
@@ -55,7 +56,7 @@ func (c *certificateClients) note(hasCertificate, hasToken bool, now time.Time) 
 // gaps has one until the subject uses a token, and any client that still had a certificate would have tried again.
 func (c *certificateClients) gaps(now time.Time) []view.Gap {
 	last := c.lastAnonymous.Load()
-	if last == nil || c.tokenSince.Load() && now.Sub(*last) > longestBackoff {
+	if last == nil || c.tokenSince.Load() && now.Sub(*last) > informer.LongestBackoff {
 		return nil
 	}
 	return []view.Gap{{Cause: view.CauseClientCertificate, Witness: view.WitnessTap}}

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/habit"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 )
 
 const (
@@ -24,22 +24,30 @@ const (
 // listing is a list that the client was given. It becomes an informer's contents only when a watch
 // goes on from it, so an uncached list can neither make a view nor cure one.
 type listing struct {
-	// contents is nil if we did not see them all, or no longer have them.
-	contents     *ledger.Table
-	unreadable   error
-	version      string
+	informer.List
 	page         string // the token for the next page
-	began, at    time.Time
 	informerLike bool
-	style        listStyle
-	// presumed stands for a list that we did not see, and take to have been right.
-	presumed bool
+}
+
+func (l *listing) clone() *listing {
+	clone := *l
+	clone.Contents = ledger.CopyOf(l.Contents)
+	return &clone
+}
+
+// takeListing hands a list over to become an informer's contents, so that no other watch goes on from it.
+func (s *scope) takeListing(l *listing) informer.List {
+	s.listings = slices.DeleteFunc(s.listings, func(other *listing) bool { return other == l })
+	if !l.Began.IsZero() && time.Since(l.At) > listingTTL {
+		s.slowLister = true
+	}
+	return l.List
 }
 
 // madeBeside reports whether a list was the program's own, made while the informer was still watching.
-func (l *listing) madeBeside(i *informer) bool {
-	early := i.ended.Sub(l.began)
-	return !l.informerLike && early > 0 && (!i.mustRelist() || early > maxBacklog)
+func (l *listing) madeBeside(i *tracked) bool {
+	early := i.state.EndedAt.Sub(l.Began)
+	return !l.informerLike && early > 0 && (!i.state.Ending.MustRelist() || early > informer.MaxBacklog)
 }
 
 // listed takes one page of a list.
@@ -47,11 +55,7 @@ func (t *tracker) listed(c *call, l *listing) {
 	s := t.enter(c)
 	defer t.mu.Unlock()
 	if l.page == "" {
-		s.tries.add(l.informerLike)
-		// A list that works is no news if it is the watch that fails.
-		s.tries.failing = s.tries.failing && s.tries.watchFailed
-		// A second one with no watch between them shows that it no longer gets as far as a watch.
-		s.tries.watchFailed = s.tries.watchFailed && !l.informerLike
+		s.tries.AddList(l.informerLike, time.Now())
 		t.listedBeside(s, c, l)
 	}
 	s.listings = append(s.listings, l)
@@ -59,7 +63,7 @@ func (t *tracker) listed(c *call, l *listing) {
 		s.listings = slices.Delete(s.listings, 0, 1)
 	}
 	if n := len(s.listings) - maxFullListings - 1; n >= 0 {
-		s.listings[n].contents = nil
+		s.listings[n].Contents = nil
 	}
 	t.trimListings(l)
 }
@@ -69,30 +73,30 @@ func (t *tracker) trimListings(keep *listing) {
 	total := 0
 	for _, s := range t.order {
 		for _, l := range s.listings {
-			if l.contents != nil && l != keep {
+			if l.Contents != nil && l != keep {
 				full = append(full, l)
-				total += l.contents.Len()
+				total += l.Contents.Len()
 			}
 		}
 	}
 	if total <= maxStaged {
 		return
 	}
-	slices.SortFunc(full, func(a, b *listing) int { return a.at.Compare(b.at) })
+	slices.SortFunc(full, func(a, b *listing) int { return a.At.Compare(b.At) })
 	for ; total > maxStaged; full = full[1:] {
-		total -= full[0].contents.Len()
-		full[0].contents = nil
+		total -= full[0].Contents.Len()
+		full[0].Contents = nil
 	}
 }
 
 func (s *scope) expireListings(now time.Time) {
 	for n, l := range s.listings {
 		awaited := s.slowLister && n == len(s.listings)-1
-		if now.Sub(l.at) > listingTTL && !awaited {
-			l.contents = nil
+		if now.Sub(l.At) > listingTTL && !awaited {
+			l.Contents = nil
 		}
 	}
-	s.listings = slices.DeleteFunc(s.listings, func(l *listing) bool { return now.Sub(l.at) > listingMemory })
+	s.listings = slices.DeleteFunc(s.listings, func(l *listing) bool { return now.Sub(l.At) > listingMemory })
 }
 
 // takePage returns the listing that a further page adds to.
@@ -102,10 +106,10 @@ func (t *tracker) takePage(c *call) *listing {
 	n := slices.IndexFunc(s.listings, func(l *listing) bool { return l.page == c.page })
 	if n < 0 {
 		// The page before was unreadable, or passed before we started.
-		n = slices.IndexFunc(s.listings, func(l *listing) bool { return l.unreadable != nil && l.version == "" })
+		n = slices.IndexFunc(s.listings, func(l *listing) bool { return l.Unreadable != nil && l.Version == "" })
 	}
 	if n < 0 {
-		return &listing{began: c.began}
+		return &listing{List: informer.List{Began: c.began}}
 	}
 	l := s.listings[n]
 	s.listings = slices.Delete(s.listings, n, n+1)
@@ -115,7 +119,7 @@ func (t *tracker) takePage(c *call) *listing {
 // listingFor returns the latest complete list that a watch could go on from.
 func (s *scope) listingFor(c *call) *listing {
 	for _, l := range slices.Backward(s.listings) {
-		if l.page == "" && l.version == c.version {
+		if l.page == "" && l.Version == c.version {
 			return l
 		}
 	}
@@ -124,17 +128,17 @@ func (s *scope) listingFor(c *call) *listing {
 
 // listingWithItem returns the latest list with an object at the watch's version: some clients take
 // the last item's version in place of the list's. idle is the informer that the list would refill, or nil.
-func (t *tracker) listingWithItem(s *scope, c *call, idle *informer) *listing {
+func (t *tracker) listingWithItem(s *scope, c *call, idle *tracked) *listing {
 	// A watch that we interrupted resumes at an object's version too.
-	mayResume := idle == nil && t.mayHaveInterrupted(c.began) || idle != nil && idle.restored
+	mayResume := idle == nil && t.mayHaveInterrupted(c.began) || idle != nil && idle.state.Phase == informer.Restored
 	if c.reflector || mayResume {
 		return nil
 	}
 	for _, l := range slices.Backward(s.listings) {
-		if l.page != "" || l.contents == nil || idle != nil && l.madeBeside(idle) {
+		if l.page != "" || l.Contents == nil || idle != nil && l.madeBeside(idle) {
 			continue
 		}
-		for _, state := range l.contents.All() {
+		for _, state := range l.Contents.All() {
 			if state.Version == c.version {
 				return l
 			}
@@ -153,8 +157,8 @@ func (t *tracker) otherListingFor(of *scope, c *call) *listing {
 		}
 		for _, l := range s.listings {
 			// An informer of client-go never starts from one of the program's own lists.
-			fits := l.version == c.version && l.contents != nil && (l.informerLike || !c.reflector)
-			if fits && (latest == nil || l.at.After(latest.at)) {
+			fits := l.Version == c.version && l.Contents != nil && (l.informerLike || !c.reflector)
+			if fits && (latest == nil || l.At.After(latest.At)) {
 				latest = l
 			}
 		}
@@ -169,21 +173,8 @@ func (t *tracker) listedBeside(of *scope, c *call, l *listing) {
 		if !of.overlaps(s) || c.singleName && s != of {
 			continue
 		}
-		reading := t.client(s, i.Reflector).OnListBesideWatch(lister, s == of)
-		switch {
-		case reading.Action == habit.Repair && l.contents != nil:
-			i.feed.cache.Repair(l.contents, l.version, l.at)
-			i.feed.changes.Add(1)
-			t.withdrawCopies(i)
-		case reading.Doubt != "":
-			// The cause goes first: a write is not judged while its object is in a doubt of unknown kind.
-			if i.Doubt != reading.Doubt {
-				t.withdrawCopies(i)
-			}
-			i.Doubt = reading.Doubt
-			i.report(t.conditionOf(s, i, time.Now()))
-			i.feed.cache.SetDoubt(ledger.Doubt{Version: l.version, Until: l.at})
-		}
+		reading := t.client(s, i.state.Reflector).OnListBesideWatch(lister, s == of)
+		t.step(i, informer.ListedBeside{List: l.List, Reading: reading}, time.Now())
 	}
 }
 
@@ -193,7 +184,7 @@ func (s *scope) overlaps(other *scope) bool {
 		(s.Namespace == "" || other.Namespace == "" || s.Namespace == other.Namespace)
 }
 
-// evictScope makes room for one more scope, at the cost of the least recently used idle one.
+// evictScope forgets the least recently used idle scope, if one more would exceed maxIdleScopes.
 func (t *tracker) evictScope() {
 	if len(t.scopes) < maxIdleScopes {
 		return

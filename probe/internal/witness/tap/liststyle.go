@@ -3,26 +3,18 @@ package tap
 import (
 	"net/http"
 	"strconv"
+
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 )
 
-// listStyle is how a client asks for a whole list. A library's informers all ask in one style, so a list
-// in another style is the program's own. The empty style is not known, and may be any.
-type listStyle string
-
-const (
-	// styleMarked is a list that only an informer makes.
-	styleMarked listStyle = "marked"
-	stylePlain  listStyle = "plain"
-)
-
-func (r *request) listStyle() listStyle {
+func (r *request) listStyle() informer.ListStyle {
 	switch {
 	case r.informerLike():
-		return styleMarked
+		return informer.StyleMarked
 	case r.limit > 0:
-		return listStyle("pages of " + strconv.FormatInt(r.limit, 10))
+		return informer.ListStyle("pages of " + strconv.FormatInt(r.limit, 10))
 	default:
-		return stylePlain
+		return "plain"
 	}
 }
 
@@ -30,16 +22,16 @@ func (r *request) listStyle() listStyle {
 func (t *tracker) reviewListStyles() {
 	clear(t.listStyles)
 	for _, i := range t.informers() {
-		waits := i.SingleName && !i.Reflector
-		if !waits && (i.watch != nil || !i.condition.Hidden) {
-			t.listStyles[i.ListStyle] = true
+		waits := i.state.SingleName && !i.state.Reflector
+		if !waits && (i.watch != nil || !i.state.Reported.Hidden) {
+			t.listStyles[i.state.ListStyle] = true
 		}
 	}
 }
 
 // unlikeInformers reports whether the subject has informers, and none of them lists in this style.
-func (t *tracker) unlikeInformers(style listStyle) bool {
-	return style != styleMarked && len(t.listStyles) > 0 && !t.listStyles[style] && !t.listStyles[""]
+func (t *tracker) unlikeInformers(style informer.ListStyle) bool {
+	return style != informer.StyleMarked && len(t.listStyles) > 0 && !t.listStyles[style] && !t.listStyles[""]
 }
 
 // isRefusedRead reports whether a call is a list of the program's own, for which it lacks the right.

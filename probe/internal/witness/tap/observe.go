@@ -10,21 +10,17 @@ import (
 
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 )
 
 const (
-	// settle is how long a client must keep a watch for it to count as accepted. One that cannot
-	// decode a streaming list drops it sooner.
-	settle = 2 * time.Second
-	// resettle replaces it when an informer relists, whose old contents are judged meanwhile.
+	// resettle replaces informer.Settle when an informer relists, whose old contents are judged meanwhile.
 	resettle = 500 * time.Millisecond
 	// An unmarked snapshot is taken to be complete after this pause, or this long in all.
 	snapshotPause   = 500 * time.Millisecond
 	longestSnapshot = 4 * time.Second
 	// singleNameAge is how long a watch of one name must last to be more than a wait for that object.
 	singleNameAge = 5 * time.Second
-	// closeDelay is how much later than the client's next request we may learn that it closed a watch.
-	closeDelay = 500 * time.Millisecond
 )
 
 var errSharded = errors.New("the subject asks for one shard of the objects, which stalewatch cannot follow")
@@ -32,11 +28,11 @@ var errSharded = errors.New("the subject asks for one shard of the objects, whic
 // unreadable tells a reply that we cannot follow from one that broke off for the client too.
 func unreadable(err error) bool {
 	_, corrupt := errors.AsType[flate.CorruptInputError](err)
-	return corrupt || wire.Unreadable(err) || errors.Is(err, errOverflow) || errors.Is(err, errSharded) ||
+	return corrupt || wire.Unreadable(err) || errors.Is(err, informer.ErrOverflow) || errors.Is(err, errSharded) ||
 		errors.Is(err, gzip.ErrHeader) || errors.Is(err, gzip.ErrChecksum)
 }
 
-// follow starts to observe a call, and reports whether there was room for it.
+// follow starts to observe a call, and reports false if too many are open already.
 func (t *tracker) follow(c *call) bool {
 	return t.traffic.begin(c, t.maxCalls(), func() {
 		t.observers.Go(func() {
@@ -64,11 +60,11 @@ func (t *tracker) follow(c *call) bool {
 // reports whether any other is still open.
 func (t *tracker) catchUp(c *call) (othersOpen bool) {
 	for _, earlier := range t.traffic.before(c) {
-		if earlier.watch && !earlier.received.Load() && t.progressOf(earlier).closed && !earlier.endsWithin(closeDelay) {
+		if earlier.watch && !earlier.received.Load() && t.progressOf(earlier).closed && !earlier.endsWithin(informer.CloseDelay) {
 			earlier.finish(byNetwork) // the relay is stuck writing to a dead server, and has not seen the client go
 		}
 		// One whose last bytes the client does not take would hold us up for ever.
-		if earlier.received.Load() && earlier.endsWithin(maxBacklog) {
+		if earlier.received.Load() && earlier.endsWithin(informer.MaxBacklog) {
 			<-earlier.observed
 		} else if earlier.scope == c.scope {
 			othersOpen = true
@@ -82,7 +78,7 @@ func stateOf(o *wire.Object) ledger.State {
 }
 
 func (t *tracker) observeList(c *call) {
-	l := &listing{contents: ledger.NewTable(), began: c.began, informerLike: c.informerLike(), style: c.listStyle()}
+	l := &listing{List: informer.List{Contents: ledger.NewTable(), Began: c.began, Style: c.listStyle()}, informerLike: c.informerLike()}
 	if c.page != "" {
 		t.catchUp(c)
 		l = t.takePage(c)
@@ -99,15 +95,15 @@ func (t *tracker) observeList(c *call) {
 	<-c.ended
 	switch {
 	case unreadable(err):
-		l.contents = nil
-		l.unreadable = err
+		l.Contents = nil
+		l.Unreadable = err
 	case err != nil:
 		t.cutShort(c)
 		return
 	}
-	l.version = meta.Version
+	l.Version = meta.Version
 	l.page = meta.Continue
-	l.at = c.endedAt
+	l.At = c.endedAt
 	t.listed(c, l)
 }
 
@@ -118,7 +114,7 @@ type watcher struct {
 	call     *call
 	snapshot *listing
 	complete bool // the snapshot is
-	informer *informer
+	informer *tracked
 	progress progress // of the client, when a snapshot was last held back
 	version  string   // where the client would resume
 }
@@ -131,15 +127,15 @@ func (t *tracker) observeWatch(c *call) (dropped bool) {
 		return false
 	}
 	w := &watcher{tracker: t, call: c, version: c.version}
-	if othersOpen && !c.streaming && !t.continues(c) && !c.endsWithin(closeDelay) {
+	if othersOpen && !c.streaming && !t.continues(c) && !c.endsWithin(informer.CloseDelay) {
 		t.catchUp(c)
 	}
 	w.informer = t.attach(c)
 	if w.informer == nil {
-		w.snapshot = &listing{contents: ledger.NewTable(), began: c.began, at: time.Now(), informerLike: c.streaming}
+		w.snapshot = &listing{List: informer.List{Contents: ledger.NewTable(), Began: c.began, At: time.Now()}, informerLike: c.streaming}
 		w.version = ""
 		if !c.streaming {
-			w.adoptAt(time.Now().Add(settle))
+			w.adoptAt(time.Now().Add(informer.Settle))
 		}
 	}
 
@@ -159,17 +155,30 @@ func (t *tracker) observeWatch(c *call) (dropped bool) {
 	}
 	if w.snapshot != nil && w.complete {
 		// The client may yet resume from it.
-		w.snapshot.version = w.version
+		w.snapshot.Version = w.version
 		t.listed(c, w.snapshot)
 	} else if w.snapshot != nil && dropped && c.streaming {
 		t.cutShort(c)
 	}
-	broken := code == 0 && c.endedBy == byNetwork
-	timedOut := code == 0 && c.endedBy == byServer && c.timeout > 0 && c.endedAt.Sub(c.began) >= c.timeout
-	t.detach(c, w.informer, outcome{
-		version: w.version, code: code, broken: broken, dropped: dropped, expired: c.expired.Load(), timedOut: timedOut,
-	})
+	t.detach(c, w.informer, endingOf(c, code), w.version)
 	return dropped && w.informer != nil
+}
+
+// endingOf says how a watch ended. code is that of its ERROR event, or 0 if the call has ended without one.
+func endingOf(c *call, code int) informer.Ending {
+	ending := informer.Ending{By: informer.ByServer, Code: code, Forced: c.expired.Load()}
+	if code != 0 {
+		return ending
+	}
+	switch {
+	case c.endedBy == byClient:
+		ending.By = informer.ByClient
+	case c.endedBy == byNetwork:
+		ending.By = informer.ByNetwork
+	case c.endedBy == byServer && c.timeout > 0 && c.endedAt.Sub(c.began) >= c.timeout:
+		ending.By = informer.ByTimeout
+	}
+	return ending
 }
 
 // read returns at the end of the stream, or with the code of an ERROR event.
@@ -210,7 +219,7 @@ func (w *watcher) read() (code int, err error) {
 
 func (w *watcher) collect(event *wire.Event) {
 	o, at := &event.Object, w.call.queue.at
-	w.snapshot.at = at
+	w.snapshot.At = at
 	switch event.Type {
 	case wire.Bookmark:
 	case wire.Deleted:
@@ -248,7 +257,7 @@ func (w *watcher) adoptIfReading() {
 func (w *watcher) adopt() {
 	if w.complete {
 		// Initial events come in name order, so until then no version speaks for the whole.
-		w.snapshot.version = w.version
+		w.snapshot.Version = w.version
 	}
 	w.catchUp(w.call)
 	w.informer = w.attachSnapshot(w.call, w.snapshot)
@@ -256,13 +265,13 @@ func (w *watcher) adopt() {
 	w.saver.hurry()
 }
 
-// giveUp blinds the informer, whose contents we no longer know.
+// giveUp takes a watch that we cannot follow. Its view is unknown until the client lists again.
 func (w *watcher) giveUp(err error) {
 	if w.snapshot != nil {
-		w.snapshot.contents = nil
-		w.snapshot.unreadable = err
+		w.snapshot.Contents = nil
+		w.snapshot.Unreadable = err
 		w.adopt()
 	} else {
-		w.blind(w.informer, err)
+		w.markUnreadable(w.informer, err)
 	}
 }

@@ -1,7 +1,6 @@
 package tap
 
 import (
-	"errors"
 	"io"
 	"runtime"
 	"slices"
@@ -9,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
 )
 
@@ -37,8 +37,6 @@ var (
 	largeChunks = sync.Pool{New: func() any { return new([largeChunk]byte) }}
 )
 
-var errOverflow = errors.New("the traffic came faster than it could be read")
-
 // budget counts queued bytes.
 type budget struct{ atomic.Int64 }
 
@@ -50,7 +48,7 @@ type chunk struct {
 func (c chunk) cost() int64 { return int64(cap(c.data)) + chunkOverhead }
 
 // queue carries forwarded bytes to a parser. Beyond the budget it drops everything, and the parser
-// gets errOverflow.
+// gets informer.ErrOverflow.
 type queue struct {
 	budget *budget
 	wake   chan struct{}
@@ -129,7 +127,7 @@ func (q *queue) add(p []byte, sent relay.Sent) (crowded, long bool) {
 	total := q.budget.Add(c.cost())
 	crowded, long = total > yieldAt, q.queued > longQueue
 	if (long && total > maxQueued) || total > maxQueued+maxQueued/4 {
-		q.drop(errOverflow)
+		q.drop(informer.ErrOverflow)
 	}
 	if crowded || long || !q.batching || q.err != nil {
 		q.signal()

@@ -2,8 +2,10 @@ package tap
 
 import (
 	"slices"
+	"time"
 
 	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 )
 
 // The client acts on a streaming list as soon as it has the last object, while we wait to see that it
@@ -22,17 +24,13 @@ func (s *scope) refill() mirror.Refill {
 	return nil
 }
 
-// noteRefill tells the caches that have no watch of such a watch at once, since a write can come before
-// the next review.
-func (s *scope) noteRefill() {
-	if s.refill() == nil {
+// noteRefill tells the informers of such a watch at once, since a write can come before the next review.
+func (t *tracker) noteRefill(s *scope, now time.Time) {
+	refill := s.refill()
+	if refill == nil {
 		return
 	}
 	for _, i := range s.informers {
-		if i.watch == nil {
-			c := i.condition
-			c.Refill = s.refill()
-			i.report(c)
-		}
+		t.step(i, informer.RefillBegan{Refill: refill}, now)
 	}
 }

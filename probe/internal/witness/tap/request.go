@@ -15,7 +15,7 @@ const maxURL = 64 << 10
 
 // request is what a list or watch asks for.
 type request struct {
-	manner
+	clientSigns
 	scope   kube.Scope
 	watch   bool
 	version string
@@ -64,7 +64,7 @@ func parseRequest(r *http.Request) (request, bool) {
 	req.limit, _ = strconv.ParseInt(query.Get("limit"), 10, 64)
 	seconds, _ := strconv.ParseInt(query.Get("timeoutSeconds"), 10, 32)
 	req.timeout = time.Duration(seconds) * time.Second
-	req.manner = mannerOf(r)
+	req.clientSigns = clientSignsOf(r)
 	req.streaming = req.watch && kube.IsTrue(query, "sendInitialEvents")
 	req.snapshot = req.streaming || (req.watch && !req.versioned() && !query.Has("sendInitialEvents"))
 	return req, true

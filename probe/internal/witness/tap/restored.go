@@ -10,13 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 )
-
-const detailLostGhosts = "stalewatch restarted and lost its copy of this cache. Watches from no version never repeat a deletion, " +
-	"so any object may be left in it: replace the pod, or set --tap.bare-watches=clear if each watch starts with nothing"
 
 // restore gives the tracker the informers of the tap's last run. A file that cannot be trusted costs a relist.
 func (s *saver) restore() {
@@ -85,7 +82,7 @@ type foundCache struct {
 
 // take reads a saved cache, and gives its file a new name. That shows that the last run could have
 // withdrawn the file, had it become untrue.
-func (s *saver) take(path string, room int) (foundCache, error) {
+func (s *saver) take(path string, spaceLeft int) (foundCache, error) {
 	if !strings.HasSuffix(path, ".json") {
 		return foundCache{}, errors.New("its writing was not finished")
 	}
@@ -99,7 +96,7 @@ func (s *saver) take(path string, room int) (foundCache, error) {
 	}
 	file := &savedFile{path: s.newPath(), space: spaceFor(int(info.Size())), objects: len(saved.Objects), hasContents: saved.Objects != nil}
 	file.outline = savedCache{Scope: saved.Scope, Impersonates: saved.Impersonates, Traits: saved.Traits, Closed: saved.Closed}
-	if file.space > room {
+	if file.space > spaceLeft {
 		return foundCache{}, errors.New("the folder holds more than the tap ever saves")
 	}
 	if err := os.Rename(path, file.path); err != nil {
@@ -108,37 +105,29 @@ func (s *saver) take(path string, room int) (foundCache, error) {
 	return foundCache{saved, file}, nil
 }
 
-func (t *tracker) restore(saved *savedCache) *informer {
+func (t *tracker) restore(saved *savedCache) *tracked {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.scope(scopeKey{saved.Scope, saved.Impersonates})
 	i := t.open(s)
 	s.informers = append(s.informers, i)
-	l := &listing{version: saved.Version, at: t.born}
+	l := informer.List{Version: saved.Version, At: t.born}
 	if saved.Objects != nil {
-		l.contents = ledger.NewTable()
+		l.Contents = ledger.NewTable()
 		for key, state := range saved.Objects {
 			if state.Version != "" {
-				l.contents.Put(key, state, int(saved.Bytes)/len(saved.Objects))
+				l.Contents.Put(key, state, int(saved.Bytes)/len(saved.Objects))
 			}
 		}
 	}
-	t.fill(s, i, l)
-	i.feed.cache.RecallSkipped(saved.Skipped)
-	i.traits = saved.Traits
-	// The client may have been sent more after the copy was saved. Its next watch can prove otherwise.
-	i.feed.cache.SetDoubt(ledger.Doubt{Until: t.born})
-	i.restored = true
-	i.ended = t.born
-	i.dropped = saved.Closed
-	i.report(t.conditionOf(s, i, t.born))
+	t.step(i, informer.Loaded{Traits: saved.Traits, List: l, Skipped: saved.Skipped, ClosedByClient: saved.Closed}, t.born)
 	return i
 }
 
 // awaitedCaches is how many informers the subject had before our restart, for as long as one may still
 // be waiting for its next try.
 func (t *tracker) awaitedCaches(now time.Time) int {
-	if now.Sub(t.born) >= longestBackoff || t.known.process > 1 {
+	if now.Sub(t.born) >= informer.LongestBackoff || t.known.process > 1 {
 		return 0
 	}
 	return t.earlierCaches
@@ -163,33 +152,4 @@ func (t *tracker) restartGaps(now time.Time) []view.Gap {
 	return []view.Gap{{
 		Cause: view.CauseResumed, Witness: view.WitnessTap, Detail: "stalewatch restarted without all its saved caches, and some informers may not be back yet",
 	}}
-}
-
-// lostGhosts reports whether a watch goes on with a bare cache whose contents our restart has lost.
-func (t *tracker) lostGhosts(i *informer, c *call) bool {
-	if i.restored {
-		resumesElsewhere := !c.snapshot && c.version != i.version
-		return i.Bare && (i.unknown || resumesElsewhere)
-	}
-	return c.bare() && !c.singleName && !i.filled && t.lostBareCaches && t.mayHaveInterrupted(c.began)
-}
-
-// provesCopy reports whether a watch shows that the client holds just what was saved. A watch from no
-// version shows nothing: the client may have got more deletions before our restart, or restarted too.
-func (i *informer) provesCopy(c *call) bool {
-	return !i.Bare && !c.snapshot && c.version == i.version
-}
-
-// reviewCopy is called when a restored informer goes on with its saved contents. It decides whether
-// the differences from before that watch can be blamed on the client.
-func (t *tracker) reviewCopy(i *informer, c *call) {
-	switch {
-	case !i.provesCopy(c):
-		i.Doubt = view.CauseWatchRestarted
-		i.feed.cache.SetDoubt(ledger.Doubt{Until: c.began.Add(shadowLag), ExceptSkipped: t.cfg.Habits.BareWatches == spec.BareWatchesKeep})
-	case i.Doubt != "":
-		i.feed.cache.SetDoubt(ledger.Doubt{Until: t.born, ExceptSkipped: true})
-	default:
-		i.feed.cache.SetDoubt(ledger.Doubt{})
-	}
 }

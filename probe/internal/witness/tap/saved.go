@@ -11,6 +11,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 )
 
 const (
@@ -25,7 +27,7 @@ const (
 	// One that is fed by bare watches is saved at once, and more often: it never lists, so the copy is
 	// the only record of what it holds.
 	barePause = 200 * time.Microsecond
-	// saveRetry is the wait after a write that failed, or found no room.
+	// saveRetry is the wait after a write that failed, or did not fit.
 	saveRetry = 5 * time.Second
 
 	cachesFolder = "caches"
@@ -42,7 +44,7 @@ type saver struct {
 	// so that a slow disk holds up no verdict.
 	mu    sync.Mutex
 	dir   string
-	files map[*informer]*savedFile
+	files map[*tracked]*savedFile
 	// summary is what its file holds, or nil if there is none.
 	summary *savedSummary
 }
@@ -67,7 +69,7 @@ type savedFile struct {
 
 // saveState differs whenever an informer's file would.
 type saveState struct {
-	traits traits
+	traits informer.Traits
 	closed bool
 	// known is false if the contents must not be saved.
 	known bool
@@ -78,14 +80,14 @@ type saveState struct {
 
 type saveCandidate struct {
 	saveState
-	informer *informer
+	informer *tracked
 	key      scopeKey
 	cache    cache
 	restored bool
 }
 
 func newSaver(t *tracker) *saver {
-	return &saver{tracker: t, dir: t.stateDir(), wake: make(chan struct{}, 1), files: map[*informer]*savedFile{}}
+	return &saver{tracker: t, dir: t.stateDir(), wake: make(chan struct{}, 1), files: map[*tracked]*savedFile{}}
 }
 
 func (t *tracker) stateDir() string {
@@ -144,15 +146,15 @@ func (s *saver) rest() time.Duration {
 // withdrawCopies removes the saved contents of informers that a list may refill. The list can have the version of
 // the copy and other contents, and after a kill the client's next watch would then seem to prove the copy.
 // The caller holds the tracker's lock.
-func (t *tracker) withdrawCopies(informers ...*informer) {
+func (t *tracker) withdrawCopies(informers ...*tracked) {
 	// The copy of a bare cache is never taken as proof, and is the only record of its ghosts.
-	informers = slices.DeleteFunc(slices.Clone(informers), func(i *informer) bool { return i.Bare })
+	informers = slices.DeleteFunc(slices.Clone(informers), func(i *tracked) bool { return i.state.Bare })
 	if len(informers) > 0 {
 		t.observers.Go(func() { t.saver.withdraw(informers) })
 	}
 }
 
-func (s *saver) withdraw(informers []*informer) {
+func (s *saver) withdraw(informers []*tracked) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, i := range informers {
@@ -195,18 +197,18 @@ func (s *saver) save(last bool) {
 			continue
 		}
 		used -= file.space
-		room := maxSavedSpace - used
+		spaceLeft := maxSavedSpace - used
 		if !c.traits.Bare {
-			room -= maxSavedFile
+			spaceLeft -= maxSavedFile
 		}
-		s.warn(file.write(c, min(room, maxSavedFile), now))
+		s.warn(file.write(c, min(spaceLeft, maxSavedFile), now))
 		used += file.space
 	}
 }
 
 // keepOnly gives each candidate a savedFile, removes the others, and returns the space in use.
 func (s *saver) keepOnly(candidates []saveCandidate) (used int) {
-	kept := make(map[*informer]*savedFile, len(candidates))
+	kept := make(map[*tracked]*savedFile, len(candidates))
 	for _, c := range candidates {
 		file := s.files[c.informer]
 		if file == nil {
@@ -262,7 +264,7 @@ func (f *savedFile) due(c saveCandidate, now time.Time) bool {
 }
 
 // write saves the cache within the given space: with its contents if they fit, and otherwise without.
-func (f *savedFile) write(c saveCandidate, room int, now time.Time) error {
+func (f *savedFile) write(c saveCandidate, spaceLeft int, now time.Time) error {
 	previous := f.state
 	f.state = c.saveState
 	f.tried = now
@@ -271,7 +273,7 @@ func (f *savedFile) write(c saveCandidate, room int, now time.Time) error {
 	f.outline = saved
 	if whole, ok := withContents(saved, c); ok {
 		f.objects = len(whole.Objects)
-		if content, err := encodeSaved(&whole); err == nil && spaceFor(len(content)) <= room {
+		if content, err := encodeSaved(&whole); err == nil && spaceFor(len(content)) <= spaceLeft {
 			return f.replace(content, true)
 		}
 	}
@@ -279,7 +281,7 @@ func (f *savedFile) write(c saveCandidate, room int, now time.Time) error {
 		return nil
 	}
 	content, err := encodeSaved(&saved)
-	if err != nil || spaceFor(len(content)) > room {
+	if err != nil || spaceFor(len(content)) > spaceLeft {
 		f.failed = true
 		return errors.Join(err, f.remove())
 	}
@@ -337,20 +339,20 @@ func (t *tracker) saveCandidates(now time.Time) ([]saveCandidate, savedSummary) 
 			summary.BareCaches++
 		}
 		for _, i := range s.informers {
-			if !i.worthSaving() {
+			if !i.state.WorthSaving() {
 				continue
 			}
-			if i.Bare {
+			if i.state.Bare {
 				summary.BareCaches++
 			}
 			state := saveState{
-				traits:  i.traits,
-				closed:  i.orphaned || i.watch == nil && i.dropped,
-				known:   i.unreadable == nil && (i.Bare || !s.mayRefill(i, now)),
+				traits:  i.state.Traits,
+				closed:  i.state.SavedAsClosed(),
+				known:   i.state.Uncertainty() != informer.Unreadable && (i.state.Bare || !s.mayRefill(i, now)),
 				changes: i.feed.changes.Load(),
 			}
 			candidates = append(candidates, saveCandidate{
-				saveState: state, informer: i, key: s.scopeKey, cache: i.feed.cache, restored: i.restored,
+				saveState: state, informer: i, key: s.scopeKey, cache: i.feed.cache, restored: i.state.Phase == informer.Restored,
 			})
 		}
 	}
@@ -358,26 +360,19 @@ func (t *tracker) saveCandidates(now time.Time) ([]saveCandidate, savedSummary) 
 	return candidates, summary
 }
 
-func (i *informer) worthSaving() bool {
-	// An open watch of one name needs no copy to be known again, unless it is an informer's.
-	waits := i.SingleName && !i.Reflector && !i.Bare && !i.condition.DoubtAll
-	leftOut := i.condition.Hidden && !i.restored && !i.orphaned
-	return !i.overCap && !waits && !leftOut
-}
-
 // mayRefill reports whether the client may be putting a list into an informer's cache.
-func (s *scope) mayRefill(i *informer, now time.Time) bool {
+func (s *scope) mayRefill(i *tracked, now time.Time) bool {
 	if slices.ContainsFunc(s.syncing, (*call).lists) {
 		return true
 	}
 	if len(s.listings) == 0 {
 		return false
 	}
-	listed := s.listings[len(s.listings)-1].at
+	listed := s.listings[len(s.listings)-1].At
 	if i.watch == nil {
-		return listed.After(i.attached)
+		return listed.After(i.state.BeganAt)
 	}
-	return now.Sub(listed) < maxBacklog // we may not have taken in the end of its watch yet
+	return now.Sub(listed) < informer.MaxBacklog // we may not have taken in the end of its watch yet
 }
 
 func (s *saver) warn(err error) {

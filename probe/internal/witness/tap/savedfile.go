@@ -10,6 +10,7 @@ import (
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 )
 
 const (
@@ -23,11 +24,11 @@ const (
 // savedCache is the file from which an informer is known again after a restart of the tap, with no
 // relist. Like the cache in memory, it has keys, versions and fingerprints only.
 type savedCache struct {
-	Scope        kube.Scope `json:"scope"`
-	Impersonates bool       `json:"impersonates"`
-	Traits       traits     `json:"traits"`
-	Closed       bool       `json:"closed"`
-	Version      string     `json:"version"`
+	Scope        kube.Scope      `json:"scope"`
+	Impersonates bool            `json:"impersonates"`
+	Traits       informer.Traits `json:"traits"`
+	Closed       bool            `json:"closed"`
+	Version      string          `json:"version"`
 	// Objects is nil, unlike an empty map, if the contents are not saved.
 	Objects map[string]ledger.State `json:"objects"`
 	Bytes   int64                   `json:"bytes"`

@@ -12,7 +12,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
-	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 )
 
 // tracker works out from single calls which informers the subject has.
@@ -39,7 +39,7 @@ type tracker struct {
 	scopes map[scopeKey]*scope
 	// order has the same scopes, oldest first. Go through it, so that no choice depends on a map's order.
 	order []*scope
-	// admissions counts the tries to find room for an informer.
+	// admissions counts the tries to admit an informer that is over the cap on scopes.
 	admissions int
 	// lingering is true once we have been told to stop. The subject may have been told so too.
 	lingering bool
@@ -47,11 +47,11 @@ type tracker struct {
 	forced forcedRelist
 	exit   exitAfterRelist
 	// These are as of the last review. watching has the resources with an open watch of more than one
-	// name, and full is true if some informer waits for room under the cap.
+	// name, and capReached is true if some informer is over the cap on scopes.
 	known      presence
 	watching   map[view.Resource]bool
-	full       bool
-	listStyles map[listStyle]bool
+	capReached bool
+	listStyles map[informer.ListStyle]bool
 }
 
 // scopeKey keeps what the subject asks for itself apart from what it asks in another's name.
@@ -63,23 +63,29 @@ type scopeKey struct {
 // scope holds the informers that ask for the same objects, and the signs of further ones.
 type scope struct {
 	scopeKey
-	informers []*informer
+	informers []*tracked
 	listings  []*listing
 	// slowLister is true once a watch has gone on from a list that had lost its contents by then.
 	slowLister bool
 	// syncing are the open calls that have not reached an informer.
 	syncing []*call
-	tries   tries
+	tries   informer.Tries
 	// unsynced stands for a client that lists or tries, and has never got as far as a watch.
-	unsynced *informer
-	setback  setback
+	unsynced *tracked
+	rollback rollback
 	used     time.Time
+}
+
+// rollback is the last list that took a cache of the scope back in time.
+type rollback struct {
+	from string // the version that the cache had reached
+	at   time.Time
 }
 
 func newTracker(cfg spec.Tap, to sink, reconnect func(), log *slog.Logger) *tracker {
 	t := &tracker{
 		cfg: cfg, sink: to, log: log, reconnect: reconnect, born: time.Now(),
-		scopes: map[scopeKey]*scope{}, watching: map[view.Resource]bool{}, listStyles: map[listStyle]bool{},
+		scopes: map[scopeKey]*scope{}, watching: map[view.Resource]bool{}, listStyles: map[informer.ListStyle]bool{},
 		traffic: traffic{calls: map[view.Resource][]*call{}, expiring: map[resumption]time.Time{}, inUse: map[net.Conn]bool{}},
 	}
 	t.progressOf = t.askKernel
@@ -96,9 +102,9 @@ func (t *tracker) close() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, s := range t.order {
-		s.dropUnsynced()
+		t.dropUnsynced(s, time.Now())
 		for _, i := range s.informers {
-			i.feed.cache.Close()
+			t.step(i, informer.Dropped{}, time.Now())
 		}
 	}
 	clear(t.scopes)
@@ -106,8 +112,8 @@ func (t *tracker) close() {
 }
 
 // informers yields every informer, by the order of scopes. The caller holds the lock.
-func (t *tracker) informers() iter.Seq2[*scope, *informer] {
-	return func(yield func(*scope, *informer) bool) {
+func (t *tracker) informers() iter.Seq2[*scope, *tracked] {
+	return func(yield func(*scope, *tracked) bool) {
 		for _, s := range t.order {
 			for _, i := range s.informers {
 				if !yield(s, i) {
@@ -147,31 +153,25 @@ func (t *tracker) noteRestart(now presence) {
 		return // it may be the process whose informers were restored
 	}
 	for _, s := range t.order {
-		s.forget(now.started)
+		t.forgetProcess(s, now.started)
 	}
 }
 
-// forget drops what belonged to a process that has gone. A client of bare watches looks the same when
-// it only reconnects, and then still holds everything, so its cache is kept for its next watch.
-func (s *scope) forget(now time.Time) {
-	s.informers = slices.DeleteFunc(s.informers, func(i *informer) bool {
-		if i.Bare && i.watch == nil {
-			i.orphaned = true
-			i.ended = now
-			return false
-		}
-		i.feed.cache.Close()
-		return true
-	})
-	s.dropUnsynced()
+// forgetProcess drops what belonged to the process before the one that has just started.
+func (t *tracker) forgetProcess(s *scope, started time.Time) {
+	for _, i := range s.informers {
+		t.step(i, informer.ProcessRestarted{}, started)
+	}
+	s.removeClosed()
+	t.dropUnsynced(s, started)
 	s.listings = nil
-	s.tries = tries{}
-	s.setback = setback{}
+	s.tries = informer.Tries{}
+	s.rollback = rollback{}
 }
 
-func (s *scope) dropUnsynced() {
+func (t *tracker) dropUnsynced(s *scope, now time.Time) {
 	if s.unsynced != nil {
-		s.unsynced.feed.cache.Close()
+		t.step(s.unsynced, informer.Dropped{}, now)
 		s.unsynced = nil
 	}
 }
@@ -180,7 +180,7 @@ func (t *tracker) tried(c *call) {
 	s := t.enter(c)
 	defer t.mu.Unlock()
 	s.syncing = append(s.syncing, c)
-	s.noteRefill()
+	t.noteRefill(s, time.Now())
 	if c.lists() {
 		t.withdrawCopies(s.informers...)
 	}
@@ -208,19 +208,19 @@ func (t *tracker) refused(c *call) {
 	code := c.reply.code
 	switch {
 	case c.endedBy == byClient:
-		s.tries.add(c.informerLike())
+		s.tries.Add(c.informerLike(), time.Now())
 	case c.streaming && (code == http.StatusBadRequest || code == http.StatusUnprocessableEntity):
 		// That is how a client finds out that it has to list.
 	default:
 		t.failed(s, c, code)
 	}
-	if i := s.nearestIdle(c); i != nil && i.restored && c.watch && i.provesCopy(c) {
-		t.reviewCopy(i, c)
+	if i := s.nearestIdle(c); i != nil && c.watch {
+		t.step(i, informer.WatchRefused{Watch: t.watchOf(c)}, time.Now())
 	}
 	// A client that may list but not watch does hold what it listed.
 	if l := s.listingFor(c); c.watch && !c.snapshot && l != nil {
 		if i := s.lastIdle(c); i != nil && !l.madeBeside(i) {
-			t.fill(s, i, l)
+			t.step(i, informer.ListKept{List: s.takeListing(l)}, time.Now())
 		}
 	}
 }
@@ -229,7 +229,7 @@ func (t *tracker) refused(c *call) {
 func (t *tracker) waited(c *call) {
 	s := t.enter(c)
 	defer t.mu.Unlock()
-	s.tries = tries{}
+	s.tries = informer.Tries{}
 	s.listings = nil
 }
 
@@ -238,7 +238,7 @@ func (t *tracker) cutShort(c *call) {
 	s := t.enter(c)
 	defer t.mu.Unlock()
 	if c.endedBy == byClient {
-		s.tries.add(c.informerLike())
+		s.tries.Add(c.informerLike(), time.Now())
 	} else {
 		t.failed(s, c, 0)
 	}
@@ -250,91 +250,56 @@ func (t *tracker) failed(s *scope, c *call, code int) {
 	if !tenants && !t.isRefusedRead(s, c, code) {
 		t.sink.WatchError(s.Scope, view.WatchErrorOf(code))
 	}
-	if i := s.lastIdle(c); i != nil && c.informerLike() && c.began.After(i.retried) {
-		i.retried = c.began
+	now := time.Now()
+	if i := s.lastIdle(c); i != nil && c.informerLike() {
+		t.step(i, informer.RetryFailed{Began: c.began}, now)
 	}
-	s.tries.add(c.informerLike())
-	s.tries.lastFruitless = s.tries.last
-	s.tries.failing = code != http.StatusGone
-	s.tries.watchFailed = c.watch && !c.snapshot
-	s.tries.code = code
-	s.tries.style = c.listStyle()
+	s.tries.AddFailure(informer.FailedTry{
+		InformerLike: c.informerLike(), Resumes: c.watch && !c.snapshot, Code: code, Style: c.listStyle(),
+	}, now)
 }
 
 // settleTime is how long the client must keep a complete snapshot before we take it for accepted.
 func (t *tracker) settleTime(c *call) time.Duration {
 	s := t.enter(c)
 	defer t.mu.Unlock()
-	if s.lastIdle(c) != nil && !s.tries.rejected {
+	if s.lastIdle(c) != nil && !s.tries.Rejected {
 		return resettle
 	}
-	return settle
+	return informer.Settle
 }
 
-// open makes an informer, which is followed but not judged while the cap on scopes leaves no room.
-func (t *tracker) open(s *scope) *informer {
-	i := &informer{created: time.Now()}
-	opened, err := t.sink.open(s.Scope)
-	if err != nil { // the sink reports it
-		opened = noCache{close: func() { t.sink.Withdraw(s.Scope) }}
-		i.overCap = true
-	}
-	i.feed.cache = opened
-	return i
-}
-
-func (t *tracker) blind(i *informer, why error) {
+// markUnreadable makes the view unknown until the client lists again.
+func (t *tracker) markUnreadable(i *tracked, why error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	i.unreadable = why
+	t.step(i, informer.ReadFailed{Err: why}, time.Now())
 }
 
-// detach takes the end of a watch, which has no informer if it never got past its snapshot.
-func (t *tracker) detach(c *call, i *informer, o outcome) {
+// detach takes the end of a watch, and the version from which its client would resume. The watch has no
+// informer if it never got past its snapshot.
+func (t *tracker) detach(c *call, i *tracked, ending informer.Ending, version string) {
 	s := t.enter(c)
 	defer t.mu.Unlock()
 	now := time.Now()
 	switch {
-	case o.code != 0 || o.broken:
-		t.failed(s, c, o.code)
+	case ending.Code != 0 || ending.By == informer.ByNetwork:
+		t.failed(s, c, ending.Code)
 	case i != nil:
-		s.tries = tries{}
+		s.tries = informer.Tries{}
 	}
-	if c.streaming && o.dropped && (i == nil || now.Sub(i.attached) < settle) {
+	if c.streaming && ending.ClosedByClient() && (i == nil || now.Sub(i.state.BeganAt) < informer.Settle) {
 		if i != nil {
-			s.tries.add(true)  // we took it for accepted too soon
-			s.tries.last = now // the try is this watch, and not one that came after it
+			s.tries.Add(true, now) // we took it for accepted too soon
 		}
-		s.tries.rejected = true
+		s.tries.Rejected = true
 	}
 	if i != nil {
+		if ending.ClosedByClient() && c.reflector && c.clientGo && i.feed.takeBackLast(c.endedAt) {
+			ending.By = informer.ByClientUnread
+		}
 		i.watch = nil
-		i.ended = now
-		i.outcome = o
+		t.step(i, informer.WatchEnded{Ending: ending, Version: version, At: c.endedAt, Whole: c.whole}, now)
 	}
-	if i != nil && o.dropped && c.reflector && c.clientGo && i.feed.takeBackLast(c.endedAt) {
-		// There is no telling how many of those events it kept, so none of them is blamed.
-		i.tookBack = true
-		i.Doubt = view.CauseInformerClosed
-		i.report(t.conditionOf(s, i, now))
-		i.feed.cache.SetDoubt(ledger.Doubt{Version: o.version, Until: c.endedAt})
-	}
-	s.noteRefill()
-	if o.expired {
-		t.expireNext(c, i, now)
-	}
-}
-
-// expireNext has a client that tries the same version again, after a 410 of ours or a cut in place of
-// one, answered as the API server would answer it.
-func (t *tracker) expireNext(c *call, i *informer, now time.Time) {
-	if i == nil {
-		return
-	}
-	if c.whole {
-		i.relisting.ignored++
-	}
-	if i.relisting.ignored < maxExpiries {
-		t.traffic.expireNextWatch(resumption{c.scope, i.version}, now)
-	}
+	t.noteRefill(s, now)
 }

@@ -11,15 +11,13 @@ import (
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 )
 
 const (
 	// exitWindow is how close together the last watch and the last connection of a process that exits
 	// are closed.
 	exitWindow = 2 * time.Second
-	// restartGap separates a restart from a client that has one connection for each request, and
-	// drops a watch only to list again.
-	restartGap = time.Second
 	// idleHold is less than client-go keeps an idle connection, so closing one sooner hints at an exit.
 	idleHold = time.Minute
 )
@@ -72,9 +70,9 @@ func (p presence) lastExit(now time.Time) time.Time {
 	switch {
 	case p.connections > 0:
 		return p.exited
-	case !p.gone.IsZero() && now.Sub(p.gone) >= restartGap:
+	case !p.gone.IsZero() && now.Sub(p.gone) >= informer.RestartGap:
 		return p.gone
-	case !p.left.IsZero() && now.Sub(p.left) >= shortestPatience:
+	case !p.left.IsZero() && now.Sub(p.left) >= informer.ShortestPatience:
 		return p.left
 	default:
 		return p.exited
@@ -110,7 +108,7 @@ func (t *traffic) connectionChanged(conn net.Conn, state http.ConnState) {
 		t.hungUp = now
 	}
 	// A connection that a heal has retired ends as hijacked, and can be the last that an exit closes.
-	if t.connections > 0 || now.Sub(t.hungUp) > closeDelay {
+	if t.connections > 0 || now.Sub(t.hungUp) > informer.CloseDelay {
 		return
 	}
 	if t.left.IsZero() && now.Sub(t.lastShared) < idleHold {
@@ -142,7 +140,7 @@ func (t *traffic) begin(c *call, maxCalls int, observe func()) bool {
 	}
 	// A process that goes on from a version is the one that was there before.
 	afresh := !c.watch || c.snapshot
-	exited := (!t.left.IsZero() && c.multiplexed) || (!t.gone.IsZero() && (c.multiplexed || c.began.Sub(t.gone) >= restartGap))
+	exited := (!t.left.IsZero() && c.multiplexed) || (!t.gone.IsZero() && (c.multiplexed || c.began.Sub(t.gone) >= informer.RestartGap))
 	if t.process == 0 || (afresh && exited) {
 		t.process++
 		t.started = c.began
@@ -222,7 +220,7 @@ func (t *traffic) expireNextWatch(r resumption, now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for old, since := range t.expiring {
-		if now.Sub(since) > longestBackoff {
+		if now.Sub(since) > informer.LongestBackoff {
 			delete(t.expiring, old)
 		}
 	}
@@ -238,5 +236,5 @@ func (t *traffic) takeExpiry(req request) bool {
 		return false
 	}
 	delete(t.expiring, r)
-	return time.Since(since) <= longestBackoff
+	return time.Since(since) <= informer.LongestBackoff
 }

@@ -72,7 +72,7 @@ type Exchange struct {
 	lateEnd *Ending
 }
 
-// Acknowledged is how much of the body an HTTP/2 client has made room for again, with window updates.
+// Acknowledged is how much of the body an HTTP/2 client has sent window updates for.
 // Go's client does so as the program reads, in steps of 4 KiB; others wait for half their window, or
 // grant more than they have read. It stays 0 for HTTP/1.
 func (x *Exchange) Acknowledged() int64 { return x.acknowledged.Load() }

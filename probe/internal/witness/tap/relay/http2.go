@@ -37,7 +37,7 @@ type frameRelay struct {
 	// pingedAt is when the client sent a ping that nothing has followed from the server, or nil.
 	pingedAt     atomic.Pointer[time.Time]
 	streamWindow atomic.Int64
-	// ownBytes is the data that we sent the client ourselves, and that it has yet to make room for.
+	// ownBytes is the data that we sent the client ourselves, and that it has yet to send a window update for.
 	ownBytes atomic.Int64
 	retired  atomic.Bool
 	draining atomic.Bool
@@ -162,7 +162,7 @@ func (r *frameRelay) noteFromClient(frame http2.Frame) bool {
 func (r *frameRelay) noteWindowUpdate(f *http2.WindowUpdateFrame) bool {
 	var notBefore time.Time
 	if f.StreamID == 0 {
-		// The server never sent our own bytes, so the room that is made for them is not the server's.
+		// The server never sent our own bytes, so the window updates for them are not for the server.
 		ours := min(r.ownBytes.Load(), int64(f.Increment))
 		r.ownBytes.Add(-ours)
 		f.Increment -= uint32(ours)
@@ -236,7 +236,7 @@ func (r *frameRelay) relayResponses() (Ending, error) {
 			return ByClient, err
 		}
 		if unwanted > 0 {
-			// The client will not make room for data that it never got.
+			// The client will send no window update for data that it never got.
 			r.server.send(func() error { return r.server.WriteWindowUpdate(0, unwanted) })
 		}
 	}

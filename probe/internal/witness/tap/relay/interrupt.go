@@ -28,8 +28,8 @@ func (r *frameRelay) interrupt(s *stream) {
 		if !s.answered {
 			return r.client.WriteRSTStream(s.id, http2.ErrCodeCancel)
 		}
-		room := r.streamWindow.Load() + s.Acknowledged() - s.spent
-		if int64(len(last)) > min(room, leastFrameSize) {
+		window := r.streamWindow.Load() + s.Acknowledged() - s.spent
+		if int64(len(last)) > min(window, leastFrameSize) {
 			last = nil
 		}
 		r.ownBytes.Add(int64(len(last)))

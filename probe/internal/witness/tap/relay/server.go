@@ -92,7 +92,7 @@ func (s *Server) accept(ctx context.Context) {
 			continue
 		}
 		c := newConn(socket, s.options.ConnState)
-		if !s.awaitRoom(ctx) {
+		if !s.awaitSlot(ctx) {
 			c.reset()
 			return
 		}
@@ -101,8 +101,8 @@ func (s *Server) accept(ctx context.Context) {
 	}
 }
 
-// awaitRoom reports whether there was room for one more connection before ctx ended.
-func (s *Server) awaitRoom(ctx context.Context) bool {
+// awaitSlot waits until one more connection is allowed. It reports false if ctx ends first.
+func (s *Server) awaitSlot(ctx context.Context) bool {
 	for s.options.MaxConnections != nil {
 		s.mu.Lock()
 		open := len(s.conns)

@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// Go's client makes room for every 4 KiB that it reads, in two frames. We pass that on once it adds up
+	// Go's client widens its window for every 4 KiB that it reads, in two frames. We pass that on once it adds up
 	// to enoughRoom, or to a sixteenth of a smaller window, and after roomDelay at the latest.
 	enoughRoom = 64 << 10
 	roomDelay  = 20 * time.Millisecond

@@ -8,8 +8,8 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/habit"
 )
 
-// manner is what a request shows of the client that makes it.
-type manner struct {
+// clientSigns are what a request shows of the client that makes it.
+type clientSigns struct {
 	// reflector is true of a watch as client-go's informer makes it, with bookmarks and a timeout.
 	reflector    bool
 	impersonates bool
@@ -17,11 +17,11 @@ type manner struct {
 	clientGo bool
 }
 
-func mannerOf(r *http.Request) manner {
+func clientSignsOf(r *http.Request) clientSigns {
 	query := r.URL.Query()
 	// The Python client has no informer of its own, so those options say nothing of the code around it.
 	python := strings.Contains(strings.ToLower(r.UserAgent()), "python")
-	return manner{
+	return clientSigns{
 		reflector:    kube.IsTrue(query, "sendInitialEvents") || kube.IsTrue(query, "allowWatchBookmarks") && query.Has("timeoutSeconds") && !python,
 		impersonates: r.Header.Get("Impersonate-User") != "",
 		clientGo:     strings.Contains(r.UserAgent(), " (linux/"),

@@ -4,6 +4,8 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
+	"time"
 )
 
 const (
@@ -24,30 +26,27 @@ func (t *tracker) maxCalls() int {
 	return mostCalls
 }
 
-// collectInto adds an object to a list, and gives up the list's contents if there is no room for them.
+// collectInto adds an object to a list, and gives up the list's contents if they would exceed the memory limit.
 func (t *tracker) collectInto(l *listing, scope kube.Scope, o *wire.Object, state ledger.State) {
-	if l.contents == nil {
+	if l.Contents == nil {
 		return
 	}
 	key := kube.Key(o.Namespace, o.Name)
-	l.contents.Put(key, state, o.Size)
-	if !t.sink.AdmitList(scope, l.contents.Len(), len(key)) {
-		l.contents = nil
+	l.Contents.Put(key, state, o.Size)
+	if !t.sink.AdmitList(scope, l.Contents.Len(), len(key)) {
+		l.Contents = nil
 	}
 }
 
 // reviewShed lets go of the lists of a scope that is shed. Its informers then have to list again, once
 // their contents can be kept.
-func (t *tracker) reviewShed(s *scope) {
+func (t *tracker) reviewShed(s *scope, now time.Time) {
 	for _, i := range s.informers {
-		i.shed = i.feed.cache.Shed()
-		i.unknown = i.unknown || i.shed
+		t.step(i, informer.MemoryChecked{Shed: i.feed.cache.Shed()}, now)
 	}
 	if len(s.listings) > 0 && t.sink.Shed(s.Scope) {
 		for _, l := range s.listings {
-			l.contents = nil
+			l.Contents = nil
 		}
 	}
 }
-
-func (noCache) Shed() bool { return false }

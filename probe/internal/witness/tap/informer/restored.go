@@ -1,0 +1,83 @@
+package informer
+
+import (
+	"github.com/stalewatch/stalewatch/internal/spec"
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/habit"
+)
+
+func (t *transition) loaded(e Loaded) {
+	t.takeList(e.List)
+	t.do(Action{Kind: RecallSkipped, Keys: e.Skipped})
+	// The client may have been sent more after the copy was saved. Its next watch can prove otherwise.
+	t.do(Action{Kind: SetDoubt, Doubt: ledger.Doubt{Until: t.now}})
+	t.Phase = Restored
+	t.Traits = e.Traits
+	t.loadedAt = t.now
+	t.EndedAt = t.now
+	if e.ClosedByClient {
+		t.Ending.By = ByClient
+	}
+	t.do(Action{Kind: Assess})
+}
+
+// watchRefused uses that a watch shows where the client is, even if the server turns it down.
+func (t *transition) watchRefused(e WatchRefused) {
+	if t.Phase == Restored && t.provesSavedCopy(e.Watch) {
+		t.trustSavedCopy()
+	}
+}
+
+// goOnFromSavedCopy decides whether the differences from before a watch can be blamed on the client.
+func (t *transition) goOnFromSavedCopy(w Watch, habits spec.Habits) {
+	if t.provesSavedCopy(w) {
+		t.trustSavedCopy()
+		return
+	}
+	t.Doubt = view.CauseWatchRestarted
+	doubt := ledger.Doubt{Until: w.Began.Add(ShadowLag), ExceptSkipped: habits.BareWatches == spec.BareWatchesKeep}
+	t.do(Action{Kind: SetDoubt, Doubt: doubt})
+}
+
+// provesSavedCopy reports whether a watch shows that the client holds just what was saved. A watch from no
+// version shows nothing: the client may have got more deletions before the tap restarted, or restarted too.
+func (s *State) provesSavedCopy(w Watch) bool {
+	return !s.Bare && w.From == habit.FromVersion && w.Version == s.Version
+}
+
+// trustSavedCopy ends the doubt that came with loading, but not one that the copy was saved with.
+func (t *transition) trustSavedCopy() {
+	var doubt ledger.Doubt
+	if t.Doubt != "" {
+		doubt = ledger.Doubt{Until: t.loadedAt, ExceptSkipped: true}
+	}
+	t.do(Action{Kind: SetDoubt, Doubt: doubt})
+}
+
+// losesGhosts reports whether a watch goes on with a bare cache whose contents a restart of the tap has lost.
+func (s *State) losesGhosts(w Watch) bool {
+	if s.Phase == Restored {
+		resumesElsewhere := w.From == habit.FromVersion && w.Version != s.Version
+		return s.Bare && (s.Contents == Unknown || resumesElsewhere)
+	}
+	newBareCache := s.Contents == Empty && w.From == habit.FromNothing && !w.SingleName
+	return newBareCache && w.Restart == RecentRestartWithLoss
+}
+
+// WorthSaving reports whether the informer should have a file for the tap's next run.
+func (s *State) WorthSaving() bool {
+	// An open watch of one name needs no copy to be known again, unless it is an informer's.
+	onlyWaits := s.SingleName && !s.Reflector && !s.Bare && !s.Reported.DoubtAll
+	return s.Capacity != OverCap && !onlyWaits && !s.leftOut()
+}
+
+// SavedAsClosed reports whether its file should say that the client closed the last watch.
+func (s *State) SavedAsClosed() bool {
+	return s.Process == Exited || (s.Phase != Watching && s.Ending.ClosedByClient())
+}
+
+// leftOut reports whether the informer is hidden because it is no cache, and not because of a restart.
+func (s *State) leftOut() bool {
+	return s.Reported.Hidden && s.Phase != Restored && s.Process != Exited
+}

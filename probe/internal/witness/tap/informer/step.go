@@ -1,0 +1,177 @@
+package informer
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+)
+
+// transition is one call of Step: the state as it changes, and the actions so far.
+type transition struct {
+	State
+	now     time.Time
+	actions []Action
+}
+
+func (t *transition) do(a Action) { t.actions = append(t.actions, a) }
+
+// Step returns the state of an informer after an event, and what must be done about it.
+func Step(s State, event Event, now time.Time) (State, []Action) {
+	t := transition{State: s, now: now}
+	switch e := event.(type) {
+	case WatchBegan:
+		t.watchBegan(e)
+	case SnapshotAccepted:
+		t.snapshotAccepted(e)
+	case WatchEnded:
+		t.watchEnded(e)
+	case WatchRefused:
+		t.watchRefused(e)
+	case ListKept:
+		t.takeList(e.List)
+	case RetryFailed:
+		t.retryFailed(e)
+	case ListedBeside:
+		t.listedBeside(e)
+	case RefillBegan:
+		t.refillBegan(e)
+	case Polled:
+		t.polled(e)
+	case KeptTrying:
+		t.report(e.condition())
+	case ProcessRestarted:
+		t.processRestarted()
+	case Loaded:
+		t.loaded(e)
+	case ReadFailed:
+		t.readError = e.Err
+	case MemoryChecked:
+		t.memoryChecked(e)
+	case Admitted:
+		t.admitted()
+	case DoubtCleared:
+		t.Doubt = ""
+	case Reviewed:
+		t.reviewed(&e.Surroundings)
+	case Assessed:
+		t.report(t.condition(&e.Surroundings, now))
+	case RetentionChecked:
+		t.retentionChecked(e)
+	case HealOrdered:
+		t.healOrdered(e)
+	case RelistOrdered:
+		t.relistOrdered()
+	case Dropped:
+		t.close()
+	}
+	return t.State, t.actions
+}
+
+// report tells the judge of a condition, unless it has it already.
+func (t *transition) report(c mirror.Condition) {
+	if c != t.Reported {
+		t.Reported = c
+		t.do(Action{Kind: SetCondition})
+	}
+}
+
+func (t *transition) close() {
+	t.Phase = Closed
+	t.do(Action{Kind: Close})
+}
+
+func (t *transition) retryFailed(e RetryFailed) {
+	if e.Began.After(t.retriedAt) {
+		t.retriedAt = e.Began
+	}
+}
+
+// refillBegan does not wait for the next review, since the client can write before that.
+func (t *transition) refillBegan(e RefillBegan) {
+	if t.Phase == Watching {
+		return
+	}
+	c := t.Reported
+	c.Refill = e.Refill
+	t.report(c)
+}
+
+// processRestarted closes the informer, unless it is one of bare watches. Such a client looks the same
+// when it only reconnects, and then still holds everything, so its cache is kept for its next watch.
+func (t *transition) processRestarted() {
+	if !t.Bare || t.Phase == Watching {
+		t.close()
+		return
+	}
+	t.Process = Exited
+	t.EndedAt = t.now
+}
+
+// memoryChecked leaves the contents unknown when the memory is back, since only a new list can restore them.
+func (t *transition) memoryChecked(e MemoryChecked) {
+	switch {
+	case e.Shed:
+		t.Capacity = Shed
+		t.Contents = Unknown
+	case t.Capacity == Shed:
+		t.Capacity = WithinLimits
+	}
+}
+
+// admitted starts with a new cache, which has missed the list and has been told no condition.
+func (t *transition) admitted() {
+	t.Capacity = WithinLimits
+	t.Contents = Unknown
+	t.Reported = mirror.Condition{}
+}
+
+func (t *transition) reviewed(around *Surroundings) {
+	if t.Phase != Watching && around.Subject.Connections == 0 {
+		t.noteNoConnection()
+	}
+	t.report(t.condition(around, t.now))
+	if t.Phase != Restored { // until it watches again, the file knows better
+		t.Stopped = t.Reported.Stopped && !t.Reported.WitnessDown
+	}
+}
+
+// noteNoConnection is for an informer without a watch, while the subject has no connection at all.
+func (t *transition) noteNoConnection() {
+	wouldResume := t.Reflector && !t.Ending.ClosedByClient() && !t.Stopped
+	if wouldResume || t.CutOff() {
+		t.disconnectedAt = t.now
+	}
+	sentError := t.Ending.Code != 0 && !t.Ending.Forced
+	switch {
+	case t.Process == Exited:
+	case t.Bare && sentError && t.now.Sub(t.EndedAt) >= RestartGap:
+		t.Process = MayHaveExited
+	default:
+		t.Process = Running
+	}
+}
+
+// retentionChecked closes an informer that is of no more interest.
+func (t *transition) retentionChecked(e RetentionChecked) {
+	if t.Phase == Watching {
+		return
+	}
+	if e.Tries.Failing() && !e.Tries.last.Before(t.EndedAt) {
+		t.Ending.Code = e.Tries.code
+	}
+	resourceGone := t.Ending.Code == http.StatusNotFound || e.Unserved
+	gaveUpWithResource := t.Reported.Stopped && resourceGone && !e.Named
+
+	// A subject can wait on any number of single names, and each would count against the cap on scopes.
+	hidden := t.Reported.Hidden && t.Phase != Restored
+	crowdsOutOthers := e.CapReached && t.Process != Exited
+	notWorthKeeping := hidden && (t.SingleName || t.Capacity == OverCap || crowdsOutOthers)
+
+	unjudged := t.Reported.Hidden || (e.SubjectGone && !e.Named)
+	longAgo := t.now.Sub(t.EndedAt) > Retention && t.now.Sub(t.disconnectedAt) > Retention
+
+	if gaveUpWithResource || notWorthKeeping || (unjudged && longAgo) {
+		t.close()
+	}
+}
