@@ -130,7 +130,10 @@ func (s *scope) listingFor(c *call) *listing {
 // the last item's version in place of the list's. idle is the informer that the list would refill, or nil.
 func (t *tracker) listingWithItem(s *scope, c *call, idle *tracked) *listing {
 	// A watch that we interrupted resumes at an object's version too.
-	mayResume := idle == nil && t.mayHaveInterrupted(c.began) || idle != nil && idle.state.Phase == informer.Restored
+	mayResume := t.mayHaveInterrupted(c.began)
+	if idle != nil {
+		mayResume = idle.state.Phase == informer.Restored
+	}
 	if c.reflector || mayResume {
 		return nil
 	}

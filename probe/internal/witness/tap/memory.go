@@ -1,11 +1,12 @@
 package tap
 
 import (
+	"time"
+
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
-	"time"
 )
 
 const (

@@ -159,7 +159,7 @@ func TestNoUnknownOutlastsItsCause(t *testing.T) {
 			b.informer()
 			b.after(0, "[a@1]")
 		},
-		"no room under the cap": func(b *bench) {
+		"over the cap on scopes": func(b *bench) {
 			b.sink.do(func() { b.sink.full = true })
 			w := b.informer()
 			b.after(10*time.Minute, "")

@@ -232,7 +232,7 @@ func TestWhatIsSavedIsBounded(t *testing.T) {
 			}
 			onBench(t, cfg, func(b *bench) {
 				if !strings.Contains(b.sink.String(), "[late@1]") {
-					t.Error("the bare cache found no room")
+					t.Error("the bare cache did not fit")
 				}
 			})
 		})

@@ -199,7 +199,7 @@ func (e KeptTrying) condition() mirror.Condition {
 	facts := e.Tries.facts()
 	facts.Unsynced = true
 	switch {
-	case facts.Failing:
+	case facts.Failing: // the failure is the detail
 	case e.Hangs:
 		facts.Detail = "the subject's first list does not finish"
 	default:

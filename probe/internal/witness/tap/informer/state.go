@@ -113,7 +113,7 @@ const (
 	ListUnknown             // the copy lacks the list that the watch goes on from
 )
 
-// Uncertainty returns the first reason that applies.
+// Uncertainty returns the first reason that applies. A doubt about single objects is none: see Traits.Doubt.
 func (s *State) Uncertainty() Uncertainty {
 	switch {
 	case s.Contents == Empty:

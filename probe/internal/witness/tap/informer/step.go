@@ -144,7 +144,7 @@ func (t *transition) noteNoConnection() {
 	}
 	sentError := t.Ending.Code != 0 && !t.Ending.Forced
 	switch {
-	case t.Process == Exited:
+	case t.Process == Exited: // only its next watch changes that
 	case t.Bare && sentError && t.now.Sub(t.EndedAt) >= RestartGap:
 		t.Process = MayHaveExited
 	default:

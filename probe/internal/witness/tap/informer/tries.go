@@ -126,7 +126,7 @@ func (r *Tries) EndedBy(s *State, now time.Time) bool {
 	return s.Phase == Watching && now.Sub(s.BeganAt) >= Settle && !r.lastFruitless.After(s.BeganAt)
 }
 
-// facts describes the last try, if it failed.
+// facts describes the last try if it failed, and is empty otherwise.
 func (r *Tries) facts() judge.Facts {
 	switch {
 	case !r.Failing():
