@@ -15,14 +15,16 @@ import (
 
 // discoveredValues installs what discover prints, for kube-controller-manager and an operator in a pod.
 func (s *site) discoveredValues(t *testing.T) {
+	// Other tests run a workload named widgets, and a name that is shared would get the namespace in front.
+	const name = "widget-operator"
 	home := s.namespace(t, "restricted")
 	widgets := s.ownNode(t).WidgetsIn(t, "discovered.example.com", home)
 	widgets.CreateFrom("one", "spec: {size: 1}")
 	s.apply(t, home, strings.NewReplacer(
 		"--resource=configmaps.v1.", "--resource=widgets.v1.discovered.example.com, --write-status",
 		`[""], resources: [configmaps], verbs: [`, "[discovered.example.com], resources: [widgets, widgets/status], verbs: [patch, ",
-	).Replace(controller{Namespace: home}.manifest(t)))
-	s.readyPods(t, home, "app=widgets", 1)
+	).Replace(controller{Namespace: home, Name: name}.manifest(t)))
+	s.readyPods(t, home, "app="+name, 1)
 
 	var values string
 	rig.Eventually(t, "the operator to be discovered", func() error {
@@ -36,7 +38,7 @@ func (s *site) discoveredValues(t *testing.T) {
 	s.upgrade(t, helm4, home, values)
 	p := s.readyPods(t, home, standalonePods, 1)[0]
 	p.eventually(t,
-		sw.Fresh(sw.View("widgets", "reconciled").With("subject", "widgets")),
+		sw.Fresh(sw.View("widgets", "reconciled").With("subject", name)),
 		sw.Fresh(sw.View("deployments", "reconciled").With("subject", "kube-controller-manager")),
 		sw.Equals("leader_live", sw.Labels{"subject": "kube-controller-manager"}, 1))
 
