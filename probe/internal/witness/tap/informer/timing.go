@@ -6,10 +6,10 @@ const (
 	// Settle is how long a client must keep a watch for it to count as accepted. One that cannot
 	// decode a streaming list drops it sooner.
 	Settle = 2 * time.Second
-	// ShortestPatience is a little more than client-go's first wait between two tries, and
-	// LongestBackoff a little more than its longest.
+	// ShortestPatience is a little more than client-go's first wait between two tries.
 	ShortestPatience = 5 * time.Second
-	LongestBackoff   = 75 * time.Second
+	// LongestBackoff is a little more than its longest wait.
+	LongestBackoff = 75 * time.Second
 	// CloseDelay is how much later than the client's next request the tap may learn that it closed a watch.
 	CloseDelay = 500 * time.Millisecond
 	// RestartGap separates a restart from a client that has one connection for each request, and
