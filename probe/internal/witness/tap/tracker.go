@@ -298,8 +298,13 @@ func (t *tracker) detach(c *call, i *tracked, ending informer.Ending, version st
 		if ending.ClosedByClient() && c.reflector && c.clientGo && i.feed.takeBackLast(c.endedAt) {
 			ending.By = informer.ByClientUnread
 		}
+		// After an error event the connection may still be open, and c.endedAt not yet set.
+		endedAt := now
+		if ending.Code == 0 {
+			endedAt = c.endedAt
+		}
 		i.watch = nil
-		t.step(i, informer.WatchEnded{Ending: ending, Version: version, At: c.endedAt, Whole: c.whole}, now)
+		t.step(i, informer.WatchEnded{Ending: ending, Version: version, At: endedAt, Whole: c.whole}, now)
 	}
 	t.noteRefill(s, now)
 }
