@@ -84,7 +84,8 @@ func exerciseDashboards(t *testing.T, s *stack, c *cluster.Cluster, widgets *clu
 		{"controller.json", "Divergent objects by reason", "shop", []model.SampleValue{0, 0, 0, 1}},
 		// What nobody measured is absent, and not zero.
 		{"controller.json", "Divergent objects by reason", "other", nil},
-		{"assurance.json", "Budget left", "other", nil},
+		// Its status is judged, so it has a budget, and has spent none.
+		{"assurance.json", "Budget left", "other", []model.SampleValue{1}},
 	} {
 		rig.Eventually(t, want.title+" of "+want.subject, func() error {
 			got, err := s.values(readDashboard(t, want.file), want.title, want.subject)
