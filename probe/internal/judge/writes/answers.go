@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -91,6 +92,11 @@ func stateOf(o *wire.Object) ledger.State {
 	return state
 }
 
+func sightingByRead(o *wire.Object, at time.Time) sighting {
+	state := stateOf(o)
+	return sighting{version: state.Version, readVersion: state.Version, uid: state.UID, at: at}
+}
+
 // noteAnswer remembers what the answer to a write showed the subject.
 func (rec *Recorder) noteAnswer(r *requests.Request, id objectID, name string, w *write) {
 	shown := sighting{version: w.answer.Version, uid: w.answer.UID, at: r.Answered}
@@ -109,6 +115,7 @@ func (rec *Recorder) noteAnswer(r *requests.Request, id objectID, name string, w
 	case shown.version == "":
 		shown.unreadAt = r.Answered
 	}
+	shown.writtenAt = r.Answered
 	if w.deletes || w.terminating {
 		shown.leaving = w.answer.UID
 	}
@@ -134,10 +141,9 @@ func (rec *Recorder) noteGet(r *requests.Request) {
 		rec.objects.add(id, sighting{unreadAt: r.Answered})
 		return
 	}
-	state := stateOf(&meta.Object)
-	shown := sighting{version: state.Version, uid: state.UID, at: r.Answered}
+	shown := sightingByRead(&meta.Object, r.Answered)
 	if meta.Terminating {
-		shown.leaving = state.UID
+		shown.leaving = shown.uid
 	}
 	rec.objects.add(id, shown)
 }
@@ -167,8 +173,7 @@ func (rec *Recorder) noteList(r *requests.Request) {
 		into.add(id, sighting{filteredList: meta.Version})
 		for i := range items {
 			item := &items[i]
-			state := stateOf(item)
-			rec.objects.add(objectID{id.resource, kube.Key(item.Namespace, item.Name)}, sighting{version: state.Version, uid: state.UID, at: r.Answered})
+			rec.objects.add(objectID{id.resource, kube.Key(item.Namespace, item.Name)}, sightingByRead(item, r.Answered))
 		}
 	}
 }

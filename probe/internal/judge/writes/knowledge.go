@@ -5,11 +5,15 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
 )
 
 // shadowLag is how much later than the subject our own watch is assumed to learn of a change. It matters
 // only for answers that have no version to compare.
 const shadowLag = time.Second
+
+// shortestReconcile is the least time for which the answer to a write counts as known.
+const shortestReconcile = time.Second
 
 // sighting is what the answers to the subject's own requests have shown it of one object, or of all in
 // a namespace.
@@ -18,6 +22,9 @@ type sighting struct {
 	version string
 	uid     ledger.UID
 	at      time.Time
+	// readVersion is the highest that a GET or a list has shown. writtenAt is when a write was last answered.
+	readVersion string
+	writtenAt   time.Time
 	// leaving is an object that the subject deleted, or saw terminating. Its end is no news.
 	leaving ledger.UID
 	// absentAt is when an answer last showed deletions without a version, as a 404 does.
@@ -32,6 +39,10 @@ func (s sighting) merge(next sighting) sighting {
 	if next.version != "" && !ledger.Reached(s.version, next.version) {
 		s.version, s.uid, s.at = next.version, next.uid, next.at
 	}
+	if next.readVersion != "" && !ledger.Reached(s.readVersion, next.readVersion) {
+		s.readVersion = next.readVersion
+	}
+	s.writtenAt = later(s.writtenAt, next.writtenAt)
 	if next.leaving != 0 {
 		s.leaving = next.leaving
 	}
@@ -40,6 +51,23 @@ func (s sighting) merge(next sighting) sighting {
 	}
 	s.absentAt = later(s.absentAt, next.absentAt)
 	s.unreadAt = later(s.unreadAt, next.unreadAt)
+	return s
+}
+
+// remembered returns what the subject still knows of an object when it begins a write. The answer to an
+// earlier write never enters its cache, so only the reconcile that got the answer knows it. The tap sees no
+// reconciles, and takes one to be over a grace period after its last write to the object.
+//
+// What was read stays known: a list may have filled a cache, and slow work may lie between a GET and its write.
+func (s sighting) remembered(began time.Time, cache *mirror.Gap) sighting {
+	sameReconcile := began.Sub(s.writtenAt) <= max(cache.Grace, shortestReconcile)
+	// A subject with no cached copy can only be working from an answer.
+	hasCachedCopy := cache.Held.Exists()
+	if sameReconcile || !hasCachedCopy || s.version == s.readVersion {
+		return s
+	}
+	s.version = s.readVersion
+	s.uid = 0
 	return s
 }
 

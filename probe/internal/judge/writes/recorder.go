@@ -152,7 +152,7 @@ func (rec *Recorder) judge(r *requests.Request, gap mirror.Gap) outcome {
 	case w.accepted() && (changedNothing(w, &gap.Gap, last) || deletedNone(r)):
 		o.result = view.RequestNoop
 	case readable && name != "" && !rec.isBeingShown(r, name):
-		k := knowledgeOf(w.began, &gap.Gap, last, rec.otherSightings(o.id, w)...)
+		k := knowledgeOf(w.began, &gap.Gap, last.remembered(w.began, &gap), rec.otherSightings(o.id, w)...)
 		o.kind = kindOf(w, &k)
 		o.behind = k.behind(w.began)
 		o.racing = o.behind <= gap.Grace || w.began.Before(gap.ExcusedUntil)
