@@ -56,6 +56,8 @@ type Label struct {
 	Values []string
 	// Harmless, if set, leaves the counts with this value out of Descriptor.Warning.
 	Harmless string
+	// Advice adds to Descriptor.Advice once the count with a value is above zero.
+	Advice map[string]string
 }
 
 var descriptors = []Descriptor{
@@ -181,8 +183,15 @@ var descriptors = []Descriptor{
 	},
 	{
 		Kind: FindingStaleWrites, Warning: true, Logged: true,
-		Help:   "Writes that the subject made while it lacked a change older than the grace period.",
-		Labels: []Label{{Name: "kind", Values: Strings(WriteKinds()), Harmless: string(WriteRefused)}},
+		Help: "Writes that the subject made while it lacked a change older than the grace period, and children that it made twice.",
+		Labels: []Label{{
+			Name: "kind", Values: Strings(WriteKinds()), Harmless: string(WriteRefused),
+			Advice: map[string]string{
+				string(WriteDuplicated): "It counts children in a cache that lacks those it has just made. Have it give them fixed names, " +
+					"wait until it sees its own creates (expectations), count them with a live read, " +
+					"or set controller-runtime's EnableReadYourWritesConsistency.",
+			},
+		}},
 		Noun:   "stale write",
 		Advice: "The controller wrote while it lacked a change. A restart undoes none of it: check each object that was not refused.",
 	},

@@ -114,6 +114,21 @@ func (f Finding) Warnings(now time.Time) uint64 {
 	return total
 }
 
+// Advice says what the finding means and what to do, for the label values that it has counted.
+func (f Finding) Advice() string {
+	d := f.Kind.Descriptor()
+	advice := d.Advice
+	counts := f.ByLabels()
+	for _, label := range d.Labels {
+		for _, value := range label.Values {
+			if counts[value] > 0 && label.Advice[value] != "" {
+				advice += " " + label.Advice[value]
+			}
+		}
+	}
+	return advice
+}
+
 // Clone returns a copy that is safe to publish in a snapshot while the original goes on counting.
 func (f Finding) Clone() Finding {
 	f.Counts = maps.Clone(f.Counts)

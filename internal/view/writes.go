@@ -12,10 +12,11 @@ const (
 	WriteRevived        WriteKind = "revived"         // it made again an object whose deletion the subject lacked
 	WriteOverwrote      WriteKind = "overwrote"       // it had no precondition, and went over a change that the subject lacked
 	WriteWhileStale     WriteKind = "while_stale"     // any other change while a cache was stale
+	WriteDuplicated     WriteKind = "duplicated"      // it made a child again that the cache lacked, and the surplus was deleted
 )
 
 // WriteKinds lists every kind of write.
-func WriteKinds() []WriteKind { return append(RacingKinds(), WriteWhileStale) }
+func WriteKinds() []WriteKind { return append(RacingKinds(), WriteWhileStale, WriteDuplicated) }
 
 // RacingKinds lists the kinds that a write can have within the grace period.
 func RacingKinds() []WriteKind {

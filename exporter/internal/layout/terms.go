@@ -37,6 +37,7 @@ var meanings = map[string]string{
 	"hit_replacement": "the write reached a newer object of the same name",
 	"revived":         "the write made again an object that had been deleted",
 	"overwrote":       "the write went over a change that the controller had not seen",
+	"duplicated":      "the controller made a child again before it had seen the first, and then deleted the surplus",
 	"while_stale":     "the write was made while one of the controller's caches was stale",
 }
 

@@ -40,7 +40,7 @@ func (b builder) finding(f view.Finding) Finding {
 	d := f.Kind.Descriptor()
 	finding := Finding{
 		Kind: f.Kind, Group: f.Resource.Group, Resource: f.Resource.Name, Total: f.Total(), Counts: f.ByLabels(),
-		Last: f.Last.UTC(), Summary: layout.Plural(f.Total(), d.Noun), Advice: d.Advice,
+		Last: f.Last.UTC(), Summary: layout.Plural(f.Total(), d.Noun), Advice: f.Advice(),
 	}
 	if b.names {
 		finding.Examples = convert(f.Examples, func(e view.Example) string { return describeExample(e, f.Kind) })

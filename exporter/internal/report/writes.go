@@ -12,7 +12,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
-// StaleWrite is one write that the subject made while it lacked a change older than the grace period.
+// StaleWrite is one write that the subject made while it lacked a change older than the grace period, or a duplicated child.
 type StaleWrite struct {
 	Time     time.Time `json:"time"`
 	Verb     string    `json:"verb"`
@@ -21,6 +21,8 @@ type StaleWrite struct {
 	ObjectName
 	Kind          view.WriteKind `json:"kind"`
 	BehindSeconds Seconds        `json:"behindSeconds"`
+	// Note names the owner of a duplicated child.
+	Note string `json:"note,omitempty"`
 }
 
 // ObjectName names an object. It is empty where names are left out.
@@ -61,6 +63,7 @@ func (b builder) staleWrites(findings []view.Finding) []StaleWrite {
 			all = append(all, StaleWrite{
 				Time: view.Stamp(e.Time), Verb: e.Verb, Group: f.Resource.Group, Resource: f.Resource.Name,
 				ObjectName: b.objectName(e.Key), Kind: view.WriteKind(e.Kind), BehindSeconds: secondsOf(e.Behind),
+				Note: b.private(e.Note),
 			})
 		}
 	}

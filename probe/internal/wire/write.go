@@ -34,6 +34,8 @@ type Meta struct {
 	Object
 	// Terminating is true if the object has a deletion timestamp.
 	Terminating bool
+	// FirstGeneration is true if the object's spec has never changed. It is read only from JSON.
+	FirstGeneration bool
 }
 
 // ReadMeta reads a body that holds one object, and stops at the end of its metadata. An object without
@@ -87,6 +89,8 @@ func jsonMeta(metadata []byte) (Meta, error) {
 			id.version = value
 		case `"deletionTimestamp"`:
 			meta.Terminating = string(value) != "null"
+		case `"generation"`:
+			meta.FirstGeneration = string(value) == "1"
 		}
 		return true
 	})

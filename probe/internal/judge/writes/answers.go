@@ -64,6 +64,7 @@ func readWrite(r *requests.Request) (w *write, name string, readable bool) {
 	}
 	w.answer = stateOf(&meta.Object)
 	w.terminating = meta.Terminating
+	w.firstGeneration = meta.FirstGeneration
 	if r.Name != "" {
 		return w, r.Name, err == nil
 	}

@@ -141,7 +141,7 @@ func (c *counts) addWrite(v verdict) {
 	finding.Add(1, string(v.kind))
 	finding.Last = later(finding.Last, v.began)
 	if !v.racing {
-		example := view.Example{Key: v.id.key, Time: v.began, Verb: v.verb, Kind: string(v.kind), Behind: v.behind}
+		example := view.Example{Key: v.id.key, Time: v.began, Verb: v.verb, Kind: string(v.kind), Behind: v.behind, Note: v.note}
 		finding.Examples = withExample(finding.Examples, example)
 	}
 }
@@ -165,10 +165,13 @@ func withExample(examples []view.Example, latest view.Example) []view.Example {
 }
 
 // Findings returns copies of the subject's counters and loops. It must be called several times a second,
-// since it also moves the search for loops on.
+// since it also moves the search for loops and duplicates on.
 func (rec *Recorder) Findings(now time.Time, window time.Duration) []view.Finding {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
+	for _, duplicate := range rec.duplicates.settle(now) {
+		rec.counts.addWrite(duplicate)
+	}
 	loops := slices.Concat(rec.retries.find(now, window), rec.echoes.find(now, window))
 	slices.SortFunc(loops, func(a, b loop) int { return cmp.Or(a.since.Compare(b.since), cmp.Compare(a.key, b.key)) })
 
@@ -194,7 +197,7 @@ func (rec *Recorder) skipped() view.Finding {
 	finding := view.Finding{Kind: view.FindingSkippedRequests}
 	finding.Add(c.unreadable, string(view.SkipUnreadable))
 	finding.Add(dropped, string(view.SkipOverload))
-	finding.Add(c.uncounted+c.forgotten+rec.episodes.skipped+rec.echoes.skipped+rec.retries.skipped, string(view.SkipLimit))
+	finding.Add(c.uncounted+c.forgotten+rec.episodes.skipped+rec.echoes.skipped+rec.retries.skipped+rec.duplicates.skipped, string(view.SkipLimit))
 	return finding
 }
 

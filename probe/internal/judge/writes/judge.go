@@ -27,6 +27,8 @@ type write struct {
 	// answer is the object after the write, as far as the answer tells.
 	answer      ledger.State
 	terminating bool
+	// firstGeneration is true if the answer shows that the object's spec has never changed.
+	firstGeneration bool
 }
 
 func (w *write) accepted() bool {

@@ -39,13 +39,15 @@ type Recorder struct {
 	episodes *episodes
 	echoes   *echoLoops
 	retries  *retryLoops
+	// duplicates asks the caches while mu is held. They never call the recorder under a lock of theirs.
+	duplicates *duplicates
 	// undecided are changes that count as while_stale if the next round shows that their episode went on.
 	undecided []verdict
 }
 
 // NewRecorder makes a recorder. dropped is requests.Observer.Dropped.
 func NewRecorder(caches Caches, dropped func() (uint64, time.Time)) *Recorder {
-	return &Recorder{
+	rec := &Recorder{
 		caches:  caches,
 		dropped: dropped,
 		gaps:    map[*requests.Request]mirror.Gap{},
@@ -58,6 +60,8 @@ func NewRecorder(caches Caches, dropped func() (uint64, time.Time)) *Recorder {
 		echoes:   newEchoLoops(),
 		retries:  newRetryLoops(),
 	}
+	rec.duplicates = newDuplicates(caches, rec.lacksChild, rec.resourcesIn)
+	return rec
 }
 
 // idOf copies the names, which would otherwise keep the whole URL in memory.
@@ -109,6 +113,7 @@ func (rec *Recorder) Finished(r *requests.Request) {
 	rec.counts.addRequest(r, &o)
 	if o.write != nil {
 		rec.record(r, &o)
+		rec.followChildren(r, &o)
 	}
 }
 
@@ -124,6 +129,8 @@ type outcome struct {
 
 	// The rest is set for a write that is no dry run.
 	write *write
+	// heldVersion is the version that the cache held of the object as the write began.
+	heldVersion string
 	verdict
 	// mayHaveRecovered keeps it out of the open episode.
 	mayHaveRecovered bool
@@ -137,11 +144,12 @@ type verdict struct {
 	kind   view.WriteKind
 	racing bool
 	behind time.Duration
+	note   string
 }
 
 func (rec *Recorder) judge(r *requests.Request, gap mirror.Gap) outcome {
 	w, name, readable := readWrite(r)
-	o := outcome{result: resultOf(r), unreadable: !readable, write: w}
+	o := outcome{result: resultOf(r), unreadable: !readable, write: w, heldVersion: gap.Held.Version}
 	o.verdict = verdict{id: idOf(r, name), verb: r.Verb, began: r.Began}
 	if r.Name == "" && name != "" {
 		gap = rec.caches.Gap(o.id.resource, o.id.key) // only the answer to a create names the object
@@ -224,6 +232,7 @@ func (rec *Recorder) Arrived(resource view.Resource, key, version string) {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	rec.echoes.arrived(objectID{resource, key}, version)
+	rec.duplicates.arrived(objectID{resource, key}, version)
 }
 
 // AddWrites takes one round's results, and gives each stale one its blast radius.

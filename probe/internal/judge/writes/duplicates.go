@@ -1,0 +1,266 @@
+package writes
+
+import (
+	"cmp"
+	"hash/maphash"
+	"slices"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/wire"
+)
+
+const (
+	// reconcilePause is the shortest pause between two creates that ends a reconcile. A write to the
+	// owner's status does too.
+	reconcilePause = 100 * time.Millisecond
+	// batchPause is how long a subject must leave a batch alone for its creates, or its deletes, to be over.
+	batchPause = 2 * time.Second
+	// surplusWithin is how soon after it learns of its children a subject deletes those that are too many.
+	surplusWithin = 10 * time.Second
+	// batchLife is how long a batch waits for a watch that is held up.
+	batchLife = 10 * time.Minute
+	// maxChildren caps the children in all batches.
+	maxChildren = 2048
+)
+
+// duplicates finds children that the subject made twice, because its cache lacked those that it had just made.
+//
+// A healthy controller also makes children in bursts, and deletes some later. So all of this must hold: a later
+// reconcile sent the very same create while the cache lacked the earlier child; the subject deleted children as
+// soon as it saw them, and kept others; and neither those children nor their owner had changed.
+type duplicates struct {
+	caches Caches
+	// lacks reports whether nothing had told the subject of an object at a time, and for how long.
+	lacks func(id objectID, at time.Time) (time.Duration, bool)
+	// resourcesIn lists the resources of an API group that the subject has asked for.
+	resourcesIn func(group string) []view.Resource
+
+	seed     maphash.Seed
+	batches  map[uint64]*batch // by a hash of the request
+	children map[objectID]*child
+	owners   *ownerChanges
+	// now is the time of the last call of settle, and dates events.
+	now     time.Time
+	skipped uint64
+}
+
+// batch is the children that one and the same request has made, which can stand in for one another.
+type batch struct {
+	owner   wire.Owner
+	history *ownerHistory
+	// changesBefore is the history's count at the first create.
+	changesBefore int
+	// ownerID and ownerVersion are the owner in the cache. They are looked up at the first repeat.
+	ownerID      objectID
+	ownerVersion string
+
+	children []*child
+	// lastCreate is when a create was last answered, and lastNews when one was answered or reached the cache.
+	lastCreate, lastNews time.Time
+	// repeating is true while the creates are of a reconcile that lacked the child before them. repeats
+	// counts such creates, and behind is the longest that a child had been lacked.
+	repeating bool
+	repeats   int
+	behind    time.Duration
+	// firstMade counts the children of the first reconcile, once that is over. repeatedAfterStatus is
+	// true if a write to the owner's status, and not just a pause, came before a repeat.
+	firstMade           int
+	repeatedAfterStatus bool
+
+	deleted    int
+	lastDelete time.Time
+	// surplus are the deleted children that count as duplicates, unless all the others are deleted too.
+	surplus []*child
+}
+
+type child struct {
+	id      objectID
+	version string
+	began   time.Time
+	batch   *batch
+	deleted bool
+}
+
+// creation is an accepted create of a child with a generated name.
+type creation struct {
+	id              objectID
+	version         string
+	owner           wire.Owner
+	request         uint64
+	began, answered time.Time
+}
+
+func newDuplicates(caches Caches, lacks func(objectID, time.Time) (time.Duration, bool), resourcesIn func(string) []view.Resource) *duplicates {
+	return &duplicates{
+		caches: caches, lacks: lacks, resourcesIn: resourcesIn,
+		seed: maphash.MakeSeed(), batches: map[uint64]*batch{}, children: map[objectID]*child{}, owners: newOwnerChanges(),
+	}
+}
+
+// hashRequest is salted, and its result never leaves memory.
+func (d *duplicates) hashRequest(path string, body []byte) uint64 {
+	return maphash.String(d.seed, path) ^ maphash.Bytes(d.seed, body)
+}
+
+func (d *duplicates) created(c creation) {
+	b := d.batches[c.request]
+	if b != nil && (c.began.Sub(b.lastCreate) >= reconcilePause || b.followsStatus(c)) {
+		behind, lacked := d.lacks(b.children[len(b.children)-1].id, c.began)
+		b.repeating = lacked && d.findOwner(b, c.id)
+		b.behind = max(b.behind, behind)
+		b.firstMade = cmp.Or(b.firstMade, len(b.children))
+		b.repeatedAfterStatus = b.repeatedAfterStatus || b.repeating && b.followsStatus(c)
+		if !lacked && len(b.surplus) == 0 && c.began.Sub(b.lastCreate) >= batchPause {
+			d.forget(c.request)
+			b = nil
+		}
+	}
+	if len(d.children) >= maxChildren {
+		d.skipped++
+		if b != nil {
+			d.forget(c.request) // we could no longer tell where its reconciles end
+		}
+		return
+	}
+	if b == nil {
+		history := d.owners.follow(c.owner)
+		b = &batch{owner: c.owner, history: history, changesBefore: history.changes}
+		d.batches[c.request] = b
+	}
+	made := &child{id: c.id, version: c.version, began: c.began, batch: b}
+	d.children[c.id] = made
+	b.children = append(b.children, made)
+	b.lastCreate = later(b.lastCreate, c.answered)
+	b.lastNews = later(b.lastNews, c.answered)
+	if b.repeating {
+		b.repeats++
+	}
+}
+
+// ownerKeys are the keys that a child's owner can have: in the child's namespace, or in none.
+func (b *batch) ownerKeys(child objectID) []string {
+	namespace, _ := kube.SplitKey(child.key)
+	return []string{kube.Key(namespace, b.owner.Name), b.owner.Name}
+}
+
+// followsStatus reports whether the subject wrote the owner's status between the last create and this one.
+func (b *batch) followsStatus(c creation) bool {
+	statusBetween := b.history.statusAt.After(b.lastCreate) && !b.history.statusAt.After(c.began)
+	return statusBetween && slices.Contains(b.ownerKeys(c.id), b.history.statusKey)
+}
+
+// findOwner reports whether the subject has the owner in a cache. If not, its changes cannot be seen.
+func (d *duplicates) findOwner(b *batch, child objectID) bool {
+	if b.ownerVersion != "" {
+		return true
+	}
+	uid := ledger.Fingerprint(b.owner.UID)
+	for _, resource := range d.resourcesIn(b.owner.Group) {
+		for _, key := range b.ownerKeys(child) {
+			if held := d.caches.Gap(resource, key).Held; held.UID == uid {
+				b.ownerID = objectID{resource, key}
+				b.ownerVersion = held.Version
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// deleted takes an accepted delete, and the version that the cache held of its object.
+func (d *duplicates) deleted(id objectID, heldVersion string, began time.Time) {
+	c := d.children[id]
+	if c == nil || c.deleted {
+		return
+	}
+	b := c.batch
+	c.deleted = true
+	b.deleted++
+	b.lastDelete = began
+	// A child that has changed may have finished or failed, which is a reason of its own to delete it.
+	unchanged := heldVersion == c.version
+	prompt := began.Sub(b.lastNews) <= surplusWithin
+	if len(b.surplus) < b.repeats && unchanged && prompt && d.ownerIsUnchanged(b) {
+		b.surplus = append(b.surplus, c)
+	}
+}
+
+func (d *duplicates) ownerIsUnchanged(b *batch) bool {
+	gap := d.caches.Gap(b.ownerID.resource, b.ownerID.key)
+	if b.history.changes != b.changesBefore || !gap.Held.Exists() {
+		return false
+	}
+	// A relist brings a change without an event.
+	if gap.Held.Version != b.ownerVersion && !d.owners.isHarmless(b.ownerID, gap.Held.Version) {
+		return false
+	}
+	// The subject may have read, or made, a change that its cache lacks.
+	return !slices.ContainsFunc(gap.Lacked, func(change ledger.Lacked) bool {
+		return !d.owners.isHarmless(b.ownerID, change.Version)
+	})
+}
+
+// arrived takes an event that was sent to the subject.
+func (d *duplicates) arrived(id objectID, version string) {
+	if len(d.batches) == 0 {
+		return
+	}
+	d.owners.arrived(id, version)
+	if c := d.children[id]; c != nil && c.version == version {
+		c.batch.lastNews = later(c.batch.lastNews, d.now)
+	}
+}
+
+// settle returns the duplicates of the batches whose deletes are over, and forgets old batches.
+func (d *duplicates) settle(now time.Time) []verdict {
+	d.now = now
+	var found []verdict
+	for request, b := range d.batches {
+		if len(b.surplus) > 0 && now.Sub(b.lastDelete) >= batchPause {
+			found = append(found, b.takeSurplus()...)
+		}
+		life := batchLife
+		if len(d.children) > maxChildren/2 && b.repeats == 0 {
+			life = batchPause
+		}
+		if now.Sub(b.lastNews) > life {
+			d.forget(request)
+		}
+	}
+	return found
+}
+
+func (b *batch) takeSurplus() []verdict {
+	surplus := b.surplus
+	b.surplus = nil
+	b.repeats -= len(surplus)
+	kept := len(b.children) - b.deleted
+	if kept == 0 {
+		return nil // deleting them all is a clean-up
+	}
+	// A rate limiter also puts pauses into one reconcile, and an owner can be scaled down while its first
+	// create waits there. So pauses alone are believed only if the first reconcile had made enough.
+	if !b.repeatedAfterStatus && kept > b.firstMade {
+		return nil
+	}
+	var found []verdict
+	for _, c := range surplus {
+		found = append(found, verdict{
+			id: c.id, verb: "create", began: c.began, kind: view.WriteDuplicated, behind: b.behind,
+			note: "one too many for " + b.owner.Kind + " " + b.ownerID.key,
+		})
+	}
+	return found
+}
+
+func (d *duplicates) forget(request uint64) {
+	b := d.batches[request]
+	for _, c := range b.children {
+		delete(d.children, c.id)
+	}
+	d.owners.release(b.owner)
+	delete(d.batches, request)
+}

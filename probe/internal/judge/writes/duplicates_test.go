@@ -1,0 +1,157 @@
+package writes
+
+import (
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/wire"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+)
+
+// family is one owner and its children, and a subject whose cache gets the children only when it is told to.
+type family struct {
+	*duplicates
+	clock   time.Time
+	version int
+	owner   mirror.Gap
+	made    []creation
+	cached  int // how many of made the cache has
+	found   []verdict
+}
+
+func newFamily() *family {
+	f := &family{clock: epoch, version: 1}
+	f.owner.Held = ledger.State{Version: "1", UID: ledger.Fingerprint("owner")}
+	lacks := func(objectID, time.Time) (time.Duration, bool) { return time.Second, f.cached < len(f.made) }
+	f.duplicates = newDuplicates(f, lacks, func(string) []view.Resource { return []view.Resource{{Name: "others"}, widget.resource} })
+	return f
+}
+
+func (f *family) Gap(resource view.Resource, key string) mirror.Gap {
+	if (objectID{resource, key}) == widget {
+		return f.owner
+	}
+	return mirror.Gap{}
+}
+
+func (f *family) nextVersion() string {
+	f.version++
+	return strconv.Itoa(f.version)
+}
+
+func (f *family) wait(span time.Duration) {
+	f.clock = f.clock.Add(span)
+	f.found = append(f.found, f.settle(f.clock)...)
+}
+
+func (f *family) create(request uint64) {
+	f.wait(time.Millisecond)
+	version := f.nextVersion()
+	c := creation{
+		id: objectID{view.Resource{Name: "pods"}, "ns/a-" + version}, version: version, request: request,
+		owner: wire.Owner{Kind: "Widget", Name: "a", UID: "owner"}, began: f.clock, answered: f.clock,
+	}
+	f.created(c)
+	f.made = append(f.made, c)
+}
+
+// play takes one letter for each step.
+func (f *family) play(steps string) {
+	deleted := 0
+	for _, step := range steps {
+		switch step {
+		case 'c': // create a child
+			f.create(1)
+		case 'u': // create one that is unlike any other
+			f.create(uint64(f.version) + 1)
+		case '.':
+			f.wait(500 * time.Millisecond)
+		case '_':
+			f.wait(time.Minute)
+		case 'w': // the watch brings the children
+			for ; f.cached < len(f.made); f.cached++ {
+				f.arrived(f.made[f.cached].id, f.made[f.cached].version)
+			}
+		case 'd', 'f': // delete the newest child, as it was made or after it has finished
+			deleted++
+			c := f.made[len(f.made)-deleted]
+			if step == 'f' {
+				c.version = f.nextVersion()
+			}
+			f.deleted(c.id, c.version, f.clock)
+		case 's', 'S': // write the owner's status; with S the event overtakes the answer
+			f.wait(time.Millisecond)
+			f.owner.Held.Version = f.nextVersion()
+			if step == 'S' {
+				f.arrived(widget, f.owner.Held.Version)
+			}
+			f.owners.statusWritten(widget, f.clock)
+			f.owners.addHarmless(widget, f.owner.Held.Version)
+			f.arrived(widget, f.owner.Held.Version)
+		case 'e': // the owner is edited
+			f.owner.Held.Version = f.nextVersion()
+			f.arrived(widget, f.owner.Held.Version)
+		case 'r': // it is edited, and a relist brings that
+			f.owner.Held.Version = f.nextVersion()
+		case 'l': // it is edited, and the cache lacks that
+			f.owner.Lacked = append(f.owner.Lacked, ledger.Lacked{Version: f.nextVersion()})
+		case 'x': // it is in no cache
+			f.owner = mirror.Gap{}
+		}
+	}
+	f.wait(batchPause)
+}
+
+func TestOnlyRepeatedCreatesThatEndAsSurplusAreDuplicates(t *testing.T) {
+	for name, c := range map[string]struct {
+		steps string
+		want  int
+	}{
+		"nine for three":                   {"ccc.ccc.ccc.wdddddd", 6},
+		"deleted in two goes":              {"cccscccscccswddd.....ddd", 6},
+		"one for each reconcile":           {"cscScscswdd", 2},
+		"a watch that is held for minutes": {"c_c__wd", 1},
+		"after an earlier scaling":         {"cw_ecc.cc.wdd", 2},
+		"no more than were repeated":       {"ccc.c.wdd", 1},
+
+		"one burst":                        {"cccccc.wddd", 0},
+		"one burst through a rate limiter": {"c.c.c.c.c.wddd", 0},
+		"it waits for its cache":           {"ccc.wccc.wddd", 0},
+		"children that differ":             {"u.u.wd", 0},
+		"none is deleted":                  {"cscsw", 0},
+		"all are deleted":                  {"cscswdd", 0},
+		"deleted much later":               {"cscsw_d", 0},
+		"deleted once finished":            {"cscswf", 0},
+		"scaled down":                      {"cscswed", 0},
+		"scaled down before the repeat":    {"cescswd", 0},
+		"scaled down, and seen by relist":  {"cscswrd", 0},
+		"scaled down, and read live":       {"cscswld", 0},
+		"the owner is gone":                {"cscswxd", 0},
+		"the owner is not watched":         {"xc.c.wd", 0},
+	} {
+		f := newFamily()
+		f.play(c.steps)
+		if len(f.found) != c.want || c.want > 0 && f.found[0].note != "one too many for Widget ns/a" {
+			t.Errorf("%s: want %d, got %+v", name, c.want, f.found)
+		}
+	}
+}
+
+func TestBatchesAreBoundedAndForgotten(t *testing.T) {
+	f := newFamily()
+	for n := range 2 * maxChildren {
+		f.created(creation{id: objectID{key: strconv.Itoa(n)}, request: uint64(n) + 2, owner: wire.Owner{Name: strconv.Itoa(n)}, answered: epoch})
+		f.owners.addHarmless(widget, strconv.Itoa(n))
+	}
+	if len(f.children) != maxChildren || f.skipped != maxChildren || len(f.owners.harmless)+len(f.owners.olderHarmless) > 2*maxHarmless {
+		t.Errorf("%d children are kept, and %d skipped", len(f.children), f.skipped)
+	}
+	f.play("_c.c.wd")
+	f.wait(2 * batchLife)
+	if left := len(f.batches) + len(f.children) + len(f.owners.owners); len(f.found) != 1 || left > 0 {
+		t.Errorf("after a flood, %d duplicates are found and %d records left", len(f.found), left)
+	}
+}
