@@ -37,6 +37,12 @@ func writesRow() row {
 				{`sum(max by (group, resource) (stalewatch_contested_burst_objects{` + ofSubject + `}))`, "contested in a burst only"},
 			},
 		},
+		{
+			title:       "API warnings",
+			description: "The API server's warnings to the subject. With unknown_field it dropped a field of a write; the report has the path. Needs the tap.",
+			unit:        "short", width: 24, draw: lines(),
+			queries: []query{{perKind("stalewatch_api_warnings_total"), "{{kind}}"}},
+		},
 	}}
 }
 

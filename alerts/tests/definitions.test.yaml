@@ -29,6 +29,29 @@ tests:
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCRDDrift.md
       - {eval_time: 34m, alertname: StalewatchCRDDrift, exp_alerts: []}
 
+  - name: a dropped field is drift, also if it came before the first scrape, and other warnings are not
+    interval: 1m
+    input_series:
+      - series: stalewatch_api_warnings_total{cluster="eu", namespace="ops", pod="a", subject="shop", group="example.com", resource="widgets", kind="unknown_field"}
+        values: 1x59 2x60
+      - series: stalewatch_api_warnings_total{cluster="eu", namespace="ops", pod="a", subject="shop", group="example.com", resource="gadgets", kind="deprecated"}
+        values: 0+1x120
+      - series: stalewatch_api_warnings_total{cluster="eu", namespace="ops", pod="a", subject="shop", group="apps", resource="deployments", kind="unknown_field"}
+        values: 0+1x120
+    alert_rule_test:
+      - {eval_time: 14m, alertname: StalewatchCRDDrift, exp_alerts: []}
+      - eval_time: 16m
+        alertname: StalewatchCRDDrift
+        exp_alerts: &dropped
+          - exp_labels: {cluster: eu, namespace: ops, subject: shop, group: example.com, resource: widgets, severity: warning, cis_safeguard: "4.1", nist_csf: DE.CM-09}
+            exp_annotations:
+              summary: A definition drops fields that its controller writes.
+              description: "The definition of widgets.example.com lacks fields that shop writes, so their data is lost. Its status page names them. Run: kubectl get crd widgets.example.com -o yaml --show-managed-fields"
+              runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCRDDrift.md
+      - {eval_time: 50m, alertname: StalewatchCRDDrift, exp_alerts: []}
+      - {eval_time: 76m, alertname: StalewatchCRDDrift, exp_alerts: *dropped}
+      - {eval_time: 100m, alertname: StalewatchCRDDrift, exp_alerts: []}
+
   - name: a definition differs from its pin in two replicas, until the series vanish
     interval: 1m
     input_series:

@@ -54,6 +54,8 @@ type Label struct {
 	// Values are exported from the start, as 0, so that an alert sees the first rise. Without them, a
 	// series appears with its first count.
 	Values []string
+	// Harmful, if set, leaves the counts with any other value out of Descriptor.Warning.
+	Harmful string
 	// Harmless, if set, leaves the counts with this value out of Descriptor.Warning.
 	Harmless string
 	// Advice adds to Descriptor.Advice once the count with a value is above zero.
@@ -208,6 +210,14 @@ var descriptors = []Descriptor{
 		Advice: "If each change prompts the next, find the field that differs every time, such as a timestamp. If each is refused, restart the controller.",
 	},
 	{
+		Kind: FindingAPIWarnings, Warning: true, Logged: true,
+		Help:   "The API server's warnings to the subject: unknown_field (it stored a write without a field), deprecated or other.",
+		Labels: []Label{{Name: "kind", Values: Strings(WarningKinds()), Harmful: string(WarningUnknownField)}},
+		Noun:   "API warning",
+		Advice: "The API server drops fields that the controller writes, because the installed schema lacks them, and their data is lost. " +
+			"Apply the CRD that the controller was released with. Helm does not upgrade a chart's crds folder.",
+	},
+	{
 		Kind: FindingSkippedRequests, PerSubject: true, Logged: true,
 		Help:   "Requests that passed the tap without being judged in full.",
 		Labels: []Label{{Name: "reason", Values: Strings(SkipReasons())}},
@@ -235,6 +245,9 @@ func (k FindingKind) IsCounter() bool { return strings.HasSuffix(string(k), "_to
 func (d Descriptor) WarnsOf(labels Labels) bool {
 	for i, label := range d.Labels {
 		if label.Harmless != "" && labels[i] == label.Harmless {
+			return false
+		}
+		if label.Harmful != "" && labels[i] != label.Harmful {
 			return false
 		}
 	}

@@ -33,6 +33,8 @@ var meanings = map[string]string{
 	"scope": "one resource in one namespace or all, with one selector",
 	"pin":   "the manifest that the controller was shipped with",
 
+	"unknown_field": "the API server stored the write without this field",
+
 	"refused":         "the write carried an old version, and the API server turned it down",
 	"hit_replacement": "the write reached a newer object of the same name",
 	"revived":         "the write made again an object that had been deleted",

@@ -6,11 +6,24 @@
 groups:
   - name: stalewatch-definitions
     rules:
+      # A dropped field is drift of unknown age, and has the value 0. The second half catches a series whose
+      # first sample already has a count. The group of a CRD always has a dot.
+      - record: resource:stalewatch_dropped_fields:recent30m
+        expr: |
+          0 * max by (cluster, namespace, subject, group, resource) (
+            increase(stalewatch_api_warnings_total{kind="unknown_field", group=~".+[.].+"}[30m]) > 0
+            or (
+              stalewatch_api_warnings_total{kind="unknown_field", group=~".+[.].+"} > 0
+              unless last_over_time(stalewatch_api_warnings_total[1h] offset 30m)
+            )
+          )
+
       - record: alert:stalewatch_crd_drift:condition
         expr: |
           max by (cluster, namespace, subject, group, resource) (stalewatch_crd_drift_seconds) > 0
           and on (cluster, namespace, subject) stalewatch_subject_local == 1
           or on (cluster, subject, group, resource) max by (cluster, namespace, subject, group, resource) (stalewatch_crd_drift_seconds) > 0
+          or on (cluster, namespace, subject, group, resource) resource:stalewatch_dropped_fields:recent30m
 
       - alert: StalewatchCRDDrift
         expr: |
@@ -23,10 +36,12 @@ groups:
           cis_safeguard: "4.1"
           nist_csf: DE.CM-09
         annotations:
-          summary: A definition changed under a running controller.
+          summary: >-
+            {{ if $value }}A definition changed under a running controller.{{ else }}A definition drops fields that its controller writes.{{ end }}
           description: >-
-            The definition of {{ $labels.resource }}.{{ $labels.group }} changed {{ $value | humanizeDuration }} ago,
-            and {{ $labels.subject }} has neither restarted nor received the change.
+            The definition of {{ $labels.resource }}.{{ $labels.group }}
+            {{ if $value }}changed {{ $value | humanizeDuration }} ago, and {{ $labels.subject }} has neither restarted nor received the change.
+            {{- else }}lacks fields that {{ $labels.subject }} writes, so their data is lost. Its status page names them.{{ end }}
             Run: kubectl get crd {{ $labels.resource }}.{{ $labels.group }} -o yaml --show-managed-fields
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCRDDrift.md
 

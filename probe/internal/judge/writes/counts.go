@@ -30,7 +30,7 @@ type counts struct {
 }
 
 type resourceCounts struct {
-	requests, stale, racing view.Finding
+	requests, stale, racing, warnings view.Finding
 	// judgedAt is when the resource last had a view. It is zero for one that the subject does not watch.
 	judgedAt time.Time
 	// onlyRead is true until the resource is watched, judged or written. It has no counters of writes to show.
@@ -71,13 +71,14 @@ func (c *counts) findOrAdd(resource view.Resource) *resourceCounts {
 			requests: view.Finding{Kind: view.FindingRequests, Resource: resource},
 			stale:    view.Finding{Kind: view.FindingStaleWrites, Resource: resource},
 			racing:   view.Finding{Kind: view.FindingRacingWrites, Resource: resource},
+			warnings: view.Finding{Kind: view.FindingAPIWarnings, Resource: resource},
 		}
 	}
 	return c.resources[resource]
 }
 
 // retire drops the counters of resources that are no longer watched or asked for, such as deleted CRDs.
-// Those with stale writes stay for as long as they are a warning.
+// Those with stale writes or dropped fields stay for as long as they are a warning.
 func (c *counts) retire(now time.Time, judged []view.ResourceState) {
 	for _, state := range judged {
 		// A cache that is kept by lists alone may have met the cap, and must not lack a 0 for its stale writes.
@@ -88,7 +89,7 @@ func (c *counts) retire(now time.Time, judged []view.ResourceState) {
 	}
 	maps.DeleteFunc(c.resources, func(_ view.Resource, r *resourceCounts) bool {
 		idle := now.Sub(later(r.judgedAt, r.requests.Last))
-		return !r.judgedAt.IsZero() && idle > retiredLife && r.stale.Warnings(now) == 0
+		return !r.judgedAt.IsZero() && idle > retiredLife && r.stale.Warnings(now)+r.warnings.Warnings(now) == 0
 	})
 }
 
@@ -183,6 +184,9 @@ func (rec *Recorder) Findings(now time.Time, window time.Duration) []view.Findin
 		c := rec.counts.resources[resource]
 		if len(c.requests.Counts) > 0 {
 			findings = append(findings, c.requests.Clone())
+		}
+		if resource != (view.Resource{}) && !c.onlyRead || c.warnings.Total() > 0 {
+			findings = append(findings, c.warnings.Clone())
 		}
 		if resource != (view.Resource{}) && !c.onlyRead || c.stale.Total()+c.racing.Total() > 0 {
 			findings = append(findings, c.stale.Clone(), c.racing.Clone(), loopFinding(resource, loops))

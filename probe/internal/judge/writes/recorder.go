@@ -111,6 +111,7 @@ func (rec *Recorder) Finished(r *requests.Request) {
 	defer rec.mu.Unlock()
 	rec.counts.forgotten = rec.objects.forgotten() + rec.lists.forgotten
 	rec.counts.addRequest(r, &o)
+	rec.counts.addWarnings(r)
 	if o.write != nil {
 		rec.record(r, &o)
 		rec.followChildren(r, &o)

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -112,6 +113,7 @@ func (r *Request) noteResponse(status int, header http.Header) {
 	r.answering.Store(true)
 	r.Code = status
 	r.AnswerType = header.Get("Content-Type")
+	r.Warnings = slices.Clone(header["Warning"])
 	r.gzipped = header.Get("Content-Encoding") == "gzip"
 	r.answer.expected, _ = strconv.ParseInt(header.Get("Content-Length"), 10, 64) // 0 if there is none
 	switch {

@@ -42,6 +42,8 @@ type Request struct {
 	BodyLost bool
 	// AnswerType is the Content-Type of Answer.
 	AnswerType string
+	// Warnings are the answer's Warning headers. They can quote values.
+	Warnings []string
 
 	body, answer capture
 	gzipped      bool
