@@ -78,6 +78,14 @@ func NewCache(lag func(view.Lag)) *Cache {
 // Position is the latest version that the subject has been given.
 func (c *Cache) Position() string { return c.position }
 
+// ReferencePosition is the latest version that the reference has, or "" until it has listed.
+func (c *Cache) ReferencePosition() string {
+	if c.ref == nil {
+		return ""
+	}
+	return c.ref.position
+}
+
 // Held is the number of objects that the subject holds, or is presumed to.
 func (c *Cache) Held() int {
 	if c.held == nil {

@@ -41,6 +41,8 @@ type Cache struct {
 	// These are used only within the shadow's Do.
 	ledger    *ledger.Cache
 	condition Condition
+	progress  progress
+	restart   restartState
 	goneSince time.Time
 	unserved  bool
 	untimed   bool // what reaches the stage now has no lag to measure
@@ -49,7 +51,10 @@ type Cache struct {
 // Replace gives the whole contents, as listed at version. The cache keeps the table.
 func (c *Cache) Replace(contents *ledger.Table, version string, at time.Time) {
 	regressed := false
-	c.shadow.Do(func() { regressed = c.ledger.Replace(contents, version, at) })
+	c.shadow.Do(func() {
+		regressed = c.ledger.Replace(contents, version, at)
+		c.restart.noteList(version)
+	})
 	if regressed && !c.isHandler() {
 		c.set.count(c.shadow.Scope(), view.FindingRegressions)
 	}
@@ -119,13 +124,19 @@ func (c *Cache) Copy(maxObjects int) (contents *ledger.Table, version string, sk
 
 // Put says that an object reached the stage.
 func (c *Cache) Put(key string, state ledger.State, size int, at time.Time) {
-	c.shadow.Do(func() { c.ledger.Put(key, state, state.Version, size, at) })
+	c.shadow.Do(func() {
+		c.ledger.Put(key, state, state.Version, size, at)
+		c.progress.lastEvent = state.Version
+	})
 	c.set.env.Arrived(c.checker.ID, key, state.Version, at)
 }
 
 // Delete says that a deletion reached the stage. Its version may be empty.
 func (c *Cache) Delete(key, version string, at time.Time) {
-	c.shadow.Do(func() { c.ledger.Put(key, ledger.State{}, version, 0, at) })
+	c.shadow.Do(func() {
+		c.ledger.Put(key, ledger.State{}, version, 0, at)
+		c.progress.lastEvent = version
+	})
 	c.set.env.Arrived(c.checker.ID, key, version, at)
 }
 
@@ -167,6 +178,7 @@ func (c *Cache) Unserved() (unserved bool) {
 
 // Close forgets the cache, and stops its shadow unless another needs it.
 func (c *Cache) Close() {
+	c.rememberProgress()
 	c.set.remove(c)
 	c.set.setRefill(c, nil)
 	c.shadow.Release()
@@ -180,6 +192,7 @@ func (c *Cache) observe(round judge.Round, limits spec.Limits) (o judge.Observat
 		limit = limits.MaxReconcileLag
 	}
 	c.shadow.SetLimit(limits.MaxStaleness)
+	c.countRestartRegression()
 	_, wasStale := c.checker.StaleSince()
 	o = c.checker.Observe(round, limits.Grace, limit, func(q ledger.Query) (ledger.Evidence, judge.Facts) {
 		// An API server that is starting can answer 404 for a moment.

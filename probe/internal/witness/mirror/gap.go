@@ -58,6 +58,9 @@ func (c *Cache) gap(key string) (gap Gap, covers, blind bool) {
 		if len(gap.Lacked) > 0 && (mayBeUnused || mayHaveCaughtUp || mayBeRefilled) {
 			covers = false
 		}
+		if c.restart.isBehind(c.ledger) {
+			gap.Grace = 0 // it has gone back in time, which is no ordinary race
+		}
 		gap.ExcusedUntil = trust.Recovered.Add(limits.MaxStaleness)
 	})
 	// An object that a filtered cache has no word of may simply not match.

@@ -47,6 +47,7 @@ type Set struct {
 	caches    []*Cache
 	perScope  map[kube.Scope]int
 	refills   map[*Cache]Refill
+	closed    map[cacheKey]progress
 	dropped   map[kube.Scope]view.Stage
 	unwatched map[view.Resource]uint64
 	counters  map[view.Resource]*counters
@@ -63,6 +64,7 @@ func NewSet(env witness.Env, subject spec.Subject, name view.Witness, firstStage
 	return &Set{
 		env: env, firstStage: firstStage, plan: witness.Plan{Subject: subject}, state: view.WitnessState{Witness: name},
 		perScope: map[kube.Scope]int{}, refills: map[*Cache]Refill{}, dropped: map[kube.Scope]view.Stage{}, counters: map[view.Resource]*counters{},
+		closed: map[cacheKey]progress{},
 	}
 }
 
@@ -196,6 +198,8 @@ func (s *Set) Open(scope kube.Scope, stage view.Stage) (*Cache, error) {
 	delete(s.dropped, scope)
 	id := s.id(scope, stage)
 	c := &Cache{set: s, untimed: stage == view.StageReconciled}
+	c.progress.processStart = s.started
+	c.restart.lastEvent = s.lastEventBeforeRestart(cacheKey{scope, stage})
 	c.ledger = ledger.NewCache(func(lag view.Lag) {
 		if !c.untimed {
 			s.env.Observer.Lag(id, lag)
