@@ -8,7 +8,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 )
 
 // family is one owner and its children, and a subject whose cache gets the children only when it is told to.
@@ -16,7 +16,7 @@ type family struct {
 	*duplicates
 	clock   time.Time
 	version int
-	owner   mirror.Gap
+	owner   caches.Gap
 	made    []creation
 	cached  int // how many of made the cache has
 	found   []verdict
@@ -30,11 +30,11 @@ func newFamily() *family {
 	return f
 }
 
-func (f *family) Gap(resource view.Resource, key string) mirror.Gap {
+func (f *family) Gap(resource view.Resource, key string) caches.Gap {
 	if (objectID{resource, key}) == widget {
 		return f.owner
 	}
-	return mirror.Gap{}
+	return caches.Gap{}
 }
 
 func (f *family) nextVersion() string {
@@ -99,7 +99,7 @@ func (f *family) play(steps string) {
 		case 'l': // it is edited, and the cache lacks that
 			f.owner.Lacked = append(f.owner.Lacked, ledger.Lacked{Version: f.nextVersion()})
 		case 'x': // it is in no cache
-			f.owner = mirror.Gap{}
+			f.owner = caches.Gap{}
 		}
 	}
 	f.wait(batchPause)

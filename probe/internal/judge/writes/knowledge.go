@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 )
 
 // shadowLag is how much later than the subject our own watch is assumed to learn of a change. It matters
@@ -59,7 +59,7 @@ func (s sighting) merge(next sighting) sighting {
 // reconciles, and takes one to be over a grace period after its last write to the object.
 //
 // What was read stays known: a list may have filled a cache, and slow work may lie between a GET and its write.
-func (s sighting) remembered(began time.Time, cache *mirror.Gap) sighting {
+func (s sighting) remembered(began time.Time, cache *caches.Gap) sighting {
 	sameReconcile := began.Sub(s.writtenAt) <= max(cache.Grace, shortestReconcile)
 	// A subject with no cached copy can only be working from an answer.
 	hasCachedCopy := cache.Held.Exists()

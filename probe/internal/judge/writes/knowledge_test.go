@@ -7,7 +7,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 )
 
 func TestTheAnswerToAWriteInformsOnlyItsReconcile(t *testing.T) {
@@ -32,7 +32,7 @@ func TestTheAnswerToAWriteInformsOnlyItsReconcile(t *testing.T) {
 		"an old read":                     {answers: []sighting{read("7", 3)}},
 		"an old write, and no copy":       {answers: []sighting{written("7", 2)}, notCached: true},
 	} {
-		gap := mirror.Gap{Grace: 5 * time.Second}
+		gap := caches.Gap{Grace: 5 * time.Second}
 		gap.Lacked = []ledger.Lacked{{Version: "6", Seen: second(1)}, {Version: "7", Seen: second(2)}}
 		if !c.notCached {
 			gap.Held = ledger.State{Version: "5", UID: uid}

@@ -9,7 +9,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/requests"
 )
 
@@ -19,7 +19,7 @@ const maxKey = 512
 // Caches are the subject's caches, as the tap sees them.
 type Caches interface {
 	// Gap returns the zero value where it cannot tell.
-	Gap(resource view.Resource, key string) mirror.Gap
+	Gap(resource view.Resource, key string) caches.Gap
 }
 
 // Recorder is a requests.Listener that judges the writes of one subject.
@@ -29,7 +29,7 @@ type Recorder struct {
 	dropped func() (count uint64, last time.Time)
 
 	// These belong to the listener's goroutine.
-	gaps    map[*requests.Request]mirror.Gap // as the writes under way began
+	gaps    map[*requests.Request]caches.Gap // as the writes under way began
 	reads   map[*requests.Request]struct{}   // under way
 	objects objectMemory
 	lists   *memory
@@ -46,13 +46,13 @@ type Recorder struct {
 }
 
 // NewRecorder makes a recorder. dropped is requests.Observer.Dropped.
-func NewRecorder(caches Caches, dropped func() (uint64, time.Time)) *Recorder {
+func NewRecorder(subjectCaches Caches, dropped func() (uint64, time.Time)) *Recorder {
 	rec := &Recorder{
-		caches:  caches,
+		caches:  subjectCaches,
 		dropped: dropped,
-		gaps:    map[*requests.Request]mirror.Gap{},
+		gaps:    map[*requests.Request]caches.Gap{},
 		reads:   map[*requests.Request]struct{}{},
-		objects: newObjectMemory(func(id objectID, s sighting) bool { return s.shows(caches.Gap(id.resource, id.key).Lacked) > 0 }),
+		objects: newObjectMemory(func(id objectID, s sighting) bool { return s.shows(subjectCaches.Gap(id.resource, id.key).Lacked) > 0 }),
 		lists:   newMemory(func(objectID, sighting) bool { return true }),
 
 		counts:   newCounts(),
@@ -60,7 +60,7 @@ func NewRecorder(caches Caches, dropped func() (uint64, time.Time)) *Recorder {
 		echoes:   newEchoLoops(),
 		retries:  newRetryLoops(),
 	}
-	rec.duplicates = newDuplicates(caches, rec.lacksChild, rec.resourcesIn)
+	rec.duplicates = newDuplicates(subjectCaches, rec.lacksChild, rec.resourcesIn)
 	return rec
 }
 
@@ -148,7 +148,7 @@ type verdict struct {
 	note   string
 }
 
-func (rec *Recorder) judge(r *requests.Request, gap mirror.Gap) outcome {
+func (rec *Recorder) judge(r *requests.Request, gap caches.Gap) outcome {
 	w, name, readable := readWrite(r)
 	o := outcome{result: resultOf(r), unreadable: !readable, write: w, heldVersion: gap.Held.Version}
 	o.verdict = verdict{id: idOf(r, name), verb: r.Verb, began: r.Began}

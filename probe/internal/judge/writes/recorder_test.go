@@ -13,13 +13,13 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/requests"
 )
 
 type noCaches struct{}
 
-func (noCaches) Gap(view.Resource, string) mirror.Gap { return mirror.Gap{} }
+func (noCaches) Gap(view.Resource, string) caches.Gap { return caches.Gap{} }
 
 var epoch = time.Unix(1e9, 0)
 

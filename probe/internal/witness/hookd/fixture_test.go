@@ -18,7 +18,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 )
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -57,7 +57,7 @@ func (r *recorder) Relist(kube.Scope)                            { r.note("relis
 
 func (r *recorder) open(scope kube.Scope, stage view.Stage) (cache, error) {
 	if r.full {
-		return nil, mirror.ErrScopeCap
+		return nil, caches.ErrScopeCap
 	}
 	r.caches++
 	r.note("%d open %s %s", r.caches, stage, scope)
@@ -93,7 +93,7 @@ func (c recorded) Divergent(time.Time, int) map[string]string { return c.diverge
 
 func (c recorded) Cost() view.Cost { return view.Cost{Objects: 33_000, Bytes: 1 << 30} }
 
-func (c recorded) SetCondition(condition mirror.Condition) {
+func (c recorded) SetCondition(condition caches.Condition) {
 	state := "sees"
 	if condition.Blind() {
 		state = "blind"

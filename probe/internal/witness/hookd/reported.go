@@ -9,7 +9,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 )
 
 // reported is one store or handler of a process, or the reconciles of one handler.
@@ -28,7 +28,7 @@ type reported struct {
 	dropped  bool          // the contents were, for lack of memory
 	// stripped says that an object came without its UID or version, and so cannot be compared.
 	stripped  bool
-	condition *mirror.Condition
+	condition *caches.Condition
 
 	work      *work             // nil unless the library reports it; it is replaced, and never changed
 	reads     *storeReads       // nil unless this session counts the store's reads
@@ -149,7 +149,7 @@ func (v *reported) review(silence string) {
 	if v.cache == nil {
 		return
 	}
-	c := mirror.Condition{Facts: v.facts(silence)}
+	c := caches.Condition{Facts: v.facts(silence)}
 	if v.condition == nil || c != *v.condition {
 		v.condition = &c
 		v.cache.SetCondition(c)

@@ -6,10 +6,10 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 )
 
-// sink is the part of mirror.Set that the hook feeds, and cache that of mirror.Cache. A real set
+// sink is the part of caches.Set that the hook feeds, and cache that of caches.Cache. A real set
 // starts shadows, so tests of the protocol record the calls instead.
 type sink interface {
 	SetUp(up bool, detail string)
@@ -32,15 +32,15 @@ type cache interface {
 	PutDropped(key string, state ledger.State, version string, at time.Time)
 	Divergent(now time.Time, limit int) map[string]string
 	Cost() view.Cost
-	SetCondition(mirror.Condition)
+	SetCondition(caches.Condition)
 	Resume(version string, at time.Time)
 	Shed() bool
 	Close()
 }
 
-type mirrorSink struct{ *mirror.Set }
+type setSink struct{ *caches.Set }
 
-func (s mirrorSink) open(scope kube.Scope, stage view.Stage) (cache, error) {
+func (s setSink) open(scope kube.Scope, stage view.Stage) (cache, error) {
 	c, err := s.Open(scope, stage)
 	if err != nil {
 		return nil, err

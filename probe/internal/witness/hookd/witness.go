@@ -7,12 +7,12 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/witness"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 )
 
 // hookWitness is the hook's socket, and the caches that were reported on it.
 type hookWitness struct {
-	*mirror.Set
+	*caches.Set
 	server    *Server
 	settings  spec.Subject
 	watchable *watchable
@@ -20,8 +20,8 @@ type hookWitness struct {
 
 // Start returns once the socket listens.
 func Start(env witness.Env, subject spec.Subject) (witness.Witness, error) {
-	set := mirror.NewSet(env, subject, view.WitnessHook, view.StageCached)
-	server, err := start(subject.Hook.Socket, subject.Features.Reads, mirrorSink{set}, env.Logger)
+	set := caches.NewSet(env, subject, view.WitnessHook, view.StageCached)
+	server, err := start(subject.Hook.Socket, subject.Features.Reads, setSink{set}, env.Logger)
 	if err != nil {
 		return nil, err
 	}

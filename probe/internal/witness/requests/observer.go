@@ -15,7 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/proxy"
 )
 
 const (
@@ -70,8 +70,8 @@ func (o *Observer) drop() {
 	o.dropped.Add(1)
 }
 
-// Observe is a relay.Observer.
-func (o *Observer) Observe(x *relay.Exchange) *relay.Hooks {
+// Observe is a proxy.Observer.
+func (o *Observer) Observe(x *proxy.Exchange) *proxy.Hooks {
 	if o.open.Add(1) > maxOpen {
 		o.open.Add(-1)
 		o.drop()
@@ -87,7 +87,7 @@ func (o *Observer) Observe(x *relay.Exchange) *relay.Hooks {
 			o.notices <- notice{request: r, finished: true}
 		}
 	}
-	return &relay.Hooks{
+	return &proxy.Hooks{
 		RequestBody: func(p []byte) {
 			if !finished && r.IsWrite() {
 				r.body.add(p)
@@ -99,12 +99,12 @@ func (o *Observer) Observe(x *relay.Exchange) *relay.Hooks {
 				finish()
 			}
 		},
-		ResponseBody: func(p []byte, _ relay.Sent) {
+		ResponseBody: func(p []byte, _ proxy.Sent) {
 			if !finished {
 				r.answer.add(p)
 			}
 		},
-		End: func(relay.Ending) { finish() },
+		End: func(proxy.Ending) { finish() },
 	}
 }
 

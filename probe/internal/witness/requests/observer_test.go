@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/proxy"
 )
 
 const path = "/api/v1/namespaces/ns/secrets/a"
@@ -23,8 +23,8 @@ func (f onFinished) Finished(r *Request) { f(r) }
 func newTestObserver() *Observer { return NewObserver(slog.New(slog.DiscardHandler)) }
 
 // send plays a request up to the headers of its answer.
-func send(o *Observer, method, target, body string, code int, header ...string) *relay.Hooks {
-	hooks := o.Observe(&relay.Exchange{Request: httptest.NewRequest(method, target, nil)})
+func send(o *Observer, method, target, body string, code int, header ...string) *proxy.Hooks {
+	hooks := o.Observe(&proxy.Exchange{Request: httptest.NewRequest(method, target, nil)})
 	if hooks == nil {
 		return nil
 	}
@@ -54,8 +54,8 @@ func TestARefusedWriteArrivesWhole(t *testing.T) {
 	_, _ = io.WriteString(zipper, `{"kind":"Status","message":"no"}`)
 	_ = zipper.Close()
 	hooks := send(o, http.MethodDelete, path, body, http.StatusForbidden, "Content-Encoding", "gzip")
-	hooks.ResponseBody(zipped.Bytes(), relay.Sent{})
-	hooks.End(relay.ByServer)
+	hooks.ResponseBody(zipped.Bytes(), proxy.Sent{})
+	hooks.End(proxy.ByServer)
 
 	heard := 0
 	drain(o, onFinished(func(r *Request) {
@@ -77,8 +77,8 @@ func TestAWatchIsFinishedOnceItHasBegun(t *testing.T) {
 	count := onFinished(func(*Request) { heard++ })
 	drain(o, count)
 	early := heard
-	hooks.ResponseBody([]byte("{}"), relay.Sent{})
-	hooks.End(relay.ByClient)
+	hooks.ResponseBody([]byte("{}"), proxy.Sent{})
+	hooks.End(proxy.ByClient)
 	drain(o, count)
 	if early != 1 || heard != 1 || o.buffers.held.Load() != 0 {
 		t.Errorf("heard of it %d and then %d times, and hold %d bytes", early, heard, o.buffers.held.Load())
@@ -94,7 +94,7 @@ func TestAListenerThatFallsBehindCostsBodiesAndThenRequests(t *testing.T) {
 			body = strings.Repeat(" ", 1<<20)
 		}
 		if hooks := send(o, http.MethodPut, path, body, http.StatusOK); hooks != nil {
-			hooks.End(relay.ByServer)
+			hooks.End(proxy.ByServer)
 		}
 	}
 	held := o.buffers.held.Load()
@@ -118,7 +118,7 @@ func TestAListenerThatFallsBehindCostsBodiesAndThenRequests(t *testing.T) {
 
 func TestAPanicInAListenerIsCounted(t *testing.T) {
 	o := newTestObserver()
-	send(o, http.MethodGet, path, "", http.StatusOK).End(relay.ByServer)
+	send(o, http.MethodGet, path, "", http.StatusOK).End(proxy.ByServer)
 	drain(o, onFinished(func(*Request) { panic("a bug") }))
 	if dropped, _ := o.Dropped(); dropped != 1 || o.open.Load() != 0 {
 		t.Errorf("dropped %d, with %d open", dropped, o.open.Load())

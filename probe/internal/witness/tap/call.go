@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/proxy"
 )
 
 const (
-	byServer  = relay.ByServer // or by the tap's healing
-	byNetwork = relay.ByNetwork
-	byClient  = relay.ByClient
+	byServer  = proxy.ByServer // or by the tap's healing
+	byNetwork = proxy.ByNetwork
+	byClient  = proxy.ByClient
 )
 
 // call is one list or watch, shared by the goroutine that forwards it and the one that observes it.
@@ -21,7 +21,7 @@ type call struct {
 	request
 	began    time.Time
 	queue    *queue
-	exchange *relay.Exchange
+	exchange *proxy.Exchange
 
 	// Set by traffic.
 	sequence uint64
@@ -39,7 +39,7 @@ type call struct {
 	finishOnce sync.Once
 	ended      chan struct{}
 	endedAt    time.Time
-	endedBy    relay.Ending
+	endedBy    proxy.Ending
 
 	// observed is closed once the tracker has taken in all of the call. whole is then true if a watch
 	// stopped where another event can follow.
@@ -47,7 +47,7 @@ type call struct {
 	whole    bool
 }
 
-func newCall(req request, budget *budget, exchange *relay.Exchange) *call {
+func newCall(req request, budget *budget, exchange *proxy.Exchange) *call {
 	return &call{
 		request: req, began: time.Now(), queue: newQueue(budget, exchange.Slow), exchange: exchange,
 		answered: make(chan struct{}), ended: make(chan struct{}), observed: make(chan struct{}),
@@ -65,11 +65,11 @@ func (c *call) answer(r reply) {
 }
 
 // finish tells the observer that no more bytes will come.
-func (c *call) finish(by relay.Ending) {
+func (c *call) finish(by proxy.Ending) {
 	c.finishOnce.Do(func() {
 		c.answer(reply{})
 		c.received.Store(true)
-		if by == relay.ByPanic {
+		if by == proxy.ByPanic {
 			c.queue.fail(wire.ErrPanic)
 		}
 		c.endedAt = time.Now()
@@ -80,7 +80,7 @@ func (c *call) finish(by relay.Ending) {
 }
 
 // end is finish, and also lets go of the request to the API server.
-func (c *call) end(by relay.Ending) {
+func (c *call) end(by proxy.Ending) {
 	c.exchange.Interrupt(func() []byte { return nil })
 	c.finish(by)
 }

@@ -20,9 +20,9 @@ import (
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/proxy"
 )
 
 const testLimit = 10 * time.Second
@@ -86,7 +86,7 @@ func (s *fakeSink) open(kube.Scope) (cache, error) {
 	defer s.mu.Unlock()
 	if s.full {
 		s.refused = 1
-		return nil, mirror.ErrScopeCap
+		return nil, caches.ErrScopeCap
 	}
 	s.refused = 0
 	c := &fakeCache{sink: s}
@@ -129,7 +129,7 @@ type fakeCache struct {
 	contents                 *ledger.Table
 	version                  string
 	resumed, presumed, stuck bool
-	condition                mirror.Condition
+	condition                caches.Condition
 }
 
 func (c *fakeCache) Replace(t *ledger.Table, version string, _ time.Time) {
@@ -180,7 +180,7 @@ func (c *fakeCache) Rewatch(time.Time)                    {}
 func (c *fakeCache) SetDoubt(ledger.Doubt)                {}
 func (c *fakeCache) DropIdleDoubt(time.Time) bool         { return false }
 func (c *fakeCache) SetRead(_ time.Time, stuck bool)      { c.sink.do(func() { c.stuck = stuck }) }
-func (c *fakeCache) SetCondition(to mirror.Condition)     { c.sink.do(func() { c.condition = to }) }
+func (c *fakeCache) SetCondition(to caches.Condition)     { c.sink.do(func() { c.condition = to }) }
 
 func (c *fakeCache) Copy(maxObjects int) (contents *ledger.Table, version string, skipped []string) {
 	c.sink.do(func() {
@@ -300,7 +300,7 @@ func (b *bench) get(query string, code int) *exchange {
 	from, to := io.Pipe()
 	ctx, cancel := context.WithCancel(b.running)
 	x := &exchange{server: to, hangUp: cancel, received: make(chan string, 1)}
-	transport := relay.Transport(roundTripper(func(r *http.Request) (*http.Response, error) {
+	transport := proxy.Transport(roundTripper(func(r *http.Request) (*http.Response, error) {
 		context.AfterFunc(r.Context(), func() { to.CloseWithError(context.Canceled) })
 		return &http.Response{StatusCode: code, Header: b.header.Clone(), Body: from, ContentLength: -1}, nil
 	}), quiet, b.tracker.observe)

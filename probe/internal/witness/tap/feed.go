@@ -8,7 +8,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 )
 
 // feed is the part of an informer that its watch changes without the tracker's lock.
@@ -81,7 +81,7 @@ func (noCache) Progress(string, time.Time)                 {}
 func (noCache) SetDoubt(ledger.Doubt)                      {}
 func (noCache) DropIdleDoubt(time.Time) bool               { return true }
 func (noCache) SetRead(time.Time, bool)                    {}
-func (noCache) SetCondition(mirror.Condition)              {}
+func (noCache) SetCondition(caches.Condition)              {}
 func (noCache) Copy(int) (*ledger.Table, string, []string) { return nil, "", nil }
 func (noCache) RecallSkipped([]string)                     {}
 func (noCache) StaleSince() (time.Time, bool)              { return time.Time{}, false }

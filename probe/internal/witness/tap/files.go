@@ -13,20 +13,20 @@ import (
 	"sync"
 
 	"github.com/stalewatch/stalewatch/internal/spec"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/proxy"
 )
 
 // files keeps the tap's key and the subject's ca.crt up to date.
 type files struct {
 	certificate tls.Certificate
-	upstream    *relay.Upstream
+	upstream    *proxy.Upstream
 	log         *slog.Logger
 
 	mu  sync.Mutex
 	cfg spec.Tap
 }
 
-func openFiles(cfg spec.Tap, ip netip.Addr, upstream *relay.Upstream, log *slog.Logger) (*files, error) {
+func openFiles(cfg spec.Tap, ip netip.Addr, upstream *proxy.Upstream, log *slog.Logger) (*files, error) {
 	certificate, err := loadCertificate(cfg, ip, log)
 	if err != nil {
 		return nil, err

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/proxy"
 )
 
 // certificateClients notices clients that authenticate with a certificate. TLS ends at the tap, so the API
@@ -26,8 +26,8 @@ func newCertificateClients(log *slog.Logger) *certificateClients {
 	return &certificateClients{log: log, warnAnonymous: rate.Sometimes{Interval: time.Minute}, warnUser: rate.Sometimes{First: 1}}
 }
 
-// observe is a relay.Observer.
-func (c *certificateClients) observe(x *relay.Exchange) *relay.Hooks {
+// observe is a proxy.Observer.
+func (c *certificateClients) observe(x *proxy.Exchange) *proxy.Hooks {
 	hasCertificate := x.Conn != nil && x.Conn.HasCertificate()
 	hasToken := x.Request.Header.Get("Authorization") != ""
 	c.note(hasCertificate, hasToken, time.Now())

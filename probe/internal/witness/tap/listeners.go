@@ -9,9 +9,9 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/judge/writes"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/witness"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/requests"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/proxy"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/usage"
 )
 
@@ -26,7 +26,7 @@ type listeners struct {
 	usage   *usage.Recorder
 }
 
-func startListeners(env witness.Env, features spec.Features, set *mirror.Set, address *addressWrites) *listeners {
+func startListeners(env witness.Env, features spec.Features, set *caches.Set, address *addressWrites) *listeners {
 	l := &listeners{observer: requests.NewObserver(env.Logger)}
 	if features.Writes {
 		l.writes = writes.NewRecorder(set, l.observer.Dropped)
@@ -56,8 +56,8 @@ func (l *listeners) fit(features spec.Features) bool {
 	return features.Writes == (l.writes != nil) && features.Rights == (l.usage != nil)
 }
 
-// observe is a relay.Observer.
-func (l *listeners) observe(x *relay.Exchange) *relay.Hooks {
+// observe is a proxy.Observer.
+func (l *listeners) observe(x *proxy.Exchange) *proxy.Hooks {
 	if len(l.all) == 0 {
 		return nil
 	}

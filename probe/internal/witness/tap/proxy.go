@@ -7,11 +7,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stalewatch/stalewatch/internal/view"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/proxy"
 )
 
 // observe has the tracker follow an exchange, if it is a list or a watch.
-func (t *tracker) observe(x *relay.Exchange) *relay.Hooks {
+func (t *tracker) observe(x *proxy.Exchange) *proxy.Hooks {
 	req, ok := parseRequest(x.Request)
 	if !ok {
 		if query := x.Request.URL.RawQuery; len(x.Request.URL.Path)+len(query) > maxURL && strings.Contains(query, "watch=") {
@@ -26,7 +26,7 @@ func (t *tracker) observe(x *relay.Exchange) *relay.Hooks {
 		}
 		return nil
 	}
-	return &relay.Hooks{
+	return &proxy.Hooks{
 		Response:     func(status int, header http.Header) { t.answered(c, status, header) },
 		Received:     func() { c.received.Store(true) },
 		ResponseBody: c.queue.push,

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/proxy"
 )
 
 const (
@@ -42,7 +42,7 @@ type budget struct{ atomic.Int64 }
 
 type chunk struct {
 	data []byte
-	relay.Sent
+	proxy.Sent
 }
 
 func (c chunk) cost() int64 { return int64(cap(c.data)) + chunkOverhead }
@@ -58,7 +58,7 @@ type queue struct {
 	mu     sync.Mutex
 	chunks []chunk
 	queued int64
-	last   relay.Sent
+	last   proxy.Sent
 	// batching is true while the reader will look again without being woken.
 	batching bool
 	err      error // for the reader, after the chunks
@@ -70,7 +70,7 @@ type queue struct {
 	// at is when the bytes last read were forwarded.
 	at time.Time
 	// sent has that time too, and says how far those bytes reach.
-	sent relay.Sent
+	sent proxy.Sent
 	// wakes counts the reader's last wake-ups that followed each other quickly.
 	wakes int
 	woken time.Time
@@ -103,7 +103,7 @@ func recycle(data []byte) {
 	}
 }
 
-func (q *queue) push(p []byte, sent relay.Sent) {
+func (q *queue) push(p []byte, sent proxy.Sent) {
 	crowded, long := q.add(p, sent)
 	if crowded && long {
 		q.slow(time.Duration(len(p)) * time.Second / yieldRate)
@@ -114,7 +114,7 @@ func (q *queue) push(p []byte, sent relay.Sent) {
 }
 
 // add reports whether much waits in all queues together, and whether this one is long.
-func (q *queue) add(p []byte, sent relay.Sent) (crowded, long bool) {
+func (q *queue) add(p []byte, sent proxy.Sent) (crowded, long bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.last = sent
@@ -136,7 +136,7 @@ func (q *queue) add(p []byte, sent relay.Sent) (crowded, long bool) {
 }
 
 // latest is the last piece that was forwarded, parsed or not.
-func (q *queue) latest() relay.Sent {
+func (q *queue) latest() proxy.Sent {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.last

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/proxy"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/socket"
 )
 
@@ -22,7 +22,7 @@ const (
 // piece is a part of a watch that was written to the client's socket.
 type piece struct {
 	call *call
-	relay.Sent
+	proxy.Sent
 }
 
 // progress is how far a client has read, in bytes of its connection and of one reply's body.
@@ -33,7 +33,7 @@ type progress struct {
 
 var readEverything = progress{socket: math.MaxInt64, body: math.MaxInt64}
 
-func (p progress) covers(sent relay.Sent) bool { return sent.Socket <= p.socket && sent.Body <= p.body }
+func (p progress) covers(sent proxy.Sent) bool { return sent.Socket <= p.socket && sent.Body <= p.body }
 
 // askKernel finds out how far the client of a call has read.
 func (t *tracker) askKernel(c *call) progress {

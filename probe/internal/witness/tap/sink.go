@@ -7,10 +7,10 @@ import (
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 )
 
-// sink and cache are what the tap uses of package mirror.
+// sink and cache are what the tap uses of package caches.
 type sink interface {
 	SetUp(up bool, detail string)
 	SetStarted(time.Time)
@@ -41,7 +41,7 @@ type cache interface {
 	SetDoubt(ledger.Doubt)
 	DropIdleDoubt(now time.Time) (dropped bool)
 	SetRead(before time.Time, stuck bool)
-	SetCondition(mirror.Condition)
+	SetCondition(caches.Condition)
 	Copy(maxObjects int) (contents *ledger.Table, version string, skipped []string)
 	RecallSkipped(keys []string)
 	StaleSince() (onset time.Time, confirmed bool)
@@ -51,6 +51,6 @@ type cache interface {
 	Close()
 }
 
-type mirrorSink struct{ *mirror.Set }
+type setSink struct{ *caches.Set }
 
-func (s mirrorSink) open(scope kube.Scope) (cache, error) { return s.Open(scope, view.StageDelivered) }
+func (s setSink) open(scope kube.Scope) (cache, error) { return s.Open(scope, view.StageDelivered) }

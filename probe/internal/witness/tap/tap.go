@@ -1,7 +1,7 @@
 // Package tap is an HTTPS pass-through between a subject and the API server. It learns the
 // subject's informers from the lists and watches that pass, and reports what each was delivered.
 //
-// Package relay forwards the traffic. Its hooks (proxy.go) take only locks that are never held across
+// Package proxy forwards the traffic. Its hooks (proxy.go) take only locks that are never held across
 // other work, and copy each list and watch into a bounded queue. The observing half (observe, tracker,
 // conditions) reads from there, and may fall behind.
 package tap
@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/stalewatch/stalewatch/internal/spec"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/proxy"
 )
 
 const (
@@ -30,7 +30,7 @@ const (
 // Tap is a running pass-through.
 type Tap struct {
 	address            string
-	server             *relay.Server
+	server             *proxy.Server
 	files              *files
 	tracker            *tracker
 	certificateClients *certificateClients
@@ -41,12 +41,12 @@ type Tap struct {
 // listenFunc is net.Listen or a stand-in for it. Nil means net.Listen.
 type listenFunc = func(network, address string) (net.Listener, error)
 
-func start(cfg spec.Tap, cluster *rest.Config, listen listenFunc, to sink, log *slog.Logger, observers ...relay.Observer) (*Tap, error) {
+func start(cfg spec.Tap, cluster *rest.Config, listen listenFunc, to sink, log *slog.Logger, observers ...proxy.Observer) (*Tap, error) {
 	address, err := loopback(cfg.ListenAddress)
 	if err != nil {
 		return nil, err
 	}
-	up, err := relay.NewUpstream(cluster)
+	up, err := proxy.NewUpstream(cluster)
 	if err != nil {
 		return nil, err
 	}
@@ -75,10 +75,10 @@ func start(cfg spec.Tap, cluster *rest.Config, listen listenFunc, to sink, log *
 	t.tracker.restarted = restarted
 	t.tracker.saver.restore()
 	t.tracker.review(time.Now())
-	t.server = relay.Serve(listener, relay.Options{
+	t.server = proxy.Serve(listener, proxy.Options{
 		Upstream:    up,
 		Certificate: files.certificate,
-		Observers:   append([]relay.Observer{t.tracker.observe, t.certificateClients.observe}, observers...),
+		Observers:   append([]proxy.Observer{t.tracker.observe, t.certificateClients.observe}, observers...),
 		ConnState:   t.tracker.traffic.connectionChanged,
 		Log:         log,
 

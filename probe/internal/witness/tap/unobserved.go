@@ -7,7 +7,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/witness"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/proxy"
 )
 
 const detailUnobserved = "the subject has more watches open than stalewatch's memory limit lets it follow"
@@ -19,9 +19,9 @@ type unobservedWatches struct {
 }
 
 // count counts a watch until it ends. The resource is zero if it is not known.
-func (u *unobservedWatches) count(resource view.Resource) *relay.Hooks {
+func (u *unobservedWatches) count(resource view.Resource) *proxy.Hooks {
 	u.add(resource, 1)
-	return &relay.Hooks{End: func(relay.Ending) { u.add(resource, -1) }}
+	return &proxy.Hooks{End: func(proxy.Ending) { u.add(resource, -1) }}
 }
 
 func (u *unobservedWatches) add(resource view.Resource, n int) {

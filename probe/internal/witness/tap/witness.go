@@ -9,13 +9,13 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/witness"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/relay"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/proxy"
 )
 
 // tapWitness is a running tap, and the caches that it has found.
 type tapWitness struct {
-	*mirror.Set
+	*caches.Set
 	env           witness.Env
 	tap           *Tap
 	churnWindow   time.Duration
@@ -35,9 +35,9 @@ func Start(env witness.Env, subject spec.Subject) (witness.Witness, error) {
 	}
 	w := &tapWitness{env: env, earlierRun: findEarlierRun(*subject.Tap), addressWrites: newAddressWrites(address, env.Logger)}
 	env.Arrived = w.arrived
-	w.Set = mirror.NewSet(env, subject, view.WitnessTap, view.StageDelivered)
+	w.Set = caches.NewSet(env, subject, view.WitnessTap, view.StageDelivered)
 	w.listeners.Store(startListeners(env, subject.Features, w.Set, w.addressWrites))
-	w.tap, err = start(*subject.Tap, env.Client.Config(), env.Listen, mirrorSink{w.Set}, env.Logger, w.observe)
+	w.tap, err = start(*subject.Tap, env.Client.Config(), env.Listen, setSink{w.Set}, env.Logger, w.observe)
 	if err != nil {
 		w.listeners.Load().stop()
 		return nil, err
@@ -45,7 +45,7 @@ func Start(env witness.Env, subject spec.Subject) (witness.Witness, error) {
 	return w, nil
 }
 
-func (w *tapWitness) observe(x *relay.Exchange) *relay.Hooks {
+func (w *tapWitness) observe(x *proxy.Exchange) *proxy.Hooks {
 	w.programs.note(x.Request)
 	return w.listeners.Load().observe(x)
 }

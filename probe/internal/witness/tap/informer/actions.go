@@ -19,7 +19,7 @@ type Action struct {
 // Kind is the kind of an Action.
 type Kind int
 
-// These actions call the method of the same name on the informer's mirror.Cache.
+// These actions call the method of the same name on the informer's cache.Cache.
 const (
 	Replace Kind = iota // Contents, Version, At
 	Repair              // Contents, Version, At

@@ -9,7 +9,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/habit"
 )
 
@@ -38,7 +38,7 @@ type Surroundings struct {
 	MaxStaleness time.Duration
 	// Asking is true if the scope has an open request that only an informer makes, and that has reached none yet.
 	Asking bool
-	Refill mirror.Refill
+	Refill caches.Refill
 	// Replaced is true if another informer has taken its place, and OthersWatched if the resource has an open watch.
 	Replaced, OthersWatched bool
 }
@@ -53,8 +53,8 @@ type Subject struct {
 }
 
 // condition is what the judge should know of the informer beyond its objects.
-func (s *State) condition(around *Surroundings, now time.Time) mirror.Condition {
-	var c mirror.Condition
+func (s *State) condition(around *Surroundings, now time.Time) caches.Condition {
+	var c caches.Condition
 	if s.Phase == Watching {
 		c.Facts = s.watchingFacts(around, now)
 	} else {
@@ -90,14 +90,14 @@ func (s *State) watchingFacts(around *Surroundings, now time.Time) judge.Facts {
 }
 
 // idleCondition describes an informer that has no watch.
-func (s *State) idleCondition(around *Surroundings, now time.Time) mirror.Condition {
+func (s *State) idleCondition(around *Surroundings, now time.Time) caches.Condition {
 	tries := &around.Tries
 	overdue := now.Sub(s.EndedAt) > around.patience()
 	tried := !tries.last.Before(s.EndedAt) && (tries.informerLike > 1 || tries.Failing())
 	trying := (tried && tries.ongoing(now)) || around.Asking
 	persists := tries.informerLike >= Persistent
 
-	c := mirror.Condition{Refill: around.Refill}
+	c := caches.Condition{Refill: around.Refill}
 	switch {
 	case trying && tries.Failing() && (tried || persists):
 		c.Facts = tries.facts()
@@ -150,7 +150,7 @@ func (s *State) cannotResync(tries *Tries, now time.Time) bool {
 }
 
 // describeRestored is for a restored informer whose client shows no sign of wanting a watch.
-func (s *State) describeRestored(c *mirror.Condition, now time.Time) {
+func (s *State) describeRestored(c *caches.Condition, now time.Time) {
 	withinBackoff := now.Sub(s.loadedAt) < LongestBackoff || now.Sub(s.disconnectedAt) < LongestBackoff
 	switch {
 	case !s.Stopped && s.Reflector && withinBackoff:
@@ -192,9 +192,9 @@ func (e Ending) detail() string {
 	}
 }
 
-func (e KeptTrying) condition() mirror.Condition {
+func (e KeptTrying) condition() caches.Condition {
 	if e.Reading.Doubt != "" {
-		return mirror.Condition{Facts: judge.Facts{OnlyListed: true, Habit: e.Reading.Doubt}, DoubtAll: true}
+		return caches.Condition{Facts: judge.Facts{OnlyListed: true, Habit: e.Reading.Doubt}, DoubtAll: true}
 	}
 	facts := e.Tries.facts()
 	facts.Unsynced = true
@@ -205,5 +205,5 @@ func (e KeptTrying) condition() mirror.Condition {
 	default:
 		facts.Detail = detailRepeating
 	}
-	return mirror.Condition{Facts: facts}
+	return caches.Condition{Facts: facts}
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/habit"
 )
 
@@ -96,7 +96,7 @@ func (t *transition) polled(e Polled) {
 		// The cache changes the table that it is given, and a watch may yet go on from this list.
 		t.do(Action{Kind: Replace, Contents: ledger.CopyOf(l.Contents), Version: l.Version, At: l.At})
 	}
-	var c mirror.Condition
+	var c caches.Condition
 	c.Polls = true
 	if l.Unreadable != nil {
 		c.Unreadable = true

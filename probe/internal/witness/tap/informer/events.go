@@ -5,7 +5,7 @@ import (
 
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/habit"
 )
 
@@ -51,7 +51,7 @@ type (
 		Reading habit.Reading
 	}
 	// RefillBegan is a watch of the same scope whose first events may become this informer's contents.
-	RefillBegan struct{ Refill mirror.Refill }
+	RefillBegan struct{ Refill caches.Refill }
 	// Polled is the latest list of a client that keeps its cache by lists alone.
 	Polled struct {
 		List List

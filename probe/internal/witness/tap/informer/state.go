@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 )
 
 // ErrOverflow is why a list or watch is unreadable if the tap had to drop some of its bytes.
@@ -30,7 +30,7 @@ type State struct {
 	// Ending is how its last watch ended.
 	Ending Ending
 	// Reported is the condition that the judge was last given.
-	Reported mirror.Condition
+	Reported caches.Condition
 
 	// readError is why the tap could not follow a list or watch. New contents clear it.
 	readError error

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 )
 
 // transition is one call of Step: the state as it changes, and the actions so far.
@@ -69,7 +69,7 @@ func Step(s State, event Event, now time.Time) (State, []Action) {
 }
 
 // report tells the judge of a condition, unless it has it already.
-func (t *transition) report(c mirror.Condition) {
+func (t *transition) report(c caches.Condition) {
 	if c != t.Reported {
 		t.Reported = c
 		t.do(Action{Kind: SetCondition})
@@ -123,7 +123,7 @@ func (t *transition) memoryChecked(e MemoryChecked) {
 func (t *transition) admitted() {
 	t.Capacity = WithinLimits
 	t.Contents = Unknown
-	t.Reported = mirror.Condition{}
+	t.Reported = caches.Condition{}
 }
 
 func (t *transition) reviewed(around *Surroundings) {

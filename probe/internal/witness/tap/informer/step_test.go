@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/mirror"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/habit"
 )
 
@@ -46,7 +46,7 @@ type history struct {
 	changes map[string]bool
 
 	// The rest is what the actions have done.
-	condition   mirror.Condition
+	condition   caches.Condition
 	hasContents bool
 	closed      bool
 	// lastExpiry has the time of the last 410 for each kind of event.
@@ -108,7 +108,7 @@ func (h *history) step(event Event) {
 func (h *history) applyToModel(event Event) {
 	switch e := event.(type) {
 	case Admitted:
-		h.condition = mirror.Condition{}
+		h.condition = caches.Condition{}
 		h.hasContents = false
 	case MemoryChecked:
 		h.hasContents = h.hasContents && !e.Shed

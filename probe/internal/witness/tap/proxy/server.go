@@ -1,9 +1,9 @@
-// Package relay is the forwarding half of the tap: a TLS pass-through that lets observers listen in.
+// Package proxy is the forwarding half of the tap: a TLS pass-through that lets observers listen in.
 //
 // Each connection of a client gets one connection to the API server, with the same HTTP version. The
 // relay never answers for the server. What ends one of the two connections ends the other, so the
 // client meets the same failures as it would directly, and deals with them in its own way.
-package relay
+package proxy
 
 import (
 	"context"

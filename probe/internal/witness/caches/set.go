@@ -1,6 +1,6 @@
-// Package mirror holds what a per-object witness, the tap or the hook, reports of a subject's caches.
+// Package caches holds what a per-object witness, the tap or the hook, reports of a subject's caches.
 // It starts and stops the shadows to set them against.
-package mirror
+package caches
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package mirror
+package caches
 
 // setRefill keeps the set's record of the lists under way.
 func (s *Set) setRefill(c *Cache, refill Refill) {
