@@ -21,7 +21,7 @@ type round struct {
 	judge.Round
 	result   view.Subject
 	observed witness.Observations
-	findings []view.Finding
+	findings map[view.Resource][]view.Finding
 	reads    map[view.Resource]*view.Reads
 	mayWatch []view.Resource
 	started  time.Time // of the subject's process; zero if unknown
@@ -50,6 +50,7 @@ func (s *subject) judge(now time.Time) view.Subject {
 		Round:    judge.Round{Now: now, Shared: s.shared, Programs: slices.Clone(s.plan.programs)},
 		result:   view.Subject{Name: s.name, Local: s.local(), Problems: slices.Clone(s.plan.problems), ScopesDropped: s.plan.dropped},
 		observed: witness.Observations{},
+		findings: map[view.Resource][]view.Finding{},
 		reads:    map[view.Resource]*view.Reads{},
 	}
 	s.addLeader(r)
@@ -79,22 +80,16 @@ func (s *subject) judge(now time.Time) view.Subject {
 		resource := s.targets[i].Target.Scope.GroupResource()
 		planned[resource] = append(planned[resource], s.targets[i].Value.shadow.Shadow)
 	}
-	findings := map[view.Resource][]view.Finding{}
-	for _, f := range r.findings {
-		findings[f.Resource] = append(findings[f.Resource], f)
-	}
+	r.result.Resources = slices.Grow(r.result.Resources, len(r.observed))
 	for _, resource := range slices.SortedFunc(maps.Keys(r.observed), compareResources) {
-		state := s.judgeResource(r, resource, planned[resource])
-		state.Findings = append(state.Findings, findings[resource]...)
-		r.result.Resources = append(r.result.Resources, state)
+		r.result.Resources = append(r.result.Resources, s.judgeResource(r, resource, planned[resource]))
+		delete(r.findings, resource)
 	}
 	for _, source := range witnessesThatCan[witness.WriteSource](s) {
 		source.AddWrites(now, r.result.Resources)
 	}
-	for _, f := range r.findings {
-		if r.observed[f.Resource] == nil {
-			r.result.Findings = append(r.result.Findings, f)
-		}
+	for _, resource := range slices.SortedFunc(maps.Keys(r.findings), compareResources) {
+		r.result.Findings = append(r.result.Findings, r.findings[resource]...)
 	}
 	s.dropEmptyGuesses(r)
 	r.addGaps()
@@ -124,7 +119,7 @@ func (r *round) add(report witness.Report, kind witnessKind) {
 	maps.Copy(r.reads, report.Reads)
 	r.mayWatch = append(r.mayWatch, report.MayWatch...)
 	r.result.Gaps = append(r.result.Gaps, report.Gaps...)
-	r.findings = view.MergeFindings(r.findings, report.Findings...)
+	r.addFindings(report.Findings)
 	r.signs = append(r.signs, report.LastSign)
 	r.result.Hints = append(r.result.Hints, report.Hints...)
 	r.queues = cmp.Or(r.queues, report.Queues)
@@ -133,6 +128,24 @@ func (r *round) add(report witness.Report, kind witnessKind) {
 	if report.Started.After(r.started) {
 		r.started = report.Started
 		r.startedBy = report.StartedBy
+	}
+}
+
+// addFindings sorts findings by resource. A witness reports those of one resource together, so they are
+// added in runs.
+func (r *round) addFindings(findings []view.Finding) {
+	const usualFindings = 4 // how many more the other witnesses and the search for fights tend to add
+	for len(findings) > 0 {
+		resource := findings[0].Resource
+		n := 1
+		for n < len(findings) && findings[n].Resource == resource {
+			n++
+		}
+		if r.findings[resource] == nil {
+			r.findings[resource] = make([]view.Finding, 0, n+usualFindings)
+		}
+		r.findings[resource] = view.MergeFindings(r.findings[resource], findings[:n]...)
+		findings = findings[n:]
 	}
 }
 
@@ -179,6 +192,7 @@ func (s *subject) addUnwitnessed(r *round) {
 // judgeResource is given the shadows that the plan has for the resource.
 func (s *subject) judgeResource(r *round, resource view.Resource, planned []*shadow.Shadow) view.ResourceState {
 	state := view.ResourceState{Resource: resource, Reads: r.reads[resource], Definition: s.definition(r, resource)}
+	state.Findings = r.findings[resource]
 	state.Results = judge.Resource(r.Round, r.observed[resource], state.Definition)
 	var shadows []*shadow.Shadow
 	for _, o := range r.observed[resource] {

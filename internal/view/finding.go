@@ -66,7 +66,11 @@ func (e Example) String() string {
 
 // NewFinding returns a finding without labels.
 func NewFinding(kind FindingKind, count uint64) Finding {
-	return Finding{Kind: kind, Counts: map[Labels]uint64{{}: count}}
+	finding := Finding{Kind: kind}
+	if count > 0 {
+		finding.Add(count)
+	}
+	return finding
 }
 
 // Add raises the count under these label values.
@@ -136,38 +140,42 @@ func (f Finding) Clone() Finding {
 	return f
 }
 
-// MergeFindings adds copies of more to a list that the caller owns, keeping one finding for each kind
-// and resource. It takes the higher of two counts, since two witnesses see the same requests.
+// MergeFindings adds a few findings to a list that the caller owns, keeping one finding for each kind and
+// resource. It takes the higher of two counts, since two witnesses see the same requests. The list shares
+// its counts and examples with more, and changes none of them.
 func MergeFindings(list []Finding, more ...Finding) []Finding {
-	type identity struct {
-		kind     FindingKind
-		resource Resource
-	}
-	places := map[identity]int{}
-	for i, f := range list {
-		places[identity{f.Kind, f.Resource}] = i
-	}
-	for _, f := range more {
-		i, known := places[identity{f.Kind, f.Resource}]
-		if !known {
-			places[identity{f.Kind, f.Resource}] = len(list)
-			list = append(list, f.Clone())
+	list = slices.Grow(list, len(more))
+	for i := range more {
+		f := &more[i]
+		known := findLike(list, f)
+		if known == nil {
+			list = append(list, *f)
 			continue
 		}
-		merged := &list[i]
-		if f.Total() > merged.Total() {
-			merged.Examples = f.Examples
+		if f.Total() > known.Total() {
+			known.Examples = f.Examples
 		}
-		if f.Last.After(merged.Last) {
-			merged.Last = f.Last
+		if f.Last.After(known.Last) {
+			known.Last = f.Last
 		}
+		known.Counts = maps.Clone(known.Counts)
 		for labels, n := range f.Counts {
-			if n > merged.Counts[labels] {
-				merged.Add(n-merged.Counts[labels], labels[:]...)
+			if n > known.Counts[labels] {
+				known.Add(n-known.Counts[labels], labels[:]...)
 			}
 		}
 	}
 	return list
+}
+
+// findLike returns the finding in a list that has the kind and resource of f, or nil.
+func findLike(list []Finding, f *Finding) *Finding {
+	for i := range list {
+		if list[i].Kind == f.Kind && list[i].Resource == f.Resource {
+			return &list[i]
+		}
+	}
+	return nil
 }
 
 // AllFindings lists the findings of the subject and of its resources, each with its Resource set.
@@ -178,18 +186,18 @@ func (s *Subject) AllFindings() []Finding {
 // FindingsOf is AllFindings for some kinds.
 func (s *Subject) FindingsOf(isWanted func(FindingKind) bool) []Finding {
 	var all []Finding
-	for _, r := range s.Resources {
-		for _, f := range r.Findings {
+	for i := range s.Resources {
+		for _, f := range s.Resources[i].Findings {
 			if isWanted(f.Kind) {
-				f.Resource = r.Resource
+				f.Resource = s.Resources[i].Resource
 				all = append(all, f)
 			}
 		}
 	}
 	for _, f := range s.Findings {
 		if isWanted(f.Kind) {
-			all = append(all, f)
+			all = MergeFindings(all, f)
 		}
 	}
-	return MergeFindings(nil, all...)
+	return all
 }

@@ -94,7 +94,7 @@ func (log *findingLog) worthFollowing(subject *view.Subject) []view.Finding {
 	consider := func(f view.Finding) {
 		known := log.followed[findingKey{subject.Name, f.Resource, f.Kind}] != nil
 		if (known || f.Total() > 0) && f.Kind.Descriptor().Logged {
-			all = view.MergeFindings(all, f)
+			all = append(all, f.Clone())
 		}
 	}
 	for _, r := range subject.Resources {

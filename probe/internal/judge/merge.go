@@ -114,6 +114,9 @@ func addMeasurements(r *view.Result, e *ledger.Evidence, counted map[string]bool
 	}
 	if e.Divergent != nil && r.Divergent == nil {
 		r.Divergent = map[view.Reason]int{}
+		for _, reason := range view.Reasons() {
+			r.Divergent[reason] = 0
+		}
 	}
 	for reason, n := range e.Divergent {
 		r.Divergent[reason] += n

@@ -1,5 +1,7 @@
 // The probe's jitter comes from math/rand, whose Seed does nothing without this setting.
 //go:debug randseednop=0
+// No simulated server takes a post-quantum key, and making one costs more than the rest of a handshake.
+//go:debug tlsmlkem=0
 
 package sim
 
@@ -15,6 +17,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 var (
@@ -28,10 +32,19 @@ var (
 // shortHistory is how many lines of a failure are printed, beside its set-up.
 const shortHistory = 40
 
+// fastFolder is where the tap's files go: in memory on Linux, and otherwise in the usual temporary folder.
+func fastFolder() string {
+	const inMemory = "/dev/shm"
+	if unix.Access(inMemory, unix.W_OK) == nil {
+		return inMemory
+	}
+	return os.TempDir()
+}
+
 // run plays one script in virtual time.
 func run(t *testing.T, seed uint64, s setup, script func(*world)) (o outcome) {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "sim")
+	dir, err := os.MkdirTemp(fastFolder(), "sim")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -48,7 +48,8 @@ type Report struct {
 	// State is nil if the witness has no part in this subject.
 	State        *view.WitnessState
 	Observations []judge.Observation
-	// Findings each name their resource, unless they are about the subject as a whole.
+	// Findings each name their resource, unless they are about the subject as a whole. They are published
+	// as they are, so a witness that goes on counting in one reports a Clone.
 	Findings []view.Finding
 	// Usage is nil unless the witness records which rights the subject uses.
 	Usage *footprint.Usage

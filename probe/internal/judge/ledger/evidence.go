@@ -110,9 +110,6 @@ type collector struct {
 
 func newCollector(q Query) *collector {
 	t := &collector{query: q, Evidence: Evidence{AsOf: q.Now, Divergent: map[view.Reason]int{}}}
-	for _, reason := range view.Reasons() {
-		t.Divergent[reason] = 0
-	}
 	if q.Keys {
 		t.Keys = map[string]view.Reason{}
 	}

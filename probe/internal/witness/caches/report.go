@@ -11,6 +11,9 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/witness"
 )
 
+// findingsPerResource is about how many a witness reports, with those that it adds to our report.
+const findingsPerResource = 8
+
 // Report implements witness.Witness.
 func (s *Set) Report(round judge.Round, _ witness.Observations) witness.Report {
 	var report witness.Report
@@ -63,8 +66,9 @@ func (s *Set) Report(round judge.Round, _ witness.Observations) witness.Report {
 			unobserved(t.Scope, s.firstStage, judge.Facts{WitnessDown: true, Detail: s.state.Detail})
 		}
 	}
+	report.Findings = make([]view.Finding, 0, findingsPerResource*(len(observed)+1))
 	for _, resource := range slices.SortedFunc(maps.Keys(observed), compareResources) {
-		report.Findings = append(report.Findings, s.findings(resource, dangling[resource], round)...)
+		report.Findings = s.appendFindings(report.Findings, resource, dangling[resource], round)
 	}
 	for _, resource := range slices.SortedFunc(maps.Keys(s.unwatched), compareResources) {
 		finding := view.NewFinding(view.FindingUnwatched, s.unwatched[resource])
@@ -83,12 +87,14 @@ func compareResources(a, b view.Resource) int {
 	return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Name, b.Name))
 }
 
-func (s *Set) findings(resource view.Resource, dangling uint64, round judge.Round) []view.Finding {
+func (s *Set) appendFindings(findings []view.Finding, resource view.Resource, dangling uint64, round judge.Round) []view.Finding {
 	gauge := view.NewFinding(view.FindingDangling, dangling)
 	gauge.Resource = resource
-	findings := []view.Finding{gauge}
+	findings = append(findings, gauge)
 	if c := s.countersOf(resource, round.Now); c != nil {
-		findings = view.MergeFindings(findings, c.findings...)
+		for _, counter := range c.findings {
+			findings = append(findings, counter.Clone())
+		}
 	}
 	return findings
 }
