@@ -3,7 +3,6 @@ package probe
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/leader"
@@ -23,7 +22,7 @@ func (s *subject) addLeader(r *round) {
 			r.Leader = cmp.Or(r.Leader, &view.Leader{Known: leading, Live: leading})
 			r.leads = leading
 			// Beside a Lease that has lapsed, every replica may be waiting and none leading.
-			anotherMayLead := r.Leader.Live || r.tenure.Anothers || !r.Leader.Known && !r.lease.Abandoned && !s.isOnlyReplica()
+			anotherMayLead := r.Leader.Live || r.tenure.HeldByOther || !r.Leader.Known && !r.lease.Abandoned && !s.isOnlyReplica()
 			r.Leader.Standby = !leading && anotherMayLead
 		}
 	}
@@ -72,11 +71,4 @@ func liveness(elected *view.Leader, guessed leader.State, seenRunning, hasRun bo
 	default:
 		return ""
 	}
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

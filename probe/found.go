@@ -50,7 +50,7 @@ func (s *subject) noteFound(r *round) {
 	s.found.programs = r.Programs
 	if !slices.Equal(scopes, s.found.scopes) {
 		s.found.scopes = scopes
-		s.replan.Ring()
+		s.replan.Wake()
 	}
 }
 

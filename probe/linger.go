@@ -13,8 +13,8 @@ func (p *Probe) Linger(ctx context.Context) {
 	var lingering sync.WaitGroup
 	p.mu.Lock()
 	for _, s := range p.subjects {
-		for _, carrier := range witnessesThatCan[witness.Carrier](s) {
-			lingering.Go(func() { carrier.Linger(ctx) })
+		for _, forwarder := range witnessesThatCan[witness.Forwarder](s) {
+			lingering.Go(func() { forwarder.Linger(ctx) })
 		}
 	}
 	p.mu.Unlock()

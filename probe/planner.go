@@ -55,7 +55,7 @@ func (p *planner) run(ctx context.Context) {
 			p.logged = next.problems
 		}
 		p.adopt(next)
-		p.probe.judgeNow.Ring()
+		p.probe.judgeNow.Wake()
 
 		pause := pace.Around(min(rediscoverInterval, 10*limit))
 		if next.incomplete {

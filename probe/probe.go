@@ -42,7 +42,7 @@ type Probe struct {
 	options         Options
 	pool            *shadow.Pool
 	definitions     *crd.Follower
-	judgeNow        pace.Bell
+	judgeNow        pace.Waker
 	stop            func()
 	closingCanaries sync.WaitGroup
 	snapshot        atomic.Pointer[view.Snapshot]
@@ -59,7 +59,7 @@ func New(options Options) *Probe {
 		options.Observer = view.Observers{}
 	}
 	p := &Probe{
-		options: options, judgeNow: pace.NewBell(), subjects: map[string]*subject{},
+		options: options, judgeNow: pace.NewWaker(), subjects: map[string]*subject{},
 		history: judge.NewHistory(options.Observer, options.Logger),
 	}
 	p.pool = shadow.NewPool(options.Client, options.Logger, p.judgeNow)
@@ -162,7 +162,7 @@ func (p *Probe) run(ctx context.Context) {
 		p.mu.Lock()
 		p.judge()
 		p.mu.Unlock()
-		// Many shadows can finish their lists together, and each rings.
+		// Many shadows can finish their lists together, and each wakes us.
 		rest := min(10*time.Since(began), time.Second)
 		pace.Sleep(ctx, rest, nil)
 		pause = tick - rest

@@ -9,6 +9,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 )
 
 // stallLinger is how long the view of the work queues outlasts a stall, so that its end is seen and scraped.
@@ -69,7 +70,7 @@ func (s *subject) hasCurrentQueues(r *round) bool {
 func (s *subject) explainByQueues(r *round, resource view.Resource, rules judge.QueueRules) {
 	observations := r.observed[resource]
 	// A witness of the cache knows better whether the watch is deaf.
-	seesCache := slices.ContainsFunc(observations, func(o judge.Observation) bool { return o.Stage.IsCache() && !o.Facts.Blind() })
+	seesCache := slices.ContainsFunc(observations, func(o judge.Observation) bool { return o.Stage.IsCache() && !o.Facts.Unobservable() })
 	for i := range observations {
 		o := &observations[i]
 		if o.Witness != view.WitnessStatus || o.Evidence.Age() <= o.Limit || !s.hasCurrentQueues(r) {
@@ -89,7 +90,7 @@ func (s *subject) duty(r *round) judge.Duty {
 		return judge.OffDuty
 	case r.leads || r.tenure.Ours:
 		return judge.OnDuty
-	case r.tenure.Anothers:
+	case r.tenure.HeldByOther:
 		return judge.MayStandBy
 	case s.isOnlyReplica():
 		return judge.OnDuty
@@ -104,18 +105,18 @@ func (s *subject) duty(r *round) judge.Duty {
 // server. A reconcile that waits for a server that is away is not the subject's fault.
 func (r *round) outage() ledger.Trust {
 	trust := ledger.Trust{Verified: r.Now, Limit: time.Hour}
-	blind, seeing := false, false
+	unobservable, seeing := false, false
 	for _, observations := range r.observed {
 		for _, o := range observations {
 			if o.Shadow == nil {
 				continue
 			}
-			trust.Recovered = later(trust.Recovered, o.Reference.Recovered)
-			blind = blind || o.Reference.Fault == view.CauseReferenceBlind
+			trust.Recovered = pace.Later(trust.Recovered, o.Reference.Recovered)
+			unobservable = unobservable || o.Reference.Fault == view.CauseReferenceBlind
 			seeing = seeing || o.Reference.Fault == ""
 		}
 	}
-	if blind && !seeing {
+	if unobservable && !seeing {
 		trust.Fault = view.CauseReferenceBlind
 	}
 	return trust

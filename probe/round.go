@@ -10,6 +10,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/leader"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/workload"
@@ -61,7 +62,7 @@ func (s *subject) judge(now time.Time) view.Subject {
 		if s.hasCurrentQueues(r) && !r.Standby() {
 			r.Queues = r.queues
 		}
-		s.lastActive = later(s.lastActive, report.LastActive)
+		s.lastActive = pace.Later(s.lastActive, report.LastActive)
 	}
 	s.noteFound(r)
 	s.noteClues(r)
@@ -168,7 +169,7 @@ func (s *subject) addUnwitnessed(r *round) {
 		resource, trust := t.Target.Scope.GroupResource(), t.Value.shadow.Trust()
 		gone := trust.Fault == view.CauseNotServed
 		if gone && !t.Value.gone {
-			s.replan.Ring() // another version may be served
+			s.replan.Wake() // another version may be served
 		}
 		t.Value.gone = gone
 		// Where a witness shows what is watched, a profile's guess adds nothing.

@@ -30,7 +30,7 @@ type subject struct {
 	probe  *Probe
 	name   string
 	log    *slog.Logger
-	replan pace.Bell
+	replan pace.Waker
 	canary atomic.Pointer[canary.Canary]
 
 	// These change only under the probe's lock, and while the planner is stopped.
@@ -70,7 +70,7 @@ type targetShadow struct {
 
 func newSubject(p *Probe, name string) *subject {
 	s := &subject{
-		probe: p, name: name, log: p.options.Logger.With("subject", name), replan: pace.NewBell(),
+		probe: p, name: name, log: p.options.Logger.With("subject", name), replan: pace.NewWaker(),
 		stopPlanner: func() {}, totals: map[view.Resource]*shadowTotals{}, followed: map[view.Resource]time.Time{},
 	}
 	s.definitions = p.definitions.Subject(name, p.options.Observer)

@@ -30,12 +30,12 @@ func (s *subject) noteClues(r *round) {
 			next.queues = append(next.queues, q.Name)
 		}
 	}
-	if r.Leader != nil && r.Leader.Lease != "" && (r.tenure.Ours || r.tenure.Anothers) {
+	if r.Leader != nil && r.Leader.Lease != "" && (r.tenure.Ours || r.tenure.HeldByOther) {
 		next.lease = r.Leader.Lease
 	}
 	if next.lease != s.clues.lease || !slices.Equal(next.queues, s.clues.queues) {
 		s.clues = next
-		s.replan.Ring()
+		s.replan.Wake()
 	}
 }
 
@@ -66,17 +66,17 @@ func (p *planner) addTraced(ctx context.Context, next *plan, catalog *kube.Catal
 
 	found := findTraces(result.Kinds, next.programs, known.queues)
 	p.hasTraces = len(found) > 0
-	room := p.spec.MaxDiscovered
+	remaining := p.spec.MaxDiscovered
 	for _, trace := range found {
 		resource := trace.Scope().GroupResource()
 		if slices.ContainsFunc(next.targets, func(t witness.Target) bool { return t.Scope.GroupResource() == resource }) {
 			continue
 		}
-		if room <= 0 {
+		if remaining <= 0 {
 			next.dropped++
 			continue
 		}
-		room--
+		remaining--
 		p.addTrace(ctx, next, catalog, trace)
 	}
 	return result.Pending
@@ -96,7 +96,7 @@ func (p *planner) addTrace(ctx context.Context, next *plan, catalog *kube.Catalo
 	first := len(next.targets)
 	p.add(next, served, settings, witness.FromRights, served.HasStatus && found.mayWriteStatus)
 	for i := first; i < len(next.targets); i++ {
-		next.targets[i].MayBeAnothers = !found.hasQueue
+		next.targets[i].MayBelongToOther = !found.hasQueue
 	}
 }
 

@@ -74,13 +74,13 @@ type Key struct {
 }
 
 // Add counts a use, and reports whether that told of anything new but its count and time.
-func (t Tally) Add(u Use) (news bool) {
+func (t Tally) Add(u Use) (changed bool) {
 	key := Key{Pair: u.Pair, Basis: u.Basis}
 	sum := t[key]
 	if sum == nil {
 		sum = &Use{Pair: u.Pair, Basis: u.Basis}
 		t[key] = sum
-		news = true
+		changed = true
 	}
 	before := len(sum.Namespaces) + len(sum.Names)
 	hadMore := sum.More
@@ -91,7 +91,7 @@ func (t Tally) Add(u Use) (news bool) {
 	if u.Last.After(sum.Last) {
 		sum.Last = u.Last
 	}
-	return news || sum.More != hadMore || len(sum.Namespaces)+len(sum.Names) != before
+	return changed || sum.More != hadMore || len(sum.Namespaces)+len(sum.Names) != before
 }
 
 // include never changes list in place, since a published Usage may share it.

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Sample picks at most MaxObjects to show: the oldest of each reason in turn, so that a thousand
+// Sample picks at most MaxObjects to show: the oldest of each reason in rank, so that a thousand
 // outdated objects cannot hide one ghost. Deletions come first, since they may be revocations. An
 // object that is given twice is kept once, under its graver reason.
 func Sample(objects []Object) []Object {
@@ -13,18 +13,18 @@ func Sample(objects []Object) []Object {
 	order := func(a, b Object) int {
 		return cmp.Or(cmp.Compare(gravity(b), gravity(a)), cmp.Compare(b.Age, a.Age), cmp.Compare(a.Key, b.Key), cmp.Compare(a.Reason, b.Reason))
 	}
-	// turns[n] holds the nth oldest object of each reason.
-	var turns [MaxObjects][]Object
+	// byRank[n] holds the nth oldest object of each reason.
+	var byRank [MaxObjects][]Object
 	taken := map[Reason]int{}
 	seen := map[string]bool{}
 	for _, o := range slices.SortedFunc(slices.Values(objects), order) {
-		if turn := taken[o.Reason]; turn < MaxObjects && !seen[o.Key] {
-			turns[turn] = append(turns[turn], o)
+		if rank := taken[o.Reason]; rank < MaxObjects && !seen[o.Key] {
+			byRank[rank] = append(byRank[rank], o)
 			taken[o.Reason]++
 		}
 		seen[o.Key] = true
 	}
-	sample := slices.Concat(turns[:]...)
+	sample := slices.Concat(byRank[:]...)
 	sample = sample[:min(len(sample), MaxObjects)]
 	slices.SortFunc(sample, order)
 	return sample

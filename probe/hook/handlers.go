@@ -63,8 +63,8 @@ type handler struct {
 type event struct {
 	identity
 	gone bool
-	// isNews is false for a resync, and for an object that has no identity.
-	isNews      bool
+	// isChange is false for a resync, and for an object that has no identity.
+	isChange    bool
 	inFirstList bool
 	// namedAfterOwner is true if one of the object's owners has the same name.
 	namedAfterOwner bool
@@ -72,7 +72,7 @@ type event struct {
 
 func (h *handler) OnAdd(obj any, isInInitialList bool) {
 	id, ok := identify(obj)
-	e := event{identity: id, isNews: ok, inFirstList: isInInitialList, namedAfterOwner: hasOwnerNamed(obj, id.key.name)}
+	e := event{identity: id, isChange: ok, inFirstList: isInInitialList, namedAfterOwner: hasOwnerNamed(obj, id.key.name)}
 	h.handle(e, func() { h.next.OnAdd(obj, isInInitialList) })
 }
 
@@ -80,7 +80,7 @@ func (h *handler) OnUpdate(oldObj, newObj any) {
 	id, ok := identify(newObj)
 	// A resync passes the same object twice.
 	isResync := ok && reflect.TypeOf(newObj).Kind() == reflect.Pointer && oldObj == newObj
-	e := event{identity: id, isNews: ok && !isResync, namedAfterOwner: hasOwnerNamed(newObj, id.key.name)}
+	e := event{identity: id, isChange: ok && !isResync, namedAfterOwner: hasOwnerNamed(newObj, id.key.name)}
 	h.handle(e, func() { h.next.OnUpdate(oldObj, newObj) })
 }
 
@@ -91,7 +91,7 @@ func (h *handler) OnDelete(obj any) {
 		ok = true
 	}
 	id.uid = ""
-	h.handle(event{identity: id, gone: true, isNews: ok}, func() { h.next.OnDelete(obj) })
+	h.handle(event{identity: id, gone: true, isChange: ok}, func() { h.next.OnDelete(obj) })
 }
 
 func (h *handler) handle(e event, deliver func()) {
@@ -105,7 +105,7 @@ func (h *handler) handle(e event, deliver func()) {
 	}
 
 	switch {
-	case !e.isNews:
+	case !e.isChange:
 		return
 	case e.gone:
 		h.view.table.delete(e.key, e.version)

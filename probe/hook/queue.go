@@ -59,9 +59,9 @@ type workQueue[T comparable] struct {
 	mu       sync.Mutex
 	attempts map[T]attempt
 	// alwaysAsks is set once workers have mostly called NumRequeues for keys that had not failed and were
-	// not retried. Asking is then no sign of an error. askingLead counts those keys, less those without a call.
+	// not retried. Asking is then no sign of an error. askedKeys counts those keys, less those without a call.
 	alwaysAsks bool
-	askingLead int
+	askedKeys  int
 	// givenUp has the keys that were taken for abandoned before alwaysAsks was set.
 	givenUp map[T]struct{}
 }
@@ -141,11 +141,11 @@ func (q *workQueue[T]) finish(key T) {
 	askedOnly := a.asked && !a.retried
 	switch {
 	case askedOnly && a.requeues == 0:
-		q.askingLead++
+		q.askedKeys++
 	case !a.asked && !a.retried:
-		q.askingLead--
+		q.askedKeys--
 	}
-	if q.askingLead > 0 && !q.alwaysAsks {
+	if q.askedKeys > 0 && !q.alwaysAsks {
 		q.alwaysAsks = true
 		for other := range q.givenUp {
 			q.state.began(other)

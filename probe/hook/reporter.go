@@ -91,7 +91,7 @@ func (r *reporter) run(ctx context.Context, socket string) {
 		if len(r.list()) == 0 && !r.election.standsBy(r.clock()) {
 			return true
 		}
-		// An absent sidecar is no news: it shows in the sidecar's own metrics, or in their absence.
+		// An absent sidecar is not worth a log line: it shows in the sidecar's own metrics, or in their absence.
 		err := r.connect(ctx, socket)
 		needsUser := errors.Is(err, errRefused) || errors.Is(err, os.ErrPermission)
 		if needsUser && err.Error() != logged {

@@ -65,8 +65,8 @@ func (q *queueState) scan(now time.Duration) (visited int) {
 	q.reviewFailures(primary, now)
 	for key, it := range q.items {
 		visited += 1 + len(it.waiting.others) + len(it.tried.others)
-		releaseFleeting(&it.waiting, now)
-		releaseFleeting(&it.tried, now)
+		releaseShortLived(&it.waiting, now)
+		releaseShortLived(&it.tried, now)
 		if q.failureIsAnAnswer(key, now) {
 			releaseDropped(it.tried, now)
 			it.tried = changeSet{}
@@ -101,18 +101,18 @@ func (q *queueState) noteRunning(key any, it *item, primary []*feed) {
 	}
 }
 
-// releaseFleeting ends the wait of objects that came and went, which would pile up without bound.
-func releaseFleeting(changes *changeSet, now time.Duration) {
-	var fleeting changeSet
+// releaseShortLived ends the wait of objects that came and went, which would pile up without bound.
+func releaseShortLived(changes *changeSet, now time.Duration) {
+	var shortLived changeSet
 	for c := range changes.all {
-		if c.fleeting {
-			fleeting.add(c)
+		if c.shortLived {
+			shortLived.add(c)
 		}
 	}
-	for c := range fleeting.all {
+	for c := range shortLived.all {
 		changes.remove(c)
 	}
-	releaseDropped(fleeting, now)
+	releaseDropped(shortLived, now)
 }
 
 // releaseDropped ends the wait of changes that no reconcile has finished, and so have no lag to measure.

@@ -11,7 +11,7 @@ import (
 const (
 	// maxPendingChanges bounds what is kept of one object. Later changes merge into the last.
 	maxPendingChanges = 16
-	// A handler that adds a key with a longer delay than this is setting a timer, which owes no reconcile.
+	// A handler that adds a key with a longer delay than this is setting a timer, and no reconcile is expected for the event.
 	maxEnqueueDelay = 5 * time.Second
 	// afterBackoff stands for the delay of a key that is added through the queue's rate limiter.
 	afterBackoff time.Duration = -1
@@ -46,8 +46,8 @@ type pendingChange struct {
 	progress *progress
 	// waits counts the keys that it waits for, and the handler until that has returned.
 	waits int
-	// fleeting marks the changes of an object that came and went behind a long backlog.
-	fleeting bool
+	// shortLived marks the changes of an object that came and went behind a long backlog.
+	shortLived bool
 }
 
 // queueState is what is known of one hooked queue.
@@ -94,7 +94,7 @@ func (w *work) newQueue() *queueState {
 // enqueued makes the handler's event wait for the key. It must come before the real queue has the
 // key, or else the reconcile could begin first.
 func (q *queueState) enqueued(h *handler, key any, delay time.Duration) {
-	if !h.event.isNews || delay > maxEnqueueDelay {
+	if !h.event.isChange || delay > maxEnqueueDelay {
 		return
 	}
 	if h.pending == nil && !h.event.gone && h.view.table.holds(h.event.identity) {
@@ -144,7 +144,7 @@ func (w *work) handlerReturned(h *handler, e event) {
 	defer w.mu.Unlock()
 	if e.gone && len(p.pending) > maxBacklog && !p.view.table.has(e.key) {
 		for _, c := range p.pending[e.key] {
-			c.fleeting = true
+			c.shortLived = true
 		}
 	}
 	switch {
@@ -168,7 +168,7 @@ func (p *progress) push(e event, now time.Duration) *pendingChange {
 		last := changes[len(changes)-1]
 		last.identity = e.identity
 		last.gone = e.gone
-		last.fleeting = last.fleeting && e.gone
+		last.shortLived = last.shortLived && e.gone
 		return last
 	}
 	c := &pendingChange{change: change{identity: e.identity, gone: e.gone, dropped: true, at: now}, progress: p}
@@ -249,7 +249,7 @@ func (q *queueState) ended(key any, succeeded bool) {
 	}
 }
 
-// stop lets go of all that waits: a controller that was shut down owes nothing.
+// stop lets go of all that waits: a controller that was shut down is not expected to reconcile anything.
 func (q *queueState) stop() {
 	w := q.work
 	now := w.reporter.clock()

@@ -188,8 +188,8 @@ func TestABrokenObjectThatIsDeletedOwesOnlyWhatWasEnqueued(t *testing.T) {
 		enqueues = enqueuesDeletions
 		h.OnDelete(newObject("a", "3"))
 		r.work.scan(time.Minute)
-		if owed := reconciledVersion(h, "a") != ""; owed != enqueuesDeletions || owed != (len(queue.items) > 0) {
-			t.Errorf("enqueued: %t; owed: %t, with %d keys", enqueuesDeletions, owed, len(queue.items))
+		if waited := reconciledVersion(h, "a") != ""; waited != enqueuesDeletions || waited != (len(queue.items) > 0) {
+			t.Errorf("enqueued: %t; waited: %t, with %d keys", enqueuesDeletions, waited, len(queue.items))
 		}
 	}
 }

@@ -128,7 +128,7 @@ func (ff *followedFinding) update(f view.Finding, now time.Time) {
 		next := exampleOf(e, counter, now)
 		examples = append(examples, next)
 		if !slices.Contains(ff.examples, next) {
-			ff.addNews(next.identity(e, counter), next, isHarmful(f.Kind, next))
+			ff.addChanges(next.identity(e, counter), next, isHarmful(f.Kind, next))
 		}
 	}
 	ff.latest = f
@@ -136,8 +136,8 @@ func (ff *followedFinding) update(f view.Finding, now time.Time) {
 	ff.examples = examples
 }
 
-// addNews keeps extra room for harmful cases, so that a flood of harmless ones cannot hide them.
-func (ff *followedFinding) addNews(identity, e example, harmful bool) {
+// addChanges keeps extra room for harmful cases, so that a flood of harmless ones cannot hide them.
+func (ff *followedFinding) addChanges(identity, e example, harmful bool) {
 	room := maxListed
 	if harmful {
 		room = 2 * maxListed

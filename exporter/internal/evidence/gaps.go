@@ -6,9 +6,9 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
-// Gap is a stretch in which a subject was not proven fresh as a whole, although some of its views
+// GapPeriod is a stretch in which a subject was not proven fresh as a whole, although some of its views
 // were. It runs from the first to the last such moment of its summary, in milliseconds from the start.
-type Gap struct {
+type GapPeriod struct {
 	Cause  view.Cause `json:"cause"`
 	FromMS int64      `json:"from_ms,omitempty"`
 	ToMS   int64      `json:"to_ms"`
@@ -24,9 +24,9 @@ func (s *summariser) observeGaps(subject *view.Subject, fromMS, toMS int64) {
 	}
 	for _, gap := range subject.Gaps {
 		gaps := s.gaps[subject.Name]
-		i := slices.IndexFunc(gaps, func(g Gap) bool { return g.Cause == gap.Cause })
+		i := slices.IndexFunc(gaps, func(g GapPeriod) bool { return g.Cause == gap.Cause })
 		if i < 0 {
-			s.gaps[subject.Name] = append(gaps, Gap{Cause: gap.Cause, FromMS: fromMS, ToMS: toMS})
+			s.gaps[subject.Name] = append(gaps, GapPeriod{Cause: gap.Cause, FromMS: fromMS, ToMS: toMS})
 		} else {
 			gaps[i].ToMS = toMS
 		}

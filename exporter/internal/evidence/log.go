@@ -92,7 +92,7 @@ func NewLog(w io.Writer, options Options) *Log {
 		run:      strings.ToLower(rand.Text()[:12]),
 		queue:    make(chan string, queueLines),
 		done:     make(chan struct{}),
-		summary:  summariser{tracks: map[view.ID]*track{}, gaps: map[string][]Gap{}},
+		summary:  summariser{tracks: map[view.ID]*track{}, gaps: map[string][]GapPeriod{}},
 		latest:   &view.Snapshot{},
 		findings: findingLog{followed: map[findingKey]*followedFinding{}},
 		episodes: openEpisodes{},

@@ -75,9 +75,9 @@ func (v View) GroupResource() string { return view.Resource{Group: v.Group, Name
 
 // Summary covers the time from From until its record's Time.
 type Summary struct {
-	From  time.Time  `json:"from"`
-	Views []Coverage `json:"views"`
-	Gaps  []Gap      `json:"gaps,omitempty"`
+	From  time.Time   `json:"from"`
+	Views []Coverage  `json:"views"`
+	Gaps  []GapPeriod `json:"gaps,omitempty"`
 }
 
 // Coverage is what was known of one view during a summary. Time outside its spans was not judged.

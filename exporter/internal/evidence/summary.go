@@ -35,7 +35,7 @@ type track struct {
 type summariser struct {
 	fromMS, nowMS int64
 	tracks        map[view.ID]*track
-	gaps          map[string][]Gap // by subject
+	gaps          map[string][]GapPeriod // by subject
 }
 
 func (s *summariser) track(id view.ID) *track {
@@ -155,8 +155,8 @@ func (s *summariser) flush() []Record {
 			delete(s.tracks, id)
 			t.overdue.abandon()
 		}
-		coverage, hasNews := t.take(id)
-		if !hasNews {
+		coverage, hasChanges := t.take(id)
+		if !hasChanges {
 			continue
 		}
 		size := viewBytes + len(id.Resource.Group) + len(id.Resource.Name) + spanBytes*len(coverage.Spans)

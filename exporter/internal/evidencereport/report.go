@@ -76,11 +76,11 @@ type View struct {
 	ChangesPending   bool `json:"changes_pending,omitempty"`
 	DeletionsPending bool `json:"deletions_pending,omitempty"`
 
-	Breaches []Breach `json:"breaches"`
-	Gaps     []Gap    `json:"gaps"`
-	MoreGaps int      `json:"more_gaps"`
-	Controls []string `json:"controls"`
-	Notes    []string `json:"notes,omitempty"`
+	Breaches []Breach          `json:"breaches"`
+	Gaps     []UnprovenStretch `json:"gaps"`
+	MoreGaps int               `json:"more_gaps"`
+	Controls []string          `json:"controls"`
+	Notes    []string          `json:"notes,omitempty"`
 }
 
 // Breach is one stretch beyond the limit. Start and End are cut to the period.
@@ -105,8 +105,8 @@ type Breach struct {
 	evidence.BlastRadius
 }
 
-// Gap is one unproven stretch, with the cause of most of it.
-type Gap struct {
+// UnprovenStretch is one unproven stretch, with the cause of most of it.
+type UnprovenStretch struct {
 	From     time.Time  `json:"from"`
 	To       time.Time  `json:"to"`
 	Duration Seconds    `json:"duration_seconds"`
@@ -298,10 +298,10 @@ func (v *View) explain(unproven times, doubt map[view.Cause]*gathering, period i
 	}
 	long := slices.DeleteFunc(slices.Clone(unproven), func(i interval) bool { return i.to-i.from < minGapMS })
 	slices.SortStableFunc(long, func(a, b interval) int { return cmp.Compare(b.to-b.from, a.to-a.from) })
-	v.Gaps, v.MoreGaps = []Gap{}, max(len(long)-maxGaps, 0)
+	v.Gaps, v.MoreGaps = []UnprovenStretch{}, max(len(long)-maxGaps, 0)
 	for _, gap := range union(long[:len(long)-v.MoreGaps]) {
 		cause := slices.MaxFunc(causes, func(a, b view.Cause) int { return cmp.Compare(shares[a].within(gap), shares[b].within(gap)) })
-		v.Gaps = append(v.Gaps, Gap{From: at(gap.from), To: at(gap.to), Duration: Seconds(gap.to - gap.from), Cause: cause})
+		v.Gaps = append(v.Gaps, UnprovenStretch{From: at(gap.from), To: at(gap.to), Duration: Seconds(gap.to - gap.from), Cause: cause})
 	}
 }
 

@@ -173,7 +173,7 @@ func TestABreachAndAGapAreDescribed(t *testing.T) {
 	if diff := cmp.Diff(want, r.Views[0].Breaches); diff != "" {
 		t.Error(diff)
 	}
-	if diff := cmp.Diff([]Gap{{From: epoch.Add(60 * s), To: epoch.Add(80 * s), Duration: 20000, Cause: causeNoRecord}}, r.Views[0].Gaps); diff != "" {
+	if diff := cmp.Diff([]UnprovenStretch{{From: epoch.Add(60 * s), To: epoch.Add(80 * s), Duration: 20000, Cause: causeNoRecord}}, r.Views[0].Gaps); diff != "" {
 		t.Error(diff)
 	}
 }

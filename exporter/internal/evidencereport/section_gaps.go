@@ -14,7 +14,7 @@ import (
 
 // sharedGap is an unproven stretch, and the views of one subject that have it.
 type sharedGap struct {
-	Gap
+	UnprovenStretch
 	subject string
 	views   []string
 }
@@ -57,7 +57,7 @@ func sharedGaps(p *page) []sharedGap {
 			at := slices.IndexFunc(ofSubject, func(g sharedGap) bool { return g.Cause == gap.Cause && near(g.From, gap.From) && near(g.To, gap.To) })
 			if at < 0 {
 				at = len(ofSubject)
-				ofSubject = append(ofSubject, sharedGap{Gap: gap, subject: subject})
+				ofSubject = append(ofSubject, sharedGap{UnprovenStretch: gap, subject: subject})
 			}
 			ofSubject[at].views = append(ofSubject[at].views, p.viewName(v))
 		}

@@ -33,18 +33,18 @@ func (r *Report) WriteJSON(w io.Writer) error { return printable.WriteJSON(w, r)
 
 // Subject is one controller.
 type Subject struct {
-	Name           string       `json:"name"`
-	Local          bool         `json:"local"`
-	Verdict        view.Verdict `json:"verdict"`
-	Coverage       Coverage     `json:"coverage"`
-	Witnesses      []Witness    `json:"witnesses"`
-	Leader         *Leader      `json:"leader,omitempty"`
-	Workload       *Workload    `json:"workload,omitempty"`
-	LastSignOfLife *SignOfLife  `json:"lastSignOfLife,omitempty"`
-	Hints          []string     `json:"hints,omitempty"`
-	Gaps           []Gap        `json:"gaps,omitempty"`
-	Problems       []string     `json:"problems,omitempty"`
-	ScopesDropped  int          `json:"scopesDropped,omitempty"`
+	Name           string         `json:"name"`
+	Local          bool           `json:"local"`
+	Verdict        view.Verdict   `json:"verdict"`
+	Coverage       Coverage       `json:"coverage"`
+	Witnesses      []Witness      `json:"witnesses"`
+	Leader         *Leader        `json:"leader,omitempty"`
+	Workload       *Workload      `json:"workload,omitempty"`
+	LastSignOfLife *SignOfLife    `json:"lastSignOfLife,omitempty"`
+	Hints          []string       `json:"hints,omitempty"`
+	Gaps           []ExplainedGap `json:"gaps,omitempty"`
+	Problems       []string       `json:"problems,omitempty"`
+	ScopesDropped  int            `json:"scopesDropped,omitempty"`
 	// NextStep is set for a subject that is unknown because it has no resources, or a gap.
 	NextStep    string       `json:"nextStep,omitempty"`
 	Resources   []Resource   `json:"resources"`

@@ -10,7 +10,7 @@ import (
 // unhooked continues the sentence on coverage, whose count lacks the informers that cannot be named.
 func (s Subject) unhooked() string {
 	var text string
-	if slices.ContainsFunc(s.Gaps, func(g Gap) bool { return g.Cause == view.CauseNotHooked }) {
+	if slices.ContainsFunc(s.Gaps, func(g ExplainedGap) bool { return g.Cause == view.CauseNotHooked }) {
 		text = " It is only partly covered: it has informers that are not hooked."
 	}
 	mayWatch := s.Coverage.MayWatch

@@ -18,22 +18,22 @@ const oldWatchLife = 10 * time.Second
 
 // Causes are what the facts of a case mean. Decide picks the one that fits its verdict.
 type Causes struct {
-	// Blind, if set, says why nothing can be proven. NotFresh says why only staleness can.
-	Blind, NotFresh view.Cause
+	// Unobservable, if set, says why nothing can be proven. NotFresh says why only staleness can.
+	Unobservable, NotFresh view.Cause
 	// Stale is the likeliest explanation, should the verdict be stale.
 	Stale view.Cause
 }
 
 // Explain is the one place where a witness's facts become causes.
 func Explain(c *Case) Causes {
-	causes := Causes{Blind: c.Facts.blindCause(), Stale: c.staleCause()}
+	causes := Causes{Unobservable: c.Facts.unobservableCause(), Stale: c.staleCause()}
 	e := &c.Evidence
 	switch {
-	case causes.Blind != "":
+	case causes.Unobservable != "":
 	case e.Opaque:
-		causes.Blind = view.CauseOpaqueVersions
+		causes.Unobservable = view.CauseOpaqueVersions
 	case e.Unread:
-		causes.Blind = view.CauseStarting
+		causes.Unobservable = view.CauseStarting
 	}
 	switch failure := c.Facts.failureCause(); {
 	case failure != "":
@@ -54,7 +54,7 @@ func Explain(c *Case) Causes {
 	return causes
 }
 
-func (f Facts) blindCause() view.Cause {
+func (f Facts) unobservableCause() view.Cause {
 	switch {
 	case f.Unreadable:
 		return view.CauseUnreadable
@@ -80,7 +80,7 @@ func (f Facts) blindCause() view.Cause {
 // failureCause names a failure that keeps a cache from being fresh even while it lacks nothing.
 func (f Facts) failureCause() view.Cause {
 	switch {
-	case f.Blind():
+	case f.Unobservable():
 		return ""
 	case f.Denied:
 		return view.CauseForbidden
@@ -96,7 +96,7 @@ func (f Facts) failureCause() view.Cause {
 // informerCause names what the witness saw go wrong with the informer, if anything.
 func (f Facts) informerCause() view.Cause {
 	switch {
-	case f.Blind() || f.failureCause() != "":
+	case f.Unobservable() || f.failureCause() != "":
 		return f.failureCause()
 	case f.Polls:
 		return view.CauseLagging
@@ -114,7 +114,7 @@ func (f Facts) informerCause() view.Cause {
 }
 
 // Cause names what the facts alone say, if anything.
-func (f Facts) Cause() view.Cause { return cmp.Or(f.blindCause(), f.informerCause()) }
+func (f Facts) Cause() view.Cause { return cmp.Or(f.unobservableCause(), f.informerCause()) }
 
 func (c *Case) staleCause() view.Cause {
 	if c.Stage == view.StageReconciled {
@@ -157,7 +157,7 @@ func (c *Case) reconcileCause() view.Cause {
 
 // isHeldUpBy reports whether a cache has lacked a change for as long as the reconciler has been behind.
 func (c *Case) isHeldUpBy(cache Observation) bool {
-	return cache.Stage.IsCache() && !cache.Facts.Blind() && cache.hasCache() && !c.Standby() &&
+	return cache.Stage.IsCache() && !cache.Facts.Unobservable() && cache.hasCache() && !c.Standby() &&
 		!cache.Evidence.Oldest.IsZero() && cache.Evidence.Oldest.Before(c.Evidence.Oldest.Add(time.Second))
 }
 
@@ -173,7 +173,7 @@ func (o *Observation) cacheCause() view.Cause {
 		return view.CauseNeverSynced
 	case e.Regressed:
 		return view.CauseVersionRegression
-	case o.Stage == view.StageHandled && !o.Facts.Blind():
+	case o.Stage == view.StageHandled && !o.Facts.Unobservable():
 		return view.CauseHandlerBlocked
 	case e.NotSent:
 		return view.CauseDeletionNotSent
@@ -189,11 +189,11 @@ func (o *Observation) cacheCause() view.Cause {
 // strandedByEdit reports whether the cache fell silent with an edit of its definition.
 func strandedByEdit(definition *view.Definition, e *ledger.Evidence) bool {
 	return definition != nil && slices.ContainsFunc(definition.Recent, func(c view.DefinitionChange) bool {
-		if e.Listed.After(c.Time) || e.LastNews.After(c.Time.Add(oldWatchLife)) {
+		if e.Listed.After(c.Time) || e.LastReceived.After(c.Time.Add(oldWatchLife)) {
 			return false // it has got over the edit
 		}
 		// Without the right to read CRDs, an edit is dated at the poll that found it.
-		lead := e.Oldest.Sub(c.Time)
-		return lead < definitionWindow && (lead > -2*time.Second || definition.Source == view.SourceOpenAPI && lead > -definitionWindow)
+		sinceChange := e.Oldest.Sub(c.Time)
+		return sinceChange < definitionWindow && (sinceChange > -2*time.Second || definition.Source == view.SourceOpenAPI && sinceChange > -definitionWindow)
 	})
 }

@@ -25,9 +25,9 @@ type Checker struct {
 	Whole bool
 	// Lacks says whether a direct read bears out that the subject lacks something.
 	Lacks func(ledger.Suspect, shadow.Reading) bool
-	// RejectLeads, if set, is called when a direct read sides with the reference against a witness that
+	// RejectAheadClaims, if set, is called when a direct read sides with the reference against a witness that
 	// seemed to be ahead of it.
-	RejectLeads func(before time.Time)
+	RejectAheadClaims func(before time.Time)
 
 	mu              sync.Mutex
 	onset           time.Time // zero unless stale
@@ -79,9 +79,9 @@ func (k *Checker) decide(c *Case) Ruling {
 func (k *Checker) shouldRead(c *Case) bool {
 	e, since := &c.Evidence, c.Now.Sub(k.read)
 	switch {
-	case k.reading || since < k.pause || c.Reference.Fault != "" || c.Facts.Blind():
+	case k.reading || since < k.pause || c.Reference.Fault != "" || c.Facts.Unobservable():
 		return false
-	case e.Since(e.LeaderSince) > c.Grace && since > time.Second:
+	case e.Since(e.LongestAheadSince) > c.Grace && since > time.Second:
 		return true
 	case len(e.Suspects) == 0:
 		return false
@@ -103,12 +103,12 @@ func (k *Checker) confirm(c *Case) {
 		confirmed = confirmed && err == nil && k.Lacks(suspect, reading)
 	}
 	rejected := false
-	if e.Since(e.LeaderSince) > c.Grace {
-		reading, err := k.Shadow.Read(context.Background(), e.Leader.Key, false)
-		rejected = err == nil && reading.Agrees && reading.State != e.Leader.Held
+	if e.Since(e.LongestAheadSince) > c.Grace {
+		reading, err := k.Shadow.Read(context.Background(), e.LongestAhead.Key, false)
+		rejected = err == nil && reading.Agrees && reading.State != e.LongestAhead.Held
 	}
 	if rejected {
-		k.Shadow.Do(func() { k.RejectLeads(c.Now.Add(-c.Grace)) })
+		k.Shadow.Do(func() { k.RejectAheadClaims(c.Now.Add(-c.Grace)) })
 	}
 
 	k.mu.Lock()

@@ -88,5 +88,5 @@ type Facts struct {
 	Detail string
 }
 
-// Blind reports whether the witness cannot see the cache.
-func (f Facts) Blind() bool { return f.blindCause() != "" }
+// Unobservable reports whether the witness cannot see the cache.
+func (f Facts) Unobservable() bool { return f.unobservableCause() != "" }

@@ -25,4 +25,6 @@ func IsQueueFor(name string, resource view.Resource) bool {
 }
 
 // HadAddSince reports whether something may have been enqueued for a change that the reference saw at that time.
-func (q WorkQueue) HadAddSince(seen time.Time) bool { return !q.LastAdd.Before(seen.Add(-enqueueLead)) }
+func (q WorkQueue) HadAddSince(seen time.Time) bool {
+	return !q.LastAdd.Before(seen.Add(-enqueueHeadStart))
+}

@@ -174,7 +174,7 @@ func TestRestoreMakesNewerObjectsWrong(t *testing.T) {
 	s.update("a", 20, 1)
 	c.Put("a", object(20), "20", 0, at(1))
 	s.list(10, 2, map[string]ledger.State{"a": object(5)})
-	if e := c.Evidence(ledger.Query{Now: at(20)}); e.Divergent[view.Outdated] != 1 || !e.Lead.IsZero() {
+	if e := c.Evidence(ledger.Query{Now: at(20)}); e.Divergent[view.Outdated] != 1 || !e.AheadSince.IsZero() {
 		t.Fatalf("%+v", e)
 	}
 	if !c.Replace(ledger.NewTable(), "10", at(21)) {
@@ -261,7 +261,7 @@ func TestDroppingAnOutdatedObjectKeepsItsAge(t *testing.T) {
 	s.expect(t, c.Evidence, 10.5, view.Fresh, "")
 	s.expect(t, c.Evidence, 11.5, view.Unknown, view.CauseAgeUnknown)
 	s.ref.Advance("12")
-	c.RejectLeads(at(11))
+	c.RejectAheadClaims(at(11))
 	s.expect(t, c.Evidence, 12, view.Stale, view.CauseEventLost)
 }
 
@@ -280,15 +280,15 @@ func TestADroppedObjectGetsNoSecondGracePeriod(t *testing.T) {
 		if test.changedAt > 0 {
 			s.update("a", 11, test.changedAt)
 		}
-		c.Put("b", object(12), "12", 0, at(9)) // an older lead must not be read in its place
+		c.Put("b", object(12), "12", 0, at(9)) // an older claim to be ahead must not be read in its place
 		c.Put("a", ledger.State{}, "", 0, at(10))
 		now := at(10.5)
 		o := Observation{Grace: grace, Limit: limit, Evidence: c.Evidence(ledger.Query{Now: now})}
 		reads := new(Checker).shouldRead(&Case{Observation: o, Round: Round{Now: now}, Confirmed: now})
-		if reads != test.want || reads && o.Evidence.Leader.Key != "a" {
-			t.Errorf("%s: a read of %q is due: %t", name, o.Evidence.Leader.Key, reads)
+		if reads != test.want || reads && o.Evidence.LongestAhead.Key != "a" {
+			t.Errorf("%s: a read of %q is due: %t", name, o.Evidence.LongestAhead.Key, reads)
 		}
-		c.RejectLeads(now.Add(-grace))
+		c.RejectAheadClaims(now.Add(-grace))
 		if e := c.Evidence(ledger.Query{Now: now}); e.Oldest.Equal(at(1)) != test.want {
 			t.Errorf("%s: after the read, it is behind since %v", name, e.Oldest)
 		}

@@ -39,7 +39,7 @@ func Decide(c *Case) Ruling {
 	return ruling
 }
 
-// hasCache is false for an informer that has yet to start, or that was stopped on losing the lead.
+// hasCache is false for an informer that has yet to start, or that was stopped when the replica stopped being the leader.
 func (o *Observation) hasCache() bool {
 	return !o.Evidence.Unlisted && !o.Evidence.NoVersion && (!o.Facts.Stopped || o.Facts.WatchClosed)
 }
@@ -60,12 +60,12 @@ func decideAsLeader(c *Case) Ruling {
 		return unknown(causes.NotFresh, c.Facts.Detail) // a sidecar shares the subject's rights
 	case ref.Fault != "":
 		return unknown(ref.Fault, ref.Detail)
-	case ref.Verified.IsZero() && causes.Blind != "":
-		return unknown(causes.Blind, c.Facts.Detail) // there is no reference, since nothing could be set against it
+	case ref.Verified.IsZero() && causes.Unobservable != "":
+		return unknown(causes.Unobservable, c.Facts.Detail) // there is no reference, since nothing could be set against it
 	case c.Now.Sub(ref.Verified) > ref.Limit:
 		return unknown(view.CauseReferenceBlind, "the reference was not verified within the limit")
-	case causes.Blind != "":
-		return unknown(causes.Blind, c.Facts.Detail)
+	case causes.Unobservable != "":
+		return unknown(causes.Unobservable, c.Facts.Detail)
 	case c.Now.Sub(e.AsOf) > c.Limit:
 		return unknown(view.CauseWitnessDown, "the last evidence is older than the limit")
 	case overdue && !c.hasCache() && c.Now.Sub(c.LastStandby) <= c.Limit:
@@ -80,7 +80,7 @@ func decideAsLeader(c *Case) Ruling {
 		return unknown(causes.NotFresh, c.Facts.Detail)
 	case e.Since(e.AtRiskSince) > c.Limit:
 		return unknown(c.Facts.Habit, c.Facts.Detail)
-	case e.Since(e.Lead) > min(c.Grace+ConfirmWindow, c.Limit):
+	case e.Since(e.AheadSince) > min(c.Grace+ConfirmWindow, c.Limit):
 		return unknown(view.CauseReferenceBehind, "")
 	case e.Since(e.Earliest) > c.Limit:
 		return unknown(view.CauseAgeUnknown, "")

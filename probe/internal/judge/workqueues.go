@@ -9,8 +9,8 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
-// enqueueLead is by how much the subject may enqueue a change before the reference sees it.
-const enqueueLead = 500 * time.Millisecond
+// enqueueHeadStart is by how much the subject may enqueue a change before the reference sees it.
+const enqueueHeadStart = 500 * time.Millisecond
 
 // WorkQueue is what the subject's metrics say of one of its work queues. They name no object.
 type WorkQueue struct {
@@ -175,7 +175,7 @@ func (all WorkQueues) Explain(resource view.Resource, since time.Time, rules Que
 	}
 	watchedThroughout := true
 	for _, q := range own.Queues {
-		quietSinceBefore := q.LastAdd.Before(since.Add(-enqueueLead))
+		quietSinceBefore := q.LastAdd.Before(since.Add(-enqueueHeadStart))
 		watchedThroughout = watchedThroughout && quietSinceBefore
 		switch {
 		case q.Waiting > 0:

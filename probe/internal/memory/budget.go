@@ -1,6 +1,6 @@
 // Package memory keeps stalewatch within its memory limit. It goes by what the Go runtime measures, so every
 // watch and buffer counts. Near the limit it takes on no further scope, and sheds those with the most objects:
-// whoever holds them lets go, and their views are unknown until there is room again.
+// whoever holds them lets go, and their views are unknown until there is enough memory again.
 package memory
 
 import (
@@ -27,7 +27,7 @@ const (
 	// smallFitAt takes the place of fitAt for a small scope among many. Each adds to the garbage of every round
 	// of judging, and to the requests under way when all change at once.
 	smallFitAt = 0.66
-	// Step is how many objects a holder takes in between two calls that ask for room. A scope with fewer is small.
+	// Step is how many objects a holder takes in between two calls that ask for memory. A scope with fewer is small.
 	Step = 512
 	// scopeBytes is what a scope costs with no objects: mostly its watch, and the stacks that wait on it.
 	scopeBytes = 24 << 10
@@ -48,7 +48,7 @@ const (
 	limitInterval = 5 * time.Second
 )
 
-// Budget decides which scopes there is room for. A nil Budget has room for all.
+// Budget decides which scopes there is enough memory for. A nil Budget admits all.
 type Budget struct {
 	log *slog.Logger
 	// fromEnvironment is GOMEMLIMIT, and firstContainerLimit the container's limit at the start.
@@ -203,7 +203,7 @@ func (b *Budget) Run(ctx context.Context) {
 		b.mu.Lock()
 		b.aimRuntime()
 		b.mu.Unlock()
-		b.makeRoom(nil)
+		b.shedIfNeeded(nil)
 		b.logSmallScopes()
 		lastShed, anyShed := b.forgetOldLists()
 		if !anyShed || time.Since(lastShed) < letGoTime {
@@ -240,7 +240,7 @@ func (b *Budget) AdmitList(scope kube.Scope, objects, keyLength int) bool {
 	a.listedAt = time.Now()
 	a.noteKey(keyLength)
 	b.mu.Unlock()
-	b.makeRoom(a)
+	b.shedIfNeeded(a)
 	return b.WhyShed(scope) == ""
 }
 

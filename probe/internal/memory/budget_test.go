@@ -26,7 +26,7 @@ type process struct {
 	*Budget
 	usedMiB, garbageMiB atomic.Int64
 	container           atomic.Int64
-	changed             pace.Bell
+	changed             pace.Waker
 }
 
 func (p *process) awaitReturn(claim *Claim) {
@@ -37,7 +37,7 @@ func (p *process) awaitReturn(claim *Claim) {
 
 func inProcess(t *testing.T, test func(*testing.T, *process)) {
 	synctest.Test(t, func(t *testing.T) {
-		p := &process{Budget: NewBudget(slog.New(slog.DiscardHandler)), changed: pace.NewBell()}
+		p := &process{Budget: NewBudget(slog.New(slog.DiscardHandler)), changed: pace.NewWaker()}
 		p.container.Store(unlimited)
 		p.containerLimit = p.container.Load
 		p.inUse = func() int64 { return (p.usedMiB.Load() + p.garbageMiB.Load()) * mebibyte }
@@ -52,7 +52,7 @@ func inProcess(t *testing.T, test func(*testing.T, *process)) {
 // shed grows the large scope until it is shed, and lets go of it.
 func (p *process) shed(t *testing.T, objects int) *Claim {
 	t.Helper()
-	claim := p.Claim(large, p.changed.Ring)
+	claim := p.Claim(large, p.changed.Wake)
 	p.usedMiB.Store(95)
 	claim.Holds(objects, keyLength)
 	if claim.WhyShed() == "" {
@@ -162,7 +162,7 @@ func TestWhichLimitApplies(t *testing.T) {
 
 func TestALimitThatIsChangedInPlaceIsFollowed(t *testing.T) {
 	inProcess(t, func(t *testing.T, p *process) {
-		claim := p.Claim(large, p.changed.Ring)
+		claim := p.Claim(large, p.changed.Wake)
 		p.usedMiB.Store(60)
 		claim.Holds(100_000, keyLength)
 		p.container.Store(64 * mebibyte)

@@ -13,7 +13,7 @@ type Claim struct {
 }
 
 // Claim begins the hold, which replaces any earlier one on the scope. The scope is shed from the start if
-// there is no room for one more. changed is called when it is shed or taken back, and must neither wait nor
+// there is no memory for one more. changed is called when it is shed or taken back, and must neither wait nor
 // use the budget.
 func (b *Budget) Claim(scope kube.Scope, changed func()) *Claim {
 	if b == nil {
@@ -50,7 +50,7 @@ func (c *Claim) Holds(objects, keyLength int) {
 	c.account.held = objects
 	c.account.noteKey(keyLength)
 	c.budget.mu.Unlock()
-	c.budget.makeRoom(c.account)
+	c.budget.shedIfNeeded(c.account)
 }
 
 // Listed says that a list has ended, well or not, and left so many objects. What the scope costs now shows

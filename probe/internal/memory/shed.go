@@ -10,8 +10,8 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 )
 
-// makeRoom sheds scopes if too much memory is in use. grower, if not nil, is the scope that asks.
-func (b *Budget) makeRoom(grower *account) {
+// shedIfNeeded sheds scopes if too much memory is in use. grower, if not nil, is the scope that asks.
+func (b *Budget) shedIfNeeded(grower *account) {
 	pause, over := b.isOver(grower)
 	if !over {
 		return
@@ -111,7 +111,7 @@ func (b *Budget) logSmallScopes() {
 		b.log.Warn("Too little memory: small scopes are not judged", "scopes", b.smallShed, "limit_mib", limitFor(b.goLimit)/mebibyte)
 	}
 	if b.smallBack > 0 {
-		b.log.Info("There is room again for small scopes", "scopes", b.smallBack)
+		b.log.Info("There is enough memory again for small scopes", "scopes", b.smallBack)
 	}
 	b.smallShed, b.smallBack = 0, 0
 }
@@ -132,7 +132,7 @@ func (b *Budget) explain(a *account, total int64) string {
 		a.objects, limitFor(b.goLimit)/mebibyte, enough/mebibyte)
 }
 
-// reviewShed takes back the scopes that there is room for, the smallest first.
+// reviewShed takes back the scopes that there is enough memory for, the smallest first.
 func (b *Budget) reviewShed() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -182,5 +182,5 @@ func (b *Budget) takeBack(a *account) {
 		b.smallBack++
 		return
 	}
-	b.log.Info("There is room again for a scope", "resource", a.scope.GroupResource().String(), "namespace", a.scope.Namespace)
+	b.log.Info("There is enough memory again for a scope", "resource", a.scope.GroupResource().String(), "namespace", a.scope.Namespace)
 }

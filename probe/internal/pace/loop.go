@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Never is the pause of a Loop that goes on only when it is rung.
+// Never is the pause of a Loop that goes on only when it is woken.
 const Never = 100 * 365 * 24 * time.Hour
 
 // Loop runs a step again and again. Between two steps it is only a timer, so thousands of loops cost no
@@ -15,9 +15,9 @@ type Loop struct {
 	mu     sync.Mutex
 	timer  *time.Timer // nil while stopped
 	cancel context.CancelFunc
-	// rung is true if Ring was called during the step that is running.
-	running, rung bool
-	steps         sync.WaitGroup
+	// woken is true if Wake was called during the step that is running.
+	running, woken bool
+	steps          sync.WaitGroup
 }
 
 // Start runs step after the first pause, and then after each pause that it returns. Start and Stop must not
@@ -42,7 +42,7 @@ func (l *Loop) begin(ctx context.Context) bool {
 		return false
 	}
 	if l.running {
-		l.rung = true // Ring has fired the timer a second time
+		l.woken = true // Wake has fired the timer a second time
 		return false
 	}
 	l.running = true
@@ -54,22 +54,22 @@ func (l *Loop) end(pause time.Duration) {
 	defer l.steps.Done()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.rung {
+	if l.woken {
 		pause = 0
 	}
-	l.running, l.rung = false, false
+	l.running, l.woken = false, false
 	if l.timer != nil {
 		l.timer.Reset(pause)
 	}
 }
 
-// Ring ends the present pause, or the next one if a step is running. It does not wait.
-func (l *Loop) Ring() {
+// Wake ends the present pause, or the next one if a step is running. It does not wait.
+func (l *Loop) Wake() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
 	case l.running:
-		l.rung = true
+		l.woken = true
 	case l.timer != nil:
 		l.timer.Reset(0)
 	}

@@ -22,13 +22,13 @@ func TestALoopKeepsItsPausesAndHearsEveryRing(t *testing.T) {
 			time.Sleep(time.Until(began.Add(second * time.Second)))
 			do()
 		}
-		loop.Ring()
+		loop.Wake()
 		loop.Start(time.Second, step)
-		at(14, loop.Ring) // during a step
-		at(14, loop.Ring)
-		at(20, loop.Ring) // during a pause
+		at(14, loop.Wake) // during a step
+		at(14, loop.Wake)
+		at(20, loop.Wake) // during a pause
 		at(21, loop.Stop)
-		at(21, loop.Ring)
+		at(21, loop.Wake)
 		at(60, func() { loop.Start(0, step) })
 		at(61, loop.Stop)
 		if want := []time.Duration{1, 13, 15, 20, 60}; !slices.Equal(steps, want) {

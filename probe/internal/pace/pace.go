@@ -22,28 +22,28 @@ func NewBackoff(ceiling time.Duration) wait.Backoff {
 	return wait.Backoff{Duration: min(time.Second/4, ceiling) / 2, Factor: 2, Jitter: 1, Steps: math.MaxInt, Cap: ceiling / 2}
 }
 
-// Bell wakes a loop early. Rings that come while it is busy count as one.
-type Bell chan struct{}
+// Waker ends the Sleep of a loop early. Calls of Wake that come while the loop is busy count as one.
+type Waker chan struct{}
 
-// NewBell makes a bell.
-func NewBell() Bell { return make(Bell, 1) }
+// NewWaker makes a Waker.
+func NewWaker() Waker { return make(Waker, 1) }
 
-// Ring never blocks.
-func (b Bell) Ring() {
+// Wake never blocks.
+func (w Waker) Wake() {
 	select {
-	case b <- struct{}{}:
+	case w <- struct{}{}:
 	default:
 	}
 }
 
-// Sleep waits for d or for the bell, which may be nil. It returns false once ctx is done.
-func Sleep(ctx context.Context, d time.Duration, bell Bell) bool {
+// Sleep waits for d or for the waker, which may be nil. It returns false once ctx is done.
+func Sleep(ctx context.Context, d time.Duration, waker Waker) bool {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
 	case <-ctx.Done():
 	case <-timer.C:
-	case <-bell:
+	case <-waker:
 	}
 	return ctx.Err() == nil
 }

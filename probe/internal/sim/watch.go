@@ -10,8 +10,8 @@ import (
 
 const (
 	bookmarkInterval = time.Minute
-	// lastBookmarkLead is how long before a watch's timeout the server sends a bookmark.
-	lastBookmarkLead = 2 * time.Second
+	// lastBookmarkMargin is how long before a watch's timeout the server sends a bookmark.
+	lastBookmarkMargin = 2 * time.Second
 )
 
 // watch is an open watch at the server. Its fields are under the world's lock.
@@ -163,7 +163,7 @@ func (x *watch) bookmark(endsList bool) event {
 
 func (x *watch) scheduleBookmark() {
 	x.nextBookmark = time.Now().Add(bookmarkInterval)
-	if last := x.ends.Add(-lastBookmarkLead); last.After(time.Now()) && last.Before(x.nextBookmark) {
+	if last := x.ends.Add(-lastBookmarkMargin); last.After(time.Now()) && last.Before(x.nextBookmark) {
 		x.nextBookmark = last
 	}
 }

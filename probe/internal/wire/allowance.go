@@ -5,9 +5,9 @@ import (
 	"sync/atomic"
 )
 
-// ErrNoRoom says that a watch has stopped in the middle of a large event, since too many others are in the
+// ErrBuffersFull says that a watch has stopped in the middle of a large event, since too many others are in the
 // middle of one. The stream is sound, and can be resumed from the event before.
-var ErrNoRoom = errors.New("too many large events are arriving at once")
+var ErrBuffersFull = errors.New("too many large events are arriving at once")
 
 // Allowance bounds the buffers that a number of watches hold together. Waiting for a buffer would save
 // nothing, since the bytes would pile up in the HTTP client instead.
@@ -27,7 +27,7 @@ func (a *Allowance) take(size int) bool {
 
 func (a *Allowance) giveBack(size int) { a.used.Add(-int64(size)) }
 
-// Within makes Next fail with ErrNoRoom where it would exceed the allowance. The caller must then call
+// Within makes Next fail with ErrBuffersFull where it would exceed the allowance. The caller must then call
 // Release when it is done with the watch.
 func (w *Watch) Within(allowance *Allowance) { w.in.allowance = allowance }
 

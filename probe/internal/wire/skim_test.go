@@ -86,7 +86,7 @@ func TestWatchesShareAnAllowance(t *testing.T) {
 		first, second := open(largeBuffer/2), open(largeBuffer/2)
 		must(first.Next())
 		must(open(smallBuffer).Next())
-		if _, err := second.Next(); !errors.Is(err, ErrNoRoom) || Unreadable(err) {
+		if _, err := second.Next(); !errors.Is(err, ErrBuffersFull) || Unreadable(err) {
 			t.Errorf("%s: a second large event gave %v", contentType, err)
 		}
 		second.Release()

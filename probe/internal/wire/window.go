@@ -114,7 +114,7 @@ func (w *window) grow() error {
 	granted := 0
 	if w.allowance != nil && size > mediumBuffer {
 		if !w.allowance.take(size) {
-			return ErrNoRoom
+			return ErrBuffersFull
 		}
 		granted = size
 	}

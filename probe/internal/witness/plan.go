@@ -40,10 +40,10 @@ type Target struct {
 	Status bool
 	// StatusGranted is true of a discovered kind if the subject's role names its status as one to write.
 	StatusGranted bool
-	// MayBeAnothers is true of a kind that only a manager's name ties to the subject. Its other objects are not judged.
-	MayBeAnothers bool
-	Namespaced    bool
-	Need          shadow.Need
+	// MayBelongToOther is true of a kind that only a manager's name ties to the subject. Its other objects are not judged.
+	MayBelongToOther bool
+	Namespaced       bool
+	Need             shadow.Need
 }
 
 // Running is something that was started for a target.

@@ -37,7 +37,7 @@ type Env struct {
 	// Listen replaces net.Listen in the simulator, and is otherwise nil.
 	Listen func(network, address string) (net.Listener, error)
 	// Replan asks for a new plan.
-	Replan pace.Bell
+	Replan pace.Waker
 	// Arrived is told of every object that reaches a stage, so that the canary can be timed. An empty
 	// key stands for every object up to the version.
 	Arrived func(id view.ID, key, version string, at time.Time)

@@ -7,8 +7,8 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
-// maxFleeting bounds the objects remembered that came and went before one side saw them.
-const maxFleeting = 4096
+// maxShortLived bounds the objects remembered that came and went before one side saw them.
+const maxShortLived = 4096
 
 // Cache is the ledger of a witness that sees single objects. It holds what the subject holds, and a
 // record for each object in which that differs from the reference.
@@ -22,17 +22,17 @@ type Cache struct {
 	// to floor.
 	resumed bool
 	// presumed is true if that presumption is good enough for a fresh verdict.
-	presumed bool
-	floor    string
-	position string
-	lastNews time.Time
-	listedAt time.Time
+	presumed     bool
+	floor        string
+	position     string
+	lastReceived time.Time
+	listedAt     time.Time
 	// regressedAt is the time of the last list that moved the subject backwards.
 	regressedAt time.Time
 	// emptySince is since when a subject that has not listed has lacked something.
 	emptySince time.Time
 	diffs      map[string]*diff
-	fleeting   int
+	shortLived int
 	horizon    horizon
 	doubt      Doubt
 	inFlight   inFlight
@@ -44,16 +44,16 @@ type Cache struct {
 	sample []string
 }
 
-// diff is either a lag, with pending steps, or a lead, where the witness has what the reference
-// has not seen yet.
+// diff is either a lag, with pending steps, or a claim that the witness is ahead: it has what the
+// reference has not seen yet.
 type diff struct {
 	pending queue
 	// born is the last creation of an object that the cache lacks. Until then lacking it was right.
-	born *Stamp
-	lead *lead
-	// fleeting marks an object that neither side has. It is no divergence, and is kept so that
+	born  *Stamp
+	ahead *aheadClaim
+	// shortLived marks an object that neither side has. It is no divergence, and is kept so that
 	// whichever side is merely late is read correctly when it gets there.
-	fleeting bool
+	shortLived bool
 	// skipped is true if the cache was known, before a restart, to have skipped the first pending step.
 	skipped bool
 	// foundAt is the reference's version when it found a difference that no change accounts for.
@@ -150,7 +150,7 @@ func (c *Cache) Resume(version string, at time.Time) {
 	c.resumed = true
 	c.diffs = map[string]*diff{}
 	c.spare = 0
-	c.fleeting = 0
+	c.shortLived = 0
 	c.compare(nil, at)
 }
 
@@ -165,7 +165,7 @@ func (c *Cache) startOver(contents *Table, version string, at time.Time) {
 	c.resumed = false
 	c.presumed = false
 	c.position = version
-	c.lastNews = at
+	c.lastReceived = at
 	c.horizon = horizon{}
 	c.doubt = Doubt{}
 	c.inFlight.events = nil
@@ -189,7 +189,7 @@ func (c *Cache) compare(before *Table, at time.Time) {
 		}
 	}
 	review := func(key string, held State) {
-		if d := c.diffs[key]; d == nil || d.fleeting || before == nil || before.Get(key) != held {
+		if d := c.diffs[key]; d == nil || d.shortLived || before == nil || before.Get(key) != held {
 			c.witnessed(key, held, c.listedVersion(key, held), at)
 		}
 	}
@@ -214,7 +214,7 @@ func (c *Cache) listedVersion(key string, held State) string {
 		return held.Version
 	}
 	if want := c.ref.objects.Get(key); Reached(c.ref.position, c.position) && Reached(c.position, want.Version) {
-		// The reference has passed the list and saw no deletion, so the list has no lead.
+		// The reference has passed the list and saw no deletion, so the list is not ahead of it.
 		return "1"
 	}
 	return c.position
@@ -243,12 +243,12 @@ func (c *Cache) Put(key string, held State, version string, size int, at time.Ti
 func (c *Cache) Progress(version string, at time.Time) {
 	if next := advance(c.position, version); next != c.position {
 		c.position = next
-		c.lastNews = at
+		c.lastReceived = at
 	}
 }
 
 func (c *Cache) witnessed(key string, held State, version string, at time.Time) {
-	if c.outOfRoom() {
+	if c.overRecordLimit() {
 		return
 	}
 	want, d := c.ref.objects.Get(key), c.diffs[key]
@@ -268,22 +268,22 @@ func (c *Cache) witnessed(key string, held State, version string, at time.Time) 
 	switch {
 	case held == want && (held.Exists() || !Ordered(version)):
 		d.pending = c.measure(d.pending, len(d.pending), at)
-		d.lead = nil
+		d.ahead = nil
 	case held == want:
 		d.pending = c.measure(d.pending, reached, at)
-		d.lead = nil
+		d.ahead = nil
 		if early {
-			d.lead = &lead{since: at, version: version} // the reference has yet to see it come and go
+			d.ahead = &aheadClaim{since: at, version: version} // the reference has yet to see it come and go
 		}
-	case c.leads(held, want, version, reached):
-		c.takeLead(d, held, version, at)
+	case c.mayBeAhead(held, want, version, reached):
+		c.acceptAhead(d, held, version, at)
 	default:
 		for !held.Exists() && reached > 0 && !d.pending[reached-1].deletion {
 			reached-- // lacking an object is no way to have its updates
 		}
 		// The last step is the one that makes the difference, and stays whatever its version.
 		d.pending = c.measure(d.pending, min(reached, max(len(d.pending)-1, 0)), at)
-		d.lead = nil
+		d.ahead = nil
 		if len(d.pending) == 0 {
 			d.pending = c.push(nil, unexplained(want.Version, at), maxQueue)
 			d.foundAt = c.ref.position
@@ -294,7 +294,7 @@ func (c *Cache) witnessed(key string, held State, version string, at time.Time) 
 
 // Changed implements Follower.
 func (c *Cache) Changed(change Change) {
-	if c.outOfRoom() {
+	if c.overRecordLimit() {
 		return
 	}
 	if c.held == nil {
@@ -316,25 +316,25 @@ func (c *Cache) Changed(change Change) {
 	held := c.held.Get(change.Key)
 	equal := held == change.To
 	switch {
-	case d.lead != nil && equal && !Newer(d.lead.version, change.Version):
+	case d.ahead != nil && equal && !Newer(d.ahead.version, change.Version):
 		c.early(change)
-		d.lead = nil
-	case d.lead != nil && Reached(d.lead.version, change.Version):
+		d.ahead = nil
+	case d.ahead != nil && Reached(d.ahead.version, change.Version):
 		c.early(change)
-		d.lead.since = change.Seen // the reference is following
+		d.ahead.since = change.Seen // the reference is following
 		if change.From.UID != change.To.UID {
-			d.lead.owed = nil // lacking the object was right for a while
+			d.ahead.lacked = nil // lacking the object was right for a while
 		}
-	case d.lead != nil && !Ordered(d.lead.version):
+	case d.ahead != nil && !Ordered(d.ahead.version):
 		// There is no telling who is ahead. A direct read will, if this lasts.
 	case equal && held.Exists():
 		d.pending = c.drop(d.pending, len(d.pending))
 	default:
-		if d.lead != nil && !held.Exists() && change.From.UID == change.To.UID {
+		if d.ahead != nil && !held.Exists() && change.From.UID == change.To.UID {
 			c.disprove(d, change.From.Version) // the object has outlived its supposed deletion
 		}
 		d.pending = c.push(d.pending, stepOf(change), maxQueue)
-		d.lead = nil
+		d.ahead = nil
 		if change.To.Exists() && change.From.UID != change.To.UID && len(d.pending) > 1 {
 			born := change.Stamp
 			d.born = &born
@@ -345,13 +345,13 @@ func (c *Cache) Changed(change Change) {
 
 // prune drops a record that has nothing left to say.
 func (c *Cache) prune(key string, d *diff, equal bool) {
-	if d.fleeting {
-		c.fleeting--
+	if d.shortLived {
+		c.shortLived--
 	}
 	d.skipped = d.skipped && !equal
-	d.fleeting = equal && (len(d.pending) > 0 || d.lead != nil) && c.fleeting < maxFleeting
-	if d.fleeting {
-		c.fleeting++
+	d.shortLived = equal && (len(d.pending) > 0 || d.ahead != nil) && c.shortLived < maxShortLived
+	if d.shortLived {
+		c.shortLived++
 	} else if equal {
 		c.drop(d.pending, len(d.pending))
 		delete(c.diffs, key)

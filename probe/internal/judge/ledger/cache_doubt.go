@@ -42,7 +42,7 @@ func (c *Cache) DoubtMatters(now time.Time) bool {
 		return true
 	}
 	for key, d := range c.diffs {
-		if !d.fleeting && (d.lead != nil || len(c.blamed(d, c.ref.objects.Get(key), Query{})) < len(d.pending)) {
+		if !d.shortLived && (d.ahead != nil || len(c.blamed(d, c.ref.objects.Get(key), Query{})) < len(d.pending)) {
 			return true
 		}
 	}
@@ -87,7 +87,7 @@ func (c *Cache) Repair(list *Table, version string, at time.Time) {
 	made := Doubt{Version: version, Until: at}
 	for key, d := range c.diffs {
 		listed := list.Get(key)
-		if d.lead != nil || listed == c.held.Get(key) || len(d.pending) == 0 || !made.covers(d.pending[0]) {
+		if d.ahead != nil || listed == c.held.Get(key) || len(d.pending) == 0 || !made.covers(d.pending[0]) {
 			continue
 		}
 		c.held.Put(key, listed, 0)

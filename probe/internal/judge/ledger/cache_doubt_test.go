@@ -152,7 +152,7 @@ func TestAGapSaysWhatIsInDoubt(t *testing.T) {
 	c.SetDoubt(Doubt{Version: s.head(), Until: s.now})
 	s.write("after", false)
 	for key, want := range map[string]bool{"before": true, "after": false} {
-		if gap, _ := c.Gap(key); len(gap.Lacked) != 1 || gap.Doubted != want {
+		if gap, _ := c.DiffOf(key); len(gap.Lacked) != 1 || gap.Doubted != want {
 			t.Errorf("%s: %+v", key, gap)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 func (c *Cache) Evidence(q Query) Evidence {
 	t := newCollector(q)
 	t.Listed = c.listedAt
-	t.LastNews = c.lastNews
+	t.LastReceived = c.lastReceived
 	if c.held != nil && !c.resumed {
 		t.Cost = &view.Cost{Objects: c.held.Len(), Bytes: c.held.Bytes()}
 	}
@@ -77,43 +77,43 @@ func (c *Cache) collectDiffs(t *collector) {
 	for key, d := range c.diffs {
 		_, isUnread := unread[key]
 		switch {
-		case d.fleeting:
+		case d.shortLived:
 			if c.passed(d, t.AsOf) {
 				d.pending = c.drop(d.pending, len(d.pending))
-				d.lead = nil
+				d.ahead = nil
 				c.prune(key, d, true)
 			}
-		case d.lead != nil:
-			c.collectLead(t, key, d)
+		case d.ahead != nil:
+			c.collectAhead(t, key, d)
 		case !isUnread:
 			c.collectLag(t, key, d)
 		}
 	}
 	c.collectUnread(t, unread)
 	t.Regressed = !t.Oldest.IsZero() && t.Oldest.Equal(c.regressedAt)
-	t.Receiving = c.lastNews.Sub(t.Oldest) > t.AsOf.Sub(t.Oldest)/2
+	t.Receiving = c.lastReceived.Sub(t.Oldest) > t.AsOf.Sub(t.Oldest)/2
 }
 
-func (c *Cache) collectLead(t *collector, key string, d *diff) {
-	l, held := d.lead, c.held.Get(key)
-	if t.Lead.IsZero() || l.since.Before(t.Lead) {
-		t.Lead = l.since
+func (c *Cache) collectAhead(t *collector, key string, d *diff) {
+	claim, held := d.ahead, c.held.Get(key)
+	if t.AheadSince.IsZero() || claim.since.Before(t.AheadSince) {
+		t.AheadSince = claim.since
 	}
-	order := l.differsSince().Compare(t.LeaderSince)
-	if t.LeaderSince.IsZero() || order < 0 || order == 0 && key < t.Leader.Key {
-		t.LeaderSince = l.differsSince()
-		t.Leader = Suspect{Key: key, Held: held}
+	order := claim.differsSince().Compare(t.LongestAheadSince)
+	if t.LongestAheadSince.IsZero() || order < 0 || order == 0 && key < t.LongestAhead.Key {
+		t.LongestAheadSince = claim.differsSince()
+		t.LongestAhead = Suspect{Key: key, Held: held}
 	}
-	if l.owed == nil {
+	if claim.lacked == nil {
 		return
 	}
-	t.mayBePending(l.owed.Stamp)
+	t.mayBePending(claim.lacked.Stamp)
 	// To drop an overdue object cures nothing unless it is really gone, which a working reference or a
 	// direct read shows in a moment. Until then a stale cache stays stale.
 	want := c.ref.objects.Get(key)
-	inSight := t.query.Reference.Fault == "" && !t.query.DoubtAll && !c.doubt.covers(*l.owed)
-	if t.query.WasStale && inSight && want.Exists() && t.add(key, want, held, l.owed.Stamp) {
-		t.Overtaken = t.Overtaken || c.overtaken(d, *l.owed)
+	inSight := t.query.Reference.Fault == "" && !t.query.DoubtAll && !c.doubt.covers(*claim.lacked)
+	if t.query.WasStale && inSight && want.Exists() && t.add(key, want, held, claim.lacked.Stamp) {
+		t.Overtaken = t.Overtaken || c.overtaken(d, *claim.lacked)
 	}
 }
 
@@ -145,10 +145,10 @@ func (c *Cache) collectLag(t *collector, key string, d *diff) {
 	}
 }
 
-// passed reports whether the side that had yet to see a fleeting object never will.
+// passed reports whether the side that had yet to see a short-lived object never will.
 func (c *Cache) passed(d *diff, now time.Time) bool {
-	if d.lead != nil {
-		return !Newer(d.lead.version, c.ref.position)
+	if d.ahead != nil {
+		return !Newer(d.ahead.version, c.ref.position)
 	}
 	last := d.pending[len(d.pending)-1]
 	return Reached(c.position, last.version) || now.Sub(last.Seen) > time.Hour

@@ -54,7 +54,7 @@ func (c *Cache) noteSent(key string, to State, at time.Time) {
 		return
 	}
 	lacked := step{Stamp: Stamp{Seen: at}}
-	if d := c.diffs[key]; d != nil && !d.fleeting && len(d.pending) > 0 {
+	if d := c.diffs[key]; d != nil && !d.shortLived && len(d.pending) > 0 {
 		lacked = d.oldest(before)
 	}
 	c.inFlight.events = append(c.inFlight.events, sent{key, before, at, lacked})

@@ -14,7 +14,7 @@ func (c *Cache) Divergent(since time.Time, limit int) map[string]string {
 	}
 	var keys []string
 	for key, d := range c.diffs {
-		lags := !d.fleeting && d.lead == nil && len(d.pending) > 0
+		lags := !d.shortLived && d.ahead == nil && len(d.pending) > 0
 		if lags && !d.oldest(c.held.Get(key)).Seen.After(since) {
 			keys = keepFirst(keys, key, limit)
 		}
@@ -37,7 +37,7 @@ func keepFirst(keys []string, key string, limit int) []string {
 }
 
 // Differs reports whether the cache has any object otherwise than the reference does.
-func (c *Cache) Differs() bool { return len(c.diffs) > c.fleeting }
+func (c *Cache) Differs() bool { return len(c.diffs) > c.shortLived }
 
 // Bytes is the estimated size of what the subject holds.
 func (c *Cache) Bytes() int64 {

@@ -61,14 +61,14 @@ type Evidence struct {
 	// Oldest is when the oldest pending change was seen, and Earliest the earliest that any pending
 	// change may have happened. OldestDeletion counts only deletions. Each is zero if there is none.
 	Oldest, Earliest, OldestDeletion time.Time
-	// Listed is when the subject last listed, if that can be seen, and LastNews when it last received anything.
-	Listed, LastNews time.Time
-	// Lead is since when the witness has been ahead of the reference.
-	Lead time.Time
-	// Leader is the object, of those on which it is ahead, that has differed for longest, since LeaderSince.
-	// That is before Lead if the cache lacked a change to the object, and then dropped it.
-	Leader      Suspect
-	LeaderSince time.Time
+	// Listed is when the subject last listed, if that can be seen, and LastReceived when it last received anything.
+	Listed, LastReceived time.Time
+	// AheadSince is since when the witness has been ahead of the reference.
+	AheadSince time.Time
+	// LongestAhead is the object, of those on which it is ahead, that has differed for longest, since LongestAheadSince.
+	// That is before AheadSince if the cache lacked a change to the object, and then dropped it.
+	LongestAhead      Suspect
+	LongestAheadSince time.Time
 	// AtRisk are the objects that the subject may or may not have wrong, since AtRiskSince at the earliest.
 	AtRisk      []view.Object
 	AtRiskSince time.Time

@@ -23,13 +23,13 @@ func (c *Cache) Forget() {
 	c.ref = nil
 	c.forgotten = true
 	if c.held != nil {
-		c.Resume(c.position, c.lastNews)
+		c.Resume(c.position, c.lastReceived)
 	}
 }
 
-// outOfRoom stops the records from growing. One list can make a record for every object, with no
+// overRecordLimit stops the records from growing. One list can make a record for every object, with no
 // pause in which anyone else could notice.
-func (c *Cache) outOfRoom() bool {
+func (c *Cache) overRecordLimit() bool {
 	const askEvery = 4096
 	if !c.forgotten && len(c.diffs)%askEvery == askEvery-1 && c.ref.Full != nil {
 		c.forgotten = c.ref.Full()

@@ -13,14 +13,14 @@ type Progress struct {
 	Observed   int64 // 0 or less if there is none yet
 }
 
-// Behind reports whether the reconciler owes the object a pass.
+// Behind reports whether the object has a generation that the reconciler has not answered.
 func (p Progress) Behind() bool { return p.Observed < p.Generation }
 
 // Generations dates the edits that wait to be reconciled, and measures how long each took. It keeps only
 // objects that are behind.
 type Generations struct {
 	queues
-	owed map[string]*behind
+	unreconciled map[string]*behind
 }
 
 type behind struct {
@@ -30,12 +30,12 @@ type behind struct {
 
 // NewGenerations makes an empty ledger. lag receives every measured lag.
 func NewGenerations(lag func(view.Lag)) *Generations {
-	return &Generations{queues: queues{lag: lag}, owed: map[string]*behind{}}
+	return &Generations{queues: queues{lag: lag}, unreconciled: map[string]*behind{}}
 }
 
 // Put takes an object's progress.
 func (g *Generations) Put(key string, p Progress, stamp Stamp) {
-	d := g.owed[key]
+	d := g.unreconciled[key]
 	if d != nil && (d.UID != p.UID || p.Generation < d.Generation) {
 		g.Delete(key)
 		d = nil
@@ -45,7 +45,7 @@ func (g *Generations) Put(key string, p Progress, stamp Stamp) {
 			return
 		}
 		d = &behind{}
-		g.owed[key] = d
+		g.unreconciled[key] = d
 	}
 	if reached := d.pending.through(generation(p.Observed)); stamp.Slack == 0 {
 		d.pending = g.measure(d.pending, reached, stamp.Seen)
@@ -64,15 +64,15 @@ func (g *Generations) Put(key string, p Progress, stamp Stamp) {
 
 // Delete forgets an object.
 func (g *Generations) Delete(key string) {
-	if d := g.owed[key]; d != nil {
+	if d := g.unreconciled[key]; d != nil {
 		g.drop(d.pending, len(d.pending))
-		delete(g.owed, key)
+		delete(g.unreconciled, key)
 	}
 }
 
 // Oldest dates the oldest edit of an object that waits. It is zero if none does.
 func (g *Generations) Oldest(key string) Stamp {
-	if d := g.owed[key]; d != nil {
+	if d := g.unreconciled[key]; d != nil {
 		return d.pending[0].Stamp
 	}
 	return Stamp{}

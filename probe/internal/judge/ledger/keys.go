@@ -39,9 +39,9 @@ type keyStore struct {
 	mu   sync.Mutex
 	seed maphash.Seed
 	// pages has an unused first one, so that no key gets the number 0.
-	pages      []keyPage
-	emptyPages []int
-	withRoom   map[int][]int // pages by record size
+	pages          []keyPage
+	emptyPages     []int
+	pagesWithSpace map[int][]int // pages by record size
 	// slots is a hash table with linear probing, at most three quarters full.
 	slots  []keyID
 	count  int
@@ -49,7 +49,7 @@ type keyStore struct {
 }
 
 func newKeyStore() *keyStore {
-	return &keyStore{seed: maphash.MakeSeed(), pages: make([]keyPage, 1), withRoom: map[int][]int{}, slots: make([]keyID, leastSlots)}
+	return &keyStore{seed: maphash.MakeSeed(), pages: make([]keyPage, 1), pagesWithSpace: map[int][]int{}, slots: make([]keyID, leastSlots)}
 }
 
 // find returns 0 for a key that no table has.
@@ -158,10 +158,10 @@ func (s *keyStore) rehash(slots int) {
 // allocate stores a key with no users.
 func (s *keyStore) allocate(packed []byte) keyID {
 	size := usersSize + len(packed)
-	if len(s.withRoom[size]) == 0 {
+	if len(s.pagesWithSpace[size]) == 0 {
 		s.list(s.newPage(size))
 	}
-	candidates := s.withRoom[size]
+	candidates := s.pagesWithSpace[size]
 	number := candidates[len(candidates)-1]
 	page := &s.pages[number]
 	place := bits.TrailingZeros64(^page.used)
@@ -202,18 +202,18 @@ func (s *keyStore) free(id keyID) {
 
 func (s *keyStore) list(number int) {
 	size := s.pages[number].recordSize()
-	s.withRoom[size] = append(s.withRoom[size], number)
-	s.pages[number].listed = len(s.withRoom[size])
+	s.pagesWithSpace[size] = append(s.pagesWithSpace[size], number)
+	s.pages[number].listed = len(s.pagesWithSpace[size])
 }
 
 // unlist gives the page's place in its list to the last one.
 func (s *keyStore) unlist(number int) {
 	page := &s.pages[number]
-	list := s.withRoom[page.recordSize()]
+	list := s.pagesWithSpace[page.recordSize()]
 	last := list[len(list)-1]
 	list[page.listed-1] = last
 	s.pages[last].listed = page.listed
-	s.withRoom[page.recordSize()] = list[:len(list)-1]
+	s.pagesWithSpace[page.recordSize()] = list[:len(list)-1]
 	page.listed = 0
 }
 

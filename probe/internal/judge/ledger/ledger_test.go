@@ -25,7 +25,7 @@ func TestStallIsBoundedAndKeepsItsAge(t *testing.T) {
 	for i := range changes {
 		update(strconv.Itoa(i%objects), 11+i, 1+float64(i)/1000)
 	}
-	for i := range 3 * maxFleeting {
+	for i := range 3 * maxShortLived {
 		key, version := "brief-"+strconv.Itoa(i), 11+changes+2*i
 		update(key, version, 300)
 		ref.Event(key, State{}, strconv.Itoa(version+1), Stamp{Seen: at(300)})
@@ -34,7 +34,7 @@ func TestStallIsBoundedAndKeepsItsAge(t *testing.T) {
 	for _, d := range c.diffs {
 		steps += len(d.pending)
 	}
-	if len(c.diffs) > objects+maxFleeting || steps > 2*len(c.diffs)+maxSpare {
+	if len(c.diffs) > objects+maxShortLived || steps > 2*len(c.diffs)+maxSpare {
 		t.Fatalf("%d records with %d steps", len(c.diffs), steps)
 	}
 	if e := c.Evidence(Query{Now: at(301)}); e.Age() != 300*time.Second || e.Divergent[view.Missing] != objects || len(e.Objects) != view.MaxObjects {
@@ -65,7 +65,7 @@ func TestGenerations(t *testing.T) {
 	}
 	put("a", Progress{UID: 1, Generation: 3, Observed: 3}, 9)
 	g.Delete("again")
-	if len(g.owed) != 0 {
-		t.Fatalf("%d objects are kept, and none is behind", len(g.owed))
+	if len(g.unreconciled) != 0 {
+		t.Fatalf("%d objects are kept, and none is behind", len(g.unreconciled))
 	}
 }

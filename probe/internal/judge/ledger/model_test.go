@@ -209,13 +209,13 @@ func TestCacheSurvivesFaults(t *testing.T) {
 						t.Fatalf("%s, seed %d, step %d: %s is %s, want %q", style, seed, step, key, reason, want[key])
 					}
 				}
-				if len(e.Keys) < len(want) && e.Lead.IsZero() {
+				if len(e.Keys) < len(want) && e.AheadSince.IsZero() {
 					t.Fatalf("%s, seed %d, step %d: found %v of %v", style, seed, step, e.Keys, want)
 				}
 			}
-			w.cache.RejectLeads(w.now.Add(time.Second))
+			w.cache.RejectAheadClaims(w.now.Add(time.Second))
 			if diff := cmp.Diff(w.differences(), w.evidence().Keys); diff != "" {
-				t.Fatalf("%s, seed %d, with no lead left:\n%s", style, seed, diff)
+				t.Fatalf("%s, seed %d, with nothing ahead:\n%s", style, seed, diff)
 			}
 
 			w.relistReference()
@@ -225,8 +225,8 @@ func TestCacheSurvivesFaults(t *testing.T) {
 			}
 			w.cache.Replace(table, version(len(w.log)), w.now)
 			w.now = w.now.Add(2 * time.Hour)
-			if e := w.evidence(); !e.Oldest.IsZero() || len(w.cache.diffs)+w.cache.spare+w.cache.fleeting != 0 {
-				t.Fatalf("%s, seed %d: left %d records, %d spare, %d fleeting", style, seed, len(w.cache.diffs), w.cache.spare, w.cache.fleeting)
+			if e := w.evidence(); !e.Oldest.IsZero() || len(w.cache.diffs)+w.cache.spare+w.cache.shortLived != 0 {
+				t.Fatalf("%s, seed %d: left %d records, %d spare, %d short-lived", style, seed, len(w.cache.diffs), w.cache.spare, w.cache.shortLived)
 			}
 		}
 	}

@@ -90,7 +90,7 @@ func (w *Watermark) Read(level string, at time.Time) {
 	w.addPending(at)
 }
 
-// Restarted forgets what the subject owed: its cache is a new one.
+// Restarted forgets what the subject lacked: its cache is a new one.
 func (w *Watermark) Restarted() {
 	w.pending = w.drop(w.pending, len(w.pending))
 	w.horizon = horizon{}
@@ -110,7 +110,7 @@ func (w *Watermark) Waiting() (time.Time, bool) {
 func (w *Watermark) Evidence(q Query) Evidence {
 	// The changes are events that we received, so a direct read has nothing to add.
 	e := Evidence{
-		AsOf: w.asOf, LastNews: w.moved,
+		AsOf: w.asOf, LastReceived: w.moved,
 		Opaque: w.opaque, Unread: !w.listed || w.asOf.IsZero(), NoVersion: w.level == "", MayHaveSkipped: w.skipped,
 	}
 	if len(w.pending) > 0 {

@@ -37,13 +37,13 @@ func (rec *Recorder) followChildren(r *requests.Request, o *outcome) {
 
 // lacksChild reports whether neither its cache nor a read had shown the subject a child that it made.
 func (rec *Recorder) lacksChild(id objectID, at time.Time) (time.Duration, bool) {
-	gap := rec.caches.Gap(id.resource, id.key)
-	if gap.Held.Exists() || !gap.Current.Exists() {
+	cached := rec.caches.CachedObject(id.resource, id.key)
+	if cached.Held.Exists() || !cached.Current.Exists() {
 		return 0, false
 	}
 	read := sighting{version: rec.objects.get(id).readVersion}
-	k := knowledgeOf(at, &gap.Gap, read, rec.otherSightings(id, &write{})...)
-	lacksEveryChange := len(k.lacked) > 0 && k.lacked[0] == gap.Lacked[0]
+	k := knowledgeOf(at, &cached.ObjectDiff, read, rec.otherSightings(id, &write{})...)
+	lacksEveryChange := len(k.lacked) > 0 && k.lacked[0] == cached.Lacked[0]
 	return k.behind(at), lacksEveryChange
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/requests"
 )
 
@@ -88,7 +89,7 @@ func (c *counts) retire(now time.Time, judged []view.ResourceState) {
 		}
 	}
 	maps.DeleteFunc(c.resources, func(_ view.Resource, r *resourceCounts) bool {
-		idle := now.Sub(later(r.judgedAt, r.requests.Last))
+		idle := now.Sub(pace.Later(r.judgedAt, r.requests.Last))
 		return !r.judgedAt.IsZero() && idle > retiredLife && r.stale.Warnings(now)+r.warnings.Warnings(now) == 0
 	})
 }
@@ -124,7 +125,7 @@ func (c *counts) addRequest(r *requests.Request, o *outcome) {
 		startSeries(finding, "list") // an informer that streams its list falls back to this
 	}
 	finding.Add(1, verbLabel(r.Verb), string(o.result))
-	finding.Last = later(finding.Last, r.Began)
+	finding.Last = pace.Later(finding.Last, r.Began)
 	if o.unreadable {
 		c.unreadable++
 	}
@@ -140,7 +141,7 @@ func (c *counts) addWrite(v verdict) {
 		finding = &counters.racing
 	}
 	finding.Add(1, string(v.kind))
-	finding.Last = later(finding.Last, v.began)
+	finding.Last = pace.Later(finding.Last, v.began)
 	if !v.racing {
 		example := view.Example{Key: v.id.key, Time: v.began, Verb: v.verb, Kind: string(v.kind), Behind: v.behind, Note: v.note}
 		finding.Examples = withExample(finding.Examples, example)

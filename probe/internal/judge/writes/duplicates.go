@@ -9,6 +9,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
 )
 
@@ -58,8 +59,8 @@ type batch struct {
 	ownerVersion string
 
 	children []*child
-	// lastCreate is when a create was last answered, and lastNews when one was answered or reached the cache.
-	lastCreate, lastNews time.Time
+	// lastCreate is when a create was last answered, and lastActivity when one was answered or reached the cache.
+	lastCreate, lastActivity time.Time
 	// repeating is true while the creates are of a reconcile that lacked the child before them. repeats
 	// counts such creates, and behind is the longest that a child had been lacked.
 	repeating bool
@@ -133,8 +134,8 @@ func (d *duplicates) created(c creation) {
 	made := &child{id: c.id, version: c.version, began: c.began, batch: b}
 	d.children[c.id] = made
 	b.children = append(b.children, made)
-	b.lastCreate = later(b.lastCreate, c.answered)
-	b.lastNews = later(b.lastNews, c.answered)
+	b.lastCreate = pace.Later(b.lastCreate, c.answered)
+	b.lastActivity = pace.Later(b.lastActivity, c.answered)
 	if b.repeating {
 		b.repeats++
 	}
@@ -160,7 +161,7 @@ func (d *duplicates) findOwner(b *batch, child objectID) bool {
 	uid := ledger.Fingerprint(b.owner.UID)
 	for _, resource := range d.resourcesIn(b.owner.Group) {
 		for _, key := range b.ownerKeys(child) {
-			if held := d.caches.Gap(resource, key).Held; held.UID == uid {
+			if held := d.caches.CachedObject(resource, key).Held; held.UID == uid {
 				b.ownerID = objectID{resource, key}
 				b.ownerVersion = held.Version
 				return true
@@ -182,23 +183,23 @@ func (d *duplicates) deleted(id objectID, heldVersion string, began time.Time) {
 	b.lastDelete = began
 	// A child that has changed may have finished or failed, which is a reason of its own to delete it.
 	unchanged := heldVersion == c.version
-	prompt := began.Sub(b.lastNews) <= surplusWithin
+	prompt := began.Sub(b.lastActivity) <= surplusWithin
 	if len(b.surplus) < b.repeats && unchanged && prompt && d.ownerIsUnchanged(b) {
 		b.surplus = append(b.surplus, c)
 	}
 }
 
 func (d *duplicates) ownerIsUnchanged(b *batch) bool {
-	gap := d.caches.Gap(b.ownerID.resource, b.ownerID.key)
-	if b.history.changes != b.changesBefore || !gap.Held.Exists() {
+	cached := d.caches.CachedObject(b.ownerID.resource, b.ownerID.key)
+	if b.history.changes != b.changesBefore || !cached.Held.Exists() {
 		return false
 	}
 	// A relist brings a change without an event.
-	if gap.Held.Version != b.ownerVersion && !d.owners.isHarmless(b.ownerID, gap.Held.Version) {
+	if cached.Held.Version != b.ownerVersion && !d.owners.isHarmless(b.ownerID, cached.Held.Version) {
 		return false
 	}
 	// The subject may have read, or made, a change that its cache lacks.
-	return !slices.ContainsFunc(gap.Lacked, func(change ledger.Lacked) bool {
+	return !slices.ContainsFunc(cached.Lacked, func(change ledger.Lacked) bool {
 		return !d.owners.isHarmless(b.ownerID, change.Version)
 	})
 }
@@ -210,7 +211,7 @@ func (d *duplicates) arrived(id objectID, version string) {
 	}
 	d.owners.arrived(id, version)
 	if c := d.children[id]; c != nil && c.version == version {
-		c.batch.lastNews = later(c.batch.lastNews, d.now)
+		c.batch.lastActivity = pace.Later(c.batch.lastActivity, d.now)
 	}
 }
 
@@ -226,7 +227,7 @@ func (d *duplicates) settle(now time.Time) []verdict {
 		if len(d.children) > maxChildren/2 && b.repeats == 0 {
 			life = batchPause
 		}
-		if now.Sub(b.lastNews) > life {
+		if now.Sub(b.lastActivity) > life {
 			d.forget(request)
 		}
 	}

@@ -16,7 +16,7 @@ type family struct {
 	*duplicates
 	clock   time.Time
 	version int
-	owner   caches.Gap
+	owner   caches.CachedObject
 	made    []creation
 	cached  int // how many of made the cache has
 	found   []verdict
@@ -30,11 +30,11 @@ func newFamily() *family {
 	return f
 }
 
-func (f *family) Gap(resource view.Resource, key string) caches.Gap {
+func (f *family) CachedObject(resource view.Resource, key string) caches.CachedObject {
 	if (objectID{resource, key}) == widget {
 		return f.owner
 	}
-	return caches.Gap{}
+	return caches.CachedObject{}
 }
 
 func (f *family) nextVersion() string {
@@ -99,7 +99,7 @@ func (f *family) play(steps string) {
 		case 'l': // it is edited, and the cache lacks that
 			f.owner.Lacked = append(f.owner.Lacked, ledger.Lacked{Version: f.nextVersion()})
 		case 'x': // it is in no cache
-			f.owner = caches.Gap{}
+			f.owner = caches.CachedObject{}
 		}
 	}
 	f.wait(batchPause)

@@ -106,7 +106,7 @@ func carriedOldState(w *write, k *knowledge) bool {
 
 // changedNothing reports whether an accepted write answered with a version that existed before it began.
 // A version that is new to us proves nothing, since it may be another writer's.
-func changedNothing(w *write, gap *ledger.Gap, last sighting) bool {
+func changedNothing(w *write, cached *ledger.ObjectDiff, last sighting) bool {
 	version := w.answer.Version
 	// The write that removes the last finalizer deletes the object, and answers with the old version.
 	if version == "" || w.created || w.deletes || w.terminating {
@@ -117,10 +117,10 @@ func changedNothing(w *write, gap *ledger.Gap, last sighting) bool {
 		return true
 	case version == last.version && last.at.Before(w.began):
 		return true
-	case version == gap.Held.Version && gap.LastNews.Before(w.began):
+	case version == cached.Held.Version && cached.LastReceived.Before(w.began):
 		return true
 	}
-	return slices.ContainsFunc(gap.Lacked, func(change ledger.Lacked) bool {
+	return slices.ContainsFunc(cached.Lacked, func(change ledger.Lacked) bool {
 		return change.Version == version && change.Seen.Before(w.began)
 	})
 }

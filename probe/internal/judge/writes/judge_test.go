@@ -26,7 +26,7 @@ type world struct {
 	cache     *ledger.Cache
 	object    sighting
 	list      sighting
-	// told is false while the subject's last news of a replacement came from a list, which keeps no UID.
+	// told is false while the subject's last knowledge of a replacement came from a list, which keeps no UID.
 	told bool
 }
 
@@ -110,12 +110,12 @@ func (w *world) write(conditional bool) (got, want view.WriteKind, gotBehind, wa
 	if lacks {
 		wantBehind = w.now.Sub(w.history[w.known+1].at)
 	}
-	gap, _ := w.cache.Gap("key")
+	cached, _ := w.cache.DiffOf("key")
 	sent := &write{began: w.now, code: http.StatusOK, replaces: conditional}
 	if conditional {
 		sent.carried = wire.Preconditions{Version: believed.version, UID: believed.uid}
 	}
-	k := knowledgeOf(w.now, &gap, w.object, w.list, sighting{version: sent.carried.Version})
+	k := knowledgeOf(w.now, &cached, w.object, w.list, sighting{version: sent.carried.Version})
 
 	switch {
 	case conditional && lacks:
@@ -212,22 +212,22 @@ func TestOnlyAVersionFromBeforeTheWriteProvesANoOp(t *testing.T) {
 	before, after := began.Add(-time.Second), began.Add(time.Second)
 	held := ledger.State{Version: "5", UID: 1}
 	for name, c := range map[string]struct {
-		write write
-		gap   ledger.Gap
-		last  sighting
-		want  bool
+		write  write
+		cached ledger.ObjectDiff
+		last   sighting
+		want   bool
 	}{
 		"the version sent":            {write: write{carried: wire.Preconditions{Version: "5"}}, want: true},
-		"the version held":            {gap: ledger.Gap{Held: held, LastNews: before}, want: true},
-		"another writer's":            {gap: ledger.Gap{Lacked: []ledger.Lacked{{Version: "5", Seen: before}}}, want: true},
+		"the version held":            {cached: ledger.ObjectDiff{Held: held, LastReceived: before}, want: true},
+		"another writer's":            {cached: ledger.ObjectDiff{Lacked: []ledger.Lacked{{Version: "5", Seen: before}}}, want: true},
 		"the last answer's":           {last: sighting{version: "5", at: before}, want: true},
-		"its own event came first":    {gap: ledger.Gap{Held: held, LastNews: after}},
-		"the shadow had it first":     {gap: ledger.Gap{Lacked: []ledger.Lacked{{Version: "5", Seen: after}}}},
+		"its own event came first":    {cached: ledger.ObjectDiff{Held: held, LastReceived: after}},
+		"the shadow had it first":     {cached: ledger.ObjectDiff{Lacked: []ledger.Lacked{{Version: "5", Seen: after}}}},
 		"a concurrent read had it":    {last: sighting{version: "5", at: after}},
 		"the last finalizer has gone": {write: write{carried: wire.Preconditions{Version: "5"}, terminating: true}},
 	} {
 		c.write.began, c.write.answer = began, held
-		if got := changedNothing(&c.write, &c.gap, c.last); got != c.want {
+		if got := changedNothing(&c.write, &c.cached, c.last); got != c.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 )
 
@@ -25,7 +26,7 @@ type sighting struct {
 	// readVersion is the highest that a GET or a list has shown. writtenAt is when a write was last answered.
 	readVersion string
 	writtenAt   time.Time
-	// leaving is an object that the subject deleted, or saw terminating. Its end is no news.
+	// leaving is an object that the subject deleted, or saw terminating. Its removal tells the subject nothing new.
 	leaving ledger.UID
 	// absentAt is when an answer last showed deletions without a version, as a 404 does.
 	absentAt time.Time
@@ -42,15 +43,15 @@ func (s sighting) merge(next sighting) sighting {
 	if next.readVersion != "" && !ledger.Reached(s.readVersion, next.readVersion) {
 		s.readVersion = next.readVersion
 	}
-	s.writtenAt = later(s.writtenAt, next.writtenAt)
+	s.writtenAt = pace.Later(s.writtenAt, next.writtenAt)
 	if next.leaving != 0 {
 		s.leaving = next.leaving
 	}
 	if ledger.Newer(next.filteredList, s.filteredList) || s.filteredList == "" {
 		s.filteredList = next.filteredList
 	}
-	s.absentAt = later(s.absentAt, next.absentAt)
-	s.unreadAt = later(s.unreadAt, next.unreadAt)
+	s.absentAt = pace.Later(s.absentAt, next.absentAt)
+	s.unreadAt = pace.Later(s.unreadAt, next.unreadAt)
 	return s
 }
 
@@ -59,7 +60,7 @@ func (s sighting) merge(next sighting) sighting {
 // reconciles, and takes one to be over a grace period after its last write to the object.
 //
 // What was read stays known: a list may have filled a cache, and slow work may lie between a GET and its write.
-func (s sighting) remembered(began time.Time, cache *caches.Gap) sighting {
+func (s sighting) remembered(began time.Time, cache *caches.CachedObject) sighting {
 	sameReconcile := began.Sub(s.writtenAt) <= max(cache.Grace, shortestReconcile)
 	// A subject with no cached copy can only be working from an answer.
 	hasCachedCopy := cache.Held.Exists()
@@ -69,13 +70,6 @@ func (s sighting) remembered(began time.Time, cache *caches.Gap) sighting {
 	s.version = s.readVersion
 	s.uid = 0
 	return s
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
 
 // shows counts how many of the changes, from the oldest on, the sighting may have shown.
@@ -92,8 +86,8 @@ func (s sighting) shows(changes []ledger.Lacked) int {
 
 // knowledgeOf takes from what a cache lacked all that the subject may have learnt in other ways: from
 // answers about the object itself, and from the others, which do not say what UID it had.
-func knowledgeOf(began time.Time, gap *ledger.Gap, object sighting, others ...sighting) knowledge {
-	changes := gap.Lacked
+func knowledgeOf(began time.Time, cached *ledger.ObjectDiff, object sighting, others ...sighting) knowledge {
+	changes := cached.Lacked
 	// The cache is asked a moment after the write began, and may already lack the write itself.
 	if i := slices.IndexFunc(changes, func(change ledger.Lacked) bool { return !change.Seen.Before(began) }); i >= 0 {
 		changes = changes[:i]
@@ -102,10 +96,10 @@ func knowledgeOf(began time.Time, gap *ledger.Gap, object sighting, others ...si
 	for _, other := range others {
 		shown = max(shown, other.shows(changes))
 	}
-	k := knowledge{holds: gap.Held.UID, lacked: changes[shown:], current: gap.Current}
+	k := knowledge{holds: cached.Held.UID, lacked: changes[shown:], current: cached.Current}
 
 	byVersion := sighting{version: object.version}.shows(changes)
-	if byVersion > 0 || ledger.Newer(object.version, gap.Held.Version) {
+	if byVersion > 0 || ledger.Newer(object.version, cached.Held.Version) {
 		k.holds = object.uid
 	}
 	justMissed := object.absentAt.After(object.at) && began.Before(object.absentAt.Add(shadowLag))

@@ -32,17 +32,17 @@ func TestTheAnswerToAWriteInformsOnlyItsReconcile(t *testing.T) {
 		"an old read":                     {answers: []sighting{read("7", 3)}},
 		"an old write, and no copy":       {answers: []sighting{written("7", 2)}, notCached: true},
 	} {
-		gap := caches.Gap{Grace: 5 * time.Second}
-		gap.Lacked = []ledger.Lacked{{Version: "6", Seen: second(1)}, {Version: "7", Seen: second(2)}}
+		cached := caches.CachedObject{Grace: 5 * time.Second}
+		cached.Lacked = []ledger.Lacked{{Version: "6", Seen: second(1)}, {Version: "7", Seen: second(2)}}
 		if !c.notCached {
-			gap.Held = ledger.State{Version: "5", UID: uid}
+			cached.Held = ledger.State{Version: "5", UID: uid}
 		}
 		var shown sighting
 		for _, answer := range c.answers {
 			shown = shown.merge(answer)
 		}
 		patch := &write{began: second(20), code: 200, answer: ledger.State{Version: "8", UID: uid}}
-		k := knowledgeOf(patch.began, &gap.Gap, shown.remembered(patch.began, &gap))
+		k := knowledgeOf(patch.began, &cached.ObjectDiff, shown.remembered(patch.began, &cached))
 		if got := kindOf(patch, &k); got != c.want || k.behind(patch.began) != c.behind {
 			t.Errorf("%s: got %q, %s behind", name, got, k.behind(patch.began))
 		}

@@ -14,8 +14,8 @@ const (
 	slowestLoop = 800 * time.Millisecond
 	// quarters is the number of parts of the window. Each must look like a loop, so a burst does not.
 	quarters = 4
-	// changesPerNews is how many changes to one object any other change in its namespace may account for.
-	changesPerNews = 2
+	// writesPerOutsideChange is how many changes to one object any other change in its namespace may account for.
+	writesPerOutsideChange = 2
 	// maxStreaks caps the objects followed at once, for each of the two kinds of loop.
 	maxStreaks = 2048
 )
@@ -34,15 +34,15 @@ type loop struct {
 // coming back on its watch, and with nothing else that could have prompted them.
 type echoLoops struct {
 	streaks map[objectID]*streak
-	// news counts the changes that reached the subject and were not its own updates, by a hash of their
+	// outsideChanges counts the changes that reached the subject and were not its own updates, by a hash of their
 	// namespace. A collision can hide a loop, and cannot invent one.
-	news    [256]uint64
-	allNews uint64
-	seed    maphash.Seed
-	skipped uint64
+	outsideChanges    [256]uint64
+	allOutsideChanges uint64
+	seed              maphash.Seed
+	skipped           uint64
 	// unpaired is nil unless there are more objects than streaks. It then has a hash of each change of which
 	// only the answer or only the event has passed, so that the subject's own changes to the objects that
-	// were left out do not pass for news, and hide the loops of the others.
+	// were left out do not pass for outside changes, and hide the loops of the others.
 	unpaired map[uint64]struct{}
 	// lastFull is when there was last no room for another streak.
 	lastFull time.Time
@@ -63,20 +63,20 @@ type streak struct {
 type quarter struct {
 	began                      time.Time
 	changes, arrivals, foreign int
-	newsBefore                 uint64
+	outsideChangesBefore       uint64
 }
 
 func newEchoLoops() *echoLoops {
 	return &echoLoops{streaks: map[objectID]*streak{}, seed: maphash.MakeSeed()}
 }
 
-// newsFor returns the counter of the news that could concern an object.
-func (e *echoLoops) newsFor(key string) *uint64 {
+// outsideChangesFor returns the counter of the outside changes that could concern an object.
+func (e *echoLoops) outsideChangesFor(key string) *uint64 {
 	namespace, _ := kube.SplitKey(key)
 	if namespace == "" {
-		return &e.allNews
+		return &e.allOutsideChanges
 	}
-	return &e.news[maphash.String(e.seed, namespace)%uint64(len(e.news))]
+	return &e.outsideChanges[maphash.String(e.seed, namespace)%uint64(len(e.outsideChanges))]
 }
 
 // changed takes an accepted update or patch that may have changed the object.
@@ -88,13 +88,13 @@ func (e *echoLoops) changed(id objectID, verb, version string, at time.Time) {
 			e.unpaired = map[uint64]struct{}{}
 		}
 		if e.unpaired != nil && e.pair(id, version) {
-			e.takeBackNews(id) // its event came first
+			e.uncountOutsideChange(id) // its event came first
 		}
 		if full {
 			e.skipped++
 			return
 		}
-		s = &streak{loop: loop{objectID: id}, quarter: quarter{began: at, newsBefore: *e.newsFor(id.key)}}
+		s = &streak{loop: loop{objectID: id}, quarter: quarter{began: at, outsideChangesBefore: *e.outsideChangesFor(id.key)}}
 		e.streaks[id] = s
 	}
 	if version == s.written {
@@ -107,9 +107,9 @@ func (e *echoLoops) changed(id objectID, verb, version string, at time.Time) {
 	s.quarter.changes++
 }
 
-func (e *echoLoops) takeBackNews(id objectID) {
-	e.allNews--
-	if counter := e.newsFor(id.key); counter != &e.allNews {
+func (e *echoLoops) uncountOutsideChange(id objectID) {
+	e.allOutsideChanges--
+	if counter := e.outsideChangesFor(id.key); counter != &e.allOutsideChanges {
 		*counter--
 	}
 }
@@ -148,8 +148,8 @@ func (e *echoLoops) arrived(id objectID, version string) {
 	} else if e.unpaired != nil && e.pair(id, version) {
 		return
 	}
-	e.allNews++
-	if counter := e.newsFor(id.key); counter != &e.allNews {
+	e.allOutsideChanges++
+	if counter := e.outsideChangesFor(id.key); counter != &e.allOutsideChanges {
 		*counter++
 	}
 }
@@ -170,7 +170,7 @@ func (e *echoLoops) find(now time.Time, window time.Duration) []loop {
 			continue
 		}
 		if now.Sub(s.quarter.began) >= window/quarters {
-			s.closeQuarter(now, *e.newsFor(id.key))
+			s.closeQuarter(now, *e.outsideChangesFor(id.key))
 			if crowded && s.looping == 0 {
 				delete(e.streaks, id) // or objects that are written on a timer would keep every place
 			}
@@ -187,11 +187,11 @@ func longestPause(window time.Duration) time.Duration {
 	return min(max(window/quarters, 2*time.Second), 10*time.Second)
 }
 
-func (s *streak) closeQuarter(now time.Time, news uint64) {
+func (s *streak) closeQuarter(now time.Time, outsideChanges uint64) {
 	q := s.quarter
-	s.quarter = quarter{began: now, newsBefore: news}
+	s.quarter = quarter{began: now, outsideChangesBefore: outsideChanges}
 	length := now.Sub(q.began)
-	unprompted := q.changes - changesPerNews*int(news-q.newsBefore)
+	unprompted := q.changes - writesPerOutsideChange*int(outsideChanges-q.outsideChangesBefore)
 	tolerance := 1 + q.changes/20
 	echoed := q.arrivals >= q.changes/2
 	if time.Duration(unprompted)*slowestLoop < length || q.foreign > tolerance || !echoed {

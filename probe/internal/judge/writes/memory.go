@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 )
 
 // maxSightings caps each of a memory's two tables.
@@ -50,7 +51,7 @@ func (m *memory) add(id objectID, s sighting) {
 	for id, s := range m.older {
 		if m.matters(id, s) {
 			m.forgotten++
-			m.forgottenAt = later(later(m.forgottenAt, s.at), later(s.absentAt, s.unreadAt))
+			m.forgottenAt = pace.Later(pace.Later(m.forgottenAt, s.at), pace.Later(s.absentAt, s.unreadAt))
 		}
 	}
 	m.older = m.recent

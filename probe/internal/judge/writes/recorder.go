@@ -9,6 +9,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/requests"
 )
@@ -18,8 +19,8 @@ const maxKey = 512
 
 // Caches are the subject's caches, as the tap sees them.
 type Caches interface {
-	// Gap returns the zero value where it cannot tell.
-	Gap(resource view.Resource, key string) caches.Gap
+	// CachedObject returns the zero value where it cannot tell.
+	CachedObject(resource view.Resource, key string) caches.CachedObject
 }
 
 // Recorder is a requests.Listener that judges the writes of one subject.
@@ -29,10 +30,10 @@ type Recorder struct {
 	dropped func() (count uint64, last time.Time)
 
 	// These belong to the listener's goroutine.
-	gaps    map[*requests.Request]caches.Gap // as the writes under way began
-	reads   map[*requests.Request]struct{}   // under way
-	objects objectMemory
-	lists   *memory
+	cachedAtStart map[*requests.Request]caches.CachedObject // as the writes under way began
+	reads         map[*requests.Request]struct{}            // under way
+	objects       objectMemory
+	lists         *memory
 
 	mu       sync.Mutex
 	counts   *counts
@@ -48,12 +49,14 @@ type Recorder struct {
 // NewRecorder makes a recorder. dropped is requests.Observer.Dropped.
 func NewRecorder(subjectCaches Caches, dropped func() (uint64, time.Time)) *Recorder {
 	rec := &Recorder{
-		caches:  subjectCaches,
-		dropped: dropped,
-		gaps:    map[*requests.Request]caches.Gap{},
-		reads:   map[*requests.Request]struct{}{},
-		objects: newObjectMemory(func(id objectID, s sighting) bool { return s.shows(subjectCaches.Gap(id.resource, id.key).Lacked) > 0 }),
-		lists:   newMemory(func(objectID, sighting) bool { return true }),
+		caches:        subjectCaches,
+		dropped:       dropped,
+		cachedAtStart: map[*requests.Request]caches.CachedObject{},
+		reads:         map[*requests.Request]struct{}{},
+		objects: newObjectMemory(func(id objectID, s sighting) bool {
+			return s.shows(subjectCaches.CachedObject(id.resource, id.key).Lacked) > 0
+		}),
+		lists: newMemory(func(objectID, sighting) bool { return true }),
 
 		counts:   newCounts(),
 		episodes: newEpisodes(),
@@ -84,14 +87,14 @@ func (rec *Recorder) Began(r *requests.Request) {
 		rec.reads[r] = struct{}{}
 	case r.IsWrite() && r.Name != "":
 		id := idOf(r, r.Name)
-		rec.gaps[r] = rec.caches.Gap(id.resource, id.key)
+		rec.cachedAtStart[r] = rec.caches.CachedObject(id.resource, id.key)
 	}
 }
 
 // Finished implements requests.Listener.
 func (rec *Recorder) Finished(r *requests.Request) {
-	gap := rec.gaps[r]
-	delete(rec.gaps, r)
+	cached := rec.cachedAtStart[r]
+	delete(rec.cachedAtStart, r)
 	delete(rec.reads, r)
 
 	o := outcome{result: resultOf(r)}
@@ -104,7 +107,7 @@ func (rec *Recorder) Finished(r *requests.Request) {
 	case r.IsWrite() && r.DryRun && r.Accepted():
 		o.result = view.RequestNoop
 	case r.IsWrite() && !r.DryRun && stores(r):
-		o = rec.judge(r, gap)
+		o = rec.judge(r, cached)
 	}
 
 	rec.mu.Lock()
@@ -148,26 +151,26 @@ type verdict struct {
 	note   string
 }
 
-func (rec *Recorder) judge(r *requests.Request, gap caches.Gap) outcome {
+func (rec *Recorder) judge(r *requests.Request, cached caches.CachedObject) outcome {
 	w, name, readable := readWrite(r)
-	o := outcome{result: resultOf(r), unreadable: !readable, write: w, heldVersion: gap.Held.Version}
+	o := outcome{result: resultOf(r), unreadable: !readable, write: w, heldVersion: cached.Held.Version}
 	o.verdict = verdict{id: idOf(r, name), verb: r.Verb, began: r.Began}
 	if r.Name == "" && name != "" {
-		gap = rec.caches.Gap(o.id.resource, o.id.key) // only the answer to a create names the object
+		cached = rec.caches.CachedObject(o.id.resource, o.id.key) // only the answer to a create names the object
 	}
-	o.mayHaveRecovered = gap.MayHaveRecovered
+	o.mayHaveRecovered = cached.MayHaveRecovered
 	last := rec.objects.get(o.id)
 	switch {
-	case w.accepted() && (changedNothing(w, &gap.Gap, last) || deletedNone(r)):
+	case w.accepted() && (changedNothing(w, &cached.ObjectDiff, last) || deletedNone(r)):
 		o.result = view.RequestNoop
 	case readable && name != "" && !rec.isBeingShown(r, name):
-		k := knowledgeOf(w.began, &gap.Gap, last.remembered(w.began, &gap), rec.otherSightings(o.id, w)...)
+		k := knowledgeOf(w.began, &cached.ObjectDiff, last.remembered(w.began, &cached), rec.otherSightings(o.id, w)...)
 		o.kind = kindOf(w, &k)
 		o.behind = k.behind(w.began)
-		o.racing = o.behind <= gap.Grace || w.began.Before(gap.ExcusedUntil)
+		o.racing = o.behind <= cached.Grace || w.began.Before(cached.ExcusedUntil)
 	}
 	// Most subjects make many Events and watch none, and those would crowd out what matters.
-	if r.Verb != "create" || !o.id.resource.IsRoutine() || !gap.LastNews.IsZero() {
+	if r.Verb != "create" || !o.id.resource.IsRoutine() || !cached.LastReceived.IsZero() {
 		rec.noteAnswer(r, o.id, name, w)
 	}
 	return o
@@ -192,7 +195,7 @@ func (rec *Recorder) otherSightings(id objectID, w *write) []sighting {
 		rec.lists.get(objectID{id.resource, ""}),
 		rec.lists.get(objectID{id.resource, kube.Key(namespace, "")}),
 		{version: w.carried.Version},
-		{unreadAt: later(lastDropped, later(rec.objects.of(id).forgottenAt, rec.lists.forgottenAt))},
+		{unreadAt: pace.Later(lastDropped, pace.Later(rec.objects.of(id).forgottenAt, rec.lists.forgottenAt))},
 	}
 }
 

@@ -19,7 +19,7 @@ import (
 
 type noCaches struct{}
 
-func (noCaches) Gap(view.Resource, string) caches.Gap { return caches.Gap{} }
+func (noCaches) CachedObject(view.Resource, string) caches.CachedObject { return caches.CachedObject{} }
 
 var epoch = time.Unix(1e9, 0)
 
@@ -121,7 +121,7 @@ func TestASampleOfObjectsCanStillBeBlamedAfterAFlood(t *testing.T) {
 	blamed := 0
 	for n := range objects {
 		id := objectID{key: strconv.Itoa(n)}
-		k := knowledgeOf(second(10), &ledger.Gap{Lacked: lacked}, m.get(id), sighting{unreadAt: m.of(id).forgottenAt})
+		k := knowledgeOf(second(10), &ledger.ObjectDiff{Lacked: lacked}, m.get(id), sighting{unreadAt: m.of(id).forgottenAt})
 		blamed += len(k.lacked)
 	}
 	if blamed < objects/sampleEvery/2 || m.forgotten() == 0 {
@@ -137,7 +137,7 @@ func TestWhatIsForgottenIsNotBlamed(t *testing.T) {
 	for n := range 3 * maxSightings {
 		m.add(objectID{key: strconv.Itoa(n)}, sighting{version: "6", at: second(9)})
 	}
-	k := knowledgeOf(second(10), &ledger.Gap{Lacked: lacked}, m.get(shown), sighting{unreadAt: m.forgottenAt})
+	k := knowledgeOf(second(10), &ledger.ObjectDiff{Lacked: lacked}, m.get(shown), sighting{unreadAt: m.forgottenAt})
 	if len(m.recent)+len(m.older) > 2*maxSightings || m.forgotten != 1 || !m.forgottenAt.Equal(second(2)) || len(k.lacked) > 0 {
 		t.Errorf("forgot %d until %s, and blames %v", m.forgotten, m.forgottenAt, k.lacked)
 	}

@@ -9,6 +9,7 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/requests"
 )
 
@@ -38,7 +39,7 @@ func (c *counts) addWarnings(r *requests.Request) {
 		switch {
 		case dropped && wasStored:
 			kind = view.WarningUnknownField
-			finding.Last = later(finding.Last, r.Began)
+			finding.Last = pace.Later(finding.Last, r.Began)
 			example := view.Example{Kind: string(kind), Fields: []string{path}, Time: r.Began}
 			finding.Examples = withField(finding.Examples, example)
 		case !dropped && strings.Contains(warning.Text, "deprecated"):

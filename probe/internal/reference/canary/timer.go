@@ -59,8 +59,8 @@ func (t *timer) arrive(id view.ID, version string, at time.Time) {
 	t.arrived[id] = moment{version, at}
 	for _, write := range t.writes {
 		// A stage that we hear from for the first time was not there for the earlier writes.
-		owed := known && !ledger.Reached(last.version, write.version) || version == write.version
-		if owed && ledger.Reached(version, write.version) {
+		awaited := known && !ledger.Reached(last.version, write.version) || version == write.version
+		if awaited && ledger.Reached(version, write.version) {
 			t.observe(id, max(at.Sub(write.at), 0))
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/drift"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/model"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
@@ -139,9 +140,9 @@ func sight(object []byte, before metav1.ObjectMeta) (drift.Sighting, metav1.Obje
 	sighting.Edited = crd.Generation > 1
 	sighting.Written = writtenBy(crd.ObjectMeta, now)
 	if written := lastWrite(before.ManagedFields, crd.ManagedFields); !written.IsZero() {
-		sighting.By = earlier(written.Add(time.Second), now)
+		sighting.By = pace.Earlier(written.Add(time.Second), now)
 		if crd.Generation == before.Generation+1 {
-			sighting.After = earlier(written, now)
+			sighting.After = pace.Earlier(written, now)
 		}
 	}
 	return sighting, crd.ObjectMeta, err
@@ -160,5 +161,5 @@ func writtenBy(crd metav1.ObjectMeta, now time.Time) time.Time {
 	if written.IsZero() {
 		return written
 	}
-	return earlier(written.Add(time.Second), now)
+	return pace.Earlier(written.Add(time.Second), now)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/drift"
 )
 
@@ -79,8 +80,8 @@ func oldestStart(pods []pod, now time.Time) drift.Start {
 		case oldest.Earliest.IsZero():
 			oldest = start
 		default:
-			oldest.Earliest = earlier(oldest.Earliest, start.Earliest)
-			oldest.Latest = earlier(oldest.Latest, start.Latest)
+			oldest.Earliest = pace.Earlier(oldest.Earliest, start.Earliest)
+			oldest.Latest = pace.Earlier(oldest.Latest, start.Latest)
 		}
 	}
 	return oldest
@@ -103,7 +104,7 @@ func (p pod) start(now time.Time) drift.Start {
 		if start.Earliest.IsZero() || started.Before(start.Earliest) {
 			start.Earliest = started
 		}
-		start.Latest = later(start.Latest, started.Add(precision))
+		start.Latest = pace.Later(start.Latest, started.Add(precision))
 	}
 	return start
 }

@@ -176,7 +176,7 @@ func onBench(t *testing.T, forbidden string, test func(*bench)) {
 			t.Fatal(err)
 		}
 		log := slog.New(slog.DiscardHandler)
-		b.follower = NewFollower(client, shadow.NewPool(client, log, pace.NewBell()), log)
+		b.follower = NewFollower(client, shadow.NewPool(client, log, pace.NewWaker()), log)
 		defer time.Sleep(time.Second) // for the server's streams
 		defer b.follower.Close()
 		b.subject = b.open(spec.Subject{Name: "a"})

@@ -123,7 +123,7 @@ func (p *polled) report(r published.Reading) (again bool) {
 	case !p.lacking.IsZero():
 		sighting.By = p.lacking
 	case last != nil && r.Definition != nil && !r.Modified.IsZero() && onlySchemas(model.Compare(last, r.Definition)):
-		sighting.By = earlier(r.Modified, now)
+		sighting.By = pace.Earlier(r.Modified, now)
 	}
 	p.lacking = time.Time{}
 	p.tracker.record(view.SourceOpenAPI, sighting, r.AsOf)

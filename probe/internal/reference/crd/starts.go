@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/spec"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/drift"
 )
 
@@ -74,8 +75,8 @@ func (s *starts) witnessed(facts Facts, now time.Time) drift.Start {
 	}
 	// It cannot have started after we heard that it had.
 	heard := s.note(facts.Started, now)
-	latest := later(facts.Started, earlier(facts.Started.Add(precision), heard))
-	return drift.Start{Earliest: facts.Started, Latest: later(latest, facts.StartedBy)}
+	latest := pace.Later(facts.Started, pace.Earlier(facts.Started.Add(precision), heard))
+	return drift.Start{Earliest: facts.Started, Latest: pace.Later(latest, facts.StartedBy)}
 }
 
 func (s *starts) unread() bool {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/drift"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/model"
 )
@@ -85,8 +86,8 @@ func (t *tracker) record(source view.DefinitionSource, s drift.Sighting, asOf ti
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	// No change can be older than the last reading that lacked it, whatever a timestamp says.
-	s.After = later(s.After, t.verified)
-	s.By = later(s.By, s.After)
+	s.After = pace.Later(s.After, t.verified)
+	s.By = pace.Later(s.By, s.After)
 	if source != t.source && source == view.SourceOpenAPI {
 		t.log.Info("Following the definition through discovery and OpenAPI. " + unseenWithoutRights)
 	}
@@ -120,7 +121,7 @@ func (t *tracker) verifyLocked(asOf time.Time) {
 	if t.failure != nil {
 		t.log.Info("The definition can be read again")
 	}
-	t.verified = later(t.verified, asOf)
+	t.verified = pace.Later(t.verified, asOf)
 	t.failure = nil
 }
 
@@ -148,7 +149,7 @@ func (t *tracker) pending(s *Subject, noted time.Time) (b backlog, restarted boo
 	defer t.mu.Unlock()
 	u := t.users[s]
 	restarted = noted.After(u.noted)
-	u.noted = later(noted, u.noted)
+	u.noted = pace.Later(noted, u.noted)
 	b.revisions, b.last, b.drifting = u.account.Unfollowed()
 	b.unvouched = u.account.Unvouched()
 	return b, restarted
@@ -191,18 +192,4 @@ func (t *tracker) expectedLocked(pinned bool) bool {
 	default:
 		return pinned && !t.verified.IsZero()
 	}
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
-func earlier(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
 }

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 )
 
 // writer names the field manager behind a change of the given kinds, or returns "" if managedFields
@@ -43,7 +44,7 @@ func writer(before, after []metav1.ManagedFieldsEntry, kinds []view.ChangeKind) 
 func lastWrite(before, after []metav1.ManagedFieldsEntry) (last time.Time) {
 	for _, entry := range after {
 		if isMaterial(entry) && entry.Time != nil && !entry.Time.Equal(sameManager(before, entry).Time) {
-			last = later(last, entry.Time.Time)
+			last = pace.Later(last, entry.Time.Time)
 		}
 	}
 	return last

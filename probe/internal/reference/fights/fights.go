@@ -198,11 +198,11 @@ func (d *Detector) sweep(at time.Time, window time.Duration) {
 		}
 	}
 	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Compare(a.stored, b.stored) })
-	room := candidateBytes
+	bytesLeft := candidateBytes
 	unwanted := map[*object]bool{}
 	for _, c := range candidates {
-		room -= c.size
-		if room < 0 {
+		bytesLeft -= c.size
+		if bytesLeft < 0 {
 			unwanted[c.object] = true
 			d.marks.flag(c.scope.idOf(c.key), dropped)
 		}

@@ -53,9 +53,9 @@ type State struct {
 type Tenure struct {
 	// Renewed is when the subject last renewed it, or zero.
 	Renewed time.Time
-	// Ours is true while this replica holds it and renews it, and Anothers while another one does. Both
+	// Ours is true while this replica holds it and renews it, and HeldByOther while another one does. Both
 	// are false if this replica's name is not known.
-	Ours, Anothers bool
+	Ours, HeldByOther bool
 }
 
 // Start begins to poll. identities are the names under which this replica may hold the Lease.
@@ -167,7 +167,7 @@ func (f *Follower) Tenure() Tenure {
 	defer f.mu.Unlock()
 	holder := f.term.last.Holder
 	held := holder != "" && f.term.live() && len(f.identities) > 0
-	return Tenure{Renewed: f.renewed, Ours: held && f.isOurs(holder), Anothers: held && !f.isOurs(holder)}
+	return Tenure{Renewed: f.renewed, Ours: held && f.isOurs(holder), HeldByOther: held && !f.isOurs(holder)}
 }
 
 // guessedState is that of a Lease which nothing ties to the subject yet.

@@ -66,7 +66,7 @@ func (s *Shadow) noteMismatch(m mismatch) {
 	defer s.mu.Unlock()
 	if len(s.mismatches) < maxMismatches {
 		s.mismatches = append(s.mismatches, m)
-		s.auditing.Ring()
+		s.auditing.Wake()
 	}
 }
 
@@ -127,7 +127,7 @@ func (s *Shadow) resolve(ctx context.Context, m mismatch) {
 			whole = len(s.inspecting) > 0
 		})
 		if !asked {
-			s.verifying.Ring()
+			s.verifying.Wake()
 		}
 	}
 	again, err := s.fetch(ctx, m.key, m.had, whole)

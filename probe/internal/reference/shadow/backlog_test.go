@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-func TestBacklogIsNotTakenForNews(t *testing.T) {
+func TestBacklogIsNotTakenForRecentChanges(t *testing.T) {
 	at := func(second int64) time.Time { return time.Unix(1000+second, 0) }
 	for name, c := range map[string]struct {
 		check   pendingCheck

@@ -29,10 +29,10 @@ type watcher struct {
 	whole bool // an inspector needs whole objects
 	burst burstDetector
 	taken int // objects so far
-	// crowdedOut is true if the last watch ended because there was no room for its next event.
-	crowdedOut bool
-	// endTurn ends the turn in which that event is read.
-	endTurn func()
+	// buffersWereFull is true if the last watch ended because the shared buffers could not hold its next event.
+	buffersWereFull bool
+	// releaseSlot frees the list slot in which that event is read.
+	releaseSlot func()
 
 	failures     int // attempts in a row that failed or ended early
 	firstFailure time.Time
@@ -105,15 +105,15 @@ func (w *watcher) connect(ctx context.Context, cancel context.CancelFunc) (event
 	return events, err
 }
 
-// resume opens a watch from where the reference is. An event that there was no room for is read in a turn
-// of its own, as a list is, so that it is sure to get through.
+// resume opens a watch from where the reference is. An event that the shared buffers could not hold is
+// read in one of the slots for lists, so that it is sure to get through.
 func (w *watcher) resume(ctx context.Context) (*stream, error) {
 	asked := time.Now()
-	if w.crowdedOut {
-		w.crowdedOut = false
-		w.endTurn = w.pool.lists.await(ctx)
+	if w.buffersWereFull {
+		w.buffersWereFull = false
+		w.releaseSlot = w.pool.lists.acquire(ctx)
 	} else {
-		release := w.pool.watches.await(ctx)
+		release := w.pool.watches.acquire(ctx)
 		defer release()
 	}
 	if time.Since(asked) > shortWait {
@@ -129,34 +129,34 @@ func (w *watcher) watch(events *stream) error {
 	defer events.close()
 	w.Do(func() {
 		if w.streamErr != nil {
-			w.verifying.Ring()
+			w.verifying.Wake()
 			w.resumed = true
-			w.auditing.Ring()
+			w.auditing.Wake()
 		}
 		w.watched = true
 		w.setFailure(&w.streamErr, nil)
 	})
-	if w.endTurn == nil {
+	if w.releaseSlot == nil {
 		events.events.Within(&w.pool.largeEvents)
 	}
 	for {
 		event, err := events.next()
-		if w.endTurn != nil {
-			w.endTurn()
-			w.endTurn = nil
+		if w.releaseSlot != nil {
+			w.releaseSlot()
+			w.releaseSlot = nil
 			events.events.Within(&w.pool.largeEvents)
 		}
 		switch {
 		case err == nil:
 			w.apply(event)
-			w.askForRoom(&event.Object)
+			w.reserveMemory(&event.Object)
 		case kube.Code(err) != 0 || wire.Unreadable(err):
 			return err
 		case errors.Is(err, io.EOF):
 			return nil
 		default:
 			// A broken stream is no failure yet: reopening it will tell.
-			w.crowdedOut = errors.Is(err, wire.ErrNoRoom)
+			w.buffersWereFull = errors.Is(err, wire.ErrBuffersFull)
 			w.Do(func() { w.catchingUp = true })
 			return nil
 		}
@@ -184,7 +184,7 @@ func (w *watcher) apply(event *wire.Event) {
 		w.noteDeletion(key, o, stamp.Seen)
 	}
 	if !w.changedSince(w.verified) {
-		w.verifying.Ring() // the scope is no longer idle
+		w.verifying.Wake() // the scope is no longer idle
 	}
 	w.changedAt, w.lastChanged = stamp.Seen, key
 	delete(w.corrections, key)

@@ -20,7 +20,7 @@ var (
 
 // list brings the reference up to date in place. A streaming list leaves its watch open.
 func (w *watcher) list(ctx context.Context) (*stream, error) {
-	release := w.pool.lists.await(ctx)
+	release := w.pool.lists.acquire(ctx)
 	defer release()
 	defer w.Do(func() { w.claim.Listed(w.ref.Objects().Len()) })
 	if w.paged.Load() {
@@ -70,7 +70,7 @@ func (w *watcher) begin(ctx context.Context) (*listPass, context.Context) {
 }
 
 func (p *listPass) item(ctx context.Context, o *wire.Object) error {
-	p.askForRoom(o)
+	p.reserveMemory(o)
 	p.silence.Reset(p.patience)
 	key := kube.Key(o.Namespace, o.Name)
 	truth := Reading{State: stateOf(o), Object: o.Raw}
@@ -114,7 +114,7 @@ func (p *listPass) end(version string) error {
 	p.mayBeRestored = false
 	p.listedAt = time.Now()
 	p.markVerified(p.began, version)
-	p.pool.listed.Ring()
+	p.pool.listed.Wake()
 	return nil
 }
 

@@ -28,11 +28,11 @@ type Pool struct {
 
 	client   *kube.Client
 	log      *slog.Logger
-	listed   pace.Bell
+	listed   pace.Waker
 	pauses   pauseDetector
 	wasReady atomic.Bool // the API server has been seen past its start
 
-	lists, watches, reads turns
+	lists, watches, reads limiter
 	checks                atomic.Int64 // verifications under way
 	largeEvents           wire.Allowance
 
@@ -40,11 +40,11 @@ type Pool struct {
 	shadows map[kube.Scope]*Shadow
 }
 
-// NewPool makes an empty pool. It rings listed whenever a shadow completes a list.
-func NewPool(client *kube.Client, log *slog.Logger, listed pace.Bell) *Pool {
+// NewPool makes an empty pool. It wakes listed whenever a shadow completes a list.
+func NewPool(client *kube.Client, log *slog.Logger, listed pace.Waker) *Pool {
 	return &Pool{
 		client: client, log: log, listed: listed, shadows: map[kube.Scope]*Shadow{}, largeEvents: wire.Allowance{Limit: eventBytes},
-		lists: make(turns, listsAtOnce), watches: make(turns, watchesAtOnce), reads: make(turns, readsAtOnce),
+		lists: make(limiter, listsAtOnce), watches: make(limiter, watchesAtOnce), reads: make(limiter, readsAtOnce),
 	}
 }
 
@@ -99,9 +99,9 @@ func (p *Pool) Acquire(scope kube.Scope, need Need) *Handle {
 		s.relist() // we keep no content, so it has to be fetched again
 	}
 	if running {
-		s.verifying.Ring() // the limit may be tighter
+		s.verifying.Wake() // the limit may be tighter
 	} else {
-		s.claim = p.Memory.Claim(scope, s.budgeting.Ring)
+		s.claim = p.Memory.Claim(scope, s.budgeting.Wake)
 		s.ref.Full = s.claim.ShedIfFull
 		if s.claim.WhyShed() != "" {
 			s.forget()
@@ -117,7 +117,7 @@ func (h *Handle) SetLimit(limit time.Duration) {
 	defer h.mu.Unlock()
 	if limit != h.need.Limit {
 		h.need.Limit = limit
-		h.verifying.Ring()
+		h.verifying.Wake()
 	}
 }
 

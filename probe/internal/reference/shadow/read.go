@@ -30,7 +30,7 @@ type Reading struct {
 // Read gets one object from storage, past the watch cache. If the reference proves wrong, it is
 // corrected a little later.
 func (s *Shadow) Read(ctx context.Context, key string, whole bool) (Reading, error) {
-	release := s.pool.reads.await(ctx)
+	release := s.pool.reads.acquire(ctx)
 	defer release()
 	before := s.stateOf(key)
 	reading, err := s.fetch(ctx, key, before, whole)

@@ -272,7 +272,7 @@ func onBench(t *testing.T, test func(*bench)) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		b.pool = NewPool(client, slog.New(slog.DiscardHandler), pace.NewBell())
+		b.pool = NewPool(client, slog.New(slog.DiscardHandler), pace.NewWaker())
 		t.Cleanup(func() { time.Sleep(time.Minute) }) // for the server's streams
 		test(b)
 	})

@@ -204,7 +204,7 @@ func withoutMessage(err error) error {
 // markVerified records that the reference had every change made before the given time.
 func (s *Shadow) markVerified(at time.Time, head string) {
 	if !s.verified.IsZero() && time.Since(s.verified) > s.limit() {
-		s.recovered = time.Now() // whatever blinded us may have hit the subject too
+		s.recovered = time.Now() // whatever cut us off may have hit the subject too
 	}
 	s.verified, s.head = at, head
 	s.catchingUp = false

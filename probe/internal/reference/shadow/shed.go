@@ -98,8 +98,8 @@ func (s *Shadow) count(ctx context.Context) {
 	}
 }
 
-// askForRoom is called for each object that is taken in, with no lock held.
-func (w *watcher) askForRoom(o *wire.Object) {
+// reserveMemory is called for each object that is taken in, with no lock held.
+func (w *watcher) reserveMemory(o *wire.Object) {
 	w.taken++
 	if w.taken%memory.Step != 0 {
 		return

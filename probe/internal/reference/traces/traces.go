@@ -67,7 +67,7 @@ type Result struct {
 type Sampler struct {
 	client   *kube.Client
 	requests *rate.Limiter
-	newTask  pace.Bell
+	newTask  pace.Waker
 
 	mu           sync.Mutex
 	task         Task
@@ -80,7 +80,7 @@ type Sampler struct {
 // NewSampler makes a sampler that does nothing until it runs and has a task.
 func NewSampler(client *kube.Client) *Sampler {
 	return &Sampler{
-		client: client, requests: rate.NewLimiter(rate.Every(requestInterval), firstRequests), newTask: pace.NewBell(),
+		client: client, requests: rate.NewLimiter(rate.Every(requestInterval), firstRequests), newTask: pace.NewWaker(),
 		kinds: map[view.Resource]Kind{},
 	}
 }
@@ -90,7 +90,7 @@ func (s *Sampler) Look(task Task) Result {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !reflect.DeepEqual(task.Wildcards, s.task.Wildcards) || task.Lease != s.task.Lease {
-		s.newTask.Ring()
+		s.newTask.Wake()
 	}
 	s.task = task
 	if len(task.Wildcards) == 0 {
@@ -100,8 +100,8 @@ func (s *Sampler) Look(task Task) Result {
 	return Result{Kinds: slices.SortedFunc(maps.Values(s.kinds), byName), LeaseManager: s.leaseManager, Pending: !s.settled, Err: s.err}
 }
 
-// Run samples until ctx ends. It rings changed whenever the result is another.
-func (s *Sampler) Run(ctx context.Context, changed pace.Bell) {
+// Run samples until ctx ends. It wakes changed whenever the result is another.
+func (s *Sampler) Run(ctx context.Context, changed pace.Waker) {
 	var sampled []Wildcard
 	var passed time.Time
 	for {
@@ -124,7 +124,7 @@ func (s *Sampler) Run(ctx context.Context, changed pace.Bell) {
 	}
 }
 
-func (s *Sampler) pass(ctx context.Context, task Task, changed pace.Bell) {
+func (s *Sampler) pass(ctx context.Context, task Task, changed pace.Waker) {
 	defer s.settle(changed)
 	if s.requests.Wait(ctx) != nil {
 		return
@@ -148,17 +148,17 @@ func (s *Sampler) pass(ctx context.Context, task Task, changed pace.Bell) {
 	}
 }
 
-func (s *Sampler) settle(changed pace.Bell) {
+func (s *Sampler) settle(changed pace.Waker) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.settled {
 		s.settled = true
-		changed.Ring()
+		changed.Wake()
 	}
 }
 
 // takeKinds keeps what is known of the kinds that are still served.
-func (s *Sampler) takeKinds(served []Kind, err error, changed pace.Bell) {
+func (s *Sampler) takeKinds(served []Kind, err error, changed pace.Waker) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.err = err
@@ -174,12 +174,12 @@ func (s *Sampler) takeKinds(served []Kind, err error, changed pace.Bell) {
 	}
 	if !reflect.DeepEqual(kinds, s.kinds) {
 		s.kinds = kinds
-		changed.Ring()
+		changed.Wake()
 	}
 }
 
 // takeSample adds to what earlier samples showed, so that a kind is not lost with its last object.
-func (s *Sampler) takeSample(resource view.Resource, found managers, changed pace.Bell) {
+func (s *Sampler) takeSample(resource view.Resource, found managers, changed pace.Waker) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	kind := s.kinds[resource]
@@ -188,11 +188,11 @@ func (s *Sampler) takeSample(resource view.Resource, found managers, changed pac
 	kind.Finalizers = union(kind.Finalizers, found.finalizers)
 	s.kinds[resource] = kind
 	if len(kind.StatusWriters)+len(kind.Finalizers) > before {
-		changed.Ring()
+		changed.Wake()
 	}
 }
 
-func (s *Sampler) readLease(ctx context.Context, key string, changed pace.Bell) {
+func (s *Sampler) readLease(ctx context.Context, key string, changed pace.Waker) {
 	s.mu.Lock()
 	known := s.leaseManager != ""
 	s.mu.Unlock()
@@ -203,7 +203,7 @@ func (s *Sampler) readLease(ctx context.Context, key string, changed pace.Bell) 
 		s.mu.Lock()
 		s.leaseManager = manager
 		s.mu.Unlock()
-		changed.Ring()
+		changed.Wake()
 	}
 }
 

@@ -76,7 +76,7 @@ func (s State) lose(err error, guessed bool, at time.Time, limit time.Duration) 
 	if kube.Code(err) == http.StatusNotFound {
 		lost.Gone = !guessed || !s.Read.IsZero()
 		if guessed && !lost.Gone {
-			lost.Err = nil // the guess was wrong, and that is no news
+			lost.Err = nil // the guess was wrong, which is not worth reporting
 		}
 	}
 	return lost

@@ -156,7 +156,7 @@ func (c *Cache) SetCondition(condition Condition) {
 func (c *Cache) StaleSince() (onset time.Time, confirmedStale bool) {
 	inSight := false
 	c.shadow.DoWithTrust(func(trust ledger.Trust) {
-		inSight = !c.condition.Blind() && !c.condition.Hidden && trust.Fault == ""
+		inSight = !c.condition.Unobservable() && !c.condition.Hidden && trust.Fault == ""
 	})
 	if !inSight {
 		return time.Time{}, false

@@ -35,7 +35,7 @@ func (c *Cache) PutDropped(key string, state ledger.State, version string, at ti
 func (c *Cache) Divergent(now time.Time, limit int) (objects map[string]string) {
 	grace := c.set.Limits(c.shadow.Scope()).Grace
 	c.shadow.DoWithTrust(func(trust ledger.Trust) {
-		if trust.Fault == "" && now.Sub(trust.Verified) <= trust.Limit && !c.condition.Blind() {
+		if trust.Fault == "" && now.Sub(trust.Verified) <= trust.Limit && !c.condition.Unobservable() {
 			objects = c.ledger.Divergent(now.Add(-grace), limit)
 		}
 	})

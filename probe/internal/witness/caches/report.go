@@ -111,7 +111,7 @@ func (c *Cache) holds(key, version string) (holds bool) {
 		if version == "" && scope.Selector+scope.FieldSelector != "" && !c.ledger.Holds(key, "1") {
 			return
 		}
-		holds = !c.condition.Blind() && !c.condition.Hidden && c.ledger.Holds(key, version)
+		holds = !c.condition.Unobservable() && !c.condition.Hidden && c.ledger.Holds(key, version)
 	})
 	return holds
 }

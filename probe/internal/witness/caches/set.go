@@ -209,7 +209,7 @@ func (s *Set) Open(scope kube.Scope, stage view.Stage) (*Cache, error) {
 		Limit: s.limits(scope).MaxStaleness, Audit: s.plan.Subject.AuditInterval, Follower: c.ledger,
 	})
 	c.checker = &judge.Checker{
-		ID: id, Shadow: c.shadow, RejectLeads: c.ledger.RejectLeads,
+		ID: id, Shadow: c.shadow, RejectAheadClaims: c.ledger.RejectAheadClaims,
 		Lacks: func(suspect ledger.Suspect, truth shadow.Reading) bool { return truth.State != suspect.Held },
 	}
 	after := sort.Search(len(s.caches), func(n int) bool { return compareScopes(s.caches[n].shadow.Scope(), scope) > 0 })

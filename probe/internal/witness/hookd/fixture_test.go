@@ -95,7 +95,7 @@ func (c recorded) Cost() view.Cost { return view.Cost{Objects: 33_000, Bytes: 1 
 
 func (c recorded) SetCondition(condition caches.Condition) {
 	state := "sees"
-	if condition.Blind() {
+	if condition.Unobservable() {
 		state = "blind"
 	}
 	c.note("%d %s %s", c.id, state, condition.Cause())

@@ -177,9 +177,9 @@ func readFindings(resource view.Resource, reads *view.Reads, totals *readTotals)
 	return findings
 }
 
-// divergentNews tells the process which of its stored objects are out of date, so that it can count
+// divergenceReplies tells the process which of its stored objects are out of date, so that it can count
 // the reads of them. Only a library that counts reads listens, so no other is sent anything.
-func (s *subject) divergentNews(p *process) []reply {
+func (s *subject) divergenceReplies(p *process) []reply {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.now()
@@ -187,7 +187,7 @@ func (s *subject) divergentNews(p *process) []reply {
 		return nil
 	}
 	p.divergentAt = now
-	var news []reply
+	var replies []reply
 	for id, v := range p.views {
 		if v.reads == nil || v.cache == nil {
 			continue
@@ -204,7 +204,7 @@ func (s *subject) divergentNews(p *process) []reply {
 		for _, key := range slices.Sorted(maps.Keys(objects)) {
 			message.Objects = append(message.Objects, heldObject{Key: key, Version: objects[key]})
 		}
-		news = append(news, message)
+		replies = append(replies, message)
 	}
-	return news
+	return replies
 }

@@ -76,8 +76,8 @@ func (s *subject) read(conn io.ReadWriter) error {
 		if m.Type != "tick" {
 			continue
 		}
-		for _, news := range s.divergentNews(p) {
-			if err := out.Encode(news); err != nil {
+		for _, message := range s.divergenceReplies(p) {
+			if err := out.Encode(message); err != nil {
 				return err
 			}
 		}

@@ -60,8 +60,8 @@ func (c *capture) add(p []byte) {
 	if c.cut {
 		return
 	}
-	if room := c.limit - len(c.bytes()); len(p) > room {
-		p = p[:room]
+	if remaining := c.limit - len(c.bytes()); len(p) > remaining {
+		p = p[:remaining]
 		c.cut = true
 	}
 	if len(p) == 0 {

@@ -31,7 +31,7 @@ func (s *Scraper) newMark(t witness.Target) *mark {
 	m := &mark{scraper: s, Watermark: ledger.NewWatermark(func(lag view.Lag) { s.env.Observer.Lag(id, lag) })}
 	t.Need.Follower = m
 	m.checker = &judge.Checker{ID: id, Shadow: s.env.Pool.Acquire(t.Scope, t.Need)}
-	s.pending.Ring()
+	s.pending.Wake()
 	return m
 }
 
@@ -40,14 +40,14 @@ func (m *mark) Changed(c ledger.Change) {
 	_, was := m.Waiting()
 	m.Watermark.Changed(c)
 	if _, is := m.Waiting(); is && !was {
-		m.scraper.pending.Ring()
+		m.scraper.pending.Wake()
 	}
 }
 
 // Listed implements ledger.Follower.
 func (m *mark) Listed(ref *ledger.Reference, at time.Time) {
 	m.Watermark.Listed(ref, at)
-	m.scraper.pending.Ring()
+	m.scraper.pending.Wake()
 }
 
 // take passes on a reading, and returns when the oldest change that is still pending was seen.

@@ -41,7 +41,7 @@ type Scraper struct {
 	// longestPause keeps the last reading well within the staleness limit.
 	longestPause time.Duration
 	env          witness.Env
-	pending      pace.Bell
+	pending      pace.Waker
 	stop         func()
 
 	mu    sync.Mutex
@@ -60,7 +60,7 @@ type Scraper struct {
 // informers come or go.
 func Start(env witness.Env, subject spec.Subject) (witness.Witness, error) {
 	s := &Scraper{
-		source: &source{settings: *subject.Metrics}, guessed: subject.Metrics.URL == "", env: env, pending: pace.NewBell(),
+		source: &source{settings: *subject.Metrics}, guessed: subject.Metrics.URL == "", env: env, pending: pace.NewWaker(),
 		longestPause: max(subject.Defaults.Limits.MaxStaleness/3, idleInterval),
 	}
 	if s.guessed {
@@ -135,7 +135,7 @@ func (s *Scraper) Report(round judge.Round, _ witness.Observations) witness.Repo
 	}
 	for _, m := range s.marks {
 		o := m.Value.observe(round, m.Target)
-		// A profile lists what the subject may watch, so a missing gauge is no news there.
+		// A profile lists what the subject may watch, so a missing gauge is normal there.
 		if !o.Facts.NotWatched || m.Target.Origin == witness.Named || round.Standby() || o.Reference.Fault != "" {
 			report.Observations = append(report.Observations, o)
 		}
@@ -185,17 +185,17 @@ func (s *Scraper) run(ctx context.Context) {
 		if !pace.Sleep(ctx, min(max(fastest-took, rest*took), idleInterval), nil) {
 			return
 		}
-		pause, bell := pace.Around(idleInterval), s.pending
+		pause, waker := pace.Around(idleInterval), s.pending
 		switch {
 		case err != nil:
-			pause, bell = slowest, nil
+			pause, waker = slowest, nil
 		case len(page.Stores) == 0:
 			// No gauge waits for a change, so a page that is costly to render can be read less often.
-			pause, bell = min(max(pause, 5*rest*took), s.longestPause), nil
+			pause, waker = min(max(pause, 5*rest*took), s.longestPause), nil
 		case !waiting.IsZero():
 			pause = min(time.Since(waiting)/20, slowest)
 		}
-		pace.Sleep(ctx, pause-time.Since(began), bell)
+		pace.Sleep(ctx, pause-time.Since(began), waker)
 	}
 }
 
@@ -206,7 +206,7 @@ func (s *Scraper) publish(page Page, err error, at time.Time) (waiting time.Time
 	sameInformers := func(a, b Store) bool { return a.Version == b.Version }
 	informersChanged := err == nil && !maps.EqualFunc(page.Stores, s.page.Stores, sameInformers)
 	if !s.guessed && (!s.tried || informersChanged) {
-		s.env.Replan.Ring()
+		s.env.Replan.Wake()
 	}
 	restarted := false
 	s.tried = true

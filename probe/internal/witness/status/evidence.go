@@ -42,7 +42,7 @@ type summary struct {
 // needsProof is true of a kind that the subject may merely read, while another controller writes its status.
 func (s *scope) needsProof() bool {
 	found := s.target.Origin == witness.Discovered
-	return s.target.MayBeAnothers || found && (s.settings.FieldManager != "" || !s.target.StatusGranted)
+	return s.target.MayBelongToOther || found && (s.settings.FieldManager != "" || !s.target.StatusGranted)
 }
 
 // isSubject reports whether a manager that writes this kind's status is taken for the subject.
@@ -154,8 +154,8 @@ func (t *tally) addDeletion(key string, deletion shadow.Deletion) {
 		t.work.AddExempt()
 	default:
 		since := deletion.Since
-		owedEdit := t.judgesEdits && (len(o.authors) > 0 || !t.needsProof())
-		if owedEdit && !o.editedBefore.IsZero() {
+		expectsAnswer := t.judgesEdits && (len(o.authors) > 0 || !t.needsProof())
+		if expectsAnswer && !o.editedBefore.IsZero() {
 			since = o.editedBefore
 		}
 		t.work.Add(ledger.Task{

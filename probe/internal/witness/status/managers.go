@@ -7,6 +7,8 @@ import (
 	"unique"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 )
 
 // owner is a field manager that wrote some of an object's status.
@@ -40,9 +42,9 @@ func readManagedFields(metadata gjson.Result) managedFields {
 			continue
 		}
 		m.scaled = m.scaled || subresource == "scale"
-		m.otherWritten = later(m.otherWritten, written)
+		m.otherWritten = pace.Later(m.otherWritten, written)
 		if entry.Get("fieldsV1.f:spec").Exists() {
-			m.specWritten = later(m.specWritten, written)
+			m.specWritten = pace.Later(m.specWritten, written)
 		}
 	}
 	return m
@@ -136,11 +138,4 @@ func IsVariantOf(manager, program string) bool {
 		return rest == "" || strings.ContainsAny(rest[:1], "-./_")
 	}
 	return strings.Contains(program, "-") && strings.HasSuffix(manager, "-"+program)
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 )
 
 // reading is what a rule finds in one version of an object. It holds no content, and may be kept.
@@ -83,7 +84,7 @@ func (rd reader) read(object *source, speaks func(manager string) bool, disprove
 			r.authors = append(r.authors, o.manager)
 		}
 		if speaks(o.manager) {
-			r.statusWritten = later(r.statusWritten, o.written)
+			r.statusWritten = pace.Later(r.statusWritten, o.written)
 		} else {
 			root.owners = object.statusOwners // only now is it worth finding out who owns what
 		}

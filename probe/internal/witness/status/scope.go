@@ -9,6 +9,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/witness"
 )
 
@@ -179,7 +180,7 @@ func (s *scope) noteWriters(from *source, before *object) {
 	for _, o := range from.statusOwners {
 		w, known := s.writers[o.manager]
 		if known || len(s.writers) < maxManagers || s.settings.IsManager(o.manager) {
-			s.writers[o.manager] = writer{lastWrite: later(w.lastWrite, o.written), alone: w.alone || alone}
+			s.writers[o.manager] = writer{lastWrite: pace.Later(w.lastWrite, o.written), alone: w.alone || alone}
 		}
 	}
 }
@@ -371,7 +372,7 @@ func (s *scope) learnFrom(key string, o, before *object, from *source) {
 		return
 	}
 	if !o.Behind() && !o.statusWritten.Before(from.specWritten) {
-		s.lastHeard = later(s.lastHeard, from.specWritten)
+		s.lastHeard = pace.Later(s.lastHeard, from.specWritten)
 	}
 	if !s.listing && !o.Behind() && o.failed && o.phase == finished && before != nil && before.Behind() {
 		s.datesFailures = true

@@ -14,6 +14,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
 	"github.com/stalewatch/stalewatch/probe/internal/witness"
 )
@@ -115,7 +116,7 @@ func followedResources(round judge.Round, earlier witness.Observations) map[view
 	}
 	for resource, observations := range earlier {
 		for i := range observations {
-			if facts := &observations[i].Facts; facts.Queue.Followed && !facts.Blind() {
+			if facts := &observations[i].Facts; facts.Queue.Followed && !facts.Unobservable() {
 				followed[resource] = true
 			}
 		}
@@ -126,7 +127,7 @@ func followedResources(round judge.Round, earlier witness.Observations) map[view
 // isWorthShowing is false of a view that could only say that status tells nothing, where nobody expected it to.
 func (s *scope) isWorthShowing(o judge.Observation, hasOtherWitness bool) bool {
 	switch {
-	case !o.Facts.Blind():
+	case !o.Facts.Unobservable():
 		return true
 	case !s.target.Status || s.target.Origin == witness.Discovered:
 		return false
@@ -147,7 +148,7 @@ func (w *statusWitness) gather(round judge.Round, report *witness.Report) knowle
 			for manager, writer := range s.writers {
 				if s.isSubject(manager, round.Programs) {
 					known.managers = append(known.managers, manager)
-					report.LastActive = later(report.LastActive, writer.lastWrite)
+					report.LastActive = pace.Later(report.LastActive, writer.lastWrite)
 					report.HasReconciled = true
 				}
 			}
@@ -194,8 +195,8 @@ func addFindings(list []view.Finding, resource view.Resource, more ...*view.Find
 			continue
 		}
 		list[i].Add(f.Total())
-		room := view.MaxExamples - len(list[i].Examples)
-		list[i].Examples = append(list[i].Examples, f.Examples[:min(len(f.Examples), room)]...)
+		remaining := view.MaxExamples - len(list[i].Examples)
+		list[i].Examples = append(list[i].Examples, f.Examples[:min(len(f.Examples), remaining)]...)
 	}
 	return list
 }

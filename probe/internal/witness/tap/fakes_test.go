@@ -110,7 +110,7 @@ func (s *fakeSink) String() string {
 			text = fmt.Sprint(objects)
 		}
 		text += when(c.resumed, "resumed") + when(c.condition.Cause() != "", string(c.condition.Cause())) +
-			when(c.condition.Blind(), "blind") + when(c.condition.Hidden, "hidden") + when(c.condition.Stopped, "stopped") +
+			when(c.condition.Unobservable(), "blind") + when(c.condition.Hidden, "hidden") + when(c.condition.Stopped, "stopped") +
 			when(c.presumed, "presumed") + when(c.condition.Incomplete, "incomplete") + when(c.stuck, "stuck") + when(c.condition.Habit != "", string(c.condition.Habit)+"?")
 		all = append(all, text)
 	}

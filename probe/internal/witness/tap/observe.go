@@ -239,7 +239,7 @@ func (w *watcher) collect(event *wire.Event) {
 
 func (w *watcher) adoptAt(when time.Time) {
 	w.call.queue.alarm = when
-	w.call.queue.ring = w.adoptIfReading
+	w.call.queue.onAlarm = w.adoptIfReading
 }
 
 // adoptIfReading waits with a snapshot for as long as the client has stopped short of its end.

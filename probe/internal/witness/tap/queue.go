@@ -74,9 +74,9 @@ type queue struct {
 	// wakes counts the reader's last wake-ups that followed each other quickly.
 	wakes int
 	woken time.Time
-	// ring, if set, is called by Read once it has given out all that was forwarded before alarm.
-	ring  func()
-	alarm time.Time
+	// onAlarm, if set, is called by Read once it has given out all that was forwarded before alarm.
+	onAlarm func()
+	alarm   time.Time
 }
 
 func newQueue(b *budget, slow func(time.Duration)) *queue {
@@ -223,7 +223,7 @@ func (q *queue) Read(p []byte) (int, error) {
 			continue
 		}
 		if next.At.After(q.alarm) {
-			q.ringOnce()
+			q.fireAlarm()
 		}
 		q.unread = next.data
 		q.at = next.At
@@ -235,15 +235,15 @@ func (q *queue) Read(p []byte) (int, error) {
 }
 
 func (q *queue) wait() {
-	if q.ring != nil && !time.Now().Before(q.alarm) {
-		q.ringOnce()
+	if q.onAlarm != nil && !time.Now().Before(q.alarm) {
+		q.fireAlarm()
 		return
 	}
 	var timeout <-chan time.Time
 	switch {
 	case q.wakes >= busyWakes:
 		timeout = time.After(batchTime)
-	case q.ring != nil:
+	case q.onAlarm != nil:
 		timeout = time.After(time.Until(q.alarm))
 	}
 	select {
@@ -264,9 +264,9 @@ func (q *queue) countWake() {
 	q.woken = now
 }
 
-func (q *queue) ringOnce() {
-	if ring := q.ring; ring != nil {
-		q.ring = nil
-		ring()
+func (q *queue) fireAlarm() {
+	if onAlarm := q.onAlarm; onAlarm != nil {
+		q.onAlarm = nil
+		onAlarm()
 	}
 }

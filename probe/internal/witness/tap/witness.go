@@ -91,7 +91,7 @@ func (w *tapWitness) Reconfigure(subject spec.Subject) error {
 	return w.tap.reconfigure(*subject.Tap)
 }
 
-// Linger implements witness.Carrier.
+// Linger implements witness.Forwarder.
 func (w *tapWitness) Linger(ctx context.Context) { w.tap.tracker.linger(ctx) }
 
 func (w *tapWitness) Close() {

@@ -34,7 +34,7 @@ type rbacObject struct{ resource, namespace, name string }
 
 func (o rbacObject) isBinding() bool { return strings.HasSuffix(o.resource, "bindings") }
 
-// addContent books the rights that admission checks, by what a create, update or patch holds.
+// addContent records the rights that admission checks, by what a create, update or patch holds.
 func (o *observation) addContent(r *requests.Request, pair footprint.Pair) {
 	if pair.Group == rbacv1.GroupName {
 		o.addGrant(r)
@@ -141,7 +141,7 @@ func (o *observation) addDelegated(rule footprint.Rule, namespace string) {
 	}
 }
 
-// addAccessReview books a right that the subject asks about: some controllers turn a feature off without it.
+// addAccessReview records a right that the subject asks about: some controllers turn a feature off without it.
 func (o *observation) addAccessReview(r *requests.Request) {
 	if r.Resource != "selfsubjectaccessreviews" {
 		return

@@ -16,7 +16,7 @@ const accountPrefix = "system:serviceaccount:"
 type credential struct {
 	digest [sha256.Size]byte
 	// account is the service account that the token claims to be of. Such tokens rotate, and each
-	// container may have its own. A false claim only earns a 401, which is not booked.
+	// container may have its own. A false claim only earns a 401, which is not recorded.
 	account string
 }
 

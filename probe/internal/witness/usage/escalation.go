@@ -15,7 +15,7 @@ var (
 	lackedRule = regexp.MustCompile(`(?m)^\{APIGroups:\["(.*?)"\], Resources:\["(.*?)"\], (?:ResourceNames:.*, )?Verbs:\["(.*?)"\]\}`)
 )
 
-// addRefusedGrant books the rights that the subject could not hand out, because it lacks them.
+// addRefusedGrant records the rights that the subject could not hand out, because it lacks them.
 func (o *observation) addRefusedGrant(r *requests.Request) {
 	if r.Refusal == nil || !escalationRefusal.MatchString(r.Refusal.Message) {
 		return

@@ -70,7 +70,7 @@ func interpret(r *requests.Request) observation {
 	return o
 }
 
-// addAllowed books a request that authorization did not refuse.
+// addAllowed records a request that authorization did not refuse.
 func (o *observation) addAllowed(r *requests.Request, pair footprint.Pair) {
 	// A 403 here is from a quota or admission. The other codes can come before authorization has spoken.
 	if r.Code == 0 || r.Code == http.StatusForbidden || r.Code == http.StatusTooManyRequests || r.Code >= http.StatusInternalServerError {
@@ -126,7 +126,7 @@ func refusalOf(r *requests.Request) (pair footprint.Pair, namespace string, foun
 	return footprint.Pair{Group: match[4], Resource: match[2] + match[3], Verb: match[1]}, match[5], true
 }
 
-// addImpersonation books the right to impersonate. The request itself goes by another's rights.
+// addImpersonation records the right to impersonate. The request itself goes by another's rights.
 func (o *observation) addImpersonation(header http.Header) {
 	o.own = true
 	impersonate := func(group, resource, namespace string) {

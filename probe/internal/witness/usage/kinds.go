@@ -33,7 +33,7 @@ type kindLookup struct {
 }
 
 // noteKindUse returns the use if the kind's resource is known, and otherwise keeps it until it is.
-func (b *book) noteKindUse(u kindUse) []footprint.Use {
+func (b *accountUsage) noteKindUse(u kindUse) []footprint.Use {
 	lookup := b.kinds[u.kind]
 	if lookup == nil {
 		if len(b.kinds) >= maxKinds {
@@ -73,7 +73,7 @@ func (l *kindLookup) place(use footprint.Use) []footprint.Use {
 }
 
 // unresolved lists the kinds whose resource is not known yet.
-func (b *book) unresolved() []kind {
+func (b *accountUsage) unresolved() []kind {
 	var kinds []kind
 	for k, lookup := range b.kinds {
 		if lookup.served == nil {

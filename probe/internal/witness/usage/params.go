@@ -128,8 +128,8 @@ func (o *observation) addParams(r *requests.Request) {
 }
 
 // noteParams returns the rights to read a policy's parameters. A binding's paramRef may name another object
-// or namespace tomorrow, so they are booked for all.
-func (b *book) noteParams(write paramsWrite) []footprint.Use {
+// or namespace tomorrow, so they are recorded for all.
+func (b *accountUsage) noteParams(write paramsWrite) []footprint.Use {
 	params := write.kind
 	verbs := []string{"get"}
 	if write.isBinding {

@@ -33,7 +33,7 @@ func (r *Recorder) AddTo(report *witness.Report, now time.Time) {
 	}
 	r.mu.Unlock()
 
-	// Comparing can take a while with thousands of rules, so it is done without the lock, and on news only.
+	// Comparing can take a while with thousands of rules, so it is done without the lock, and only after a change.
 	if before == nil || before.Revision != p.usage.Revision {
 		rights := p.usage.Compare()
 		p.counts = countRights(rights, p.usage.Rules != nil)

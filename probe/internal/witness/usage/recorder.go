@@ -19,12 +19,12 @@ type Recorder struct {
 	client  *kube.Client
 	dropped func() uint64
 	started time.Time
-	wake    pace.Bell
+	wake    pace.Waker
 
 	mu   sync.Mutex
 	self credential
 	// shared has the requests made with our own credentials, and foreign all others.
-	shared, foreign *book
+	shared, foreign *accountUsage
 	rules           *footprint.Rules
 	rulesErr        error
 	// doubted has the namespaces whose rules are unread, or at odds with an answer.
@@ -40,8 +40,8 @@ type Recorder struct {
 // NewRecorder makes a recorder. dropped counts the requests that it was not told of.
 func NewRecorder(client *kube.Client, dropped func() uint64) *Recorder {
 	return &Recorder{
-		client: client, dropped: dropped, started: time.Now(), wake: pace.NewBell(),
-		self: ownCredential(client.Config()), shared: newBook(), foreign: newBook(), doubted: map[string]bool{},
+		client: client, dropped: dropped, started: time.Now(), wake: pace.NewWaker(),
+		self: ownCredential(client.Config()), shared: newAccountUsage(), foreign: newAccountUsage(), doubted: map[string]bool{},
 	}
 }
 
@@ -71,11 +71,11 @@ func (r *Recorder) Finished(request *requests.Request) {
 		r.revision++
 	}
 	if (len(seen.kindUses) > 0 || seen.params != nil) && len(b.unresolved()) > 0 {
-		r.wake.Ring()
+		r.wake.Wake()
 	}
 }
 
-func (r *Recorder) add(b *book, use footprint.Use) {
+func (r *Recorder) add(b *accountUsage, use footprint.Use) {
 	use.Last = time.Now().UTC().Truncate(time.Second)
 	namespace := use.Namespaces[0]
 	if !isNamespace(namespace) {
@@ -86,7 +86,7 @@ func (r *Recorder) add(b *book, use footprint.Use) {
 	if b.add(use) {
 		r.revision++
 	}
-	if use.Basis == footprint.Refused && b == r.subjectBook() {
+	if use.Basis == footprint.Refused && b == r.subjectUsage() {
 		r.refusals++
 		r.refused = time.Now()
 	}
@@ -95,7 +95,7 @@ func (r *Recorder) add(b *book, use footprint.Use) {
 	}
 }
 
-func (r *Recorder) clearRefusal(b *book, allowed footprint.Use) {
+func (r *Recorder) clearRefusal(b *accountUsage, allowed footprint.Use) {
 	namespace := allowed.Namespaces[0]
 	// Under a rule that lists names, one object may be allowed while another is still refused.
 	if b == r.shared && r.rules != nil && r.rules.LimitsToNames(allowed.Pair, namespace) {
@@ -109,9 +109,9 @@ func (r *Recorder) clearRefusal(b *book, allowed footprint.Use) {
 // isShared reports whether the subject is known to use our own credentials.
 func (r *Recorder) isShared() bool { return r.shared.requests > 0 }
 
-// subjectBook prefers the account that we know the rules of. kube-controller-manager, for one, uses an
+// subjectUsage prefers the account that we know the rules of. kube-controller-manager, for one, uses an
 // account for each of its controllers besides its own.
-func (r *Recorder) subjectBook() *book {
+func (r *Recorder) subjectUsage() *accountUsage {
 	if r.isShared() {
 		return r.shared
 	}
@@ -120,7 +120,7 @@ func (r *Recorder) subjectBook() *book {
 
 // usage is called with the lock held.
 func (r *Recorder) usage(now time.Time) *footprint.Usage {
-	b := r.subjectBook()
+	b := r.subjectUsage()
 	u := &footprint.Usage{
 		Watched:  []footprint.Period{{From: r.started.UTC().Truncate(time.Second), To: now.UTC().Truncate(time.Second)}},
 		Uses:     b.tally.Uses(),

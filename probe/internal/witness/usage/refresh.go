@@ -38,7 +38,7 @@ func (r *Recorder) Run(ctx context.Context) {
 	for pace.Sleep(ctx, retryAfter, r.wake) {
 		r.refreshRules(ctx, readings)
 		r.resolveKinds(ctx, lookedUp)
-		pace.Sleep(ctx, 100*time.Millisecond, nil) // a busy subject can ring without pause
+		pace.Sleep(ctx, 100*time.Millisecond, nil) // a busy subject can wake us without pause
 	}
 }
 
@@ -67,7 +67,7 @@ func (r *Recorder) doubt(namespace string) {
 	_, followed := r.doubted[namespace]
 	if !r.doubted[namespace] && (followed || len(r.doubted) < 1+footprint.MaxNamespaces) {
 		r.doubted[namespace] = true
-		r.wake.Ring()
+		r.wake.Wake()
 	}
 }
 
@@ -135,7 +135,7 @@ func (r *Recorder) findUnread() {
 
 func (r *Recorder) resolveKinds(ctx context.Context, lookedUp map[kind]time.Time) {
 	r.mu.Lock()
-	b := r.subjectBook()
+	b := r.subjectUsage()
 	kinds := b.unresolved()
 	r.mu.Unlock()
 	for _, kind := range kinds {
@@ -156,7 +156,7 @@ func (r *Recorder) resolveKinds(ctx context.Context, lookedUp map[kind]time.Time
 	}
 }
 
-func (r *Recorder) resolve(b *book, k kind, served kube.APIResource) {
+func (r *Recorder) resolve(b *accountUsage, k kind, served kube.APIResource) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	lookup := b.kinds[k]

@@ -41,7 +41,7 @@ type Subscription struct {
 // documents and one for each version of each group; a document is read only when its hash has changed.
 type Poller struct {
 	client *kube.Client
-	wake   pace.Bell
+	wake   pace.Waker
 
 	mu            sync.Mutex
 	subscriptions map[*Subscription]bool
@@ -51,7 +51,7 @@ type Poller struct {
 // NewPoller makes a poller, which does nothing until Run is called.
 func NewPoller(client *kube.Client) *Poller {
 	return &Poller{
-		client: client, wake: pace.NewBell(),
+		client: client, wake: pace.NewWaker(),
 		subscriptions: map[*Subscription]bool{}, afresh: map[string]bool{},
 	}
 }
@@ -63,7 +63,7 @@ func (p *Poller) Subscribe(s *Subscription) {
 	if !p.subscriptions[s] {
 		p.subscriptions[s] = true
 		p.afresh[s.Resource.Group] = true
-		p.wake.Ring()
+		p.wake.Wake()
 	}
 }
 
@@ -81,7 +81,7 @@ func (p *Poller) Refresh(resource view.Resource) {
 	for s := range p.subscriptions {
 		if s.Resource == resource {
 			p.afresh[resource.Group] = true
-			p.wake.Ring()
+			p.wake.Wake()
 		}
 	}
 }

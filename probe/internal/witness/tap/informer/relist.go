@@ -35,7 +35,7 @@ func (b *backoff) record(now time.Time, healAfter time.Duration) {
 
 // MayHeal reports whether the watch may be ended now, should its cache be stale.
 func (s *State) MayHeal(now time.Time) bool {
-	return s.Phase == Watching && !s.Reported.Blind() && s.heals.due(now)
+	return s.Phase == Watching && !s.Reported.Unobservable() && s.heals.due(now)
 }
 
 // HealWait is the least time from the last heal to the next.

@@ -176,7 +176,7 @@ func (h *history) checkState() {
 // checkCondition has the rules that keep a view from being fresh without proof, or from vanishing.
 func (h *history) checkCondition() {
 	s, c := &h.state, h.condition
-	h.require(s.Uncertainty() != Unreadable || c.Blind(), "an unreadable cache is not judged")
+	h.require(s.Uncertainty() != Unreadable || c.Unobservable(), "an unreadable cache is not judged")
 	h.require(s.Doubt == "" || c.Habit != "" || c.DoubtAll, "a doubt is reported")
 	switch s.Phase {
 	case Watching:

@@ -60,8 +60,8 @@ type Server struct {
 	// stopAccepting returns once no further connection will be served.
 	stopAccepting func()
 	serving       sync.WaitGroup
-	// oneEnded is rung when a connection has ended.
-	oneEnded pace.Bell
+	// oneEnded is woken when a connection has ended.
+	oneEnded pace.Waker
 	// These keep a client from flooding the log.
 	logFailure, logFull rate.Sometimes
 
@@ -73,7 +73,7 @@ type Server struct {
 // Serve relays the listener's connections until Close.
 func Serve(listener net.Listener, options Options) *Server {
 	s := &Server{
-		options: options, listener: listener, oneEnded: pace.NewBell(), conns: map[*Conn]protocolRelay{},
+		options: options, listener: listener, oneEnded: pace.NewWaker(), conns: map[*Conn]protocolRelay{},
 		logFailure: rate.Sometimes{First: 3, Interval: time.Minute}, logFull: rate.Sometimes{Interval: time.Minute},
 	}
 	s.stopAccepting = pace.Go(s.accept)
@@ -154,7 +154,7 @@ func (s *Server) forget(c *Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.conns, c)
-	s.oneEnded.Ring()
+	s.oneEnded.Wake()
 }
 
 // handshake is all that has a deadline. Watches and upgrades last for hours, and it is for the server to

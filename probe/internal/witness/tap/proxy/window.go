@@ -7,9 +7,9 @@ import (
 
 const (
 	// Go's client widens its window for every 4 KiB that it reads, in two frames. We pass that on once it adds up
-	// to enoughRoom, or to a sixteenth of a smaller window, and after roomDelay at the latest.
-	enoughRoom = 64 << 10
-	roomDelay  = 20 * time.Millisecond
+	// to minWindowUpdate, or to a sixteenth of a smaller window, and after maxUpdateDelay at the latest.
+	minWindowUpdate = 64 << 10
+	maxUpdateDelay  = 20 * time.Millisecond
 )
 
 // windowUpdates joins a client's small window updates on their way to the server, and holds back those of
@@ -32,7 +32,7 @@ func (w *windowUpdates) add(stream, increment uint32, window int64, notBefore ti
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	total := w.held[stream].increment + increment
-	isEnough := int64(total) >= min(enoughRoom, window/16)
+	isEnough := int64(total) >= min(minWindowUpdate, window/16)
 	if isEnough && time.Until(notBefore) <= 0 {
 		delete(w.held, stream)
 		return total
@@ -45,7 +45,7 @@ func (w *windowUpdates) add(stream, increment uint32, window int64, notBefore ti
 func (w *windowUpdates) hold(stream uint32, update heldUpdate) {
 	if w.held == nil {
 		w.held = map[uint32]heldUpdate{}
-		time.AfterFunc(roomDelay, w.flush)
+		time.AfterFunc(maxUpdateDelay, w.flush)
 	}
 	w.held[stream] = update
 }

@@ -2,8 +2,8 @@ package witness
 
 import "context"
 
-// Carrier is a witness that carries the subject's requests, so that to close it cuts the subject off.
-type Carrier interface {
+// Forwarder is a witness that forwards the subject's requests, so closing it cuts the subject off.
+type Forwarder interface {
 	// Linger returns once the subject no longer needs it, or when ctx ends. Unlike the witness's other
 	// methods, it may be called at any time.
 	Linger(ctx context.Context)

@@ -17,8 +17,8 @@ const (
 	standbyReads = 3
 )
 
-// book is the usage of one set of credentials.
-type book struct {
+// accountUsage is the usage of one set of credentials.
+type accountUsage struct {
 	tally    footprint.Tally
 	requests uint64
 	lost     uint64
@@ -35,15 +35,15 @@ type book struct {
 	tookOver   bool
 }
 
-func newBook() *book {
-	return &book{
+func newAccountUsage() *accountUsage {
+	return &accountUsage{
 		tally: footprint.Tally{}, written: map[uint64]bool{}, seed: maphash.MakeSeed(),
 		kinds: map[kind]*kindLookup{}, policies: map[policyID]kind{},
 	}
 }
 
 // note returns the uses of an observation, with those that depend on earlier requests.
-func (b *book) note(o observation) []footprint.Use {
+func (b *accountUsage) note(o observation) []footprint.Use {
 	if o.own {
 		b.requests++
 	}
@@ -66,8 +66,8 @@ func (b *book) note(o observation) []footprint.Use {
 	return uses
 }
 
-// add reports whether the use was news. Its text is copied, or it would keep a whole URL alive.
-func (b *book) add(use footprint.Use) bool {
+// add reports whether the use was new. Its text is copied, or it would keep a whole URL alive.
+func (b *accountUsage) add(use footprint.Use) bool {
 	known := b.tally[footprint.Key{Pair: use.Pair, Basis: use.Basis}]
 	if known == nil && len(b.tally) >= footprint.MaxUses {
 		b.lost++
@@ -84,7 +84,7 @@ func (b *book) add(use footprint.Use) bool {
 }
 
 // clearRefusal forgets that a pair was refused in a namespace, and reports whether it had been.
-func (b *book) clearRefusal(pair footprint.Pair, namespace string) bool {
+func (b *accountUsage) clearRefusal(pair footprint.Pair, namespace string) bool {
 	key := footprint.Key{Pair: pair, Basis: footprint.Refused}
 	refused := b.tally[key]
 	if refused == nil || !slices.Contains(refused.Namespaces, namespace) {
@@ -97,7 +97,7 @@ func (b *book) clearRefusal(pair footprint.Pair, namespace string) bool {
 	return true
 }
 
-func (b *book) noteLease(request leaseRequest) {
+func (b *accountUsage) noteLease(request leaseRequest) {
 	if request.name != b.leaseName {
 		b.leaseName = strings.Clone(request.name)
 		b.leaseReads = 0
@@ -112,7 +112,7 @@ func (b *book) noteLease(request leaseRequest) {
 }
 
 // noteGrant returns the "escalate" or "bind" that a write takes, unless the account holds the role's rights.
-func (b *book) noteGrant(g grant) []footprint.Use {
+func (b *accountUsage) noteGrant(g grant) []footprint.Use {
 	known := !g.partial
 	if g.object.isBinding() && !g.partial {
 		known = b.written[maphash.Comparable(b.seed, g.role)]

@@ -8,7 +8,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
-// A store that loses updates and drops objects is never dated later than it went wrong, unless a lead
+// A store that loses updates and drops objects is never dated later than it went wrong, unless a claim to be ahead
 // stands for the rest, and never blamed from earlier.
 func TestDroppedObjectsMatchModel(t *testing.T) {
 	for seed := range uint64(300) {
@@ -33,7 +33,7 @@ func TestDroppedObjectsMatchModel(t *testing.T) {
 				held = State{}
 				w.cache.Replace(NewTable(), strconv.Itoa(100+step-w.rand.IntN(4)), w.now)
 			default:
-				w.cache.RejectLeads(w.now)
+				w.cache.RejectAheadClaims(w.now)
 			}
 			if held == want {
 				wrongSince = time.Time{}
@@ -42,9 +42,9 @@ func TestDroppedObjectsMatchModel(t *testing.T) {
 			}
 			e := w.evidence()
 			dated := e.Oldest.Equal(wrongSince) ||
-				e.Oldest.IsZero() && (e.Lead.Equal(wrongSince) || !e.Earliest.IsZero() && !e.Earliest.After(wrongSince))
+				e.Oldest.IsZero() && (e.AheadSince.Equal(wrongSince) || !e.Earliest.IsZero() && !e.Earliest.After(wrongSince))
 			if !dated {
-				t.Fatalf("seed %d, step %d: wrong since %v, but oldest %v, earliest %v, lead %v", seed, step, wrongSince, e.Oldest, e.Earliest, e.Lead)
+				t.Fatalf("seed %d, step %d: wrong since %v, but oldest %v, earliest %v, ahead since %v", seed, step, wrongSince, e.Oldest, e.Earliest, e.AheadSince)
 			}
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// What thousands of shadows do at the same moment, as after an outage, they do in turns.
+// After an outage, thousands of shadows send requests at the same moment. These limits spread them out.
 const (
 	// listsAtOnce also keeps many sidecars that restart together from sending all of their lists at once.
 	listsAtOnce = 2
@@ -21,22 +21,22 @@ const (
 	eventBytes = 8 << 20
 )
 
-// turns lets as many go ahead as it has room for.
-type turns chan struct{}
+// limiter is a semaphore that bounds the requests under way.
+type limiter chan struct{}
 
-// await waits for a turn. The next gets its own after a second, so that one request that hangs holds up no others.
-func (t turns) await(ctx context.Context) (release func()) {
+// acquire waits for a free slot. The slot frees itself after a second, so that a request that hangs blocks no others.
+func (l limiter) acquire(ctx context.Context) (release func()) {
 	select {
-	case t <- struct{}{}:
+	case l <- struct{}{}:
 	case <-ctx.Done():
 		return func() {}
 	}
-	release = sync.OnceFunc(t.release)
+	release = sync.OnceFunc(l.release)
 	time.AfterFunc(time.Second, release)
 	return release
 }
 
-func (t turns) release() { <-t }
+func (l limiter) release() { <-l }
 
 // beginCheck reports whether one more verification may run. If so, the caller must call endCheck.
 func (p *Pool) beginCheck() bool {

@@ -1,0 +1,70 @@
+package ledger
+
+import "time"
+
+// aheadClaim records that a witness reports a newer state of an object than the reference has.
+type aheadClaim struct {
+	since   time.Time
+	version string
+	// lacked is the oldest change that the cache lacked when it let go of the object. An absence is no
+	// proof of a deletion, so that change limits freshness until the reference confirms the claim.
+	lacked *step
+}
+
+// differsSince is since when the cache has differed from the reference, be it ahead or behind.
+func (a *aheadClaim) differsSince() time.Time {
+	if a.lacked != nil && a.lacked.Seen.Before(a.since) {
+		return a.lacked.Seen
+	}
+	return a.since
+}
+
+// mayBeAhead reports whether a witness that differs may be right, and the reference merely late.
+func (c *Cache) mayBeAhead(held, want State, version string, reached int) bool {
+	switch {
+	case !Ordered(version):
+		return reached == 0
+	case !want.Exists():
+		return Newer(version, c.ref.position)
+	case held.Exists():
+		return Newer(version, want.Version)
+	default:
+		return Reached(version, want.Version) // a store's deletion can carry the last version
+	}
+}
+
+// acceptAhead believes the witness for now, and ends the changes that were pending.
+func (c *Cache) acceptAhead(d *diff, held State, version string, at time.Time) {
+	if d.ahead == nil {
+		d.ahead = &aheadClaim{since: at}
+	}
+	d.ahead.version = version
+	if held.Exists() {
+		d.ahead.lacked = nil
+	} else if len(d.pending) > 0 {
+		lacked := d.oldest(held)
+		lacked.count, lacked.untimed = 0, 0 // its arrival is reported now
+		d.ahead.lacked = &lacked
+	}
+	d.pending = c.measure(d.pending, len(d.pending), at)
+	d.born = nil
+}
+
+// disprove turns a claim to be ahead into a lag behind the given version, with the age that it had before.
+func (c *Cache) disprove(d *diff, version string) {
+	if d.ahead.lacked != nil {
+		d.pending = c.push(d.pending, *d.ahead.lacked, maxQueue)
+	}
+	d.pending = c.push(d.pending, unexplained(version, d.ahead.since), maxQueue)
+	d.ahead = nil
+}
+
+// RejectAheadClaims is called after a direct read has agreed with the reference. Each object that seemed
+// ahead, and has differed since before the given time, then counts as behind.
+func (c *Cache) RejectAheadClaims(before time.Time) {
+	for key, d := range c.diffs {
+		if d.ahead != nil && !d.shortLived && d.ahead.differsSince().Before(before) {
+			c.disprove(d, c.ref.objects.Get(key).Version)
+		}
+	}
+}
