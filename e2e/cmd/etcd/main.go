@@ -11,19 +11,28 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 )
 
+func urlFlag(target *[]url.URL, name string) {
+	flag.Func(name, "one URL", func(text string) error {
+		parsed, err := url.Parse(text)
+		if err == nil {
+			*target = []url.URL{*parsed}
+		}
+		return err
+	})
+}
+
 func main() {
-	dir := flag.String("dir", "", "data folder")
-	client := flag.String("client", "", "address for clients")
-	peer := flag.String("peer", "", "address for peers, of which there are none")
+	// These are the flags of etcd itself, so that the drill can start either.
+	cfg := embed.NewConfig()
+	flag.StringVar(&cfg.Dir, "data-dir", "", "data folder")
+	flag.BoolVar(&cfg.UnsafeNoFsync, "unsafe-no-fsync", false, "do not wait for the disk")
+	urlFlag(&cfg.ListenClientUrls, "listen-client-urls")
+	urlFlag(&cfg.AdvertiseClientUrls, "advertise-client-urls")
+	urlFlag(&cfg.ListenPeerUrls, "listen-peer-urls")
 	flag.Parse()
 
-	cfg := embed.NewConfig()
-	cfg.Dir = *dir
-	cfg.ListenClientUrls = []url.URL{{Scheme: "http", Host: *client}}
-	cfg.ListenPeerUrls = []url.URL{{Scheme: "http", Host: *peer}}
-	cfg.AdvertiseClientUrls, cfg.AdvertisePeerUrls = cfg.ListenClientUrls, cfg.ListenPeerUrls
+	cfg.AdvertisePeerUrls = cfg.ListenPeerUrls
 	cfg.InitialCluster = cfg.InitialClusterFromName(cfg.Name)
-	cfg.UnsafeNoFsync = true
 	cfg.EnableGRPCGateway = true
 	cfg.QuotaBackendBytes = 8 << 30
 	cfg.WatchProgressNotifyInterval = 5 * time.Second // as kubeadm sets it

@@ -26,6 +26,9 @@ type Access struct {
 	Namespace string // of the kubeconfig's context
 }
 
+// BearerToken lets a fault.Match select this identity's requests.
+func (a Access) BearerToken() string { return a.Token }
+
 // Via returns the same identity through another server, such as the tap.
 func (a Access) Via(server, caFile string) Access {
 	a.Server, a.CAFile = server, caFile
@@ -71,7 +74,7 @@ func Everything() rbacv1.PolicyRule { return Rule("*", "*", "*") }
 func (c *Cluster) User(t rig.T, name string) Access {
 	t.Helper()
 	a := c.Admin
-	a.Name, a.Token = name, c.tokens[name]
+	a.Name, a.Token = name, c.plane.Tokens[name]
 	if a.Token == "" {
 		t.Fatalf("user %q is not in cluster.Options.Users", name)
 	}

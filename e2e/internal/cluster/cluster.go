@@ -3,20 +3,15 @@
 package cluster
 
 import (
-	"crypto/rand"
+	"context"
 	"crypto/tls"
-	"encoding/pem"
-	"fmt"
 	"net"
-	"strings"
 
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/cert"
-	"k8s.io/client-go/util/keyutil"
 
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
+	"github.com/stalewatch/stalewatch/internal/testbed/controlplane"
 )
 
 // Options configures a cluster. The zero value gives the real kube-apiserver with RBAC.
@@ -50,8 +45,8 @@ type Cluster struct {
 
 	t         rig.T
 	options   Options
-	etcd      *etcd
-	tokens    map[string]string
+	plane     *controlplane.ControlPlane
+	etcd      *rig.Process
 	auditFile string
 }
 
@@ -64,68 +59,37 @@ func Start(t rig.T, o Options) *Cluster {
 	} else {
 		server = rig.Kubernetes(t, o.Version, "kube-apiserver")
 	}
-	port := rig.Port(t)
-	c := &Cluster{t: t, options: o, etcd: startEtcd(t), tokens: map[string]string{}}
-	c.Admin = Access{Name: "admin", Server: fmt.Sprintf("https://127.0.0.1:%d", port), Token: rand.Text()}
-	c.writeKeys()
-	c.APIServer = rig.Start(t, rig.Command{Path: server, Args: c.flags(port)})
+	keys, err := controlplane.WriteKeys(t.TempDir(), o.IPs)
+	rig.Check(t, err)
+	c := &Cluster{CertFile: keys.CertFile, KeyFile: keys.KeyFile, SigningKeyFile: keys.SigningKeyFile, t: t, options: o}
+	users := []controlplane.User{{Name: "admin", Admin: true}}
+	for _, name := range o.Users {
+		users = append(users, controlplane.User{Name: name})
+	}
+	flags := o.Flags
+	if o.Audit {
+		flags = append(c.auditFlags(), flags...)
+	}
+	c.plane, err = controlplane.Start(context.Background(), controlplane.Options{
+		Dir: t.TempDir(), Keys: keys, Users: users, Flags: flags, OnlyCustomResources: o.Embedded,
+		Port: func() (int, error) { return rig.Port(t), nil },
+		StartEtcd: func(args []string) (controlplane.Process, error) {
+			c.etcd = rig.Start(t, rig.Command{Path: rig.Helper(t, "etcd"), Args: args})
+			return c.etcd, nil
+		},
+		StartAPIServer: func(args []string) (controlplane.Process, error) {
+			c.APIServer = rig.Start(t, rig.Command{Path: server, Args: args})
+			return c.APIServer, nil
+		},
+	})
+	rig.Check(t, err)
+	c.Admin = Access{Name: "admin", Server: c.plane.URL, CAFile: keys.CAFile, Token: c.plane.Tokens["admin"]}
 
-	var err error
 	c.Kube, err = kubernetes.NewForConfig(c.Admin.Config())
 	rig.Check(t, err)
 	c.Dynamic, err = dynamic.NewForConfig(c.Admin.Config())
 	rig.Check(t, err)
-	c.awaitReady()
 	return c
-}
-
-func (c *Cluster) writeKeys() {
-	chain, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", c.options.IPs, []string{"localhost"})
-	rig.Check(c.t, err)
-	_, ca := pem.Decode(chain) // the leaf comes first
-	c.CertFile, c.KeyFile = rig.File(c.t, "tls.crt", string(chain)), rig.File(c.t, "tls.key", string(key))
-	c.Admin.CAFile = rig.File(c.t, "ca.crt", string(ca))
-	signing, err := keyutil.MakeEllipticPrivateKeyPEM()
-	rig.Check(c.t, err)
-	c.SigningKeyFile = rig.File(c.t, "sa.key", string(signing))
-}
-
-func (c *Cluster) flags(port int) []string {
-	var users strings.Builder
-	fmt.Fprintf(&users, "%s,admin,admin,system:masters\n", c.Admin.Token)
-	for _, name := range c.options.Users {
-		c.tokens[name] = rand.Text()
-		fmt.Fprintf(&users, "%s,%s,%[2]s\n", c.tokens[name], name)
-	}
-	flags := []string{
-		"--etcd-servers=" + c.etcd.url,
-		"--bind-address=127.0.0.1",
-		"--advertise-address=127.0.0.1",
-		fmt.Sprintf("--secure-port=%d", port),
-		"--tls-cert-file=" + c.CertFile,
-		"--tls-private-key-file=" + c.KeyFile,
-		"--token-auth-file=" + rig.File(c.t, "tokens.csv", users.String()),
-	}
-	if !c.options.Embedded {
-		flags = append(flags,
-			"--authorization-mode=RBAC",
-			"--endpoint-reconciler-type=none",
-			"--service-cluster-ip-range=10.96.0.0/16",
-			"--service-account-issuer=https://kubernetes.default.svc",
-			"--service-account-key-file="+c.SigningKeyFile,
-			"--service-account-signing-key-file="+c.SigningKeyFile)
-	}
-	if c.options.Audit {
-		flags = append(flags, c.auditFlags()...)
-	}
-	return append(flags, c.options.Flags...)
-}
-
-func (c *Cluster) awaitReady() {
-	c.t.Helper()
-	client, err := rest.HTTPClientFor(c.Admin.Config())
-	rig.Check(c.t, err)
-	c.APIServer.Await("to be ready", rig.Answers(client, c.Admin.Server+"/readyz"))
 }
 
 // Certificate returns CertFile and KeyFile, loaded.
@@ -144,7 +108,7 @@ func (c *Cluster) Stop() { c.APIServer.Kill() }
 func (c *Cluster) Restart() {
 	c.t.Helper()
 	c.APIServer.Restart()
-	c.awaitReady()
+	rig.Check(c.t, c.plane.AwaitAPIServer(context.Background()))
 }
 
 // ControllerManager runs the real kube-controller-manager until t ends. By default it runs every
@@ -153,14 +117,6 @@ func (c *Cluster) ControllerManager(t rig.T, as Access, flags ...string) *rig.Pr
 	t.Helper()
 	return rig.Start(t, rig.Command{
 		Path: rig.Kubernetes(t, c.options.Version, "kube-controller-manager"),
-		Args: append([]string{
-			"--kubeconfig=" + as.Kubeconfig(t),
-			"--bind-address=127.0.0.1",
-			"--secure-port=0",
-			"--leader-elect=false",
-			"--flex-volume-plugin-dir=" + t.TempDir(),
-			"--root-ca-file=" + c.Admin.CAFile,
-			"--service-account-private-key-file=" + c.SigningKeyFile,
-		}, flags...),
+		Args: append(c.plane.ControllerManagerFlags(as.Kubeconfig(t)), flags...),
 	})
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -11,29 +12,11 @@ import (
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
 )
 
-type etcd struct {
-	*rig.Process
-	url, dir string
-}
-
-func startEtcd(t rig.T) *etcd {
+// callEtcd posts to etcd's JSON gateway, and returns the store's revision.
+func (c *Cluster) callEtcd(path, body string) string {
+	t := c.t
 	t.Helper()
-	address := rig.Address(t)
-	e := &etcd{url: "http://" + address, dir: filepath.Join(t.TempDir(), "data")}
-	e.Process = rig.Start(t, rig.Command{
-		Path: rig.Helper(t, "etcd"),
-		Args: []string{"-dir", e.dir, "-client", address, "-peer", rig.Address(t)},
-	})
-	e.awaitReady()
-	return e
-}
-
-func (e *etcd) awaitReady() { e.Await("to be ready", rig.Answers(nil, e.url+"/health")) }
-
-// call posts to etcd's JSON gateway, and returns the store's revision.
-func (e *etcd) call(t rig.T, path, body string) string {
-	t.Helper()
-	resp, err := http.Post(e.url+path, "application/json", strings.NewReader(body))
+	resp, err := http.Post(c.plane.EtcdURL+path, "application/json", strings.NewReader(body))
 	rig.Check(t, err)
 	defer resp.Body.Close()
 	var answer struct {
@@ -48,13 +31,13 @@ func (e *etcd) call(t rig.T, path, body string) string {
 }
 
 // EtcdURL is where etcd listens. The real API server keeps its objects under /registry.
-func (c *Cluster) EtcdURL() string { return c.etcd.url }
+func (c *Cluster) EtcdURL() string { return c.plane.EtcdURL }
 
 // Compact discards etcd's history. The watch cache keeps a history of its own until Restart.
 func (c *Cluster) Compact() {
 	c.t.Helper()
-	revision := c.etcd.call(c.t, "/v3/kv/range", `{"key":"AA=="}`)
-	c.etcd.call(c.t, "/v3/kv/compaction", fmt.Sprintf(`{"revision":%q,"physical":true}`, revision))
+	revision := c.callEtcd("/v3/kv/range", `{"key":"AA=="}`)
+	c.callEtcd("/v3/kv/compaction", fmt.Sprintf(`{"revision":%q,"physical":true}`, revision))
 }
 
 // Backup copies etcd's data folder, and returns the copy for Restore.
@@ -64,7 +47,7 @@ func (c *Cluster) Backup() string {
 	// Frozen, the folder is as a crash would leave it, which etcd recovers from.
 	c.etcd.Pause()
 	defer c.etcd.Resume()
-	rig.Check(c.t, os.CopyFS(backup, os.DirFS(c.etcd.dir)))
+	rig.Check(c.t, os.CopyFS(backup, os.DirFS(c.plane.EtcdDir)))
 	return backup
 }
 
@@ -73,9 +56,9 @@ func (c *Cluster) Restore(backup string) {
 	c.t.Helper()
 	c.Stop()
 	c.etcd.Kill()
-	rig.Check(c.t, os.RemoveAll(c.etcd.dir))
-	rig.Check(c.t, os.CopyFS(c.etcd.dir, os.DirFS(backup)))
+	rig.Check(c.t, os.RemoveAll(c.plane.EtcdDir))
+	rig.Check(c.t, os.CopyFS(c.plane.EtcdDir, os.DirFS(backup)))
 	c.etcd.Restart()
-	c.etcd.awaitReady()
+	rig.Check(c.t, c.plane.AwaitEtcd(context.Background()))
 	c.Restart()
 }

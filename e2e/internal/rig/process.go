@@ -113,6 +113,9 @@ func (p *Process) Stdout() string { return p.read("stdout") }
 // Stderr does the same for its standard error.
 func (p *Process) Stderr() string { return p.read("stderr") }
 
+// LastOutput returns the last lines of its standard error.
+func (p *Process) LastOutput() string { return tail(p.Stderr()) }
+
 // PID returns the current process id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 

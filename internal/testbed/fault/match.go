@@ -6,16 +6,17 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/stalewatch/stalewatch/e2e/internal/cluster"
 )
+
+// Client is whoever sends requests with one token.
+type Client interface{ BearerToken() string }
 
 // Match selects requests. An empty field matches anything, so the zero Match hits every client.
 type Match struct {
-	Client   cluster.Access // compared by token
-	Agent    string         // the start of the User-Agent
-	Resource string         // plural, without the group
-	Verb     string         // get, list, watch, or another method in lower case
+	Client   Client
+	Agent    string // the start of the User-Agent
+	Resource string // plural, without the group
+	Verb     string // get, list, watch, or another method in lower case
 	Where    func(Request) bool
 }
 
@@ -30,7 +31,7 @@ type Request struct {
 }
 
 func (m Match) matches(r Request) bool {
-	return (m.Client.Token == "" || m.Client.Token == r.token) &&
+	return (m.Client == nil || m.Client.BearerToken() == r.token) &&
 		strings.HasPrefix(r.Agent, m.Agent) &&
 		(m.Resource == "" || m.Resource == r.Resource) &&
 		(m.Verb == "" || m.Verb == r.Verb) &&

@@ -80,7 +80,9 @@ func (p *Proxy) Blackhole(m Match) (lift func()) {
 			x.conn.Conn.Close()
 		}
 	}
-	p.t.Cleanup(lift) // also keeps the garbage collector from closing them
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.halfOpen = append(p.halfOpen, open...)
 	return lift
 }
 
