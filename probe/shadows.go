@@ -36,6 +36,7 @@ func (t *shadowTotals) sum(shadows []*shadow.Shadow, now time.Time) view.ShadowS
 			continue
 		}
 		sum.Up = sum.Up && state.Up
+		sum.Blind = sum.Blind && state.Blind
 		sum.Detail = cmp.Or(sum.Detail, state.Detail)
 		sum.Objects += state.Objects
 		if state.LastVerified.Before(sum.LastVerified) {

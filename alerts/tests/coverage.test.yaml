@@ -45,7 +45,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.2", nist_csf: DE.CM-01}
             exp_annotations:
               summary: stalewatch cannot verify anything against the API server.
-              description: "No reference of shop can be verified, so its freshness is unknown. The API server is down, or out of the pod's reach. Run: kubectl get --raw '/readyz?verbose'"
+              description: "Most likely the API server is down, or out of the pod's reach. Until it is back, stalewatch cannot tell whether shop is fresh. Run: kubectl get --raw '/readyz?verbose'"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchReferenceBlind.md
       - eval_time: 22m
         alertname: StalewatchVerdictUnknown
@@ -62,7 +62,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.2", nist_csf: DE.CM-01}
             exp_annotations:
               summary: stalewatch cannot verify anything against the API server.
-              description: "No reference of shop can be verified, so its freshness is unknown. The API server is down, or out of the pod's reach. Run: kubectl get --raw '/readyz?verbose'"
+              description: "Most likely the API server is down, or out of the pod's reach. Until it is back, stalewatch cannot tell whether shop is fresh. Run: kubectl get --raw '/readyz?verbose'"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchReferenceBlind.md
       - {eval_time: 36m, alertname: StalewatchReferenceBlind, exp_alerts: []}
 
@@ -82,7 +82,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.2", nist_csf: DE.CM-01}
             exp_annotations:
               summary: stalewatch cannot verify anything against the API server.
-              description: "No reference of shop can be verified, so its freshness is unknown. The API server is down, or out of the pod's reach. Run: kubectl get --raw '/readyz?verbose'"
+              description: "Most likely the API server is down, or out of the pod's reach. Until it is back, stalewatch cannot tell whether shop is fresh. Run: kubectl get --raw '/readyz?verbose'"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchReferenceBlind.md
       - {eval_time: 21m, alertname: StalewatchReferenceBlind, exp_alerts: []}
 

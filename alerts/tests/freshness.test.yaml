@@ -64,7 +64,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: Changes are not being reconciled.
-              description: "A change that shop should reconcile has waited 600 s. deployments: reconciler_behind. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
+              description: "A change that shop should reconcile has waited 600 s. Likeliest cause for deployments: reconciler_behind. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchReconcileBehind.md
       - {eval_time: 18m, alertname: StalewatchReconcileBehind, exp_alerts: []}
     promql_expr_test:
@@ -86,7 +86,7 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: critical, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
-              summary: A controller has no live leader.
+              summary: A controller has no live leader, or no ready pod.
               description: "No replica of shop holds and renews its Lease, so nothing is reconciled. Run: kubectl get leases --all-namespaces"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchNoLeader.md
       - {eval_time: 19m, alertname: StalewatchNoLeader, exp_alerts: []}
@@ -203,6 +203,6 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: warning, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller's view of the cluster moved backwards.
-              description: "shop was given an older state than one that it had already seen, and may have acted on objects that are gone. Run: kubectl get --raw '/readyz?verbose'"
+              description: "shop was given an older state than one that it had already seen, and may have acted on objects that are gone. Most likely an API server lags behind its peers, or etcd was restored. Run: kubectl get --raw '/readyz?verbose'"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchVersionRegression.md
       - {eval_time: 46m, alertname: StalewatchVersionRegression, exp_alerts: []}

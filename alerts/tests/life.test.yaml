@@ -15,12 +15,12 @@ tests:
         exp_alerts:
           - exp_labels: {namespace: ops, subject: shop, severity: critical, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
-              summary: A controller has no live leader.
+              summary: A controller has no live leader, or no ready pod.
               description: "No replica of shop is ready, though its workload wants some. Run: kubectl get deployments,statefulsets,daemonsets --all-namespaces"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchNoLeader.md
           - exp_labels: {namespace: ops, subject: till, severity: critical, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
-              summary: A controller has no live leader.
+              summary: A controller has no live leader, or no ready pod.
               description: "No replica of till is ready, though its workload wants some. Run: kubectl get deployments,statefulsets,daemonsets --all-namespaces"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchNoLeader.md
       - {eval_time: 15m, alertname: StalewatchVerdictUnknown, exp_alerts: []}

@@ -17,12 +17,12 @@ tests:
         exp_alerts:
           - exp_labels: {namespace: stalewatch, subject: shop, team: payments, workload_namespace: shops, severity: critical, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
-              summary: A controller has no live leader.
+              summary: A controller has no live leader, or no ready pod.
               description: "No replica of shop holds and renews its Lease, so nothing is reconciled. Run: kubectl -n locks describe lease shop-leader"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchNoLeader.md
           - exp_labels: {namespace: stalewatch, subject: till, team: platform, workload_namespace: tills, severity: critical, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
-              summary: A controller has no live leader.
+              summary: A controller has no live leader, or no ready pod.
               description: "No replica of till is ready, though its workload wants some. Run: kubectl -n tills get deployments,statefulsets,daemonsets manager --ignore-not-found"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchNoLeader.md
 

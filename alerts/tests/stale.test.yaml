@@ -37,7 +37,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: critical, cis_safeguard: "8.11", nist_csf: PR.AA-05, owasp_nhi: "NHI1:2025"}
             exp_annotations:
               summary: A controller holds stale Secrets, ServiceAccounts or RBAC objects.
-              description: "shop has been missing a change for 90 s. secrets at cached in a: event_lost. secrets at cached in b: event_lost. secrets at handled in a: event_lost. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
+              description: "shop has been missing a change for 90 s. Likeliest cause for secrets at cached in a: event_lost. For secrets at cached in b: event_lost. For secrets at handled in a: event_lost. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchIdentityStale.md
       - {eval_time: 20m, alertname: StalewatchIdentityStale, exp_alerts: []}
     promql_expr_test:
@@ -79,12 +79,12 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: critical, cis_safeguard: "8.11", nist_csf: PR.AA-05, owasp_nhi: "NHI1:2025"}
             exp_annotations:
               summary: A controller holds stale Secrets, ServiceAccounts or RBAC objects.
-              description: "shop has been missing a change for 210 s. serviceaccounts at cached in a: event_lost. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
+              description: "shop has been missing a change for 210 s. Likeliest cause for serviceaccounts at cached in a: event_lost. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchIdentityStale.md
           - exp_labels: {cluster: eu, namespace: ops, subject: gate, severity: critical, cis_safeguard: "8.11", nist_csf: PR.AA-05, owasp_nhi: "NHI1:2025"}
             exp_annotations:
               summary: A controller holds stale Secrets, ServiceAccounts or RBAC objects.
-              description: "gate has been missing a change for 210 s. rolebindings at cached in a: event_lost. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
+              description: "gate has been missing a change for 210 s. Likeliest cause for rolebindings at cached in a: event_lost. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchIdentityStale.md
       - eval_time: 7m
         alertname: StalewatchCacheStale
@@ -92,7 +92,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: safe, severity: critical, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller's cache is stale.
-              description: "safe has been missing a change for 210 s. secrets at cached in a: event_lost. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
+              description: "safe has been missing a change for 210 s. Likeliest cause for secrets at cached in a: event_lost. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCacheStale.md
 
   - name: one stale replica pages beside a fresh one, against its own limit
@@ -120,7 +120,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: critical, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller's cache is stale.
-              description: "shop has been missing a change for 210 s. configmaps at cached in a: event_lost. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
+              description: "shop has been missing a change for 210 s. Likeliest cause for configmaps at cached in a: event_lost. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCacheStale.md
       - {eval_time: 18m, alertname: StalewatchCacheStale, exp_alerts: []}
     promql_expr_test:
@@ -186,7 +186,7 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: critical, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller's cache is stale.
-              description: "shop has been missing a change for 210 s. configmaps at cached in a: event_lost. endpoints at cached in b: event_lost. namespaces at cached in a: event_lost. nodes at cached in b: event_lost. pods at cached in a: event_lost. And more. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
+              description: "shop has been missing a change for 210 s. Likeliest cause for configmaps at cached in a: event_lost. For endpoints at cached in b: event_lost. For namespaces at cached in a: event_lost. For nodes at cached in b: event_lost. For pods at cached in a: event_lost. And more. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCacheStale.md
 
   - name: the same subject in another cluster or namespace is another alert
@@ -223,17 +223,17 @@ tests:
           - exp_labels: {cluster: eu, namespace: ops, subject: shop, severity: critical, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller's cache is stale.
-              description: "shop has been missing a change for 210 s. configmaps at cached in a: event_lost. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
+              description: "shop has been missing a change for 210 s. Likeliest cause for configmaps at cached in a: event_lost. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCacheStale.md
           - exp_labels: {cluster: us, namespace: ops, subject: shop, severity: critical, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller's cache is stale.
-              description: "shop has been missing a change for 210 s. configmaps at cached in a: event_lost. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
+              description: "shop has been missing a change for 210 s. Likeliest cause for configmaps at cached in a: event_lost. Run: kubectl -n ops port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCacheStale.md
           - exp_labels: {cluster: eu, namespace: dev, subject: shop, severity: critical, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller's cache is stale.
-              description: "shop has been missing a change for 210 s. configmaps at cached in a: event_lost. Run: kubectl -n dev port-forward a 9976, and open http://localhost:9976"
+              description: "shop has been missing a change for 210 s. Likeliest cause for configmaps at cached in a: event_lost. Run: kubectl -n dev port-forward a 9976, and open http://localhost:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCacheStale.md
 
   - name: a target with no cluster, namespace or pod label
@@ -254,7 +254,7 @@ tests:
           - exp_labels: {subject: shop, severity: critical, cis_safeguard: "8.11", nist_csf: DE.CM-09}
             exp_annotations:
               summary: A controller's cache is stale.
-              description: "shop has been missing a change for 210 s. configmaps at cached in host:9976: event_lost. Run: stalewatch check --url host:9976"
+              description: "shop has been missing a change for 210 s. Likeliest cause for configmaps at cached in host:9976: event_lost. Run: stalewatch check --url host:9976"
               runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCacheStale.md
 
   - name: a failed scrape does not resolve the pages, and a series that vanishes for good does

@@ -68,8 +68,8 @@ func stalledWatches(t *testing.T, c *cluster.Cluster) scenario {
 		maps.Delete("gone")
 		secrets.Create("new")
 	}, map[string]string{
-		"CacheStale":     `missing a change for \d\d+ s\. Deleted, and still held: 1\..* configmaps at delivered in pod-0: watch_silent\..* port-forward pod-0`,
-		"IdentityStale":  `s\. Created, and not seen yet: 1\. secrets at delivered`, // and nothing of a revocation
+		"CacheStale":     `missing a change for \d\d+ s\. Likeliest cause for configmaps at delivered in pod-0: watch_silent\..* Deleted, and still held: 1\..* port-forward pod-0`,
+		"IdentityStale":  `s\. Likeliest cause for secrets at delivered in \S+ \w+\. Created, and not seen yet: 1\. Run:`, // and nothing of a revocation
 		"CacheDivergent": "now has 1 of them",
 		"BudgetBurnFast": `stale for about \d+ s`,
 		"BudgetBurnSlow": `stale for about \d+ s`,
@@ -190,7 +190,7 @@ func abandonedLease(t *testing.T, c *cluster.Cluster) scenario {
 	return scenario{append(scraped(sidecar.URL), target{standalone.URL, model.LabelSet{"namespace": "standalone"}}), func() {
 		controller.Resign()
 		widgets.Update("a")
-	}, map[string]string{"NoLeader": "No replica of elected .* -n " + widgets.Namespace + " describe lease lock", "ReconcileBehind": `has waited \d+ s\. widgets: no_leader`}}
+	}, map[string]string{"NoLeader": "No replica of elected .* -n " + widgets.Namespace + " describe lease lock", "ReconcileBehind": `has waited \d+ s\. Likeliest cause for widgets: no_leader`}}
 }
 
 // brokenSetUp judges nothing, and cannot write its evidence.

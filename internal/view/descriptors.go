@@ -101,21 +101,22 @@ var descriptors = []Descriptor{
 	},
 	{
 		Kind: FindingDangling, Stable: true, Warning: true, Logged: true,
-		Help:   "Informers that still watch, or hold objects of, something no longer served.",
-		Noun:   "dangling informer",
-		Advice: "The controller still watches or holds something no longer served. Restart it.",
+		Help: "Informers that still watch, or hold objects of, something no longer served.",
+		Noun: "dangling informer",
+		Advice: "Serve that resource or version again, or upgrade the controller so that it does not need it. " +
+			"Restart it only after that, since it may not start without it.",
 	},
 	{
 		Kind: FindingFailingObjects, Warning: true, Logged: true,
 		Help:   "Objects whose last reconcile is known to have failed.",
 		Noun:   "failing object",
-		Advice: "The controller has tried these objects and failed, so it is not behind on them. Their status, their events or its log say why.",
+		Advice: "Read these objects' status and events, or the controller's log, for the error. The controller has tried them and failed, so it is not behind on them.",
 	},
 	{
 		Kind: FindingStuckDeletions, Warning: true, Logged: true,
 		Help: "Objects that the subject's finalizer has held for longer than --max-reconcile-lag.",
 		Noun: "stuck deletion",
-		Advice: "The controller has not removed its finalizer from these objects. Their status, their events or its log say what it waits for. " +
+		Advice: "Read these objects' status and events, or the controller's log, to see why it has not removed its finalizer. " +
 			"Removing a finalizer by hand skips the clean-up that it stands for.",
 	},
 	{
@@ -175,7 +176,7 @@ var descriptors = []Descriptor{
 		Kind: FindingRefusals, PerSubject: true, Warning: true, Logged: true,
 		Help:   "The subject's requests that were refused for want of a right.",
 		Noun:   "refused request",
-		Advice: "The controller asked for a right that it lacks. Run stalewatch footprint to see which.",
+		Advice: "See with stalewatch footprint which right the controller lacks, and grant it if it should have it.",
 	},
 	{
 		Kind:   FindingRequests,
@@ -195,7 +196,7 @@ var descriptors = []Descriptor{
 			},
 		}},
 		Noun:   "stale write",
-		Advice: "The controller wrote while it lacked a change. A restart undoes none of it: check each object that was not refused.",
+		Advice: "Check each of these objects, unless the write was refused. The controller wrote while it lacked a change, and a restart undoes none of it.",
 	},
 	{
 		Kind:   FindingRacingWrites,

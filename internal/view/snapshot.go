@@ -90,6 +90,7 @@ type ShadowState struct {
 	Objects      int
 	LastVerified time.Time // of the least recently verified scope; zero if never
 	Detail       string    // why it is not up
+	Blind        bool      // it is not up because the API server fails, or does not answer
 	// Relists counts our own full lists after the first; Repairs, the objects that a direct read
 	// showed the shadow to have wrong.
 	Relists, Repairs uint64

@@ -97,6 +97,9 @@ func TestFetch(t *testing.T) {
 			t.Errorf("%s: %v", address, err)
 		}
 	}
+	if r, err := Fetch(t.Context(), "http://sre:hunter2@"+host+"/metrics", 0); err != nil || r.Address != server.URL {
+		t.Errorf("commands would not use the address alone, with no password: %+v, %v", r, err)
+	}
 	for path, want := range map[string]string{
 		"/page": "not a stalewatch report", "/other": "not a stalewatch report", "/newer": "upgrade stalewatch", "/locked": "401 Unauthorized",
 	} {

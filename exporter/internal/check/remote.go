@@ -38,20 +38,39 @@ func Reach(ctx context.Context, client *kube.Client, timeout time.Duration, prog
 // Fetch reads the report of a running instance. address may lack its scheme, and may end in any of
 // the instance's endpoints.
 func Fetch(ctx context.Context, address string, timeout time.Duration) (*report.Report, error) {
-	return get(ctx, address, web.ReportPath, cmp.Or(timeout, requestTimeout), decode)
+	base, err := baseURL(address)
+	if err != nil {
+		return nil, err
+	}
+	r, err := get(ctx, address, web.ReportPath, cmp.Or(timeout, requestTimeout), decode)
+	if err != nil {
+		return nil, err
+	}
+	base.User = nil // the report's commands are printed, and must not hold a password
+	base.RawQuery = ""
+	r.Address = base.String()
+	return r, nil
 }
 
-func get[T any](ctx context.Context, address, path string, timeout time.Duration, decode func(io.Reader) (T, error)) (T, error) {
-	var none T
+func baseURL(address string) (*url.URL, error) {
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
 	}
 	target, err := url.Parse(address)
 	if err != nil || target.Host == "" {
-		return none, errors.New("--url: not a URL: write it like http://localhost:9976")
+		return nil, errors.New("--url: not a URL: write it like http://localhost:9976")
 	}
 	for _, endpoint := range []string{"/", "/metrics", "/freshz", web.ReportPath, web.UsagePath} {
 		target.Path = strings.TrimSuffix(target.Path, endpoint)
+	}
+	return target, nil
+}
+
+func get[T any](ctx context.Context, address, path string, timeout time.Duration, decode func(io.Reader) (T, error)) (T, error) {
+	var none T
+	target, err := baseURL(address)
+	if err != nil {
+		return none, err
 	}
 	target.Path += path
 

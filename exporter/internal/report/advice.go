@@ -2,20 +2,25 @@ package report
 
 import "github.com/stalewatch/stalewatch/internal/view"
 
-// advice says what a cause means, and what cures it if stale or would make it known if unknown.
+// advice is what we tell someone who was paged. The explanation says what is wrong, and then the likeliest
+// reason. The action starts with the next step, and leaves the rarer cases to the end.
 type advice struct{ explanation, action string }
 
 const nothingJudged = "Name what the controller watches with --resource or --profile. " +
 	"If you have, check that it is installed and that the API server can be reached."
 
 var (
+	adviceAPIServerAway = advice{
+		"Most likely the API server is down, or out of reach from here. The controllers are then cut off too, and no new staleness can be found.",
+		"Check the API server and the network path to it. Do not restart a controller until it is back. stalewatch recovers by itself.",
+	}
 	adviceLoosened = advice{
 		"It admits values that the controller expects the API server to refuse.",
 		"If nobody approved that, restore the definition and review the objects written since.",
 	}
 	adviceDrift = advice{
 		"The controller has neither restarted nor received the change.",
-		"Revert the change, or restart the controller at a release that fits it.",
+		"Restart the controller, at a release that fits the change. If nobody meant to make the change, revert it instead.",
 	}
 	advicePinDrift = advice{
 		"The controller was shipped with another definition than the cluster has.",
@@ -24,205 +29,205 @@ var (
 )
 
 // healingHint ends a remedy, unless a heal has made the subject exit.
-const healingHint = " With the tap, --tap.heal-after forces the relist."
+const healingHint = " With the tap, --tap.heal-after cures this without a restart."
 
 var adviceByCause = map[view.Cause]advice{
 	view.CauseWatchSilent: {
-		"The controller's watch has delivered nothing since the change, or nothing has reached its work queue.",
-		"Restart the controller, so that it lists again. Then look for a load balancer or proxy that keeps dead connections open." + healingHint,
+		"The controller has heard nothing since the change. Most likely its watch is on a dead connection.",
+		"Restart the controller, so that it lists again. If this recurs, look for a load balancer or proxy that keeps dead connections open." + healingHint,
 	},
 	view.CauseEventLost: {
-		"Later changes reached the controller, and this one did not.",
-		"Restart the controller: only a new list repairs its cache. If several controllers lack the same change, restart the API server that they share.",
+		"The controller missed this change, although later ones reached it.",
+		"Restart the controller, since only a new list repairs its cache. If several controllers lack the same change, restart the API server that they share.",
 	},
 	view.CauseLagging: {
-		"Changes do arrive, but later than the limit.",
-		"Check the controller for CPU throttling and the API server for overload. A restart adds a full list, and seldom helps.",
+		"Changes arrive later than the limit. Most likely the controller is short of CPU, or the API server is overloaded.",
+		"Check the controller for CPU throttling, and then the API server's load. Do not restart the controller: that adds a full list, and seldom helps.",
 	},
 	view.CauseNotReopened: {
 		"The controller's watch ended, and it has opened no other.",
-		"Restart the controller. Its client must watch again whenever a watch ends, and list again after a 410.",
+		"Restart the controller. Then report the bug: its client must watch again whenever a watch ends, and list again after a 410.",
 	},
 	view.CauseWatchFailing: {
-		"The controller's lists or watches are answered with errors.",
-		"Find the error in the controller's log and in stalewatch_watch_errors_total. For a custom resource, check its conversion webhook.",
+		"The API server answers the controller's lists or watches with errors.",
+		"Read the error in the controller's log. For a custom resource, check first that its conversion webhook runs.",
 	},
 	view.CauseForbidden: {
-		"The controller may not list or watch this resource.",
-		"Grant its service account list and watch, or renew its credentials. Check with: kubectl auth can-i watch RESOURCE --as=system:serviceaccount:NAMESPACE:NAME",
+		"The API server refuses to let the controller list or watch this resource.",
+		"Grant its service account list and watch, or renew its credentials if they have expired. Check with: kubectl auth can-i watch RESOURCE --as=system:serviceaccount:NAMESPACE:NAME",
 	},
 	view.CauseNeverSynced: {
-		"The controller's lists fail or repeat, and never reach a watch.",
-		"Look in the controller's log for an object that it cannot decode, or a failing conversion webhook, and repair that. A restart alone will not help.",
+		"The controller has never finished filling this cache. Most likely it cannot decode one object, or a conversion webhook is down.",
+		"Find the error in the controller's log, and repair that object or webhook. A restart alone will not help.",
 	},
 	view.CauseNotReading: {
 		"The change was sent to the controller, which has not read it. The process is frozen, or the code that reads the watch is blocked.",
-		"Take a stack dump to see where it waits, and check whether it is stopped or starved of CPU. Then restart it.",
+		"Check whether the process is stopped or starved of CPU. If it is neither, take a stack dump to see where it waits, and then restart it.",
 	},
 	view.CauseDeletionNotSent: {
-		"The controller watches from no version. Such a watch sends what exists, and never a deletion from before it began.",
-		"Remove what the controller made from these objects, and replace its pod. Its client must list first, or resume from a version. If it empties its cache before each watch, set --tap.bare-watches=clear.",
+		"These objects were deleted between two of the controller's watches. It starts each watch from no version, so it is never told of such a deletion.",
+		"Remove what the controller made from these objects, and replace its pod. To cure it for good, its client must list first, or resume from a version. If it empties its cache before each watch, set --tap.bare-watches=clear.",
 	},
 	view.CauseInformerStopped: {
-		"The controller stopped this informer, and still holds its cache.",
-		"Restart the controller, and find the context that was cancelled. If it stops informers on purpose, set --stops-informers.",
+		"The controller stopped this informer, and still holds its cache. Most likely a context was cancelled too early.",
+		"Restart the controller, and then find that context in its code. If it stops informers on purpose, set --stops-informers.",
 	},
 	view.CauseHandlerBlocked: {
-		"The change is in the controller's cache, but an event handler has not got to it.",
-		"Take a goroutine dump to see where the handler blocks, then restart the controller.",
+		"The change is in the controller's cache, but one of its event handlers is stuck or too slow.",
+		"Take a goroutine dump to see where the handler waits, and then restart the controller.",
 	},
 	view.CauseVersionRegression: {
-		"The controller's view moved backwards, or is ahead of storage.",
-		"Restart the controller, so that it lists again. After an etcd restore, restart every controller; otherwise look for an API server that lags behind its peers.",
+		"The controller's view went back in time, or is ahead of the cluster. Most likely an API server lags behind its peers, or etcd was restored.",
+		"Restart the controller, so that it lists again. After an etcd restore, restart every controller. Otherwise find the API server that lags.",
 	},
 	view.CauseDefinitionChanged: {
-		"The resource's definition changed, and the controller has not kept up since.",
-		"Review the change and its writer. Revert it, or restart the controller at a release that fits the new definition.",
+		"The resource's CRD changed, and the controller has not kept up since.",
+		"Restart the controller, at a release that fits the new CRD. If nobody meant to change the CRD, revert that instead.",
 	},
 	view.CauseReconcilerBehind: {
-		"The controller has not recorded the latest generation in these objects' status.",
-		"Check that the controller runs, and read its log and work queue depth. If its cache stages are fresh, the delay is in reconciling; if they are not judged, a stale cache is possible too.",
+		"The controller has not answered the latest edit of these objects. It may be down, hung or overloaded, or its watch may have stalled.",
+		"Check that the controller runs, and read its log. If it is busy, give it more workers or CPU. If it runs and does nothing, restart it.",
 	},
 	view.CauseNobodyReconciled: {
-		"Nobody has recorded the latest generation in these objects' status.",
-		"Find the controller that owns them (kubectl get --show-managed-fields) and check that it runs. Set --status.field-manager to judge only this subject's objects.",
+		"No controller has answered the latest edit of these objects. Most likely the one that should is down or hung.",
+		"Check that the controller runs, and read its log. If it runs and does nothing, restart it. If the objects are another controller's, set --status.field-manager to leave them out.",
 	},
 	view.CauseReconcileFailing: {
-		"Reconciles end in errors: for nearly all objects if stale, and for all that were tried of late if unknown.",
-		"Find the error in the controller's log. Change an object that should be healthy: if that fails too, the fault is the controller's. A retry can be 17 minutes away, or never come.",
+		"The controller's reconciles end in errors, for nearly every object that it tries.",
+		"Find the error in the controller's log, and repair its cause. Then edit an object to see whether it works again, since a retry can be 17 minutes away or never come.",
 	},
 	view.CauseReconcileHanging: {
-		"The reconcile that the change waits for has not returned.",
-		"Take a goroutine dump to see where it waits, then restart the controller. Look for a call with no timeout, or a cached read of a kind that it may not list.",
+		"A reconcile has begun and has not returned. Most likely it waits for a call with no timeout, or reads a kind that it may not list.",
+		"Take a goroutine dump to see where it waits, and then restart the controller.",
 	},
 	view.CauseQueueStarved: {
-		"The change was enqueued, and no worker has taken it.",
-		"Look for other reconciles that hang or are slow. If there are none, give the controller more workers or a looser rate limit.",
+		"The change is in the controller's work queue, and no worker has taken it. Most likely other reconciles hang or are slow.",
+		"Look for those reconciles in the controller's log. If there are none, give the controller more workers or a looser rate limit.",
 	},
 	view.CauseNoLeader: {
 		"No replica holds the controller's Lease and renews it, so nothing reconciles.",
-		"Check that the controller's pods run and may update the Lease. Restart them if none contends for it.",
+		"Check that the controller's pods run and may update the Lease. If they do, restart them.",
 	},
 
 	view.CauseStarting: {
 		"stalewatch is still making its first list.",
-		"Wait. If it lasts, check that the API server can be reached from here.",
+		"Wait a moment. If this lasts, check that stalewatch can reach the API server.",
 	},
 	view.CauseReferenceBlind: {
-		"stalewatch cannot verify its own view of the cluster, so it has nothing to compare with.",
-		"Check the API server, and the network path to it from here. The controller may be cut off too. stalewatch recovers by itself.",
+		"stalewatch cannot read this resource from the API server, so it has nothing to compare with.",
+		"Check the API server and the network path to it. If only this resource fails, check its conversion webhook or aggregated API server. stalewatch recovers by itself.",
 	},
 	view.CauseReferenceForbidden: {
 		"stalewatch itself may not list or watch this resource.",
-		"Grant its service account get, list and watch, or narrow the scope with --namespace.",
+		"Grant its service account get, list and watch. If it has these rights in some namespaces only, name those with --namespace.",
 	},
 	view.CauseReferenceUnauthorized: {
-		"The API server rejects stalewatch's own credentials: its token was revoked or has expired.",
+		"The API server rejects stalewatch's own token, which was revoked or has expired.",
 		"Check that its service account still exists, and replace the pod to get a new token. Granting rights does not help.",
 	},
 	view.CauseReferenceBehind: {
-		"The controller knows of changes that stalewatch's own reference lacks.",
-		"Wait for the reference to catch up. If it recurs, check stalewatch's CPU limit, and look for an API server that lags behind its peers.",
+		"The controller knows of changes that stalewatch has not seen yet.",
+		"Wait for stalewatch to catch up. If this recurs, raise its CPU limit, and look for an API server that lags behind its peers.",
 	},
 	view.CauseNotServed: {
-		"The cluster does not serve this resource, or this version of it.",
-		"Check the spelling against kubectl api-resources, or install its CRD. stalewatch starts judging when it appears.",
+		"The cluster does not have this resource, or this version of it.",
+		"Install its CRD, or check the spelling against kubectl api-resources. stalewatch starts judging as soon as it appears.",
 	},
 	view.CauseNoWitness: {
-		"Nothing tells what the controller knows of this resource.",
-		"Turn on a witness of its cache: the tap (--tap.listen-address), the hook (--hook.socket) or its own gauges (--controller.metrics-url).",
+		"Nothing tells stalewatch what the controller knows of this resource.",
+		"Turn on the tap or the hook. In an injected pod, use the annotation stalewatch.io/tap or stalewatch.io/hook. With flags, use --tap.listen-address or --hook.socket.",
 	},
 	view.CauseWitnessDown: {
-		"The witness cannot be reached, or has seen no traffic.",
-		"Check that the controller runs. For the tap, check its KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT; for the hook, the socket's path; for metrics, the URL, token and CA.",
+		"stalewatch hears nothing from the controller. Most likely it is down or has just restarted.",
+		"Check that the controller runs. If it does, check how it is connected: KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT for the tap, the socket's path for the hook, or the URL, token and CA for metrics.",
 	},
 	view.CauseNotWatched: {
-		"The witness works, and shows no cache of this resource.",
-		"Check that the controller watches it, and has started its informers. If it never does, take the resource off the list.",
+		"The controller shows no cache of this resource.",
+		"Check that the controller has started its informers. If it never watches this resource, take it out of --resource or the config file.",
 	},
 	view.CauseUnreadable: {
-		"The evidence could not be parsed, or came faster than stalewatch could read it.",
-		"Make the controller's client use JSON or protobuf, and give stalewatch more CPU. The controller's next list clears this.",
+		"stalewatch could not read what the controller receives. It came too fast, or in a form that is not supported.",
+		"Give stalewatch more CPU, and check that the controller's client uses JSON or protobuf. The controller's next list clears this.",
 	},
 	view.CauseResumed: {
 		"The controller filled its cache before stalewatch was there to see it.",
-		"Wait a minute: unless --tap.relist-resumed is off, the tap makes the controller list again. If this lasts, restart the controller.",
+		"Wait a minute for the tap to make the controller list again. If this lasts, or --tap.relist-resumed is off, restart the controller.",
 	},
 	view.CauseListBesideWatch: {
 		"The watch missed a change, and the controller has listed since. Some clients repair their cache from such a list, and others do not.",
-		"Set --tap.plain-lists to refill if its lists go into its cache, as with kubernetes-fluent-client, and to read if they do not.",
+		"Say which kind this is. Set --tap.plain-lists=refill if its lists go into its cache, as with kubernetes-fluent-client, and --tap.plain-lists=read if they do not.",
 	},
 	view.CauseScopesDiffer: {
 		"The controller watches other objects than it listed, so it may hold some that it never hears of again, or lack some.",
-		"Give its list and its watch the same namespace and selectors. If it lists only to learn a version, set --tap.plain-lists=read; if it keeps the list, refill.",
+		"Give its list and its watch the same namespace and selectors. If it lists only to learn a version, set --tap.plain-lists=read. If it keeps the list, set --tap.plain-lists=refill.",
 	},
 	view.CauseWatchRestarted: {
-		"The controller began a watch from no version after these objects were deleted. It still holds them, unless it started afresh or got the deletions just before stalewatch restarted.",
-		"Set --tap.bare-watches to clear if it starts each watch with nothing, and to keep if what it made of an object outlives a restart. If it starts each watch from a list, set --tap.plain-lists=start. Replacing the pod clears this.",
+		"These objects were deleted before the controller began a new watch from no version. stalewatch cannot tell whether it still holds them.",
+		"Replace the pod to clear this. To let stalewatch tell next time, set --tap.bare-watches=clear if the controller starts each watch with nothing, --tap.bare-watches=keep if what it made of an object outlives a restart, or --tap.plain-lists=start if it lists before each watch.",
 	},
 	view.CauseInformerClosed: {
 		"The controller closed a watch and opened no other. It may be done with that cache, or may still read it.",
-		"If it stops informers on purpose, set --stops-informers. Otherwise restart it, and find the context that was cancelled.",
+		"If it stops informers on purpose, set --stops-informers. Otherwise restart it, and then find the context that was cancelled.",
 	},
 	view.CauseListedNotWatched: {
 		"The controller lists this resource again and again, and never watches it. It may be polling, or failing to start an informer.",
-		"Set --tap.plain-lists to refill if it keeps what it lists, to read if it does not, and to start if it should be watching.",
+		"Say which it is. Set --tap.plain-lists to refill if it keeps what it lists, to read if it does not, and to start if it should be watching.",
 	},
 	view.CauseAgeUnknown: {
-		"A difference was there from the start, so its age is not known.",
-		"Wait: it either resolves, or outlasts the limit and counts as stale.",
+		"The controller already lacked a change when stalewatch first looked, so it is not known for how long.",
+		"Wait. The controller either catches up, or passes the limit and counts as stale.",
 	},
 	view.CauseUnconfirmed: {
-		"A difference has outlasted the limit, and no direct read has confirmed it yet.",
-		"Wait a few seconds. If it lasts, check that stalewatch may get this resource, and that the API server answers.",
+		"The controller seems stale, and stalewatch is confirming that with a direct read.",
+		"Wait a few seconds. If this lasts, check that stalewatch may get this resource, and that the API server answers.",
 	},
 	view.CauseRecovering: {
 		"The API server was away, and the controller is given time to catch up.",
-		"Wait: a verdict follows within the limit.",
+		"Wait. A verdict follows within the limit.",
 	},
 	view.CauseNoObservedGeneration: {
-		"No object of this kind reports an observed generation, so status proves nothing.",
-		"If the kind keeps one elsewhere, set status.observedGeneration in the config file. Otherwise turn on the tap or the hook.",
+		"No object of this kind reports an observed generation, so its status does not show whether an edit was seen.",
+		"Turn on the tap or the hook. If the kind keeps its observed generation in another field, name that in status.observedGeneration in the config file.",
 	},
 	view.CauseOtherManager: {
-		"Another field manager writes the status of these objects, and nothing shows that they are the subject's to reconcile.",
-		"Compare --status.field-manager with kubectl get --show-managed-fields. If another controller owns this status, set status.enabled to false for the resource.",
+		"Someone else writes the status of these objects, so they may not be this controller's to reconcile.",
+		"See who writes it, with kubectl get --show-managed-fields. If that is this controller, add the name to --status.field-manager. If it is another, set status.enabled to false for the resource.",
 	},
 	view.CauseOpaqueVersions: {
-		"This resource's versions cannot be put in order, so a watermark says nothing.",
-		"Use the tap or the hook, which compare object by object.",
+		"This resource's versions are not numbers, so the controller's gauge cannot be compared with them.",
+		"Turn on the tap or the hook, which compare object by object.",
 	},
 	view.CauseScopeCap: {
-		"The controller has more scopes than the cap allows, and some are not judged.",
+		"The controller watches more scopes than stalewatch is set to judge, so some are left out.",
 		"Raise --max-scopes or --max-discovered, or name the resources that matter with --resource.",
 	},
 	view.CauseCacheBehind: {
 		"These objects are not reconciled because the controller has not received their changes.",
-		"Repair the controller's watch of this resource: its cache stage gives the cause and the remedy.",
+		"Follow the remedy for this resource's stale cache. If none is shown, restart the controller.",
 	},
 	view.CauseImpossibleGeneration: {
-		"Some status claims a generation that its object never had, which proves nothing.",
-		"If the field holds a hash, name the right one in status.observedGeneration in the config file. After a restore from backup, it clears when the controller next writes that status.",
+		"A status claims a generation that its object never had. Most likely the field holds a hash, or the object was restored from a backup.",
+		"If it is a hash, name the right field in status.observedGeneration in the config file. After a restore, this clears when the controller next writes that status.",
 	},
 	view.CauseDeletionUnanswered: {
-		"The controller's finalizer has held these objects for longer than the limit, and nothing shows that it saw them being deleted.",
-		"Check that the controller runs, and look for these objects in its log. If its clean-up takes this long, raise --max-reconcile-lag. The hook tells a slow clean-up from a hung one.",
+		"These objects were deleted longer ago than the limit, and the controller has not removed its finalizer. It may be down or hung, or its clean-up may be slow.",
+		"Check that the controller runs, and look for these objects in its log. If it never mentions them, restart it. If its clean-up takes this long, raise --max-reconcile-lag.",
 	},
 	view.CauseReconcileUnfinished: {
-		"The status of these objects has said for longer than the limit that work is under way. The controller may be waiting for something, or may have hung.",
-		"Read their conditions and the controller's log. Its work-queue metrics (--controller.metrics-url) or the hook tell the two apart. If the work takes this long, raise --max-reconcile-lag.",
+		"These objects' status has said for longer than the limit that work is under way. The controller may be waiting for something, or may have hung.",
+		"Read their conditions and the controller's log. If the work takes this long, raise --max-reconcile-lag. With --controller.metrics-url or the hook, stalewatch can tell waiting from hanging.",
 	},
 	view.CauseFailureUnchanged: {
-		"These objects were edited while they failed, and their status is as it was. A controller that fails in the same way again writes nothing, and neither does a dead one.",
+		"These failing objects were edited, and their status has not changed. The controller may have failed in the same way again, or may be dead.",
 		"Repair the objects, or look in the controller's log for an attempt after the edit. This clears as soon as the controller answers any later edit.",
 	},
 	view.CauseLeaderUnknown: {
-		"The controller's Lease has not yet been seen to be renewed, or to lapse.",
-		"Wait for one lease duration. If it lasts, check that stalewatch may get the Lease.",
+		"stalewatch has not yet seen the controller's Lease renewed, or seen it lapse.",
+		"Wait for one lease duration. If this lasts, check that stalewatch may get the Lease.",
 	},
 	view.CauseNoSignOfLife: {
-		"Nothing shows that the controller runs: it has no reconciled object or no ready pod, has never served its work queue, or has done nothing since its Lease lapsed.",
-		"Check that it runs. If it does, name its Lease with --lease or its workload with --workload, delete a Lease that is left over, or turn on the tap or the hook.",
+		"Nothing shows that the controller runs. It may be down, or only idle.",
+		"Check that it runs. If it does, name its workload with --workload or its Lease with --lease, and delete any Lease that an old release left behind. The tap and the hook also show that it runs.",
 	},
 	view.CauseNotRunning: {
 		"The controller's workload wants replicas, and has had none ready for longer than the limit.",

@@ -20,6 +20,7 @@ func Build(s *view.Snapshot, history *History, names bool) *Report {
 		GeneratedAt:   s.Taken.UTC(),
 		RunningSince:  history.since.UTC(),
 		ObjectNames:   names,
+		APIServerAway: isAPIServerAway(s),
 		Subjects:      convert(s.Subjects, b.subject),
 		Episodes:      convert(history.episodes(), b.episode),
 	}

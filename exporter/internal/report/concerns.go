@@ -55,7 +55,8 @@ type concerns struct {
 	list []Concern
 }
 
-// Concerns lists what is stale, then the warnings, then what is unknown.
+// Concerns lists what is stale, then the warnings, then what is unknown. An outage of the API server
+// comes before all of them, since it explains much of the rest.
 func (r *Report) Concerns() []Concern {
 	c := &concerns{Report: r}
 	for _, s := range r.Subjects {
@@ -71,6 +72,9 @@ func (r *Report) Concerns() []Concern {
 		c.addFindings(s)
 	}
 	slices.SortStableFunc(c.list, func(a, b Concern) int { return compareLevels(a.Level, b.Level) })
+	if r.APIServerAway {
+		return slices.Insert(c.list, 0, r.outage())
+	}
 	return c.list
 }
 
@@ -116,6 +120,9 @@ func (c *concerns) addView(place string, v View) {
 		one.words = append(one.words, reasonsIn(v.Divergent)...)
 		c.add(levelStale, advice{v.Explanation, v.Remedy}, one)
 	case view.Unknown:
+		if c.APIServerAway && v.Cause == view.CauseReferenceBlind {
+			return // the outage is told once, and not for each view
+		}
 		one.Title = place + " is unknown" + v.At()
 		c.add(levelUnknown, advice{v.Explanation, v.NextStep}, one)
 	}
@@ -161,7 +168,7 @@ func (c *concerns) addSetUp(s Subject) {
 		})
 	}
 	for _, g := range s.Gaps {
-		// These three are told above, from fields that older reports have too.
+		// These three are told above, as warnings.
 		if g.Cause == view.CauseWitnessDown || g.Cause == view.CauseNoLeader || g.Cause == view.CauseScopeCap {
 			continue
 		}

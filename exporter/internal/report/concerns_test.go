@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -89,6 +90,21 @@ func TestARestartIsSuggestedOnlyWhereItHelps(t *testing.T) {
 				t.Errorf("%s, in this pod %t: a restart is suggested: %t", cause, local, got)
 			}
 		}
+	}
+}
+
+func TestCommandsFromOutsideNameTheWorkload(t *testing.T) {
+	s := fixture.Of(view.Result{ID: fixture.Widgets, Verdict: view.Stale, Cause: view.CauseReconcileHanging})
+	s.Subjects[0].Local = false
+	s.Subjects[0].Workload = &view.Workload{Kind: "Deployment", Key: "shop/operator", Wanted: 1, Ready: 1}
+	r := build(s, true)
+	r.Pod = "stalewatch/standalone-0"
+	want := []Command{
+		{"Read the log of operator.", "kubectl logs deployment/operator -n shop --tail=200"},
+		{"Restart operator.", "kubectl rollout restart deployment/operator -n shop"},
+	}
+	if got := r.Commands(); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

@@ -22,6 +22,10 @@ type Report struct {
 	Verdict      view.Verdict `json:"verdict"`
 	// ObjectNames is false if names, and all text that could hold one, were left out.
 	ObjectNames bool `json:"objectNames"`
+	// APIServerAway is true while stalewatch can verify nothing, because the API server fails or does not answer.
+	APIServerAway bool `json:"apiServerAway,omitempty"`
+	// Address is the URL at which the reader reached us, for commands. It is the reader's own text, so quote it.
+	Address string `json:"-"`
 	// Pod is "namespace/name" of the pod that made the report, if that is known and may be shown.
 	Pod      string    `json:"pod,omitempty"`
 	Subjects []Subject `json:"subjects"`

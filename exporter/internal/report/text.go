@@ -36,6 +36,9 @@ func (r *Report) WriteText(w io.Writer) error {
 	if !r.ObjectNames {
 		t.line("Object names and details are hidden from this caller. Ask through kubectl port-forward to see them, or under hostNetwork, authenticate.")
 	}
+	if r.APIServerAway {
+		t.line("stalewatch can verify nothing against the API server. Start there.")
+	}
 	t.line("Verdict: %s. %s", r.Verdict, r.Summary())
 	return buffered.Flush()
 }

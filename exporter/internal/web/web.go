@@ -75,6 +75,7 @@ func NewServer(o Options) *http.Server {
 func (o Options) withReport(render func(http.ResponseWriter, *report.Report) error) http.Handler {
 	return takingTurns(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		built := report.Build(o.Snapshot(), o.History, o.Privacy.showsNames(r))
+		built.Address = addressOf(r)
 		if built.ObjectNames {
 			built.Pod = o.Pod
 		}
@@ -82,6 +83,17 @@ func (o Options) withReport(render func(http.ResponseWriter, *report.Report) err
 			o.Logger.Debug("Could not send the report", "err", err)
 		}
 	}))
+}
+
+// addressOf returns the URL by which a caller reached us. Behind a port-forward, only the caller knows it.
+func addressOf(r *http.Request) string {
+	if r.Host == "" {
+		return ""
+	}
+	if r.TLS != nil {
+		return "https://" + r.Host
+	}
+	return "http://" + r.Host
 }
 
 // serveFreshz fails only on what a restart of this pod would cure. Unknown passes, or an outage of

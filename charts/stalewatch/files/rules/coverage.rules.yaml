@@ -25,8 +25,8 @@ groups:
         annotations:
           summary: stalewatch cannot verify anything against the API server.
           description: >-
-            No reference of {{ $labels.subject }} can be verified, so its freshness is unknown.
-            The API server is down, or out of the pod's reach.
+            Most likely the API server is down, or out of the pod's reach.
+            Until it is back, stalewatch cannot tell whether {{ $labels.subject }} is fresh.
             Run: kubectl get --raw '/readyz?verbose'
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchReferenceBlind.md
 

@@ -49,6 +49,8 @@ groups:
             {{- else }} was {{ with printf "max_over_time(subject:stalewatch_identity_staleness_seconds:max{%s}[10m])" $of | query }}{{ first . | value | printf "%.0f" }} s {{ end }}behind,
             {{- if printf "stalewatch_verdict{%s, stage=~'delivered|cached|handled', verdict='unknown'} == 1 or absent(stalewatch_verdict{%s})" $of $of | query }} and stalewatch can no longer tell whether it is.
             {{- else }} and has caught up.{{ end }}{{ end }}
+            {{- range $i, $v := printf "stalewatch_cause{%s, stage!='reconciled', group=~'|rbac.authorization.k8s.io', resource=~'secrets|serviceaccounts|(cluster)?role(binding)?s'} and ignoring (cause, verdict) stalewatch_verdict{verdict='stale'} == 1" $of | query | sortByLabel "pod" | sortByLabel "stage" | sortByLabel "resource" }}
+            {{- if lt $i 5 }} {{ if eq $i 0 }}Likeliest cause for{{ else }}For{{ end }} {{ $v.Labels.resource }} at {{ $v.Labels.stage }} in {{ or $v.Labels.pod $v.Labels.instance }}: {{ $v.Labels.cause }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
             {{- $reasons := printf "max by (reason) (stalewatch_divergent_objects{%s, stage!='reconciled', group=~'|rbac.authorization.k8s.io', resource=~'secrets|serviceaccounts|(cluster)?role(binding)?s'} > 0 and ignoring (reason, verdict) stalewatch_verdict{verdict='stale'} == 1)" $of | query | sortByLabel "reason" }}
             {{- range $reasons }}
             {{- if eq .Labels.reason "ghost" }} Deleted, and still held: {{ .Value }}.
@@ -57,8 +59,6 @@ groups:
             {{- else }} Changed, with an older version held: {{ .Value }}.{{ end }}{{ end }}
             {{- $old := false }}{{ range $reasons }}{{ if ne .Labels.reason "missing" }}{{ $old = true }}{{ end }}{{ end }}
             {{- if $old }} It may still use a credential or right that was revoked or rotated.{{ end }}
-            {{- range $i, $v := printf "stalewatch_cause{%s, stage!='reconciled', group=~'|rbac.authorization.k8s.io', resource=~'secrets|serviceaccounts|(cluster)?role(binding)?s'} and ignoring (cause, verdict) stalewatch_verdict{verdict='stale'} == 1" $of | query | sortByLabel "pod" | sortByLabel "stage" | sortByLabel "resource" }}
-            {{- if lt $i 5 }} {{ $v.Labels.resource }} at {{ $v.Labels.stage }} in {{ or $v.Labels.pod $v.Labels.instance }}: {{ $v.Labels.cause }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
             {{- with printf "max_over_time(stalewatch_verdict{%s, stage!='reconciled', group=~'|rbac.authorization.k8s.io', resource=~'secrets|serviceaccounts|(cluster)?role(binding)?s', verdict='stale'}[5m]) == 1" $of | query | sortByLabel "pod" }}{{ with first . }}
             Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchIdentityStale.md
@@ -101,14 +101,14 @@ groups:
             {{- else }} was {{ with printf "max_over_time(subject:stalewatch_cache_staleness_seconds:max{%s}[10m])" $of | query }}{{ first . | value | printf "%.0f" }} s {{ end }}behind,
             {{- if printf "stalewatch_verdict{%s, stage=~'delivered|cached|handled', verdict='unknown'} == 1 or absent(stalewatch_verdict{%s})" $of $of | query }} and stalewatch can no longer tell whether it is.
             {{- else }} and has caught up.{{ end }}{{ end }}
+            {{- range $i, $v := printf "stalewatch_cause{%s, stage!='reconciled'} and ignoring (cause, verdict) stalewatch_verdict{verdict='stale'} == 1" $of | query | sortByLabel "pod" | sortByLabel "stage" | sortByLabel "resource" }}
+            {{- if lt $i 5 }} {{ if eq $i 0 }}Likeliest cause for{{ else }}For{{ end }} {{ $v.Labels.resource }} at {{ $v.Labels.stage }} in {{ or $v.Labels.pod $v.Labels.instance }}: {{ $v.Labels.cause }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
             {{- $reasons := printf "max by (reason) (stalewatch_divergent_objects{%s, stage!='reconciled'} > 0 and ignoring (reason, verdict) stalewatch_verdict{verdict='stale'} == 1)" $of | query | sortByLabel "reason" }}
             {{- range $reasons }}
             {{- if eq .Labels.reason "ghost" }} Deleted, and still held: {{ .Value }}.
             {{- else if eq .Labels.reason "missing" }} Created, and not seen yet: {{ .Value }}.
             {{- else if eq .Labels.reason "replaced" }} Made again, with the old one still held: {{ .Value }}.
             {{- else }} Changed, with an older version held: {{ .Value }}.{{ end }}{{ end }}
-            {{- range $i, $v := printf "stalewatch_cause{%s, stage!='reconciled'} and ignoring (cause, verdict) stalewatch_verdict{verdict='stale'} == 1" $of | query | sortByLabel "pod" | sortByLabel "stage" | sortByLabel "resource" }}
-            {{- if lt $i 5 }} {{ $v.Labels.resource }} at {{ $v.Labels.stage }} in {{ or $v.Labels.pod $v.Labels.instance }}: {{ $v.Labels.cause }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
             {{- with printf "max_over_time(stalewatch_verdict{%s, stage!='reconciled', verdict='stale'}[5m]) == 1" $of | query | sortByLabel "pod" }}{{ with first . }}
             Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchCacheStale.md
@@ -167,7 +167,7 @@ groups:
             {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
             A change that {{ $labels.subject }} should reconcile has waited {{ printf "%.0f" $value }} s.
             {{- range $i, $v := printf "group by (resource, cause) (stalewatch_cause{%s, stage='reconciled'} and ignoring (cause, verdict) stalewatch_verdict{verdict='stale'} == 1)" $of | query | sortByLabel "cause" | sortByLabel "resource" }}
-            {{- if lt $i 5 }} {{ $v.Labels.resource }}: {{ $v.Labels.cause }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
+            {{- if lt $i 5 }} {{ if eq $i 0 }}Likeliest cause for{{ else }}For{{ end }} {{ $v.Labels.resource }}: {{ $v.Labels.cause }}.{{ else if eq $i 5 }} And more.{{ end }}{{ end }}
             {{- with printf "stalewatch_verdict{%s, stage='reconciled', verdict='stale'} == 1" $of | query | sortByLabel "pod" }}{{ with first . }}
             Run: {{ if .Labels.pod }}kubectl -n {{ .Labels.namespace }} port-forward {{ .Labels.pod }} 9976{{ reReplaceAll ".*:9976$|^[^:]*$|.*(:[0-9]+)$" "$1" .Labels.instance }}, and open http://localhost:9976{{ else }}stalewatch check --url {{ .Labels.instance }}{{ end }}{{ end }}{{ end }}
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchReconcileBehind.md
@@ -198,7 +198,7 @@ groups:
           cis_safeguard: "8.11"
           nist_csf: DE.CM-09
         annotations:
-          summary: A controller has no live leader.
+          summary: A controller has no live leader, or no ready pod.
           description: >-
             {{- $of := printf "cluster=%q, namespace=%q, subject=%q" $labels.cluster $labels.namespace $labels.subject -}}
             No replica of {{ $labels.subject }}
@@ -291,6 +291,6 @@ groups:
           summary: A controller's view of the cluster moved backwards.
           description: >-
             {{ $labels.subject }} was given an older state than one that it had already seen, and may have
-            acted on objects that are gone.
+            acted on objects that are gone. Most likely an API server lags behind its peers, or etcd was restored.
             Run: kubectl get --raw '/readyz?verbose'
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchVersionRegression.md

@@ -142,6 +142,7 @@ func (s *Shadow) State(now time.Time) (state view.ShadowState, served bool) {
 		Up: trust.Fault == "" && now.Sub(s.verified) <= trust.Limit, LastVerified: s.verified,
 		Detail: trust.Detail, Relists: s.relists, Repairs: s.repairs,
 	}
+	state.Blind = trust.Fault == view.CauseReferenceBlind || (trust.Fault == "" && !state.Up)
 	if trust.Fault != view.CauseNotServed {
 		state.Objects = s.ref.Objects().Len()
 	}
