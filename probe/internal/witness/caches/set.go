@@ -181,7 +181,7 @@ func (s *Set) id(scope kube.Scope, stage view.Stage) view.ID {
 }
 
 // Open adds a cache. Until it is given Replace or Resume, it lacks every object and is never fresh.
-func (s *Set) Open(scope kube.Scope, stage view.Stage) (*Cache, error) {
+func (s *Set) Open(scope kube.Scope, stage view.Stage) (Handle, error) {
 	scope = scope.Canonical()
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -25,6 +25,7 @@ var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // recorder is a sink that writes down each call, with times counted from epoch.
 type recorder struct {
+	caches.Sink        // nil: the hook calls no other methods
 	stops, named, full bool
 	divergent          map[string]string
 
@@ -55,16 +56,17 @@ func (r *recorder) WatchError(_ kube.Scope, why view.WatchError) { r.note("error
 func (r *recorder) Withdraw(kube.Scope)                          { r.note("withdraw") }
 func (r *recorder) Relist(kube.Scope)                            { r.note("relist") }
 
-func (r *recorder) open(scope kube.Scope, stage view.Stage) (cache, error) {
+func (r *recorder) Open(scope kube.Scope, stage view.Stage) (caches.Handle, error) {
 	if r.full {
 		return nil, caches.ErrScopeCap
 	}
 	r.caches++
 	r.note("%d open %s %s", r.caches, stage, scope)
-	return recorded{r, r.caches}, nil
+	return recorded{recorder: r, id: r.caches}, nil
 }
 
 type recorded struct {
+	caches.Handle // nil: the hook calls no other methods
 	*recorder
 	id int
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 )
 
 const (
@@ -30,7 +31,7 @@ var errResync = errors.New("a view needs a snapshot")
 type process struct {
 	id      string
 	program string // the name of its executable, if it says
-	sink    sink
+	sink    caches.Sink
 	// start is the zero of its clock on ours: the earliest that any of its messages implies, which is
 	// that of the message that was delayed least.
 	start   time.Time
@@ -52,7 +53,7 @@ type process struct {
 	divergentAt time.Time
 }
 
-func newProcess(id string, start time.Time, to sink) *process {
+func newProcess(id string, start time.Time, to caches.Sink) *process {
 	return &process{id: id, start: start, sink: to, views: map[uint64]*reported{}}
 }
 

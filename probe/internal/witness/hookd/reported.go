@@ -14,12 +14,12 @@ import (
 
 // reported is one store or handler of a process, or the reconciles of one handler.
 type reported struct {
-	sink     sink
+	sink     caches.Sink
 	scope    kube.Scope
 	stage    view.Stage
 	unscoped bool
 	capped   bool
-	cache    cache // nil if it is not judged
+	cache    caches.Handle // nil if it is not judged
 
 	opened   bool // in this session
 	state    state
@@ -48,7 +48,7 @@ func (v *reported) open() {
 
 func (v *reported) admit() bool {
 	var err error
-	v.cache, err = v.sink.open(v.scope, v.stage)
+	v.cache, err = v.sink.Open(v.scope, v.stage)
 	// The one error is the scope cap, which the set reports itself.
 	v.capped = err != nil
 	v.synced = false

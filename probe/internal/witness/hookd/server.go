@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 )
 
 const (
@@ -34,7 +36,7 @@ type Server struct {
 	running sync.WaitGroup
 }
 
-func start(socket string, countsReads bool, to sink, log *slog.Logger) (*Server, error) {
+func start(socket string, countsReads bool, to caches.Sink, log *slog.Logger) (*Server, error) {
 	listener, err := listen(socket)
 	if err != nil {
 		return nil, fmt.Errorf("listen on the hook's socket %s: %w", socket, err)

@@ -11,13 +11,14 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 )
 
 var errSuperseded = errors.New("the process has a newer connection")
 
 // subject is every process that reports on one socket: usually one, and two around a restart.
 type subject struct {
-	sink        sink
+	sink        caches.Sink
 	log         *slog.Logger
 	now         func() time.Time
 	countsReads bool
@@ -36,7 +37,7 @@ type status struct {
 	detail string
 }
 
-func newSubject(to sink, countsReads bool, log *slog.Logger, now func() time.Time) *subject {
+func newSubject(to caches.Sink, countsReads bool, log *slog.Logger, now func() time.Time) *subject {
 	s := &subject{sink: to, log: log, now: now, countsReads: countsReads, reads: map[view.Resource]*readTotals{}}
 	s.review()
 	return s

@@ -21,7 +21,7 @@ type hookWitness struct {
 // Start returns once the socket listens.
 func Start(env witness.Env, subject spec.Subject) (witness.Witness, error) {
 	set := caches.NewSet(env, subject, view.WitnessHook, view.StageCached)
-	server, err := start(subject.Hook.Socket, subject.Features.Reads, setSink{set}, env.Logger)
+	server, err := start(subject.Hook.Socket, subject.Features.Reads, set, env.Logger)
 	if err != nil {
 		return nil, err
 	}

@@ -81,7 +81,7 @@ func (s *fakeSink) SetUnwatched(scopes map[view.Resource]uint64) {
 }
 func (s *fakeSink) Withdraw(kube.Scope) { s.do(func() { s.refused = 0 }) }
 
-func (s *fakeSink) open(kube.Scope) (cache, error) {
+func (s *fakeSink) Open(kube.Scope, view.Stage) (caches.Handle, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.full {
@@ -125,6 +125,7 @@ func when(holds bool, word string) string {
 }
 
 type fakeCache struct {
+	caches.Handle            // nil: the tap calls no other methods
 	sink                     *fakeSink
 	contents                 *ledger.Table
 	version                  string

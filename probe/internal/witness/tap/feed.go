@@ -15,7 +15,7 @@ import (
 type feed struct {
 	mu sync.Mutex
 	// cache is replaced only under both locks, so either is enough to read it.
-	cache   cache
+	cache   caches.Handle
 	version string
 	// changes counts the events and watches that have passed. It needs no lock.
 	changes atomic.Uint64
@@ -59,7 +59,7 @@ func (f *feed) restart(version string, now time.Time) {
 }
 
 // replace switches to another cache in the middle of a watch, so its earlier contents are unknown.
-func (f *feed) replace(with cache, now time.Time) {
+func (f *feed) replace(with caches.Handle, now time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	with.Resume(f.version, now)
@@ -67,7 +67,10 @@ func (f *feed) replace(with cache, now time.Time) {
 }
 
 // noCache stands in for the cache of an informer that is over the cap on scopes.
-type noCache struct{ close func() }
+type noCache struct {
+	caches.Handle // nil: it supplies the methods that only the hook calls
+	close         func()
+}
 
 func (noCache) Replace(*ledger.Table, string, time.Time)   {}
 func (noCache) Repair(*ledger.Table, string, time.Time)    {}

@@ -95,7 +95,7 @@ func (t *tracker) admitOne(now time.Time) {
 	}
 	i := waiting[t.admissions%len(waiting)]
 	t.admissions++
-	if opened, err := t.sink.open(i.watch.scope); err == nil {
+	if opened, err := t.sink.Open(i.watch.scope, view.StageDelivered); err == nil {
 		i.feed.replace(opened, now)
 		t.step(i, informer.Admitted{}, now)
 	}

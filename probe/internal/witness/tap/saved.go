@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 )
 
@@ -82,7 +83,7 @@ type saveCandidate struct {
 	saveState
 	informer *tracked
 	key      scopeKey
-	cache    cache
+	cache    caches.Handle
 	restored bool
 }
 

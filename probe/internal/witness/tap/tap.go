@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/stalewatch/stalewatch/internal/spec"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/proxy"
 )
 
@@ -41,7 +42,7 @@ type Tap struct {
 // listenFunc is net.Listen or a stand-in for it. Nil means net.Listen.
 type listenFunc = func(network, address string) (net.Listener, error)
 
-func start(cfg spec.Tap, cluster *rest.Config, listen listenFunc, to sink, log *slog.Logger, observers ...proxy.Observer) (*Tap, error) {
+func start(cfg spec.Tap, cluster *rest.Config, listen listenFunc, to caches.Sink, log *slog.Logger, observers ...proxy.Observer) (*Tap, error) {
 	address, err := loopback(cfg.ListenAddress)
 	if err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/habit"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 )
@@ -24,7 +25,7 @@ type tracked struct {
 // open makes an informer. While the cap on scopes is reached, it is followed but not judged.
 func (t *tracker) open(s *scope) *tracked {
 	capacity := informer.WithinLimits
-	opened, err := t.sink.open(s.Scope)
+	opened, err := t.sink.Open(s.Scope, view.StageDelivered)
 	if err != nil { // the sink reports it
 		opened = noCache{close: func() { t.sink.Withdraw(s.Scope) }}
 		capacity = informer.OverCap

@@ -12,12 +12,13 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 )
 
 // tracker works out from single calls which informers the subject has.
 type tracker struct {
-	sink      sink
+	sink      caches.Sink
 	log       *slog.Logger
 	reconnect func()
 	// progressOf says how far the client of a call has read.
@@ -82,7 +83,7 @@ type rollback struct {
 	at   time.Time
 }
 
-func newTracker(cfg spec.Tap, to sink, reconnect func(), log *slog.Logger) *tracker {
+func newTracker(cfg spec.Tap, to caches.Sink, reconnect func(), log *slog.Logger) *tracker {
 	t := &tracker{
 		cfg: cfg, sink: to, log: log, reconnect: reconnect, born: time.Now(),
 		scopes: map[scopeKey]*scope{}, watching: map[view.Resource]bool{}, listStyles: map[informer.ListStyle]bool{},

@@ -37,7 +37,7 @@ func Start(env witness.Env, subject spec.Subject) (witness.Witness, error) {
 	env.Arrived = w.arrived
 	w.Set = caches.NewSet(env, subject, view.WitnessTap, view.StageDelivered)
 	w.listeners.Store(startListeners(env, subject.Features, w.Set, w.addressWrites))
-	w.tap, err = start(*subject.Tap, env.Client.Config(), env.Listen, setSink{w.Set}, env.Logger, w.observe)
+	w.tap, err = start(*subject.Tap, env.Client.Config(), env.Listen, w.Set, env.Logger, w.observe)
 	if err != nil {
 		w.listeners.Load().stop()
 		return nil, err

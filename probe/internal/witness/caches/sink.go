@@ -1,4 +1,4 @@
-package tap
+package caches
 
 import (
 	"time"
@@ -7,50 +7,56 @@ import (
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
-	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 )
 
-// sink and cache are what the tap uses of package caches.
-type sink interface {
+// Sink is a Set as the tap and the hook feed it. It is an interface so that their unit tests can make it
+// block, panic or run out of memory. The simulator runs the tap against the real Set.
+type Sink interface {
+	Open(kube.Scope, view.Stage) (Handle, error)
+	Withdraw(kube.Scope)
+
 	SetUp(up bool, detail string)
 	SetStarted(time.Time)
 	SetUnwatched(scopes map[view.Resource]uint64)
-	Named(kube.Scope) bool
-	StopsInformers() bool
-	Limits(kube.Scope) spec.Limits
 	WatchError(kube.Scope, view.WatchError)
 	Relist(kube.Scope)
 	Heal(kube.Scope)
+
+	Named(kube.Scope) bool
+	StopsInformers() bool
+	Limits(kube.Scope) spec.Limits
 	MemoryLimit() int64
 	AdmitList(scope kube.Scope, objects, keyLength int) bool
 	Shed(kube.Scope) bool
-	open(kube.Scope) (cache, error)
-	Withdraw(kube.Scope)
 }
 
-type cache interface {
+// Handle is a Cache as its witness uses it. Cache documents the methods.
+type Handle interface {
 	Replace(contents *ledger.Table, version string, at time.Time)
 	Repair(list *ledger.Table, version string, at time.Time)
 	Resume(version string, at time.Time)
 	Presume(version string, at time.Time)
 	Rewatch(at time.Time)
+	RecallSkipped(keys []string)
 	TakeBackUnread()
-	Put(key string, s ledger.State, size int, at time.Time)
+
+	Put(key string, state ledger.State, size int, at time.Time)
+	PutReconciled(key string, state ledger.State, version string, at time.Time)
+	PutDropped(key string, state ledger.State, version string, at time.Time)
 	Delete(key, version string, at time.Time)
 	Progress(version string, at time.Time)
+
+	SetCondition(Condition)
 	SetDoubt(ledger.Doubt)
 	DropIdleDoubt(now time.Time) (dropped bool)
 	SetRead(before time.Time, stuck bool)
-	SetCondition(caches.Condition)
+
 	Copy(maxObjects int) (contents *ledger.Table, version string, skipped []string)
-	RecallSkipped(keys []string)
+	Divergent(now time.Time, limit int) map[string]string
 	StaleSince() (onset time.Time, confirmed bool)
+	Cost() view.Cost
 	Differs() bool
 	Unserved() bool
 	Shed() bool
 	Close()
 }
-
-type setSink struct{ *caches.Set }
-
-func (s setSink) open(scope kube.Scope) (cache, error) { return s.Open(scope, view.StageDelivered) }
