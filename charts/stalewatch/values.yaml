@@ -71,6 +71,8 @@ standalone:
     create: true
     # With all: also read what operators aggregate into the role "view", now or later.
     aggregateView: true
+    # With all: get, but not list, pods. A leader's pod has the address of its metrics page.
+    getPods: true
     # Cluster-wide rules beyond the derived ones, such as get on a controller's /metrics.
     extraRules: []
   resources:

@@ -76,3 +76,9 @@ metadata:
 {{- $served := (index . 0).Capabilities.APIVersions.Has (printf "monitoring.coreos.com/v1/%s" (index . 2)) }}
 {{- if or (eq $enabled "true") (and (eq $enabled "auto") $served) }}true{{ end }}
 {{- end }}
+
+{{/* Is not empty if a component is installed. Takes (list $ component). */}}
+{{- define "stalewatch.installed" -}}
+{{- $values := index (index . 0).Values (index . 1) }}
+{{- if or $values.enabled $values.all }}true{{ end }}
+{{- end }}

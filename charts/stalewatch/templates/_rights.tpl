@@ -148,6 +148,7 @@ Takes (list known-resources spelling).
   {{- include "stalewatch.grant" (list $rules "" "rbac.authorization.k8s.io" . "list") }}
 {{- end }}
 {{- include "stalewatch.grant" (list $rules "" "" "namespaces" "list") }}
+{{- if $root.Values.standalone.rbac.getPods }}{{ include "stalewatch.grant" (list $rules "" "" "pods" "get") }}{{ end }}
 {{- include "stalewatch.grant" (list $rules "" "coordination.k8s.io" "leases" "get list") }}
 {{- include "stalewatch.grant" (list $rules "" "apiextensions.k8s.io" "customresourcedefinitions" "get list watch") }}
 {{- range $root.Files.Get "profiles.json" | fromJson }}

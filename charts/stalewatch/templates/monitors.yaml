@@ -29,7 +29,7 @@ spec:
 {{- end }}
 {{- end }}
 {{- range $component, $job := dict "injector" "stalewatch-webhook" "standalone" "stalewatch-standalone" }}
-{{- if and (index $.Values $component).enabled (include "stalewatch.wanted" (list $ $.Values.serviceMonitor "ServiceMonitor")) }}
+{{- if and (include "stalewatch.installed" (list $ $component)) (include "stalewatch.wanted" (list $ $.Values.serviceMonitor "ServiceMonitor")) }}
 {{- with $.Values.serviceMonitor }}
 ---
 apiVersion: monitoring.coreos.com/v1

@@ -1,5 +1,5 @@
 {{- range $component := list "injector" "standalone" }}
-{{- if and $.Values.networkPolicy.enabled (index $.Values $component).enabled }}
+{{- if and $.Values.networkPolicy.enabled (include "stalewatch.installed" (list $ $component)) }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -1,4 +1,4 @@
-{{- if or .Values.standalone.enabled .Values.standalone.all }}
+{{- if include "stalewatch.installed" (list . "standalone") }}
 {{- $component := list . "standalone" }}
 {{- $name := printf "%s-standalone" (include "stalewatch.fullname" .) }}
 {{- $values := .Values.standalone }}
