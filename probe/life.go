@@ -55,6 +55,23 @@ func (s *subject) addWorkload(r *round) {
 	}
 }
 
+// addUnattended notes the gap of a subject that nothing in the cluster runs, unless it shows that it works.
+func (s *subject) addUnattended(r *round) {
+	since := s.spec.UnattendedSince
+	if since.IsZero() || r.workloadGap.Cause != "" {
+		return
+	}
+	runsAfterAll := r.workload.Ready > 0 || r.Leader != nil && r.Leader.Live
+	runsElsewhere := s.lastActive.After(since)
+	hasJustWritten := r.Now.Sub(s.lastActive) <= s.downLimit()
+	if !runsAfterAll && !runsElsewhere && !hasJustWritten {
+		r.workloadGap = view.Gap{
+			Cause:  view.CauseNoSignOfLife,
+			Detail: "no workload and no Lease of it was found, and it has written nothing lately: it was removed, or it runs outside the cluster",
+		}
+	}
+}
+
 // isOnlyReplica reports whether the workload has no other replica that could lead.
 func (s *subject) isOnlyReplica() bool {
 	if s.workload == nil {

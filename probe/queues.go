@@ -88,7 +88,7 @@ func (s *subject) duty(r *round) judge.Duty {
 	switch {
 	case r.Standby():
 		return judge.OffDuty
-	case r.leads || r.tenure.Ours:
+	case r.leads || r.tenure.Ours || len(s.spec.LeaderPages) > 0:
 		return judge.OnDuty
 	case r.tenure.HeldByOther:
 		return judge.MayStandBy

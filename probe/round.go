@@ -68,6 +68,7 @@ func (s *subject) judge(now time.Time) view.Subject {
 	s.noteClues(r)
 	s.addUnwitnessed(r)
 	s.addWorkload(r)
+	s.addUnattended(r)
 	s.addLastSign(r)
 	r.result.Identity = s.identity(r)
 	s.addQueues(r)

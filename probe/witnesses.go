@@ -34,6 +34,12 @@ func witnessKinds() []witnessKind {
 		same:        func(old, next spec.Subject) bool { return reflect.DeepEqual(old.Metrics, next.Metrics) },
 		seesProcess: true,
 	}, {
+		start:  scrape.StartLeader,
+		wanted: func(s spec.Subject) bool { return len(s.LeaderPages) > 0 && s.Lease != nil },
+		same: func(old, next spec.Subject) bool {
+			return slices.Equal(old.LeaderPages, next.LeaderPages) && *old.Workload == *next.Workload && old.Defaults.Limits == next.Defaults.Limits
+		},
+	}, {
 		start:  tap.Start,
 		wanted: func(s spec.Subject) bool { return s.Tap != nil },
 		same: func(old, next spec.Subject) bool {

@@ -42,6 +42,13 @@ type Subject struct {
 	Lease       *Lease
 	Workload    *Workload `json:",omitempty"`
 	Definitions Definitions
+
+	// LeaderPages are where the pods of the Workload probably serve metrics, as URLs on loopback. They are tried
+	// at the address of the pod that holds the Lease. Only discovery sets them, and never beside Metrics.
+	LeaderPages []string `json:",omitempty"`
+	// UnattendedSince is set if discovery found nothing in the cluster that runs the subject. Only a later write
+	// shows that it runs elsewhere.
+	UnattendedSince time.Time `json:",omitzero"`
 }
 
 // Features are the analyses that --feature-gates can turn off.

@@ -93,7 +93,11 @@ func (s sighting) keepLinks(c, old *Controller) {
 		c.Lease = s.keptLink(c, c.Lease, old.Lease)
 	}
 	c.Team = s.around.teamOf(c)
-	if c.Workload.isSameAs(old.Workload) && (s.around.workload(c.Workload) == nil || s.around.teamsUnread) {
+	switch {
+	case !c.Workload.isSameAs(old.Workload):
+	case s.around.workload(c.Workload) == nil:
+		c.Team = cmp.Or(old.Team, c.Team) // the workload's own label has gone with it
+	case s.around.teamsUnread:
 		c.Team = cmp.Or(c.Team, old.Team)
 	}
 }

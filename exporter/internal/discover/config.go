@@ -76,8 +76,24 @@ func (c *Cluster) Refine(flags *config.Flags, file []byte, env config.Environmen
 	for i := range refined.Subjects {
 		s := &refined.Subjects[i]
 		s.Definitions.Disabled = strings.HasPrefix(s.Name, unreadablePrefix)
+		if n := slices.IndexFunc(c.Controllers, func(controller *Controller) bool { return controller.Name == s.Name }); n >= 0 {
+			c.Controllers[n].addFindings(s)
+		}
 	}
 	return refined, err
+}
+
+// addFindings gives a subject what discovery knows and the config file has no key for. An entry that
+// says where the controller runs, or where its metrics are, wins.
+func (c *Controller) addFindings(s *spec.Subject) {
+	namesWorkload := s.Workload != nil && !s.Workload.Guessed
+	namesLease := s.Lease != nil && !s.Lease.Guessed
+	if !namesWorkload && !namesLease && s.Metrics == nil && s.Tap == nil && s.Hook == nil {
+		s.UnattendedSince = c.unattendedSince
+	}
+	if namesWorkload && c.Workload.isSure() && s.Workload.Name == c.Workload.Name && s.Metrics == nil {
+		s.LeaderPages = c.Workload.pages
+	}
 }
 
 // Subjects is Refine for a single check, with no config file.
@@ -86,6 +102,8 @@ func (c *Cluster) Subjects(flags *config.Flags, env config.Environment) ([]spec.
 	for i := range refined.Subjects {
 		// One run is too short to see a definition change, and there may be hundreds.
 		refined.Subjects[i].Definitions.Disabled = true
+		// A check promises to talk to the API server only.
+		refined.Subjects[i].LeaderPages = nil
 	}
 	return refined.Subjects, errors.Join(append(refined.Refused, err)...)
 }

@@ -40,6 +40,7 @@ type Cluster struct {
 	// Warnings say what could not be seen.
 	Warnings []string `json:"warnings"`
 
+	began      time.Time
 	namespaces []string
 	holdings   []holding
 	unreadable []*sample
@@ -78,6 +79,8 @@ type Controller struct {
 	product string
 	// earlierName is the name that it keeps from an earlier discovery, if any.
 	earlierName string
+	// unattendedSince is set while nothing in the cluster seems to run it.
+	unattendedSince time.Time
 }
 
 // Kind is a resource whose status a controller writes.
@@ -113,6 +116,8 @@ type Link struct {
 
 	// lost is since when discovery no longer finds a link that is kept from an earlier one.
 	lost time.Time
+	// pages are where a workload's pods probably serve metrics, as URLs on loopback.
+	pages []string
 }
 
 // Reach is how far a right goes.
@@ -149,6 +154,7 @@ const (
 
 // Find fails only if the API server cannot say what it serves. Any other failure is a warning.
 func Find(ctx context.Context, options Options) (*Cluster, error) {
+	began := time.Now()
 	r := &reader{Options: options}
 	served, err := r.resources(ctx)
 	if err != nil {
@@ -162,21 +168,24 @@ func Find(ctx context.Context, options Options) (*Cluster, error) {
 	around := r.surroundings(ctx)
 	for _, c := range controllers {
 		around.link(c, controllers)
+		around.recallWorkload(c, began)
 		c.Team = around.teamOf(c)
 	}
 	controllers = slices.DeleteFunc(controllers, around.isImagined)
 
-	cluster := &Cluster{FormatVersion: FormatVersion, namespaces: options.Namespaces}
+	cluster := &Cluster{FormatVersion: FormatVersion, began: began, namespaces: options.Namespaces}
 	if earlier := options.Earlier; earlier != nil {
 		var seen sighting
 		seen, cluster.unreadable = r.sighting(ctx, served, samples, around)
 		controllers = seen.carryOver(earlier.Controllers, controllers)
 		around.giveNames(controllers)
+		around.noteUnattended(controllers, earlier, began)
 		cluster.holdings = seen.keptHoldings(earlier.holdings, findHoldings(controllers, slices.Concat(samples, held)), controllers)
 	} else {
 		controllers = mergeByWorkload(controllers)
 		controllers = append(controllers, around.watchers(controllers, options.Namespaces)...)
 		around.giveNames(controllers)
+		around.noteUnattendedOnce(controllers, began)
 		r.advise(ctx, controllers, around)
 		cluster.holdings = findHoldings(controllers, slices.Concat(samples, held))
 	}

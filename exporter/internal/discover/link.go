@@ -91,7 +91,7 @@ func (w *workload) link(evidence string, guess bool) *Link {
 	if w == nil {
 		return nil
 	}
-	return &Link{Kind: w.kind, Namespace: w.namespace, Name: w.name, Evidence: evidence, Guess: guess}
+	return &Link{Kind: w.kind, Namespace: w.namespace, Name: w.name, Evidence: evidence, Guess: guess, pages: w.pages}
 }
 
 func (a account) link(evidence string, guess bool) *Link {

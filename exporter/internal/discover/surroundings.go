@@ -3,11 +3,13 @@ package discover
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -47,6 +49,7 @@ type workload struct {
 	ready                 int
 	// subject and team are what the workload says of itself, and may be empty.
 	subject, team string
+	pages         []string
 }
 
 func (r *reader) surroundings(ctx context.Context) *surroundings {
@@ -110,14 +113,20 @@ type workloadObject struct {
 	Status struct{ ReadyReplicas, NumberReady int }
 	Spec   struct {
 		Selector *metav1.LabelSelector
-		Template struct {
-			Metadata struct{ Annotations map[string]string }
-			Spec     struct {
-				ServiceAccountName string
-				Containers         []struct{ Name, Image string }
-			}
-		}
+		Template podTemplate
 	}
+}
+
+// podTemplate is a pod as injection reads it, and its account.
+type podTemplate struct {
+	inject.Pod
+	account string
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (t *podTemplate) UnmarshalJSON(text []byte) error {
+	t.account = strings.Clone(gjson.GetBytes(text, "spec.serviceAccountName").Str)
+	return json.Unmarshal(text, &t.Pod)
 }
 
 func (s *surroundings) addWorkload(kind string, o workloadObject, teamLabel string) {
@@ -128,11 +137,12 @@ func (s *surroundings) addWorkload(kind string, o workloadObject, teamLabel stri
 	}
 	s.workloads = append(s.workloads, workload{
 		copiesAddress: copiesAddress,
+		pages:         inject.MetricsPages(&o.Spec.Template.Pod),
 		subject:       usableName(annotations["stalewatch.io/subject"]),
 		team:          cmp.Or(usableName(annotations["stalewatch.io/team"]), o.Metadata.Labels[teamLabel]),
 		kind:          kind, namespace: o.Metadata.Namespace, name: o.Metadata.Name, selector: metav1.FormatLabelSelector(o.Spec.Selector),
 		ready:   max(o.Status.ReadyReplicas, o.Status.NumberReady),
-		account: account{rbacv1.ServiceAccountKind, o.Metadata.Namespace, cmp.Or(o.Spec.Template.Spec.ServiceAccountName, "default")},
+		account: account{rbacv1.ServiceAccountKind, o.Metadata.Namespace, cmp.Or(o.Spec.Template.account, "default")},
 	})
 }
 

@@ -1,7 +1,6 @@
 package discover
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
@@ -29,9 +28,11 @@ func (r *reader) readTeams(ctx context.Context, s *surroundings) {
 
 // teamOf goes by a workload that is no guess, since a wrong team would be paged.
 func (s *surroundings) teamOf(c *Controller) string {
-	w := s.workload(c.Workload)
-	if w == nil || c.Workload.Guess {
+	if !c.Workload.isSure() {
 		return ""
 	}
-	return cmp.Or(w.team, s.teams[w.namespace])
+	if w := s.workload(c.Workload); w != nil && w.team != "" {
+		return w.team
+	}
+	return s.teams[c.Workload.Namespace]
 }

@@ -2,7 +2,9 @@ package scrape
 
 import (
 	"bytes"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -106,6 +108,20 @@ func splitSample(text string) (labels map[string]string, value float64, ok bool)
 	number, _, _ := strings.Cut(strings.TrimSpace(text), " ")
 	value, err := strconv.ParseFloat(number, 64)
 	return labels, value, err == nil && !math.IsNaN(value) && !math.IsInf(value, 0)
+}
+
+// queueHistories has the history of each queue of one process, by name.
+type queueHistories map[string]queueHistory
+
+// next adds a reading, which ended at the given time, to each history, and sums them up.
+func (before queueHistories) next(readings map[string]Queue, at time.Time) (queueHistories, *judge.WorkQueues) {
+	histories := make(queueHistories, len(readings))
+	queues := &judge.WorkQueues{AsOf: at}
+	for _, name := range slices.Sorted(maps.Keys(readings)) {
+		histories[name] = before[name].next(readings[name], at)
+		queues.Queues = append(queues.Queues, histories[name].state(name, at))
+	}
+	return histories, queues
 }
 
 // queueHistory is what successive readings of one queue add up to.

@@ -51,7 +51,7 @@ type Scraper struct {
 	err   error
 	// hadStores is true once the page has shown an informer gauge, and hasWorked once it was a controller's at all.
 	hadStores, hasWorked bool
-	histories            map[string]queueHistory
+	histories            queueHistories
 	queues               *judge.WorkQueues // replaced with each reading, and never changed
 	marks                []witness.Running[*mark]
 }
@@ -212,12 +212,13 @@ func (s *Scraper) publish(page Page, err error, at time.Time) (waiting time.Time
 	s.tried = true
 	s.err = err
 	if err == nil {
-		// The start time is derived from the boot time, which wobbles.
-		restarted = page.Started.Sub(s.page.Started).Abs() > 1500*time.Millisecond
-		if !restarted {
+		restarted = hasRestarted(s.page.Started, page.Started)
+		if restarted {
+			s.histories = nil
+		} else {
 			page.Started = s.page.Started
 		}
-		s.takeQueues(page.Queues, restarted, time.Now())
+		s.histories, s.queues = s.histories.next(page.Queues, time.Now())
 		s.hadStores = s.hadStores || len(page.Stores) > 0
 		s.hasWorked = s.hasWorked || page.isControllers()
 		s.page = page
@@ -244,17 +245,7 @@ func (s *Scraper) logChange(page Page, err error) {
 	}
 }
 
-// takeQueues adds a reading, which ended at the given time, to the history of each queue.
-func (s *Scraper) takeQueues(readings map[string]Queue, restarted bool, at time.Time) {
-	before := s.histories
-	if restarted {
-		before = nil
-	}
-	s.histories = make(map[string]queueHistory, len(readings))
-	s.queues = &judge.WorkQueues{AsOf: at}
-	for _, name := range slices.Sorted(maps.Keys(readings)) {
-		history := before[name].next(readings[name], at)
-		s.histories[name] = history
-		s.queues.Queues = append(s.queues.Queues, history.state(name, at))
-	}
+// hasRestarted compares two start times. They are derived from the boot time, which wobbles.
+func hasRestarted(before, now time.Time) bool {
+	return now.Sub(before).Abs() > 1500*time.Millisecond
 }
