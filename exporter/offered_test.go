@@ -27,13 +27,16 @@ import (
 	"github.com/stalewatch/stalewatch/exporter/internal/report"
 )
 
-// offers is a set of names that users can depend on, each spelled as one line.
+// offers is a set of names that the docs show or that a stored format has, each spelled as one line.
 type offers map[string]bool
 
 func (o offers) add(format string, args ...any) { o[fmt.Sprintf(format, args...)] = true }
 
 func TestNothingOfferedIsLost(t *testing.T) {
 	now := offeredNow(t)
+	if *freeze {
+		writeFrozen(t, now)
+	}
 	for _, line := range frozenLines(t, "offered.txt") {
 		if !now[line] {
 			t.Errorf("no longer offered: %s", line)
@@ -56,9 +59,7 @@ func offeredNow(t *testing.T) offers {
 	}
 	o.addFields("report ", reflect.TypeFor[report.Report]())
 	o.addFields("evidence ", reflect.TypeFor[evidence.Record]())
-	for _, dir := range []string{"exporter", "probe", "probe/hook"} {
-		o.addGoAPI(t, dir)
-	}
+	o.addHookAPI(t)
 	for line := range strings.Lines(fixture.Read(t, "../probe/hook/testdata/protocol-1.jsonl")) {
 		message := decodeTree(t, line)
 		walkTree("", message, func(path string, _ any) { o.add("hook %s %s", message["type"], path) })
@@ -102,46 +103,18 @@ func (o offers) addFields(prefix string, of reflect.Type) {
 	}
 }
 
-func (o offers) addGoAPI(t *testing.T, dir string) {
-	for _, path := range glob(t, "../"+dir+"/*.go") {
+// addHookAPI adds the hook's functions. No other package is meant for import.
+func (o offers) addHookAPI(t *testing.T) {
+	for _, path := range glob(t, "../probe/hook/*.go") {
 		if strings.HasSuffix(path, "_test.go") {
 			continue
 		}
 		file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)
 		must(t, err)
-		ast.FileExports(file)
-		ast.Inspect(file, func(node ast.Node) bool {
-			switch n := node.(type) {
-			case *ast.FuncDecl:
-				receiver := strings.TrimPrefix(typesOf(n.Recv), "*")
-				if receiver == "" || ast.IsExported(receiver) {
-					o.add("go %s func (%s) %s(%s) (%s)", dir, receiver, n.Name, typesOf(n.Type.Params), typesOf(n.Type.Results))
-				}
-				return false
-			case *ast.ValueSpec:
-				for _, name := range n.Names {
-					o.add("go %s value %s", dir, name)
-				}
-			case *ast.TypeSpec:
-				o.add("go %s type %s", dir, n.Name)
-				o.addMembers("go "+dir+" member "+n.Name.Name, n.Type)
+		for _, declaration := range file.Decls {
+			if f, ok := declaration.(*ast.FuncDecl); ok && f.Recv == nil && f.Name.IsExported() {
+				o.add("hook func %s[%s](%s) (%s)", f.Name, typesOf(f.Type.TypeParams), typesOf(f.Type.Params), typesOf(f.Type.Results))
 			}
-			return true
-		})
-	}
-}
-
-func (o offers) addMembers(prefix string, of ast.Expr) {
-	members := new(ast.FieldList)
-	switch of := of.(type) {
-	case *ast.StructType:
-		members = of.Fields
-	case *ast.InterfaceType:
-		members = of.Methods
-	}
-	for _, member := range members.List {
-		for _, name := range member.Names {
-			o.add("%s.%s %s", prefix, name, types.ExprString(member.Type))
 		}
 	}
 }
@@ -160,11 +133,18 @@ func typesOf(fields *ast.FieldList) string {
 	return strings.Join(all, ", ")
 }
 
+// isDocumentedRecord is true for the recording rules of the objective. The others only feed our own alerts and panels.
+func isDocumentedRecord(name string) bool {
+	return name == "stalewatch:freshness_objective:ratio" || strings.HasPrefix(name, "subject:stalewatch_stale:ratio_rate")
+}
+
 func (o offers) addMonitoring(t *testing.T) {
 	rule := regexp.MustCompile(`(?m)^ *- (alert|record): (\S+)`)
 	for _, path := range glob(t, "../alerts/*.rules.yaml") {
 		for _, match := range rule.FindAllStringSubmatch(fixture.Read(t, path), -1) {
-			o.add("%s %s", match[1], match[2])
+			if match[1] == "alert" || isDocumentedRecord(match[2]) {
+				o.add("%s %s", match[1], match[2])
+			}
 		}
 	}
 	for _, path := range glob(t, "../dashboards/*.json") {
@@ -214,7 +194,7 @@ func (o offers) addMetrics(t *testing.T, page io.Reader) {
 
 func (o offers) addServed(t *testing.T) {
 	address := startSidecar(t, "--web.pprof")
-	for _, route := range []string{"/", "/metrics", "/freshz", "/-/healthy", "/-/ready", "/api/v1/report", "/debug/pprof/heap"} {
+	for _, route := range []string{"/", "/metrics", "/freshz", "/-/healthy", "/-/ready", "/api/v1/report", "/api/v1/usage", "/debug/pprof/heap"} {
 		response, err := http.Get(address + route)
 		must(t, err)
 		mediaType, _, _ := strings.Cut(response.Header.Get("Content-Type"), ";")

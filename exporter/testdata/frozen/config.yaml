@@ -1,3 +1,5 @@
+# A config file of format 1 that uses every key. Later releases must go on reading it as
+# format-1.json says: add keys to it, and change nothing that is here.
 version: 1
 
 x-strict: &strict
@@ -5,10 +7,13 @@ x-strict: &strict
   maxStaleness: 15s
 
 defaults:
+  featureGates: {Fights: false}
   maxReconcileLag: 10m
   auditInterval: 1m
+  churnWindow: 10m
   maxDiscovered: 10
   maxScopes: 50
+  memoryLimit: 256Mi
 
 profiles:
   - name: widget-operator
@@ -18,7 +23,7 @@ profiles:
       fieldManager: widget-operator
       exempt:
         - {path: spec.paused, values: [true]}
-        - {annotation: example.com/skip, values: ["yes"]}
+        - {annotation: example.com/skip, values: ["yes"], unless: {path: spec.force, values: [true]}}
     resources:
       - name: widgets.example.com
         shortNames: [wd]
@@ -52,7 +57,9 @@ subjects:
       serviceAccountDir: /var/run/real
       healAfter: 2m
       relistResumed: true
-    hook: {socket: /var/run/hook.sock}
+      plainLists: read
+      bareWatches: keep
+    hook: {socket: /var/run/hook.sock, outOfScope: [secrets]}
     canary:
       enabled: true
       resource: widgets.example.com

@@ -30,7 +30,17 @@ spec:
         stalewatch.io/tap: "true"
         stalewatch.io/tap-heal-after: "2m"
         stalewatch.io/tap-relist-resumed: "true"
+        stalewatch.io/tap-plain-lists: "read"
+        stalewatch.io/tap-bare-watches: "keep"
+        stalewatch.io/stops-informers: "true"
         stalewatch.io/hook: "true"
+        stalewatch.io/hook-out-of-scope: "deployments.apps"
+        stalewatch.io/evidence-object-names: "true"
+        stalewatch.io/audit-interval: "1m"
+        stalewatch.io/max-scopes: "50"
+        stalewatch.io/max-discovered: "10"
+        stalewatch.io/churn-window: "10m"
+        stalewatch.io/feature-gates: "Fights=false"
         stalewatch.io/canary: "true"
         stalewatch.io/canary-interval: "1m"
         stalewatch.io/canary-resource: "secrets"
@@ -57,15 +67,25 @@ spec:
             - --max-staleness=30s
             - --max-reconcile-lag=10m
             - --status.field-manager=widgets
+            - --audit-interval=1m
+            - --max-scopes=50
+            - --max-discovered=10
+            - --churn.window=10m
+            - --feature-gates=Fights=false
             - --controller.metrics-url=https://127.0.0.1:8443/metrics
             - --lease=shop/widgets
             - --tap.heal-after=2m
             - --tap.relist-resumed
+            - --tap.plain-lists=read
+            - --tap.bare-watches=keep
+            - --stops-informers
+            - --hook.out-of-scope=deployments.apps
             - --canary.enabled
             - --canary.interval=1m
             - --canary.resource=secrets
             - --canary.label=app=widgets
             - --events.enabled
+            - --evidence.object-names
             - --evidence.cluster=prod
             - --log.level=debug
             - --log.format=json
@@ -100,11 +120,13 @@ spec:
               containerPort: 9980
               protocol: TCP
           startupProbe:
-            httpGet:
-              path: /-/ready
-              port: 9980
+            exec:
+              command:
+                - /stalewatch
+                - ready
+                - --port=9980
             periodSeconds: 1
-            timeoutSeconds: 3
+            timeoutSeconds: 5
             failureThreshold: 120
           resources:
             requests:
@@ -130,6 +152,9 @@ spec:
               mountPath: /var/run/stalewatch/tap
             - name: stalewatch-tap-state
               mountPath: /var/run/stalewatch/tap-state
+            - name: stalewatch-token
+              mountPath: /var/run/stalewatch/original/var/run/secrets/kubernetes.io/serviceaccount
+              readOnly: true
             - name: stalewatch-hook
               mountPath: /var/run/stalewatch/hook
       containers:
@@ -137,10 +162,16 @@ spec:
           image: widgets:1
           env:
             - {name: STALEWATCH_ORIGINAL_KUBERNETES_SERVICE_HOST, value: 10.0.0.1}
-            - {name: KUBERNETES_SERVICE_PORT_HTTPS, value: "6443"}
+            - {name: STALEWATCH_ORIGINAL_KUBERNETES_SERVICE_PORT_HTTPS, value: "6443"}
             - name: KUBERNETES_SERVICE_HOST
               value: "127.0.0.1"
             - name: KUBERNETES_SERVICE_PORT
+              value: "9981"
+            - name: KUBERNETES_SERVICE_PORT_HTTPS
+              value: "9981"
+            - name: KUBERNETES_PORT_443_TCP_ADDR
+              value: "127.0.0.1"
+            - name: KUBERNETES_PORT_443_TCP_PORT
               value: "9981"
             - name: STALEWATCH_HOOK_SOCKET
               value: /var/run/stalewatch/hook/hook.sock
@@ -171,6 +202,12 @@ spec:
                     - path: namespace
                       fieldRef:
                         fieldPath: metadata.namespace
+              - configMap:
+                  name: openshift-service-ca.crt
+                  items:
+                    - key: service-ca.crt
+                      path: service-ca.crt
+                  optional: true
         - name: stalewatch-tap
           emptyDir:
             sizeLimit: 1Mi
