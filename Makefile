@@ -15,9 +15,11 @@ OLDER_KUBERNETES ?= 1.30.3 1.33.4
 NEWEST_KUBERNETES := $(shell awk '/k8s.io\/kubernetes v/ { print substr($$(NF - 2), 2) }' e2e/kubernetes/go.mod)
 # The tests run binaries that the test cache knows nothing of, hence -count=1.
 E2E_FLAGS ?= -count=1 -timeout=20m
+# As in hack/dist.sh, so that a packaged chart finds the image of its version.
+IMAGE_TAG = $(patsubst v%,%,$(or $(VERSION),dev))
 
 .PHONY: help build demo tools test test-unit test-e2e test-deploy test-compat test-newest e2e-programs lint \
-	incidents sim bench soak generate dist clean
+	incidents sim bench soak generate vulncheck freeze dist sbom image clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-12s %s\n", $$1, $$2}'
@@ -71,10 +73,15 @@ test-newest: tools e2e-programs ## Run the core and tap tests on the newest Kube
 # two checkouts share makes one look for the other's nolint comments, so each path gets its own.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache/$(firstword $(shell pwd -P | cksum))
 # The hook has its own client-go, which -race lets lint and tests compile once between them.
-lint: ## Run go vet and golangci-lint on every module
+lint: ## Run go vet and golangci-lint on every module, and actionlint on the workflows
 	@hack/install-tools.sh lint
+	actionlint .github/workflows/*.yaml
 	for module in . dashboards e2e; do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run ./...) || exit; done
 	cd probe/hook && export GOFLAGS="$$(go env GOFLAGS) $(RACE)" && go vet ./... && $(GOLANGCI_LINT) run ./...
+
+vulncheck: ## Look for known vulnerabilities in the binaries and the hook; it reads Go's online database
+	@hack/install-tools.sh govulncheck
+	for module in . probe/hook; do govulncheck -C $$module $(VULNCHECK_FLAGS) ./...; done
 
 incidents: tools e2e-programs ## Play every incident and print the scoreboard; UPDATE=1 rewrites docs/incidents.md
 	@rm -rf bin/incidents && mkdir bin/incidents
@@ -98,9 +105,21 @@ generate: ## Rewrite the dashboards, the generated references and the golden fil
 	UPDATE_GOLDEN=1 go test -count=1 ./exporter/...
 	cd dashboards && go run .
 
+freeze: ## Make this commit the release whose names and formats the tests guard
+	go test -count=1 ./exporter -run=TestNothingOfferedIsLost -freeze
+
 dist: ## Write binaries, the packaged chart and checksums to dist/; takes VERSION
 	@hack/install-tools.sh helm
 	hack/dist.sh
+
+sbom: ## As dist, with a bill of materials for each binary
+	@hack/install-tools.sh helm syft
+	SYFT=syft hack/dist.sh
+
+image: ## Build the image for amd64 and arm64 with docker buildx, and push it; takes IMAGE and VERSION
+	docker buildx build --platform=linux/amd64,linux/arm64 --push \
+		--tag="$${IMAGE:?set IMAGE to a repository that you may push to}:$(IMAGE_TAG)" \
+		--build-arg=VERSION="$(IMAGE_TAG)" --build-arg=REVISION="$$(git rev-parse HEAD)" .
 
 clean: ## Remove what was built
 	rm -rf bin dist

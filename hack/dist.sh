@@ -4,6 +4,7 @@
 #   VERSION    such as 1.2.3; without it the binaries say "dev" and the chart keeps its own version
 #   PLATFORMS  os/arch pairs
 #   HELM       the helm program
+#   SYFT       the syft program; with it, each binary gets a bill of materials in SPDX
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -30,9 +31,19 @@ else
 	"$HELM" package charts/stalewatch --destination "$DIST" --version "$VERSION" --app-version "$VERSION"
 fi
 
+# build PROGRAM PACKAGE OS/ARCH
+build() {
+	os=${3%/*} arch=${3#*/}
+	binary=$DIST/$1-$VERSION-$os-$arch
+	GOOS=$os GOARCH=$arch sh hack/dist-binary.sh "$binary" "$2"
+	if [ -n "${SYFT:-}" ]; then
+		SYFT_CHECK_FOR_APP_UPDATE=false "$SYFT" scan "file:$binary" --quiet \
+			--source-name "$1" --source-version "$VERSION" --output "spdx-json=$binary.spdx.json"
+	fi
+}
+
 for platform in ${PLATFORMS:-linux/amd64 linux/arm64}; do
-	os=${platform%/*} arch=${platform#*/}
-	GOOS=$os GOARCH=$arch sh hack/dist-binary.sh "$DIST/stalewatch-$VERSION-$os-$arch"
+	build stalewatch . "$platform"
 done
 
 cd "$DIST"

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the outside programs that tests and lint need, and does nothing if they are there.
 #
-#   install-tools.sh test | lint | helm | gotestsum | k8s-VERSION ...
+#   install-tools.sh test | lint | helm | gotestsum | govulncheck | syft | k8s-VERSION ...
 #   install-tools.sh --dir       prints the folder that it installs into
 #
 # What cannot be installed is named, with the command that would do it. That is an error only under
@@ -15,6 +15,9 @@ HELM3=3.19.0
 KUSTOMIZE=5.8.1
 GOLANGCI_LINT=2.12.2
 GOTESTSUM=1.13.0
+ACTIONLINT=1.7.12
+GOVULNCHECK=1.11.0
+SYFT=1.44.0
 
 # The same folder as rig.ToolsDir.
 case $(uname) in
@@ -147,6 +150,11 @@ install() {
 		;;
 	k8s-*) conda_forge "$1" kube-apiserver "kubernetes-server=${1#k8s-}" "kubernetes-client=${1#k8s-}" ;;
 	gotestsum) go_program gotestsum "gotest.tools/gotestsum@v$GOTESTSUM" ;;
+	govulncheck) go_program govulncheck "golang.org/x/vuln/cmd/govulncheck@v$GOVULNCHECK" ;;
+	syft)
+		conda_forge "syft-$SYFT" syft "syft=$SYFT"
+		link "syft-$SYFT/bin/syft" syft
+		;;
 	helm)
 		conda_forge "helm-$HELM" helm "kubernetes-helm=$HELM"
 		link "helm-$HELM/bin/helm" helm
@@ -154,6 +162,8 @@ install() {
 	lint)
 		conda_forge "golangci-lint-$GOLANGCI_LINT" golangci-lint "golangci-lint=$GOLANGCI_LINT"
 		link "golangci-lint-$GOLANGCI_LINT/bin/golangci-lint" golangci-lint
+		conda_forge "actionlint-$ACTIONLINT" actionlint "actionlint=$ACTIONLINT"
+		link "actionlint-$ACTIONLINT/bin/actionlint" actionlint
 		;;
 	test)
 		install "k8s-$KUBERNETES"
