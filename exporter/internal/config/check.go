@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/stalewatch/stalewatch/internal/spec"
 )
 
 // check finds what no single value shows: missing keys, repeated names and counts.
@@ -60,15 +62,15 @@ func checkEntry(kind string, at position, n name, r rules, resources []resource,
 }
 
 func (r rules) check(at position) error {
-	if len(r.Namespaces) > maxNamespaces {
+	if len(r.values[namespacesKey]) > maxNamespaces {
 		return at.errorf("more than %d namespaces: leave them out to watch all", maxNamespaces)
 	}
-	for _, g := range r.Status.ObservedGeneration {
+	for _, g := range r.ObservedGeneration {
 		if g.Path == "" {
 			return g.errorf("observedGeneration: add \"path\", like status.observedGeneration")
 		}
 	}
-	for _, e := range r.Status.Exempt {
+	for _, e := range r.Exempt {
 		if err := cmp.Or(e.check(), e.Unless.check()); err != nil {
 			return err
 		}
@@ -77,7 +79,11 @@ func (r rules) check(at position) error {
 }
 
 func (e *match) check() error {
-	if e != nil && ((e.Path == "") == (e.Annotation == "") || len(e.Values) == 0) {
+	if e == nil {
+		return nil
+	}
+	namesOnePlace := (e.Path == "") != (e.Annotation == "")
+	if !namesOnePlace || len(e.Values) == 0 {
 		return e.errorf("exempt: give \"values\" and either \"path\" or \"annotation\", " +
 			"like {path: spec.suspend, values: [true]}")
 	}
@@ -85,27 +91,31 @@ func (e *match) check() error {
 }
 
 // checkWitnesses refuses settings that would silently do nothing.
-func (s *subject) checkWitnesses() error {
+func (s *subject) checkWitnesses(d *draft) error {
 	needs := func(what, key, flag string) error {
 		if s.file == "" {
 			key = flag
 		}
 		return fmt.Errorf("%s: add %s", what, key)
 	}
-	hasPageSettings := s.Metrics.TokenFile != "" || s.Metrics.CAFile != "" || s.Metrics.ServerName != "" || bool(s.Metrics.Insecure)
+	hasPageSettings := d.metrics.TokenFile != "" || d.metrics.CAFile != "" || d.metrics.ServerName != "" || d.metrics.Insecure
+	// The relist switch is on by default, and to turn it off needs no tap. It counts only if the user turned it on.
+	tap := d.tap
+	tap.RelistResumed = tap.RelistResumed && s.values.has(relistResumedKey)
+	hasTapSettings := tap != spec.Tap{}
 	switch {
-	case len(s.Metrics.Guesses) > maxGuesses:
+	case len(d.metrics.Guesses) > maxGuesses:
 		return fmt.Errorf("more than %d guesses at the metrics page: keep the likeliest", maxGuesses)
-	case hasPageSettings && s.Metrics.URL == "":
+	case hasPageSettings && d.metrics.URL == "":
 		return needs("the metrics witness has settings but no page to read", "metrics.url", "--controller.metrics-url")
-	case bool(s.Metrics.Insecure) && s.Metrics.CAFile != "":
+	case d.metrics.Insecure && d.metrics.CAFile != "":
 		return errors.New("the metrics witness has a CA file and is told not to verify: keep one of them")
-	case s.Tap.isSet() && s.Tap.ListenAddress == "":
+	case hasTapSettings && d.tap.ListenAddress == "":
 		return needs("the tap has settings but no address", "tap.listenAddress", "--tap.listen-address")
-	case s.Tap.isSet() && s.Tap.Dir == "":
+	case hasTapSettings && d.tap.Dir == "":
 		return needs("the tap needs a folder to write ca.crt in", "tap.dir", "--tap.dir")
 	}
-	for key, value := range s.Canary.Labels {
+	for key, value := range s.CanaryLabels {
 		if problems := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)...); len(problems) > 0 {
 			return fmt.Errorf("the canary's label %.100q=%.100q: %s", key, value, strings.Join(problems, "; "))
 		}

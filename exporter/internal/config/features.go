@@ -2,22 +2,21 @@ package config
 
 import (
 	"fmt"
+	"strings"
 
 	"k8s.io/component-base/featuregate"
 
 	"github.com/stalewatch/stalewatch/internal/spec"
 )
 
-// featureGates is a list like "Writes=false,Reads=true", in which the last mention of a gate wins.
-type featureGates string
+// featureGates holds texts like "Writes=false,Reads=true". The last mention of a gate wins.
+type featureGates []string
 
-func (v *featureGates) Set(s string) error {
-	*v = featureGates(s).over(*v)
-	_, err := v.resolve()
+func (v *featureGates) add(s string) error {
+	*v = append(*v, s)
+	_, err := featureGates{s}.resolve()
 	return err
 }
-
-func (v featureGates) over(base featureGates) featureGates { return base + "," + v }
 
 // resolve makes its own registry of gates, because each subject can have other values.
 func (v featureGates) resolve() (spec.Features, error) {
@@ -25,7 +24,7 @@ func (v featureGates) resolve() (spec.Features, error) {
 	on := featuregate.FeatureSpec{Default: true, PreRelease: featuregate.Beta}
 	err := gates.Add(map[featuregate.Feature]featuregate.FeatureSpec{"Writes": on, "Fights": on, "Rights": on, "Reads": on})
 	if err == nil {
-		err = gates.Set(string(v))
+		err = gates.Set(strings.Join(v, ","))
 	}
 	if err != nil {
 		return spec.Features{}, fmt.Errorf("%w: set Writes, Fights, Rights or Reads, like Writes=false", err)

@@ -1,6 +1,7 @@
 // Package config turns flags, the config file and profiles into the subjects that the probe watches.
-// All three fill the same structs, whose field types check their own values, so a setting is
-// accepted or refused alike wherever it is given. A nil pointer or slice is a setting left out.
+// Each setting is a row of the table in settings.go, so it is accepted or refused alike wherever it is
+// given. This file declares the structure around the settings: the entries of the config file, and the few
+// keys whose values are mappings. A nil pointer or slice stands for a key that was left out.
 package config
 
 // FormatVersion is the version of the config file's format.
@@ -21,31 +22,27 @@ const (
 type file struct {
 	position
 	Version  *formatVersion `key:"version"`
-	Defaults defaults       `key:"defaults"`
+	Defaults rules          `key:"defaults"`
 	Profiles []profile      `key:"profiles"`
 	Subjects []subject      `key:"subjects"`
 }
 
-// rules can be given at every level, from the defaults down to one resource.
+// rules are what the defaults, a profile, a subject and a resource have in common, and inherit from each other.
 type rules struct {
-	Namespaces      []namespace    `key:"namespaces"`
-	Selector        *labelSelector `key:"selector"`
-	FieldSelector   *fieldSelector `key:"fieldSelector"`
-	GracePeriod     *duration      `key:"gracePeriod"`
-	MaxStaleness    *stalenessCap  `key:"maxStaleness"`
-	MaxReconcileLag *interval      `key:"maxReconcileLag"`
-	Status          status         `key:"status"`
+	values             values
+	ObservedGeneration []generation `key:"status.observedGeneration"`
+	Exempt             []exemption  `key:"status.exempt"`
 }
 
-type status struct {
-	Enabled            *boolean     `key:"enabled"`
-	FieldManager       *text        `key:"fieldManager"`
-	ObservedGeneration []generation `key:"observedGeneration"`
-	Exempt             []exemption  `key:"exempt"`
-	Timeout            []fieldPath  `key:"timeout"`
-	Class              *fieldPath   `key:"class"`
-	OnlyDeletions      *boolean     `key:"onlyDeletions"`
+// entry is a part of the file that takes settings.
+type entry interface {
+	settings() (*values, level)
 }
+
+func (r *rules) settings() (*values, level)    { return &r.values, defaultsLevel }
+func (r *resource) settings() (*values, level) { return &r.values, resourceLevel }
+func (p *profile) settings() (*values, level)  { return &p.values, profileLevel }
+func (s *subject) settings() (*values, level)  { return &s.values, subjectLevel }
 
 type generation struct {
 	position
@@ -68,16 +65,6 @@ type match struct {
 	Values     []text    `key:"values"`
 }
 
-type defaults struct {
-	rules
-	AuditInterval *intervalOrOff `key:"auditInterval"`
-	ChurnWindow   *churnWindow   `key:"churnWindow"`
-	MaxDiscovered *count         `key:"maxDiscovered"`
-	MaxScopes     *count         `key:"maxScopes"`
-	MemoryLimit   *memorySize    `key:"memoryLimit"`
-	FeatureGates  featureGates   `key:"featureGates"`
-}
-
 type resource struct {
 	position
 	Name resourceName `key:"name"`
@@ -90,11 +77,10 @@ func (r *resource) Set(s string) error { return r.Name.Set(s) }
 type profile struct {
 	position
 	Name name `key:"name"`
-	defaults
-	StopsInformers *boolean          `key:"stopsInformers"`
-	Lease          lease             `key:"lease"`
-	Workload       workload          `key:"workload"`
-	Resources      []profileResource `key:"resources"`
+	rules
+	Lease     lease             `key:"lease"`
+	Workload  workload          `key:"workload"`
+	Resources []profileResource `key:"resources"`
 }
 
 type profileResource struct {
@@ -105,65 +91,12 @@ type profileResource struct {
 type subject struct {
 	position
 	Name    name    `key:"name"`
-	Team    name    `key:"team"`
 	Profile text    `key:"profile"`
 	Sidecar boolean `key:"sidecar"`
-	defaults
-	StopsInformers *boolean    `key:"stopsInformers"`
-	Resources      []resource  `key:"resources"`
-	Metrics        metrics     `key:"metrics"`
-	Tap            tap         `key:"tap"`
-	Hook           hook        `key:"hook"`
-	Canary         canary      `key:"canary"`
-	Lease          lease       `key:"lease"`
-	Workload       workload    `key:"workload"`
-	Definitions    definitions `key:"definitions"`
-}
-
-type metrics struct {
-	URL        pageURL       `key:"url"`
-	Guesses    []loopbackURL `key:"guesses"`
-	TokenFile  filePath      `key:"tokenFile"`
-	CAFile     filePath      `key:"caFile"`
-	ServerName text          `key:"serverName"`
-	Insecure   boolean       `key:"insecureSkipVerify"`
-}
-
-type tap struct {
-	ListenAddress     loopbackAddress `key:"listenAddress"`
-	Dir               filePath        `key:"dir"`
-	StateDir          filePath        `key:"stateDir"`
-	ServiceAccountDir text            `key:"serviceAccountDir"` // a path in another container
-	HealAfter         duration        `key:"healAfter"`
-	RelistResumed     *boolean        `key:"relistResumed"`
-	PlainLists        plainLists      `key:"plainLists"`
-	BareWatches       bareWatches     `key:"bareWatches"`
-}
-
-type hook struct {
-	Socket     filePath `key:"socket"`
-	OutOfScope []text   `key:"outOfScope"`
-}
-
-type canary struct {
-	Enabled   boolean           `key:"enabled"`
-	Resource  resourceName      `key:"resource"`
-	Namespace namespace         `key:"namespace"`
-	Interval  interval          `key:"interval"`
-	Labels    map[string]string `key:"labels"`
-	Template  jsonObject        `key:"template"`
-}
-
-type lease struct {
-	Enabled   *boolean  `key:"enabled"`
-	Namespace namespace `key:"namespace"`
-	Name      leaseName `key:"name"`
-	Identity  text      `key:"identity"`
-}
-
-type definitions struct {
-	Pins         []filePath    `key:"pins"`
-	PollInterval interval      `key:"pollInterval"`
-	PodNamespace namespace     `key:"podNamespace"`
-	PodSelector  labelSelector `key:"podSelector"`
+	rules
+	Resources      []resource        `key:"resources"`
+	CanaryLabels   map[string]string `key:"canary.labels"`
+	CanaryTemplate jsonObject        `key:"canary.template"`
+	Lease          lease             `key:"lease"`
+	Workload       workload          `key:"workload"`
 }

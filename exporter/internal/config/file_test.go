@@ -178,16 +178,27 @@ func FuzzFile(f *testing.F) {
 	})
 }
 
-// allKeys lists the keys of every struct below t.
-func allKeys(t reflect.Type, into map[string]bool) map[string]bool {
+// allKeys lists every word that is a key somewhere in the file.
+func allKeys() map[string]bool {
+	keys := fieldKeys(reflect.TypeFor[file](), map[string]bool{})
+	for _, s := range Settings() {
+		for word := range strings.FieldsSeq(strings.ReplaceAll(s.Key, ".", " ")) {
+			keys[word] = true
+		}
+	}
+	return keys
+}
+
+// fieldKeys lists the keys of every struct below t.
+func fieldKeys(t reflect.Type, into map[string]bool) map[string]bool {
 	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
 		t = t.Elem()
 	}
 	if t.Kind() == reflect.Struct {
 		for _, field := range reflect.VisibleFields(t) {
 			if key := field.Tag.Get("key"); key != "" {
-				into[key] = true
-				allKeys(field.Type, into)
+				into[key[strings.LastIndex(key, ".")+1:]] = true
+				fieldKeys(field.Type, into)
 			}
 		}
 	}
@@ -196,7 +207,7 @@ func allKeys(t reflect.Type, into map[string]bool) map[string]bool {
 
 func TestFixtureUsesEveryKey(t *testing.T) {
 	content := fixture.Read(t, formatOne)
-	for key := range allKeys(reflect.TypeFor[file](), map[string]bool{}) {
+	for key := range allKeys() {
 		if !strings.Contains(content, key+":") {
 			t.Errorf("%s lacks the key %s", formatOne, key)
 		}

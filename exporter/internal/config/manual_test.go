@@ -3,14 +3,11 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"reflect"
 	"regexp"
 	"strings"
 	"testing"
 
 	gocmp "github.com/google/go-cmp/cmp"
-
-	"k8s.io/utils/ptr"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/fixture"
 )
@@ -18,14 +15,14 @@ import (
 const manual = "../../../docs/config.md"
 
 func TestManualHasExactlyTheKeys(t *testing.T) {
-	text, _, _ := strings.Cut(fixture.Read(t, manual), "<!-- generated -->")
+	text, _, _ := strings.Cut(fixture.Read(t, manual), "## Profiles")
 	documented := map[string]bool{}
 	for _, row := range regexp.MustCompile("(?m)^\\| (`.*?) \\|").FindAllStringSubmatch(text, -1) {
 		for _, key := range regexp.MustCompile(`\w+`).FindAllString(row[1], -1) {
 			documented[key] = true
 		}
 	}
-	if diff := gocmp.Diff(documented, allKeys(reflect.TypeFor[file](), map[string]bool{})); diff != "" {
+	if diff := gocmp.Diff(documented, allKeys()); diff != "" {
 		t.Errorf("keys (-manual +code):\n%s", diff)
 	}
 }
@@ -42,7 +39,30 @@ func TestManualExamplesLoad(t *testing.T) {
 	}
 }
 
-func TestManualListsTheProfiles(t *testing.T) {
+func TestManualListsTheSettingsAndProfiles(t *testing.T) {
+	fixture.Generated(t, manual, settingsTable(), profilesTable())
+}
+
+func settingsTable() string {
+	places := map[level]string{subjectLevel: "subject", profileLevel: "subject, profile", defaultsLevel: "all but a resource", resourceLevel: "all"}
+	table := "| Key | Entries that take it | Flag | Default | Meaning |\n|---|---|---|---|---|\n"
+	for _, s := range Settings() {
+		if s.Key == "" {
+			continue
+		}
+		flag := ""
+		if s.Flag != "" {
+			flag = "`--" + s.Flag + "`"
+		}
+		if s.isList() && s.Key != featureGatesKey {
+			s.Help = "A list. " + s.Help
+		}
+		table += fmt.Sprintf("| `%s` | %s | %s | %s | %s |\n", s.Key, places[s.level], flag, s.Default, s.Help)
+	}
+	return table
+}
+
+func profilesTable() string {
 	table := "| Profile | Resources | Field manager | Lease | Deployment |\n|---|---|---|---|---|\n"
 	for _, profileName := range ProfileNames() {
 		p, _ := findProfile(profileName, nil)
@@ -50,9 +70,10 @@ func TestManualListsTheProfiles(t *testing.T) {
 		for _, r := range ProfileResources(profileName) {
 			resources = append(resources, r.Name)
 		}
+		manager := strings.Join(p.values["status.fieldManager"], "")
 		lease := strings.TrimPrefix(string(p.Lease.Namespace)+"/"+string(p.Lease.Name), "/")
 		table += fmt.Sprintf("| `%s` | %s | %s | %s | %s |\n",
-			profileName, strings.Join(resources, ", "), ptr.Deref(p.Status.FieldManager, "any"), cmp.Or(lease, "none"), cmp.Or(p.Workload.Name, "none"))
+			profileName, strings.Join(resources, ", "), cmp.Or(manager, "any"), cmp.Or(lease, "none"), cmp.Or(p.Workload.Name, "none"))
 	}
-	fixture.Generated(t, manual, table)
+	return table
 }

@@ -34,7 +34,7 @@ func parse(path string, content []byte) (*file, error) {
 	if err := checkExpansion(path, root, 0, &budget); err != nil {
 		return nil, err
 	}
-	d := decoder{path}
+	d := decoder{file: path, settings: Settings(), paths: map[reflect.Type][]string{}}
 	f := new(file)
 	// A later format's keys are unknown to us, and its version is then the error that helps.
 	for i := 0; root.Kind == yaml.MappingNode && i+1 < len(root.Content); i += 2 {

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
@@ -32,6 +33,19 @@ var builtIn = sync.OnceValue(func() []profile {
 
 // ProfileNames lists the built-in profiles.
 func ProfileNames() []string { return namesOf(builtIn()) }
+
+// ProfileSubjects returns the subject that each built-in profile gives with no other setting.
+func ProfileSubjects() []spec.Subject {
+	var all []spec.Subject
+	for _, p := range builtIn() {
+		resolved, err := (&subject{Name: p.Name}).resolve(rules{}, &p, Environment{})
+		if err != nil {
+			panic(err) // the profiles are part of the binary, and the tests resolve them
+		}
+		all = append(all, resolved)
+	}
+	return all
+}
 
 // ProfileResources lists the resources that a built-in profile watches.
 func ProfileResources(profileName string) []view.Resource {

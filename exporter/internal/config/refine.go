@@ -23,28 +23,15 @@ type Refined struct {
 	Refused []error
 }
 
-// NamesOneSubject reports whether a flag was given that makes sense for one subject only.
-func (f *Flags) NamesOneSubject() bool { return f.ownSubject }
-
 // Refine lays each entry of the config file over the found subject of its name. Any other entry with
 // resources or a profile is a subject of its own. content is ignored if there is no file. An error is
 // a fault of the flags or the file, and never of what the cluster holds.
 func (f *Flags) Refine(content []byte, found []Found, env Environment) (Refined, error) {
-	parsed := new(file)
-	if f.File != "" {
-		var err error
-		if parsed, err = parse(f.File, content); err != nil {
-			return Refined{}, err
-		}
+	parsed, err := f.parseFile(content)
+	if err != nil {
+		return Refined{}, err
 	}
-	inherited := parsed.Defaults.over(f.subject.defaults)
-	resolve := func(s subject) (spec.Subject, error) {
-		p, err := findProfile(string(s.Profile), parsed.Profiles)
-		if err != nil {
-			return spec.Subject{}, s.errorf("%w", err)
-		}
-		return s.resolve(inherited, p, env)
-	}
+	resolve := func(s subject) (spec.Subject, error) { return f.resolve(s, parsed, env) }
 	// The defaults must be valid even while nothing is found.
 	if _, err := resolve(subject{position: parsed.position, Name: defaultSubject}); err != nil {
 		return Refined{}, err
@@ -108,9 +95,8 @@ func parseFound(found Found) (subject, error) {
 
 // refining returns s, with what it leaves out taken from a found subject.
 func (s subject) refining(found subject) subject {
-	s.Team = cmp.Or(s.Team, found.Team)
 	s.Profile = cmp.Or(s.Profile, found.Profile)
-	s.defaults = s.over(found.defaults)
+	s.rules = s.over(found.rules)
 	if s.Lease.Name == "" && s.Lease.Enabled == nil {
 		s.Lease.Enabled = found.Lease.Enabled
 		s.Lease.Name = found.Lease.Name

@@ -12,12 +12,9 @@ import (
 // Subjects returns the subjects that the flags and the config file describe. content is what
 // ReadFile gave for f.File, and is ignored if there is no such file.
 func (f *Flags) Subjects(content []byte, env Environment) ([]spec.Subject, error) {
-	parsed := new(file)
-	if f.File != "" {
-		var err error
-		if parsed, err = parse(f.File, content); err != nil {
-			return nil, err
-		}
+	parsed, err := f.parseFile(content)
+	if err != nil {
+		return nil, err
 	}
 	subjects := parsed.Subjects
 	switch {
@@ -25,6 +22,7 @@ func (f *Flags) Subjects(content []byte, env Environment) ([]spec.Subject, error
 		own := f.subject
 		own.Name = cmp.Or(own.Name, name(kube.WorkloadOf(env.PodName)), name(own.Profile), defaultSubject)
 		own.Sidecar = true
+		own.rules = own.over(f.shared)
 		if err := checkEntry("subject", position{}, own.Name, own.rules, own.Resources, map[name]int{}); err != nil {
 			return nil, err
 		}
@@ -38,11 +36,7 @@ func (f *Flags) Subjects(content []byte, env Environment) ([]spec.Subject, error
 	taken := map[string]bool{}
 	scopes := 0
 	for _, s := range subjects {
-		p, err := findProfile(string(s.Profile), parsed.Profiles)
-		if err != nil {
-			return nil, s.errorf("%w", err)
-		}
-		one, err := s.resolve(parsed.Defaults.over(f.subject.defaults), p, env)
+		one, err := f.resolve(s, parsed, env)
 		if err != nil {
 			return nil, err
 		}
@@ -58,6 +52,23 @@ func (f *Flags) Subjects(content []byte, env Environment) ([]spec.Subject, error
 		resolved = append(resolved, one)
 	}
 	return resolved, nil
+}
+
+// parseFile returns an empty file if the flags name none.
+func (f *Flags) parseFile(content []byte) (*file, error) {
+	if f.File == "" {
+		return new(file), nil
+	}
+	return parse(f.File, content)
+}
+
+// resolve completes a subject from the file's defaults, the flags and its profile.
+func (f *Flags) resolve(s subject, parsed *file, env Environment) (spec.Subject, error) {
+	p, err := findProfile(string(s.Profile), parsed.Profiles)
+	if err != nil {
+		return spec.Subject{}, s.errorf("%w", err)
+	}
+	return s.resolve(parsed.Defaults.over(f.shared), p, env)
 }
 
 // CheckFlags tells whether the flags that Flags.Register adds, given as args, describe a valid

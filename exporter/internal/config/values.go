@@ -7,27 +7,47 @@ import (
 	"net/netip"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/prometheus/common/model"
+	apiresource "k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/spec"
+	"github.com/stalewatch/stalewatch/internal/view"
 )
 
 // setter is a value that parses and checks its own text, from a flag or from the file.
 type setter interface{ Set(string) error }
 
-const maxValueSize = 4096
+const (
+	maxValueSize = 4096
+	minInterval  = 100 * time.Millisecond
+	maxDuration  = 365 * 24 * time.Hour
+)
+
+// each returns a function that checks an item as a T, and adds it to the list.
+func each[T ~string, P interface {
+	*T
+	setter
+}](list *[]string) func(string) error {
+	return func(s string) error {
+		var item T
+		err := P(&item).Set(s)
+		*list = append(*list, string(item))
+		return err
+	}
+}
 
 type (
 	text            string
-	filePath        string // in the file, relative to the file's folder
 	name            string
 	namespace       string
 	leaseName       string
@@ -42,15 +62,12 @@ type (
 	boolean         bool
 	count           int
 	formatVersion   int
-	duration        time.Duration
-	interval        time.Duration
-	intervalOrOff   time.Duration
-	churnWindow     time.Duration
-	stalenessCap    time.Duration
+	memorySize      int64 // in bytes, and written as in a container's limits
+	plainLists      spec.PlainLists
+	bareWatches     spec.BareWatches
 )
 
-func (v *text) Set(s string) error     { *v = text(s); return nil }
-func (v *filePath) Set(s string) error { *v = filePath(s); return nil }
+func (v *text) Set(s string) error { *v = text(s); return nil }
 
 func (v *name) Set(s string) error {
 	if strings.TrimSpace(s) == "" || len(s) > 253 || !utf8.ValidString(s) {
@@ -196,41 +213,70 @@ func (v *formatVersion) Set(s string) error {
 	return nil
 }
 
-func (v *duration) Set(s string) error { return setDuration(v, s, 0) }
-func (v *interval) Set(s string) error { return setDuration(v, s, 100*time.Millisecond) }
-
-func (v *churnWindow) Set(s string) error { return setDuration(v, s, 5*time.Second) }
-
-func (v *intervalOrOff) Set(s string) error {
-	if err := setDuration(v, s, 0); err != nil || *v == 0 {
-		return err
+func (v *memorySize) Set(s string) error {
+	const least, most = 48 << 20, 1 << 50
+	size, err := apiresource.ParseQuantity(strings.TrimSuffix(strings.TrimSpace(s), "B")) // GOMEMLIMIT's MiB too
+	if err != nil || size.CmpInt64(least) < 0 || size.CmpInt64(most) > 0 {
+		return fmt.Errorf("%q is not a memory limit: write it like 128Mi, and give at least 48Mi", s)
 	}
-	return (*interval)(v).Set(s)
+	*v = memorySize(size.Value())
+	return nil
 }
 
-// The reference must be verified within the limit, and one verification takes seconds.
-func (v *stalenessCap) Set(s string) error { return setDuration(v, s, 10*time.Second) }
+func (v *plainLists) Set(s string) error {
+	return setOneOf((*spec.PlainLists)(v), s, spec.PlainListsRead, spec.PlainListsRefill, spec.PlainListsStart)
+}
 
-// setDuration takes both Go's durations (1.5s) and Prometheus's (1d).
-func setDuration[T ~int64](v *T, s string, least time.Duration) error {
-	const most = 365 * 24 * time.Hour
-	d, err := time.ParseDuration(s)
-	if err != nil {
-		long, err := model.ParseDuration(s)
-		if err != nil {
-			if _, err := strconv.ParseUint(s, 10, 32); err == nil {
-				return fmt.Errorf("%q has no unit: did you mean %ss?", s, s)
-			}
-			return fmt.Errorf("%q is not a duration: write it like 30s, 5m or 1h30m", s)
-		}
-		d = time.Duration(long)
+func (v *bareWatches) Set(s string) error {
+	return setOneOf((*spec.BareWatches)(v), s, spec.BareWatchesKeep, spec.BareWatchesClear)
+}
+
+func setOneOf[T ~string](v *T, s string, choices ...T) error {
+	choice := T(strings.ToLower(strings.TrimSpace(s)))
+	if !slices.Contains(choices, choice) {
+		return fmt.Errorf("%q is not one of %s: see docs/clients.md", s, strings.Join(view.Strings(choices), ", "))
 	}
-	switch {
-	case d < least:
-		return fmt.Errorf("%s is too short: use at least %s", s, least)
-	case d > most:
-		return fmt.Errorf("%s is too long: use at most 365d", s)
-	}
-	*v = T(d)
+	*v = choice
 	return nil
+}
+
+// duration returns a function that stores a duration of at least the given length.
+func duration(into *time.Duration, least time.Duration) func(string) error {
+	return func(s string) error {
+		d, err := parseDuration(s)
+		switch {
+		case err != nil:
+			return err
+		case d < least:
+			return fmt.Errorf("%s is too short: use at least %s", s, least)
+		case d > maxDuration:
+			return fmt.Errorf("%s is too long: use at most 365d", s)
+		}
+		*into = d
+		return nil
+	}
+}
+
+// intervalOrOff is duration for an interval that may also be 0.
+func intervalOrOff(into *time.Duration) func(string) error {
+	return func(s string) error {
+		if err := duration(into, 0)(s); err != nil || *into == 0 {
+			return err
+		}
+		return duration(into, minInterval)(s)
+	}
+}
+
+// parseDuration takes both Go's durations (1.5s) and Prometheus's (1d).
+func parseDuration(s string) (time.Duration, error) {
+	if d, err := time.ParseDuration(s); err == nil {
+		return d, nil
+	}
+	if d, err := model.ParseDuration(s); err == nil {
+		return time.Duration(d), nil
+	}
+	if _, err := strconv.ParseUint(s, 10, 32); err == nil {
+		return 0, fmt.Errorf("%q has no unit: did you mean %ss?", s, s)
+	}
+	return 0, fmt.Errorf("%q is not a duration: write it like 30s, 5m or 1h30m", s)
 }

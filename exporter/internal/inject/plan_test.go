@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/stalewatch/stalewatch/exporter/internal/config"
+	"github.com/stalewatch/stalewatch/exporter/internal/fixture"
 	"github.com/stalewatch/stalewatch/exporter/internal/inject/splice"
 )
 
@@ -260,6 +262,14 @@ func TestSubjectIsTheWorkload(t *testing.T) {
 }
 
 func TestEverySettingIsDocumented(t *testing.T) {
+	table := "| Annotation | Flag | Default | Meaning |\n|---|---|---|---|\n"
+	for _, s := range config.Settings() {
+		if s.Annotation != "" {
+			table += fmt.Sprintf("| `%s` | `--%s` | %s | %s |\n", s.Annotation, s.Flag, s.Default, s.Help)
+		}
+	}
+	fixture.Generated(t, "../../../docs/injection.md", table)
+
 	var documented, names []string
 	_, section, _ := strings.Cut(contents(t, "../../../docs/injection.md"), "## Annotations")
 	section, _, _ = strings.Cut(section, "\n## ")

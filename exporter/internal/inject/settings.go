@@ -22,12 +22,13 @@ const (
 	maxValue = 4096
 )
 
-// setting is one annotation.
-type setting struct {
+// annotation is one setting of injection.
+type annotation struct {
+	// name lacks the prefix.
 	name string
-	// flag, if any, takes the value. A switch has none to take.
-	flag     string
-	isSwitch bool
+	// flag, if any, is the flag of `stalewatch run` that takes the value.
+	flag string
+	form config.Form
 	// mayBeOn marks a switch that can be on without its flag, so that "false" has to be passed.
 	mayBeOn bool
 	// check is for what `stalewatch run` would not check, or not so strictly.
@@ -37,49 +38,51 @@ type setting struct {
 }
 
 // known lists every annotation. None names an image, a file, an account or a remote address.
-func known() []setting {
-	return []setting{
+func known() []annotation {
+	return slices.Concat(podAnnotations(), subjectAnnotations(), processAnnotations())
+}
+
+// podAnnotations say how the sidecar is fitted into the pod.
+func podAnnotations() []annotation {
+	return []annotation{
 		{name: "subject", check: isName},
-		{name: "team", flag: "team", check: isName},
 		{name: "container"},
 		{name: "port", check: isPort},
-		{name: "native-sidecar", isSwitch: true},
+		{name: "native-sidecar", form: config.Switch},
 		{name: "cpu-request", check: isQuantity("1m")},
 		{name: "cpu-limit", check: isQuantity("10m")},
 		{name: "memory-request", check: isQuantity("1Mi")},
 		{name: "memory-limit", check: isQuantity("48Mi")},
-		{name: "profile", flag: "profile"},
-		{name: "resources", flag: "resource"},
-		{name: "namespaces", flag: "namespace"},
-		{name: "selector", flag: "selector"},
-		{name: "field-selector", flag: "field-selector"},
-		{name: "grace-period", flag: "grace-period"},
-		{name: "max-staleness", flag: "max-staleness"},
-		{name: "max-reconcile-lag", flag: "max-reconcile-lag"},
-		{name: "field-manager", flag: "status.field-manager"},
-		{name: "audit-interval", flag: "audit-interval"},
-		{name: "max-scopes", flag: "max-scopes"},
-		{name: "max-discovered", flag: "max-discovered"},
-		{name: "churn-window", flag: "churn.window"},
-		{name: "feature-gates", flag: "feature-gates"},
-		{name: "metrics-url", flag: "controller.metrics-url", check: isLoopbackURL},
-		{name: "metrics-guess", isSwitch: true},
-		{name: "workload", flag: "workload"},
-		{name: "lease", flag: "lease"},
-		{name: "tap", isSwitch: true},
-		{name: "tap-heal-after", flag: "tap.heal-after", needs: "tap"},
-		{name: "tap-relist-resumed", flag: "tap.relist-resumed", isSwitch: true, mayBeOn: true, needs: "tap"},
-		{name: "tap-plain-lists", flag: "tap.plain-lists", needs: "tap"},
-		{name: "tap-bare-watches", flag: "tap.bare-watches", needs: "tap"},
-		{name: "stops-informers", flag: "stops-informers", isSwitch: true, mayBeOn: true},
-		{name: "hook", isSwitch: true},
-		{name: "hook-out-of-scope", flag: "hook.out-of-scope", needs: "hook"},
-		{name: "canary", flag: "canary.enabled", isSwitch: true},
-		{name: "canary-interval", flag: "canary.interval", needs: "canary"},
-		{name: "canary-resource", flag: "canary.resource", needs: "canary"},
-		{name: "canary-labels", flag: "canary.label", needs: "canary"},
-		{name: "events", flag: "events.enabled", isSwitch: true},
-		{name: "evidence-object-names", flag: "evidence.object-names", isSwitch: true},
+		{name: "metrics-guess", form: config.Switch},
+		{name: "tap", form: config.Switch},
+		{name: "hook", form: config.Switch},
+	}
+}
+
+// subjectAnnotations come from the table of a subject's settings.
+func subjectAnnotations() []annotation {
+	checks := map[string]func(string) error{"team": isName, "metrics-url": isLoopbackURL}
+	var all []annotation
+	for _, s := range config.Settings() {
+		if s.Annotation == "" {
+			continue
+		}
+		a := annotation{name: s.Annotation, flag: s.Flag, form: s.Form, mayBeOn: s.MayBeOnUnasked(), check: checks[s.Annotation]}
+		for _, part := range []string{"tap", "hook", "canary"} {
+			if strings.HasPrefix(a.name, part+"-") {
+				a.needs = part
+			}
+		}
+		all = append(all, a)
+	}
+	return all
+}
+
+// processAnnotations stand for flags of the whole process.
+func processAnnotations() []annotation {
+	return []annotation{
+		{name: "events", flag: "events.enabled", form: config.Switch},
+		{name: "evidence-object-names", flag: "evidence.object-names", form: config.Switch},
 		{name: "cluster", flag: "evidence.cluster", check: isName},
 		{name: "log-level", flag: "log.level", check: oneOf("debug", "info", "warn", "error")},
 		{name: "log-format", flag: "log.format", check: oneOf("logfmt", "json")},
@@ -103,7 +106,7 @@ func readSettings(defaults, annotations map[string]string) (settings, error) {
 	}
 	all := known()
 	for _, name := range slices.Sorted(maps.Keys(s)) {
-		i := slices.IndexFunc(all, func(k setting) bool { return k.name == name })
+		i := slices.IndexFunc(all, func(k annotation) bool { return k.name == name })
 		if i < 0 {
 			return nil, fmt.Errorf("annotation %.80q is not a setting of stalewatch: see docs/injection.md for the list", prefix+name)
 		}
@@ -116,19 +119,22 @@ func readSettings(defaults, annotations map[string]string) (settings, error) {
 		}
 	}
 	for _, k := range all {
-		if _, set := annotations[prefix+k.name]; k.needs != "" && !s.on(k.needs) {
-			if _, switchedOff := s[k.needs]; set && !switchedOff {
-				return nil, fmt.Errorf(`annotation %s%s needs %s%s: "true"`, prefix, k.name, prefix, k.needs)
-			}
-			delete(s, k.name)
+		if k.needs == "" || s.on(k.needs) {
+			continue
 		}
+		_, isOnPod := annotations[prefix+k.name]
+		_, isSwitchedOff := s[k.needs]
+		if isOnPod && !isSwitchedOff {
+			return nil, fmt.Errorf(`annotation %s%s needs %s%s: "true"`, prefix, k.name, prefix, k.needs)
+		}
+		delete(s, k.name)
 	}
 	return s, s.checkFlags()
 }
 
-func (k setting) checkValue(value string) error {
+func (k annotation) checkValue(value string) error {
 	switch {
-	case k.isSwitch:
+	case k.form == config.Switch:
 		return oneOf("true", "false")(value)
 	case k.check != nil:
 		return k.check(value)
@@ -141,8 +147,8 @@ func (k setting) checkValue(value string) error {
 // checkFlags asks the code that the sidecar will start with, and words its answer in annotations.
 func (s settings) checkFlags() error {
 	own := maps.Clone(s)
-	for _, processWide := range []string{"events", "evidence-object-names", "cluster", "log-level", "log-format"} {
-		delete(own, processWide)
+	for _, k := range processAnnotations() {
+		delete(own, k.name)
 	}
 	flags := own.flags()
 	if s.on("tap") {
@@ -169,11 +175,11 @@ func (s settings) flags() []string {
 		case k.flag == "" || value == "":
 		case k.mayBeOn && !s.on(k.name):
 			flags = append(flags, "--"+k.flag+"=false")
-		case k.isSwitch:
+		case k.form == config.Switch:
 			if s.on(k.name) {
 				flags = append(flags, "--"+k.flag)
 			}
-		case k.name == "resources" || k.name == "namespaces" || k.name == "hook-out-of-scope":
+		case k.form == config.List:
 			flags = append(flags, "--"+k.flag+"="+strings.Join(splitList(value), ","))
 		default:
 			flags = append(flags, "--"+k.flag+"="+value)
