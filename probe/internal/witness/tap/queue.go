@@ -214,6 +214,7 @@ func (q *queue) pop() (chunk, error) {
 
 func (q *queue) Read(p []byte) (int, error) {
 	for len(q.unread) == 0 {
+		q.unread = nil // even an empty slice would keep its chunk in memory while we wait
 		next, err := q.pop()
 		if err != nil {
 			return 0, err
