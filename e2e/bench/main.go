@@ -42,6 +42,7 @@ func main() {
 		{"synthetic", (*bench).million},
 		{"limit", (*bench).underLimit},
 		{"scopes", (*bench).manyScopes},
+		{"growth", (*bench).scopeCost},
 		{"idle", (*bench).idleLoad},
 		{"delay", (*bench).tapDelay},
 		{"quiet", (*bench).tenScopes},
@@ -65,7 +66,7 @@ func main() {
 	pflag.IntVar(&o.fitting, "fitting", 500_000, "limit: objects that must stay fresh in 128 MiB")
 	pflag.IntVar(&o.tooMany, "too-many", 2_000_000, "limit: objects that must be shed")
 	pflag.DurationVar(&o.idle, "idle", 90*time.Second, "idle: how long requests are counted")
-	pflag.StringVar(&o.profiles, "profiles", "", "peers, scopes: folder for CPU and heap profiles of stalewatch; profiling skews the figures")
+	pflag.StringVar(&o.profiles, "profiles", "", "peers, scopes, growth: folder for CPU and heap profiles of stalewatch; profiling skews the figures")
 	pflag.Parse()
 	slices.Sort(o.sizes)
 

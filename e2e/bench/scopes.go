@@ -17,7 +17,7 @@ import (
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
 )
 
-var chosenCrowds = pflag.IntSlice("scope-rows", nil, "scopes: the numbers of the rows to run, from 1; by default all")
+var chosenCrowds = pflag.IntSlice("scope-rows", nil, "scopes, growth: the numbers of the rows to run, from 1; by default all")
 
 // crowdMode says how stalewatch comes by its scopes.
 type crowdMode int
@@ -64,24 +64,79 @@ func (b *bench) manyScopes(t rig.T) {
 	small := load.TenantOptions{Resources: 1, ObjectBytes: 20_000}
 	large := load.TenantOptions{Resources: 1, ObjectBytes: 220_000}
 	largeWithStatus := load.TenantOptions{Resources: 10, ObjectBytes: 220_000, Status: true}
+	hundredLargerKinds := load.TenantOptions{Resources: 100, ObjectBytes: 20_000, Status: true}
 	hundredKinds := load.TenantOptions{Resources: 100, ObjectBytes: 2000, Status: true}
-	out := table{{"Case", "Limit, MiB", "Peak RSS, MiB", "Scopes followed", "Scrape, ms", "Millicores at rest"}}
+	out := table{crowdHead()}
 	for i, c := range []crowd{
 		{small, "5,000 scopes of a 20 KB object, behind the tap", 5000, tapped, containerMiB},
 		{large, "1,500 watches of a 220 KB object, behind the tap", 1500, tapped, containerMiB},
 		{largeWithStatus, "1,500 scopes of a 220 KB object with a status", 150, oneSubject, containerMiB},
-		{hundredKinds, "5,000 scopes with a status, in 100 views", 50, oneSubject, containerMiB},
-		{hundredKinds, "5,000 scopes with a status, in 5,000 views", 50, subjectEach, 256},
+		{hundredLargerKinds, "5,000 scopes of a 20 KB object with a status, in 100 views", 50, oneSubject, containerMiB},
+		{hundredKinds, "5,000 scopes of a 2 KB object with a status, in 5,000 views", 50, subjectEach, 256},
 	} {
 		if len(*chosenCrowds) == 0 || slices.Contains(*chosenCrowds, i+1) {
 			b.progress("%s, in %d MiB", c.what, c.limitMiB)
-			b.within(t, func(t rig.T) { out = append(out, b.runCrowd(t, c, i+1)) })
+			var r crowdResult
+			b.within(t, func(t rig.T) { r = b.runCrowd(t, c, fmt.Sprint("scopes-", i+1)) })
+			b.atMost("Peak RSS with "+c.what, "%.0f MiB", r.peakMiB, float64(c.limitMiB))
+			if c.mode == tapped {
+				b.verdict("Their requests that failed or were cut", fmt.Sprintf("%d of %d", r.failed, r.requests), "none", r.failed == 0)
+			}
+			out = append(out, r.row(c))
 		}
 	}
 	out.print("Many small scopes, from a synthetic server")
 }
 
-func (b *bench) runCrowd(t rig.T, c crowd, number int) (row []string) {
+// scopeCost compares 500 scopes with 5,000, under a limit that they all fit in.
+func (b *bench) scopeCost(t rig.T) {
+	const few, many, roomyMiB = 500, 5000, 2048
+	out := table{crowdHead()}
+	for i, c := range []crowd{
+		{TenantOptions: load.TenantOptions{Resources: 1, ObjectBytes: 2000}, what: "behind the tap", mode: tapped},
+		{TenantOptions: load.TenantOptions{Resources: 10, ObjectBytes: 2000, Status: true}, what: "with a status", mode: oneSubject},
+		{TenantOptions: load.TenantOptions{Resources: 100, ObjectBytes: 2000, Status: true}, what: "with a status, each a view", mode: subjectEach},
+	} {
+		if len(*chosenCrowds) > 0 && !slices.Contains(*chosenCrowds, i+1) {
+			continue
+		}
+		results := map[int]crowdResult{}
+		for _, scopes := range []int{few, many} {
+			sized := c
+			sized.what = thousands(scopes) + " scopes " + c.what
+			sized.namespaces = scopes / c.Resources
+			sized.limitMiB = roomyMiB
+			b.progress("%s", sized.what)
+			b.within(t, func(t rig.T) { results[scopes] = b.runCrowd(t, sized, fmt.Sprintf("growth-%d-%d", i+1, scopes)) })
+			out = append(out, results[scopes].row(sized))
+		}
+		moreKiB := 1024 * (results[many].peakMiB - results[few].peakMiB)
+		moreScopes := results[many].followed - results[few].followed
+		b.atMost("Peak RSS for each further scope "+c.what, "%.0f KiB", moreKiB/float64(moreScopes), 25)
+		b.atMost("A scrape of 5,000 of them over one of 500", "%.1f", results[many].scrapeMs/results[few].scrapeMs, 15)
+	}
+	out.print("What a scope costs")
+}
+
+// crowdResult is what one run measured.
+type crowdResult struct {
+	peakMiB, scrapeMs    float64
+	followed, millicores int
+	// requests are those that went through the tap.
+	requests, failed int64
+}
+
+func crowdHead() []string {
+	return []string{"Case", "Limit, MiB", "Peak RSS, MiB", "Scopes followed", "Scrape, ms", "Millicores at rest"}
+}
+
+func (r crowdResult) row(c crowd) []string {
+	return []string{
+		c.what, strconv.Itoa(c.limitMiB), fmt.Sprintf("%.0f", r.peakMiB), thousands(r.followed), fmt.Sprintf("%.0f", r.scrapeMs), strconv.Itoa(r.millicores),
+	}
+}
+
+func (b *bench) runCrowd(t rig.T, c crowd, profileName string) (r crowdResult) {
 	server := load.StartTenants(t, c.TenantOptions)
 	var flags []string
 	if c.limitMiB != containerMiB {
@@ -102,14 +157,13 @@ func (b *bench) runCrowd(t rig.T, c crowd, number int) (row []string) {
 	}
 
 	awaitFollowing(t, sidecar, server)
-	var pings, failed int64
 	for change := range 2 {
 		server.Change()
 		if client != nil {
 			await(t, sidecar.Process, func() error {
-				pings++
+				r.requests++
 				if client.Ping() != nil {
-					failed++
+					r.failed++
 				}
 				if client.Ended.Load() == 0 && client.Bytes.Load() < int64((change+2)*c.scopes()*c.ObjectBytes) {
 					return errors.New("the change has not come through the tap")
@@ -123,20 +177,16 @@ func (b *bench) runCrowd(t rig.T, c crowd, number int) (row []string) {
 	time.Sleep(rest / 2)
 	before := sidecar.CPUTime()
 	time.Sleep(rest / 2)
-	millicores := 1000 * (sidecar.CPUTime() - before) / (rest / 2)
-	followed := int(server.Followed.Load())
-	_, scrapeTime := scrape(t, sidecar.url, 3)
-
-	peak := sidecar.PeakMiB()
-	b.atMost("Peak RSS with "+c.what, "%.0f MiB", peak, float64(c.limitMiB))
+	r.millicores = int(1000 * (sidecar.CPUTime() - before) / (rest / 2))
+	r.followed = int(server.Followed.Load())
+	_, r.scrapeMs = scrape(t, sidecar.url, 3)
+	r.peakMiB = sidecar.PeakMiB()
 	if client != nil {
-		failed += client.Ended.Load()
-		b.verdict("Their requests that failed or were cut", fmt.Sprintf("%d of %d", failed, pings+int64(c.scopes())), "none", failed == 0)
+		r.requests += int64(c.scopes())
+		r.failed += client.Ended.Load()
 	}
-	b.saveCrowdProfiles(t, sidecar, number)
-	return []string{
-		c.what, strconv.Itoa(c.limitMiB), fmt.Sprintf("%.0f", peak), thousands(followed), fmt.Sprintf("%.0f", scrapeTime), strconv.Itoa(int(millicores)),
-	}
+	b.saveCrowdProfiles(t, sidecar, profileName)
+	return r
 }
 
 // awaitFollowing returns once the number of scopes that are followed has stopped growing.
@@ -151,13 +201,13 @@ func awaitFollowing(t rig.T, c *contender, server *load.Tenants) {
 	})
 }
 
-func (b *bench) saveCrowdProfiles(t rig.T, c *contender, number int) {
+func (b *bench) saveCrowdProfiles(t rig.T, c *contender, name string) {
 	if b.profiles == "" {
 		return
 	}
 	for kind, page := range map[string]string{"heap": "heap?gc=1", "cpu": "profile?seconds=5"} {
 		profile, err := rig.Page(nil, c.url+"/debug/pprof/"+page)
 		rig.Check(t, err)
-		rig.Check(t, os.WriteFile(filepath.Join(b.profiles, fmt.Sprintf("scopes-%d.%s.pprof", number, kind)), []byte(profile), 0o644))
+		rig.Check(t, os.WriteFile(filepath.Join(b.profiles, name+"."+kind+".pprof"), []byte(profile), 0o644))
 	}
 }
