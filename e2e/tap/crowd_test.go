@@ -47,4 +47,5 @@ func TestThousandsOfNamedScopesAreJudgedAsFarAsTheyFit(t *testing.T) {
 	s.Eventually(sw.Fresh(sw.View("things10", "reconciled")), sw.Cause(sw.View("things99", "reconciled"), "memory_limit"))
 	server.Change()
 	s.Always(pastLimit/4, sw.Fresh(sw.View("things10", "reconciled")))
+	(&sidecar{Stalewatch: s}).requireWithinLimit(t)
 }

@@ -264,7 +264,7 @@ func TestSmallScopesThatProveLargerThanAllowedForAreShedAsTheyList(t *testing.T)
 			p.usedMiB.Store(int64(i / 10))
 			claim.Listed(Step - 1)
 		}
-		if got := countJudged(claims); got != 900 {
+		if got := countJudged(claims); got != 750 {
 			t.Errorf("%d scopes are judged", got)
 		}
 	})

@@ -2,7 +2,6 @@ package memory
 
 import (
 	"github.com/stalewatch/stalewatch/internal/kube"
-	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 )
 
 // Claim is a shadow's hold on memory for its scope. A nil Claim is never shed.
@@ -69,8 +68,8 @@ func (c *Claim) Listed(objects int) {
 	first := a.promised > 0
 	a.held = objects
 	b.promise(a, 0)
-	if first && objects < Step && len(b.scopes) > keptScopes && ledger.Footprint(objects, a.keyLength) > scopeBytes/8 {
-		if used := b.inUse(); used > b.share(shedAt) {
+	if first && objects < Step && len(b.scopes) > keptScopes {
+		if used := b.inUse(); used > b.share(smallKeptAt) {
 			b.shedOne(a, used)
 		}
 	}
