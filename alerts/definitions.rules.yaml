@@ -6,15 +6,23 @@
 groups:
   - name: stalewatch-definitions
     rules:
-      # A dropped field is drift of unknown age, and has the value 0. The second half catches a series whose
-      # first sample already has a count. The group of a CRD always has a dot.
+      # A dropped field is drift of unknown age, and has the value 0. The group of a CRD always has a dot.
+      # A first sample that already has a count is told from an old one as in writes.rules.yaml.
       - record: resource:stalewatch_dropped_fields:recent30m
         expr: |
           0 * max by (cluster, namespace, subject, group, resource) (
             increase(stalewatch_api_warnings_total{kind="unknown_field", group=~".+[.].+"}[30m]) > 0
             or (
               stalewatch_api_warnings_total{kind="unknown_field", group=~".+[.].+"} > 0
+              and (
+                count_over_time(stalewatch_api_warnings_total[30m])
+                < ignoring (group, resource, kind) group_left count_over_time(stalewatch_subject_local[30m])
+              )
               unless last_over_time(stalewatch_api_warnings_total[1h] offset 30m)
+            )
+            or (
+              stalewatch_api_warnings_total{kind="unknown_field", group=~".+[.].+"} > 0
+              and ignoring (subject, group, resource, kind) process_start_time_seconds > time() - 30 * 60
             )
           )
 

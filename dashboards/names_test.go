@@ -47,6 +47,7 @@ func exported(t *testing.T) catalogue {
 	c.add("up")
 	c.add("process_resident_memory_bytes")
 	c.add("process_start_time_seconds")
+	c.add("kube_deployment_spec_replicas", "deployment")
 	c.add("workqueue_depth", "name")
 	c.add("controller_runtime_reconcile_time_seconds_bucket", "controller", "le")
 

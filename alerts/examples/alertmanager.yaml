@@ -81,6 +81,11 @@ inhibit_rules:
     target_matchers: ['alertname=~"StalewatchBudgetBurnFast|StalewatchBudgetBurnSlow"']
     equal: [cluster, subject]
 
+  # The sidecar of a frozen controller can only say that it hears nothing, while a standalone instance has paged.
+  - source_matchers: ['alertname="StalewatchNoLeader"']
+    target_matchers: ['alertname=~"StalewatchVerdictUnknown|StalewatchCoverageGap"']
+    equal: [cluster, subject]
+
   - source_matchers: ['alertname="StalewatchBudgetBurnFast"']
     target_matchers: ['alertname="StalewatchBudgetBurnSlow"']
     equal: [cluster, namespace, subject]

@@ -15,6 +15,8 @@ tests:
         values: 3x70
       - series: stalewatch_version_regressions_total{pod="a", subject="shop", resource="pods"}
         values: 3x70
+      - series: stalewatch_api_warnings_total{pod="a", subject="shop", group="example.com", resource="widgets", kind="unknown_field"}
+        values: 3x70
       - series: stalewatch_watch_errors_total{pod="a", subject="shop", resource="pods", reason="network"}
         values: 900x70
       - series: stalewatch_episodes_total{pod="a", subject="shop", resource="pods", stage="cached"}
@@ -54,3 +56,25 @@ tests:
           - {labels: '{alertname="StalewatchVersionRegression"}', value: 1}
           - {labels: '{alertname="StalewatchEvidenceDropped"}', value: 1}
       - {expr: ALERTS, eval_time: 45m, exp_samples: []}
+
+  - name: an old sidecar meets a resource for the first time, and its first sample already has a count
+    interval: 1m
+    input_series:
+      - series: process_start_time_seconds{pod="a"}
+        values: -86400x70
+      - series: stalewatch_subject_local{pod="a", subject="shop"}
+        values: 1x70
+      - series: stalewatch_stale_writes_total{pod="a", subject="shop", resource="pods", kind="overwrote"}
+        values: _x10 1x60
+      - series: stalewatch_version_regressions_total{pod="a", subject="shop", resource="pods"}
+        values: _x10 1x60
+      - series: stalewatch_api_warnings_total{pod="a", subject="shop", group="example.com", resource="widgets", kind="unknown_field"}
+        values: _x10 1x60
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS)
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="StalewatchStaleWrite"}', value: 1}
+          - {labels: '{alertname="StalewatchVersionRegression"}', value: 1}
+          - {labels: '{alertname="StalewatchCRDDrift"}', value: 1}
+      - {expr: ALERTS, eval_time: 50m, exp_samples: []}

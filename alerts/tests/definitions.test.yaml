@@ -32,6 +32,8 @@ tests:
   - name: a dropped field is drift, also if it came before the first scrape, and other warnings are not
     interval: 1m
     input_series:
+      - series: process_start_time_seconds{cluster="eu", namespace="ops", pod="a"}
+        values: -30x120
       - series: stalewatch_api_warnings_total{cluster="eu", namespace="ops", pod="a", subject="shop", group="example.com", resource="widgets", kind="unknown_field"}
         values: 1x59 2x60
       - series: stalewatch_api_warnings_total{cluster="eu", namespace="ops", pod="a", subject="shop", group="example.com", resource="gadgets", kind="deprecated"}

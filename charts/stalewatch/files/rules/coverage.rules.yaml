@@ -142,6 +142,8 @@ groups:
 
       - record: alert:stalewatch_sidecar_gone:condition
         # An instance that finds its subjects by itself lets go of one only when it was uninstalled or renamed.
+        # A sidecar goes with its pods when the workload is scaled to zero, which a standalone instance or
+        # kube-state-metrics can tell.
         expr: |
           group by (cluster, namespace, subject) (
             last_over_time(stalewatch_verdict{verdict="fresh"}[6h])
@@ -149,6 +151,16 @@ groups:
           )
           unless
           group by (cluster, namespace, subject) (stalewatch_verdict{verdict="fresh"})
+          unless on (cluster, namespace, subject) (
+            last_over_time(stalewatch_subject_info{workload!=""}[6h])
+            and on (cluster, workload_namespace, workload) (
+              stalewatch_subject_info and on (cluster, namespace, subject) stalewatch_coverage_gaps{cause="scaled_to_zero"}
+              or label_replace(
+                label_replace(kube_deployment_spec_replicas == 0, "workload", "$1", "deployment", "(.+)"),
+                "workload_namespace", "$1", "namespace", "(.+)"
+              )
+            )
+          )
 
       - alert: StalewatchSidecarGone
         expr: |

@@ -270,10 +270,18 @@ groups:
           runbook_url: https://github.com/stalewatch/stalewatch/blob/main/docs/runbooks/StalewatchRepeatedEpisodes.md
 
       - record: alert:stalewatch_version_regression:condition
-        # The second half catches a regression from before the first scrape of a new process.
+        # A first sample that already has a count is told from an old one as in writes.rules.yaml.
         expr: |
           max by (cluster, namespace, subject) (
             increase(stalewatch_version_regressions_total[30m]) > 0
+            or (
+              stalewatch_version_regressions_total > 0
+              and (
+                count_over_time(stalewatch_version_regressions_total[30m])
+                < ignoring (group, resource) group_left count_over_time(stalewatch_subject_local[30m])
+              )
+              unless last_over_time(stalewatch_version_regressions_total[1h] offset 30m)
+            )
             or
             stalewatch_version_regressions_total > 0
             and ignoring (subject, group, resource) process_start_time_seconds > time() - 30 * 60
