@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/common/model"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/stalewatch/stalewatch/e2e/internal/alerting"
 	"github.com/stalewatch/stalewatch/e2e/internal/cluster"
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
 )
@@ -85,7 +86,7 @@ func expectEveryAlertIn(t *testing.T, all []scenario) {
 	paths, err := filepath.Glob(filepath.Join(rig.Root(t), "alerts", "*.rules.yaml"))
 	rig.Check(t, err)
 	for _, path := range paths {
-		for _, match := range regexp.MustCompile(`alert: Stalewatch(\w+)`).FindAllStringSubmatch(scaled(t, path), -1) {
+		for _, match := range regexp.MustCompile(`alert: Stalewatch(\w+)`).FindAllStringSubmatch(alerting.Scaled(t, path), -1) {
 			if !raised[match[1]] {
 				t.Errorf("no scenario raises Stalewatch%s", match[1])
 			}
@@ -110,7 +111,7 @@ func (s *stack) recordAlerts() *descriptions {
 				}
 			}
 		}
-		_ = getJSON(s.prometheus, "/api/v1/alerts", nil, &reply) // the next try will do
+		_ = alerting.GetJSON(s.Prometheus, "/api/v1/alerts", nil, &reply) // the next try will do
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		for _, a := range reply.Data.Alerts {

@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/stalewatch/stalewatch/e2e/internal/alerting"
 	"github.com/stalewatch/stalewatch/e2e/internal/cluster"
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
 )
@@ -81,6 +82,10 @@ func exerciseDashboards(t *testing.T, s *stack, c *cluster.Cluster, widgets *clu
 		{"fleet.json", "Fresh", ".*", []model.SampleValue{0}},
 		{"fleet.json", "Subjects, worst first", "shop", []model.SampleValue{stale}},
 		{"fleet.json", "Subjects, worst first", "other", []model.SampleValue{unknown}},
+		{"fleet.json", "Teams, worst first", ".*", []model.SampleValue{0, 1}},
+		{"fleet.json", "Incomplete searches", ".*", []model.SampleValue{0}},
+		{"fleet.json", "Without a team", ".*", []model.SampleValue{0}},
+		{"fleet.json", "Cache not judged", "shop", nil},
 		{"controller.json", "Divergent objects by reason", "shop", []model.SampleValue{0, 0, 0, 1}},
 		// What nobody measured is absent, and not zero.
 		{"controller.json", "Divergent objects by reason", "other", nil},
@@ -120,7 +125,7 @@ func (s *stack) fill(d dashboard, all bool) (filled, error) {
 			return nil, fmt.Errorf("cannot read the query of $%s", v.Name)
 		}
 		var options struct{ Data []string }
-		if err := getJSON(s.prometheus, "/api/v1/label/"+parts[2]+"/values", url.Values{"match[]": {parts[1]}}, &options); err != nil {
+		if err := alerting.GetJSON(s.Prometheus, "/api/v1/label/"+parts[2]+"/values", url.Values{"match[]": {parts[1]}}, &options); err != nil {
 			return nil, err
 		}
 		if len(options.Data) == 0 {
@@ -162,13 +167,13 @@ func (s *stack) draw(d dashboard, all bool) error {
 
 func (s *stack) givesData(expr string, instant bool) error {
 	now := time.Now()
-	start := s.started
+	start := s.Started
 	if instant {
 		start = now
 	}
 	var reply struct{ Data struct{ Result model.Matrix } }
 	span := url.Values{"query": {expr}, "start": {start.Format(time.RFC3339Nano)}, "end": {now.Format(time.RFC3339Nano)}, "step": {"2s"}}
-	if err := getJSON(s.prometheus, "/api/v1/query_range", span, &reply); err != nil {
+	if err := alerting.GetJSON(s.Prometheus, "/api/v1/query_range", span, &reply); err != nil {
 		return err
 	}
 	for _, series := range reply.Data.Result {
@@ -187,7 +192,7 @@ func (s *stack) values(d dashboard, title, subject string) ([]model.SampleValue,
 		if p.Title != title || len(p.Targets) == 0 {
 			continue
 		}
-		result, err := s.query(append(builtIn(), "$cluster", ".*", "$namespace", ".*", "$subject", subject).in(p.Targets[0].Expr))
+		result, err := s.Query(append(builtIn(), "$cluster", ".*", "$namespace", ".*", "$team", ".*", "$subject", subject).in(p.Targets[0].Expr))
 		var values []model.SampleValue
 		for _, sample := range result {
 			values = append(values, sample.Value)

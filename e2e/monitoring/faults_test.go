@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/common/model"
 
+	"github.com/stalewatch/stalewatch/e2e/internal/alerting"
 	"github.com/stalewatch/stalewatch/e2e/internal/cluster"
 	"github.com/stalewatch/stalewatch/e2e/internal/fault"
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
@@ -16,7 +17,7 @@ import (
 )
 
 // groupInterval is the example's, scaled: the longest that Alertmanager holds back a notification.
-const groupInterval = 5 * time.Minute / speedUp
+const groupInterval = 5 * time.Minute / alerting.SpeedUp
 
 // pod is a controller-runtime controller with a sidecar that taps it.
 type pod struct {
@@ -62,11 +63,13 @@ func TestLostSecretDeletePagesOnceAndResolves(t *testing.T) {
 		"--canary.enabled", "--canary.resource="+widgets.Name(), "--canary.namespace="+widgets.Namespace, "--canary.interval=5s", "--team=retail")
 	second := startPod(t, proxy.For(c.Admin), "shop-1", watch)
 	// A healthy subject in the same namespace, with a resource that no witness covers.
-	other := sw.Start(t, c.Admin, "--subject=other", "--namespace="+widgets.Namespace, "--resource=configmaps,"+widgets.Name())
+	other := sw.Start(t, c.Admin, "--subject=other", "--team=search", "--namespace="+widgets.Namespace, "--resource=configmaps,"+widgets.Name())
+	// It finds nothing, and is there for the panel on searches.
+	searching := sw.Start(t, c.Admin, "--all", "--namespace="+c.Namespace(t))
 	place := model.LabelSet{"cluster": "eu", "namespace": "ops"}
 	hooked := startHookedPod(t, c.Admin, widgets, place)
 	keepListing(t, first.tapped, widgets.Namespace)
-	s := startStack(t, slices.Concat(first.targets(place), second.targets(place), []target{{other.URL, place}, hooked})...)
+	s := startStack(t, slices.Concat(first.targets(place), second.targets(place), []target{{other.URL, place}, {searching.URL, place}, hooked})...)
 	s.expectNone("alerts fired before the fault", `count_over_time(ALERTS{alertstate="firing"}[1h])`)
 
 	// Both replicas lose the delete, and get the change after it.
@@ -75,7 +78,7 @@ func TestLostSecretDeletePagesOnceAndResolves(t *testing.T) {
 	secrets.Update("kept")
 
 	for _, receiver := range []string{"on-call", "security"} {
-		alert := s.await(t, receiver, "firing").Alerts[0]
+		alert := s.Await(t, receiver, "firing").Alerts[0]
 		for name, want := range map[string]string{
 			"severity": "critical", "cis_safeguard": "8.11", "nist_csf": "PR.AA-05", "owasp_nhi": "NHI1:2025",
 			"cluster": "eu", "namespace": "ops", "subject": "shop", "team": "retail",
@@ -91,16 +94,16 @@ func TestLostSecretDeletePagesOnceAndResolves(t *testing.T) {
 	pages := []string{"on-call: firing StalewatchIdentityStale shop", "security: firing StalewatchIdentityStale shop"}
 	s.awaitInhibited("StalewatchCacheDivergent", 1)
 	s.awaitInhibited("StalewatchBudgetBurnFast", 1)
-	rig.Always(t, groupInterval, "one notification for each receiver", s.exactly("", pages...))
+	rig.Always(t, groupInterval, "one notification for each receiver", s.Exactly("", pages...))
 
 	exerciseDashboards(t, s, c, widgets)
 
 	first.controller.Restart()
 	second.controller.Restart()
-	s.await(t, "on-call", "resolved")
-	s.await(t, "security", "resolved")
+	s.Await(t, "on-call", "resolved")
+	s.Await(t, "security", "resolved")
 	// The spent budget, and the definition that was edited for the dashboards, are worth tickets.
-	rig.Check(t, s.exactly("tickets", append(pages,
+	rig.Check(t, s.Exactly("tickets", append(pages,
 		"on-call: resolved StalewatchIdentityStale shop", "security: resolved StalewatchIdentityStale shop")...)())
 	s.expectNone("alerts fired for the healthy subject", `count_over_time(ALERTS{alertstate="firing", subject="other"}[1h])`)
 	s.expectHealthyRules()
@@ -119,25 +122,25 @@ func TestOutageNotifiesOnceAndBlamesNobody(t *testing.T) {
 	s := startStack(t, slices.Concat(shop.targets(model.LabelSet{"namespace": "shops"}), gate.targets(model.LabelSet{"namespace": "gates"}))...)
 
 	c.Stop()
-	s.await(t, "on-call", "firing")
+	s.Await(t, "on-call", "firing")
 	// The outage lasts until its consequences fire too.
 	s.awaitInhibited("StalewatchVerdictUnknown", 2)
-	rig.Check(t, s.exactly("", "on-call: firing StalewatchReferenceBlind gate, firing StalewatchReferenceBlind shop")())
+	rig.Check(t, s.Exactly("", "on-call: firing StalewatchReferenceBlind gate, firing StalewatchReferenceBlind shop")())
 
 	c.Restart()
 	// As after a lost Lease. Left alone they would wait out client-go's backoff of up to a minute,
 	// which is half an hour on the scaled clock, and deserve their alerts.
 	shop.controller.Restart()
 	gate.controller.Restart()
-	s.await(t, "on-call", "resolved")
+	s.Await(t, "on-call", "resolved")
 	// The two subjects may resolve apart, but nothing new may fire.
-	for _, n := range s.notifications()[1:] {
+	for _, n := range s.Notifications()[1:] {
 		if text := n.String(); !strings.Contains(text, "resolved") || strings.Count(text, "StalewatchReferenceBlind") != len(n.Alerts) {
 			t.Errorf("a second notification came: %s", n)
 		}
 	}
 	s.expectNone("stale alerts were pending or firing", `count_over_time(ALERTS{alertname=~".*Stale|.*Divergent|.*Behind|.*Burn.*"}[1h])`)
-	rig.Eventually(t, "every alert to end", s.holds(`absent(ALERTS{alertstate="firing"})`))
+	rig.Eventually(t, "every alert to end", s.Holds(`absent(ALERTS{alertstate="firing"})`))
 	for _, p := range []pod{shop, gate} {
 		p.sidecar.Eventually(sw.Fresh(sw.View("secrets", "delivered")), sw.NoEpisode(sw.Labels{}))
 	}

@@ -1,4 +1,4 @@
-package monitoring
+package alerting
 
 import (
 	"encoding/json"
@@ -13,8 +13,8 @@ import (
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
 )
 
-// notification is the body of Alertmanager's webhook.
-type notification struct {
+// Notification is the body of Alertmanager's webhook.
+type Notification struct {
 	Receiver, Status string
 	Alerts           []struct {
 		Status              string
@@ -23,7 +23,7 @@ type notification struct {
 }
 
 // String reads like "on-call: firing StalewatchCacheStale shop".
-func (n notification) String() string {
+func (n Notification) String() string {
 	var alerts []string
 	for _, a := range n.Alerts {
 		alerts = append(alerts, a.Status+" "+a.Labels["alertname"]+" "+a.Labels["subject"])
@@ -32,18 +32,18 @@ func (n notification) String() string {
 	return n.Receiver + ": " + strings.Join(alerts, ", ")
 }
 
-// inbox stands in for all three receivers.
-type inbox struct {
+// Inbox stands in for all receivers.
+type Inbox struct {
 	url string
 
 	mu       sync.Mutex
-	received []notification
+	received []Notification
 }
 
-func startInbox(t *testing.T) *inbox {
-	in := &inbox{}
+func startInbox(t *testing.T) *Inbox {
+	in := &Inbox{}
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		var n notification
+		var n Notification
 		if err := json.NewDecoder(r.Body).Decode(&n); err != nil {
 			t.Errorf("read a notification: %v", err)
 			return
@@ -58,18 +58,19 @@ func startInbox(t *testing.T) *inbox {
 	return in
 }
 
-func (in *inbox) notifications() []notification {
+// Notifications returns all that have come.
+func (in *Inbox) Notifications() []Notification {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	return slices.Clone(in.received)
 }
 
-// await returns the receiver's first notification with that status.
-func (in *inbox) await(t *testing.T, receiver, status string) (found notification) {
+// Await returns the receiver's first notification with that status.
+func (in *Inbox) Await(t *testing.T, receiver, status string) (found Notification) {
 	t.Helper()
 	rig.Eventually(t, "a "+status+" notification to "+receiver, func() error {
-		all := in.notifications()
-		i := slices.IndexFunc(all, func(n notification) bool { return n.Receiver == receiver && n.Status == status })
+		all := in.Notifications()
+		i := slices.IndexFunc(all, func(n Notification) bool { return n.Receiver == receiver && n.Status == status })
 		if i < 0 {
 			return fmt.Errorf("received %v", all)
 		}
@@ -79,12 +80,12 @@ func (in *inbox) await(t *testing.T, receiver, status string) (found notificatio
 	return found
 }
 
-// exactly returns a check that these notifications, in any order, are all that has come, apart from
+// Exactly returns a check that these notifications, in any order, are all that has come, apart from
 // those to the ignored receiver.
-func (in *inbox) exactly(ignored string, want ...string) func() error {
+func (in *Inbox) Exactly(ignored string, want ...string) func() error {
 	return func() error {
 		var got []string
-		for _, n := range in.notifications() {
+		for _, n := range in.Notifications() {
 			if n.Receiver != ignored {
 				got = append(got, n.String())
 			}
