@@ -24,8 +24,8 @@ IMAGE_TAG = $(patsubst v%,%,$(or $(VERSION),dev))
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-12s %s\n", $$1, $$2}'
 
-build: ## Build bin/stalewatch
-	CGO_ENABLED=0 go build -o bin/stalewatch .
+build: ## Build bin/stalewatch and bin/stalewatch-drill
+	CGO_ENABLED=0 go build -o bin/ . ./probe/stalewatch-drill
 
 demo: ## Watch stalewatch catch a stalled watch and a lost delete; STAY=1 keeps it up
 	@echo "Building the demo. The first time, Go downloads and compiles Kubernetes' client: a few minutes."
@@ -46,7 +46,7 @@ test-unit: ## Run the unit tests and fuzz seeds under the race detector
 # Tests build what they need, but compiling beside them would disturb what they time. The flags are
 # those of rig.Build, which then finds everything up to date.
 e2e-programs:
-	go build -buildvcs=false -ldflags='-s -w' -o bin/e2e/stalewatch .
+	go build -buildvcs=false -ldflags='-s -w' -o bin/e2e/ . ./probe/stalewatch-drill
 	cd e2e && go build -buildvcs=false -ldflags='-s -w' -o ../bin/e2e/ ./cmd/...
 	cd e2e && go list -export -deps -test ./... >/dev/null
 

@@ -21,3 +21,16 @@ func TestHeavyPackagesAreNotLinked(t *testing.T) {
 		}
 	}
 }
+
+// The sidecar runs beside controllers in production, and must hold no code that can inject a fault.
+func TestTheDrillIsNotLinked(t *testing.T) {
+	linked, err := exec.Command("go", "list", "-deps", "..").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range strings.Fields(string(linked)) {
+		if strings.HasPrefix(name, "github.com/stalewatch/") && (strings.Contains(name, "drill") || strings.Contains(name, "/testbed/")) {
+			t.Errorf("the sidecar links %s", name)
+		}
+	}
+}

@@ -12,6 +12,7 @@ import (
 type effect struct {
 	stall, hang bool
 	delay       time.Duration
+	lag, gap    time.Duration
 	refuse      int
 	listAt      string
 	drop        []func(Event) bool
@@ -38,6 +39,12 @@ func (p *Proxy) Hang(m Match) (lift func()) { return p.apply(m, effect{stall: tr
 // Delay delivers each watch frame d after it came. Frames do not wait for one another, so the
 // latency stays d at any rate.
 func (p *Proxy) Delay(m Match, d time.Duration) (lift func()) { return p.apply(m, effect{delay: d}) }
+
+// Lag is Delay, but lets the initial events of a streaming list through at once, as it does a list.
+func (p *Proxy) Lag(m Match, d time.Duration) (lift func()) { return p.apply(m, effect{lag: d}) }
+
+// Pace leaves a gap between two frames of a watch, so that a backlog arrives one event at a time.
+func (p *Proxy) Pace(m Match, gap time.Duration) (lift func()) { return p.apply(m, effect{gap: gap}) }
 
 // Drop loses the watch events for which lose returns true. It may be called concurrently.
 func (p *Proxy) Drop(m Match, lose func(Event) bool) (lift func()) {
@@ -124,6 +131,7 @@ func (p *Proxy) effectOn(x *exchange) (effect, <-chan struct{}) {
 		if r.hits(x) {
 			sum = effect{
 				stall: sum.stall || r.stall, hang: sum.hang || r.hang, delay: sum.delay + r.delay,
+				lag: sum.lag + r.lag, gap: sum.gap + r.gap,
 				refuse: cmp.Or(r.refuse, sum.refuse), listAt: cmp.Or(r.listAt, sum.listAt),
 				drop: append(sum.drop, r.drop...),
 			}

@@ -1,12 +1,15 @@
 package fault
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // heldFrames bounds a stalled watch's backlog; beyond it the API server feels the back pressure.
@@ -51,17 +54,24 @@ func (p *Proxy) interceptWatch(resp *http.Response) error {
 // receive reads frames as fast as they come, so that a delay does not add up.
 func (p *Proxy) receive(ctx context.Context, x *exchange, framing codec, upstream io.Reader, frames chan<- frame) {
 	next := framing.split(upstream)
+	listing := x.URL.Query().Get("sendInitialEvents") == "true"
 	for {
-		bytes, err := next()
+		content, err := next()
 		effect, _ := p.effectOn(x)
+		due := time.Now().Add(effect.delay)
+		if listing {
+			listing = !bytes.Contains(content, []byte(metav1.InitialEventsAnnotationKey))
+		} else {
+			due = due.Add(effect.lag)
+		}
 		if err == nil && len(effect.drop) > 0 {
-			event, ok := framing.event(bytes)
+			event, ok := framing.event(content)
 			if ok && slices.ContainsFunc(effect.drop, func(lose func(Event) bool) bool { return lose(event) }) {
 				continue
 			}
 		}
 		select {
-		case frames <- frame{bytes: bytes, due: time.Now().Add(effect.delay), err: err}:
+		case frames <- frame{bytes: content, due: due, err: err}:
 		case <-ctx.Done():
 			return
 		}
@@ -73,14 +83,16 @@ func (p *Proxy) receive(ctx context.Context, x *exchange, framing codec, upstrea
 
 func (p *Proxy) deliver(ctx context.Context, x *exchange, framing codec, frames <-chan frame, client io.Writer) error {
 	var head *frame
+	var notBefore time.Time
 	for {
-		// Exactly one of these three is set: what the head of the queue waits for.
+		// At most one of these three is set: what the head of the queue waits for.
 		var (
 			arrived  <-chan frame
 			due      <-chan time.Time
 			released <-chan struct{}
 		)
 		switch effect, changed := p.effectOn(x); {
+		case len(x.end) > 0: // held frames must not slip out if the stall is lifted just after
 		case head == nil:
 			arrived = frames
 		case effect.stall:
@@ -94,11 +106,15 @@ func (p *Proxy) deliver(ctx context.Context, x *exchange, framing codec, frames 
 				return err
 			}
 			head = nil
+			notBefore = time.Now().Add(effect.gap)
 			continue
 		}
 		select {
 		case f := <-arrived:
 			head = &f
+			if head.due.Before(notBefore) {
+				head.due = notBefore
+			}
 		case <-due:
 		case <-released:
 		case status := <-x.end:
