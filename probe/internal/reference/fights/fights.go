@@ -1,8 +1,9 @@
-// Package fights finds objects whose fields go back and forth between field managers, or that are deleted
-// and made again and again. It needs only the managedFields of watch events, and reads no clock.
+// Package fights finds objects in which the same thing keeps coming back: a field to a manager, a field to a
+// value, or a deleted object to its name. Each such return is a move, and three equal moves within the window
+// are a fight. It needs only watch events, and reads no clock.
 //
 // Most changes leave ownership as it was, and cost one hash. Field sets are kept only for an object whose
-// hash differs from that of its previous change.
+// hash differs from that of its previous change, and values are hashed only for a bounded sample.
 package fights
 
 import (
@@ -40,6 +41,7 @@ type Detector struct {
 
 	mu         sync.Mutex
 	marks      recentMarks
+	values     valueReturns
 	scopes     map[*Scope]bool // those that hold objects
 	bytes      int
 	stores     uint64
@@ -89,6 +91,7 @@ func (s *Scope) Observe(key string, event *wire.Event, at time.Time) {
 		return
 	}
 	id := s.idOf(key)
+	returned := d.values.observe(id, event, at)
 	before, known := d.marks.get(id)
 	remember := func(m mark) { d.skipped.Add(uint64(d.marks.put(id, m, at, window))) }
 	asDeleted := func() mark { return markOf(maphash.String(seed, event.Object.UID)) | deleted }
@@ -106,7 +109,7 @@ func (s *Scope) Observe(key string, event *wire.Event, at time.Time) {
 	now := markOf(fingerprint(owners))
 	wasDropped := before&dropped != 0
 	before &^= dropped
-	if wasDropped && before == now {
+	if wasDropped && before == now && len(returned) == 0 {
 		remember(now | dropped)
 		return
 	}
@@ -130,6 +133,19 @@ func (s *Scope) Observe(key string, event *wire.Event, at time.Time) {
 	default:
 		s.reowned(key, o, owners, now, at, window)
 	}
+	if len(returned) > 0 {
+		s.setBack(key, returned, owners, at, window)
+	}
+}
+
+// setBack takes fields that have returned to an earlier value.
+func (s *Scope) setBack(key string, fields []field, owners []wire.Ownership, at time.Time, window time.Duration) {
+	o := s.admit(key, owners, at, window)
+	if o == nil || o.changedHandsAt(at) {
+		return // a change of hands is already a move, and names both managers
+	}
+	o.add(move{at: at, to: soleManager(owners, fields[0].path), fields: fields}, window)
+	s.store(key, o, owners, at)
 }
 
 func (s *Scope) idOf(key string) uint32 { return uint32(maphash.String(s.seed, key)) }

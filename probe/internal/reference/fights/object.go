@@ -19,10 +19,10 @@ const (
 	maxMoves = 16
 )
 
-// move is one manager's taking of fields from another.
+// move is one manager's taking of fields from another, its setting them back, or its making the object again.
 type move struct {
 	at       time.Time
-	from, to string // from is empty for a re-creation: a deletion leaves no name
+	from, to string // from is empty unless the fields changed hands: the other writer leaves no name
 	fields   []field
 }
 
@@ -101,6 +101,10 @@ func (o *object) movedSince(t time.Time) bool {
 	return len(o.moves) > 0 && o.moves[len(o.moves)-1].at.After(t)
 }
 
+func (o *object) changedHandsAt(at time.Time) bool {
+	return slices.ContainsFunc(o.moves, func(m move) bool { return m.from != "" && m.at.Equal(at) })
+}
+
 // takes returns the times at which a manager took a field, in order.
 func (o *object) takes(f field, manager string, since time.Time) (times []time.Time) {
 	for _, m := range o.moves {
@@ -154,8 +158,11 @@ func (o *object) describe(key string, since, now time.Time) view.Example {
 	e.Fields = slices.Compact(slices.Sorted(slices.Values(e.Fields)))
 	e.Managers = slices.Compact(slices.Sorted(slices.Values(e.Managers)))
 	e.Managers = slices.DeleteFunc(e.Managers, func(name string) bool { return name == "" })
-	if slices.Contains(e.Fields, uidField.path) {
+	switch {
+	case slices.Contains(e.Fields, uidField.path):
 		e.Note = "deleted and made again; the API server's audit log names who deletes it"
+	case len(e.Managers) < 2:
+		e.Note = "set back again and again; the API server's audit log names the other writer"
 	}
 	e.PerMinute = float64(o.count) / max(now.Sub(o.began), time.Second).Minutes()
 	return e
