@@ -16,7 +16,10 @@ func writesRow() row {
 			title:       "Stale writes",
 			description: "Writes made while lacking a change older than the grace period. All but the refused took effect; the report names them. Needs the tap.",
 			unit:        "short", width: 12, draw: lines(),
-			queries: []query{{perKind("stalewatch_stale_writes_total"), "{{kind}}"}},
+			queries: []query{
+				{perKind("stalewatch_stale_writes_total"), "{{kind}}"},
+				{`sum(increase(stalewatch_suspected_duplicates_total{` + ofSubject + `}[$__rate_interval]))`, "suspected duplicates"},
+			},
 		},
 		{
 			title:       "Racing and skipped writes",

@@ -115,12 +115,26 @@ func TestChildrenMadeAgainFromALateCacheAreDuplicates(t *testing.T) {
 				}
 			}
 			check, _, _ := sw.Command(t, "check", "--url="+p.URL)
-			if !strings.Contains(check, "one too many for Widget "+p.widgets.Key("shop")) || !strings.Contains(check, "fixed names") {
+			if !strings.Contains(check, " too many for Widget "+p.widgets.Key("shop")) || !strings.Contains(check, "fixed names") {
 				t.Errorf("check lacks the owner or the advice:\n%s", check)
 			}
 			checkOutputs(p.sidecar, p.widgets.Key("shop"))
 		})
 	}
+}
+
+func TestChildrenMadeUntilTheCacheShowsOneAreSuspect(t *testing.T) {
+	t.Parallel()
+	p := startParent(t, runtime.ContentTypeJSON)
+	stop := every(t, 400*time.Millisecond, func(ctx context.Context) {
+		if len(p.cachedNames()) == 0 {
+			p.reconcile(ctx, nil, 1)
+		}
+	})
+	p.Eventually(sw.AtLeast("suspected_duplicates_total", nil, 1))
+	stop()
+	p.Now(sw.Equals("suspected_duplicates_total", nil, float64(p.made.Load()-1)), kinds("stale_writes_total", nil))
+	checkOutputs(p.sidecar, "equal children of Widget "+p.widgets.Key("shop"))
 }
 
 func TestCarefulControllersMakeNoDuplicates(t *testing.T) {
@@ -138,6 +152,12 @@ func TestCarefulControllersMakeNoDuplicates(t *testing.T) {
 				list, err := p.client(p.children).List(ctx, metav1.ListOptions{})
 				rig.Check(p.t, err)
 				p.reconcile(ctx, make([]string, len(list.Items)), want)
+			}
+			p.awaitCached(4)
+		},
+		"it counts its creates, and wants fewer": func(ctx context.Context, p *parent) {
+			for have := range 4 {
+				p.reconcile(ctx, make([]string, have), have+1)
 			}
 			p.awaitCached(4)
 		},

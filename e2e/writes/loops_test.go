@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
@@ -87,6 +88,52 @@ func TestALoopIsFoundAndAHeartbeatIsNot(t *testing.T) {
 	}
 	fixed.Store(true)
 	s.Eventually(looping(widgets, 0), kinds("stale_writes_total", nil))
+}
+
+func TestALoopThatSharesAWorkerIsFoundAndTimersAreNot(t *testing.T) {
+	t.Parallel()
+	const objects, spacing = 20, 100 * time.Millisecond
+	c := shared.Get(t)
+	s := startSidecar(t, c, windowFlag)
+	// Each pattern has its own resource and namespace, so that none excuses another.
+	start := func(resource, kind string) (*cluster.Objects, []string) {
+		of := c.Define(t, schema.GroupVersionResource{Group: cluster.Unique("g") + ".example.com", Version: "v1", Resource: resource}, kind, c.Namespace(t))
+		var names []string
+		for n := range objects {
+			names = append(names, fmt.Sprint("o", n))
+		}
+		of.Create(names...)
+		return of, names
+	}
+	queued, names := start("loopers", "Looper")
+	ticked, _ := start("tickers", "Ticker")
+	staggered, _ := start("staggerers", "Staggerer")
+	s.inform(ticked)
+	s.inform(staggered)
+	// The handler is the one worker, and the watch is its queue.
+	loopers, tickers, staggerers := s.client(queued), s.client(ticked), s.client(staggered)
+	s.inform(queued, func(event watch.Event) {
+		time.Sleep(spacing)
+		stamp(t.Context(), loopers, nameOf(event))
+	})
+
+	every(t, objects*spacing, func(ctx context.Context) {
+		for _, name := range names {
+			stamp(ctx, tickers, name)
+		}
+	})
+	for _, name := range names {
+		queued.Update(name)
+		every(t, objects*spacing, func(ctx context.Context) { stamp(ctx, staggerers, name) })
+		time.Sleep(spacing)
+	}
+	noTimerLoops := sw.All(looping(ticked, 0), looping(staggered, 0))
+	s.Eventually(noTimerLoops)
+	s.Always(window*3/2, noTimerLoops)
+	s.Eventually(sw.AtLeast("looping_objects", sw.Resource(queued.Resource), objects*3/4), noTimerLoops)
+	if check, _, _ := sw.Command(t, "check", "--url="+s.URL); !strings.Contains(check, "each change prompts the next") {
+		t.Errorf("check does not tell of the loop:\n%s", check)
+	}
 }
 
 func TestCountingDeletionsIsNoLoop(t *testing.T) {

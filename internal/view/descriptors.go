@@ -62,6 +62,9 @@ type Label struct {
 	Advice map[string]string
 }
 
+const duplicatesCure = "Have it give them fixed names, wait until it sees its own creates (expectations), count them with a live read, " +
+	"or set controller-runtime's EnableReadYourWritesConsistency."
+
 var descriptors = []Descriptor{
 	{
 		Kind: FindingWatchErrors, Stable: true, Logged: true,
@@ -150,7 +153,7 @@ var descriptors = []Descriptor{
 	},
 	{
 		Kind: FindingContested, Warning: true, Logged: true,
-		Help: "Objects in which one field went back and forth between managers, or that were deleted and made again, three times within the churn window.",
+		Help: "Objects in which one field went back and forth between managers or values, or that were deleted and made again, three times within the churn window.",
 		Noun: "contested object",
 		Advice: "Two writers keep undoing each other. Give the field, or the object, to one of them: " +
 			"take it out of the other's manifest or template, or tell the other to ignore it. Forcing the apply only speeds the fight up.",
@@ -190,13 +193,19 @@ var descriptors = []Descriptor{
 		Labels: []Label{{
 			Name: "kind", Values: Strings(WriteKinds()), Harmless: string(WriteRefused),
 			Advice: map[string]string{
-				string(WriteDuplicated): "It counts children in a cache that lacks those it has just made. Have it give them fixed names, " +
-					"wait until it sees its own creates (expectations), count them with a live read, " +
-					"or set controller-runtime's EnableReadYourWritesConsistency.",
+				string(WriteOverwrote):  "Have it send the resourceVersion with each patch or delete (an optimistic lock), so that one from an old copy is refused.",
+				string(WriteDuplicated): "It counts children in a cache that lacks those it has just made. " + duplicatesCure,
 			},
 		}},
 		Noun:   "stale write",
 		Advice: "Check each of these objects, unless the write was refused. The controller wrote while it lacked a change, and a restart undoes none of it.",
+	},
+	{
+		Kind: FindingSuspectedDuplicates, Warning: true, Logged: true,
+		Help: "Equal children that the subject kept making until its cache showed the first, and did not delete. They raise no alert.",
+		Noun: "suspected duplicate",
+		Advice: "The controller made equal children until its cache showed the first. Check how many their owner wants: " +
+			"if it has too many, delete the rest and change the controller. " + duplicatesCure,
 	},
 	{
 		Kind:   FindingRacingWrites,

@@ -70,9 +70,10 @@ type Changes struct {
 
 // The findings on what the subject did.
 const (
-	FindingRequests        FindingKind = "requests_total"
-	FindingStaleWrites     FindingKind = "stale_writes_total"
-	FindingRacingWrites    FindingKind = "racing_writes_total"
-	FindingLooping         FindingKind = "looping_objects"
-	FindingSkippedRequests FindingKind = "skipped_requests_total"
+	FindingRequests            FindingKind = "requests_total"
+	FindingStaleWrites         FindingKind = "stale_writes_total"
+	FindingRacingWrites        FindingKind = "racing_writes_total"
+	FindingSuspectedDuplicates FindingKind = "suspected_duplicates_total"
+	FindingLooping             FindingKind = "looping_objects"
+	FindingSkippedRequests     FindingKind = "skipped_requests_total"
 )

@@ -21,7 +21,7 @@ type StaleWrite struct {
 	ObjectName
 	Kind          view.WriteKind `json:"kind"`
 	BehindSeconds Seconds        `json:"behindSeconds"`
-	// Note names the owner of a duplicated child.
+	// Note names the owner of a duplicated child, or says that the write was to the status.
 	Note string `json:"note,omitempty"`
 }
 

@@ -99,7 +99,8 @@ func sightingByRead(o *wire.Object, at time.Time) sighting {
 }
 
 // noteAnswer remembers what the answer to a write showed the subject.
-func (rec *Recorder) noteAnswer(r *requests.Request, id objectID, name string, w *write) {
+func (rec *Recorder) noteAnswer(r *requests.Request, name string, o *outcome) {
+	id, w := o.id, o.write
 	shown := sighting{version: w.answer.Version, uid: w.answer.UID, at: r.Answered}
 	switch {
 	case r.Verb == "deletecollection" && r.Accepted():
@@ -116,7 +117,14 @@ func (rec *Recorder) noteAnswer(r *requests.Request, id objectID, name string, w
 	case shown.version == "":
 		shown.unreadAt = r.Answered
 	}
-	shown.writtenAt = r.Answered
+	if o.result != view.RequestNoop {
+		shown.madeVersion = shown.version
+	}
+	// A write that only repeats the subject's own last change comes from a copy that lacks that change.
+	repeatsItself := o.result == view.RequestNoop && shown.version == rec.objects.get(id).madeVersion
+	if !repeatsItself {
+		shown.writtenAt = r.Answered
+	}
 	if w.deletes || w.terminating {
 		shown.leaving = w.answer.UID
 	}

@@ -27,7 +27,7 @@ func (rec *Recorder) followChildren(r *requests.Request, o *outcome) {
 		if owner, ok := wire.ReadGeneratedChild(r.Body, r.ContentType); ok && w.answer.Version != "" {
 			rec.duplicates.created(creation{
 				id: o.id, version: w.answer.Version, owner: owner,
-				request: rec.duplicates.hashRequest(r.Path, r.Body), began: w.began, answered: r.Answered,
+				request: hashRequest(r.Path, r.Body), began: w.began, answered: r.Answered,
 			})
 		}
 	case isStatus, w.firstGeneration:

@@ -31,7 +31,7 @@ type counts struct {
 }
 
 type resourceCounts struct {
-	requests, stale, racing, warnings view.Finding
+	requests, stale, racing, suspects, warnings view.Finding
 	// judgedAt is when the resource last had a view. It is zero for one that the subject does not watch.
 	judgedAt time.Time
 	// onlyRead is true until the resource is watched, judged or written. It has no counters of writes to show.
@@ -72,6 +72,7 @@ func (c *counts) findOrAdd(resource view.Resource) *resourceCounts {
 			requests: view.Finding{Kind: view.FindingRequests, Resource: resource},
 			stale:    view.Finding{Kind: view.FindingStaleWrites, Resource: resource},
 			racing:   view.Finding{Kind: view.FindingRacingWrites, Resource: resource},
+			suspects: view.Finding{Kind: view.FindingSuspectedDuplicates, Resource: resource},
 			warnings: view.Finding{Kind: view.FindingAPIWarnings, Resource: resource},
 		}
 	}
@@ -90,7 +91,7 @@ func (c *counts) retire(now time.Time, judged []view.ResourceState) {
 	}
 	maps.DeleteFunc(c.resources, func(_ view.Resource, r *resourceCounts) bool {
 		idle := now.Sub(pace.Later(r.judgedAt, r.requests.Last))
-		return !r.judgedAt.IsZero() && idle > retiredLife && r.stale.Warnings(now)+r.warnings.Warnings(now) == 0
+		return !r.judgedAt.IsZero() && idle > retiredLife && r.stale.Warnings(now)+r.suspects.Warnings(now)+r.warnings.Warnings(now) == 0
 	})
 }
 
@@ -143,9 +144,19 @@ func (c *counts) addWrite(v verdict) {
 	finding.Add(1, string(v.kind))
 	finding.Last = pace.Later(finding.Last, v.began)
 	if !v.racing {
-		example := view.Example{Key: v.id.key, Time: v.began, Verb: v.verb, Kind: string(v.kind), Behind: v.behind, Note: v.note}
-		finding.Examples = withExample(finding.Examples, example)
+		finding.Examples = withExample(finding.Examples, v.example())
 	}
+}
+
+func (c *counts) addSuspect(v verdict) {
+	finding := &c.of(v.id.resource).suspects
+	finding.Add(1)
+	finding.Last = pace.Later(finding.Last, v.began)
+	finding.Examples = withExample(finding.Examples, v.example())
+}
+
+func (v verdict) example() view.Example {
+	return view.Example{Key: v.id.key, Time: v.began, Verb: v.verb, Kind: string(v.kind), Behind: v.behind, Note: v.note}
 }
 
 // withExample keeps the latest examples first. Room is made at the cost of the commonest kind, so that a
@@ -171,10 +182,14 @@ func withExample(examples []view.Example, latest view.Example) []view.Example {
 func (rec *Recorder) Findings(now time.Time, window time.Duration) []view.Finding {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
-	for _, duplicate := range rec.duplicates.settle(now) {
+	duplicates, suspects := rec.duplicates.settle(now)
+	for _, duplicate := range duplicates {
 		rec.counts.addWrite(duplicate)
 	}
-	loops := slices.Concat(rec.retries.find(now, window), rec.echoes.find(now, window))
+	for _, suspect := range suspects {
+		rec.counts.addSuspect(suspect)
+	}
+	loops := slices.Concat(rec.retries.find(now, window), rec.echoes.find(now, window), rec.rounds.find(now, window))
 	slices.SortFunc(loops, func(a, b loop) int { return cmp.Or(a.since.Compare(b.since), cmp.Compare(a.key, b.key)) })
 
 	findings := []view.Finding{rec.skipped()}
@@ -190,7 +205,7 @@ func (rec *Recorder) Findings(now time.Time, window time.Duration) []view.Findin
 			findings = append(findings, c.warnings.Clone())
 		}
 		if resource != (view.Resource{}) && !c.onlyRead || c.stale.Total()+c.racing.Total() > 0 {
-			findings = append(findings, c.stale.Clone(), c.racing.Clone(), loopFinding(resource, loops))
+			findings = append(findings, c.stale.Clone(), c.racing.Clone(), c.suspects.Clone(), loopFinding(resource, loops))
 		}
 	}
 	return findings
@@ -202,13 +217,14 @@ func (rec *Recorder) skipped() view.Finding {
 	finding := view.Finding{Kind: view.FindingSkippedRequests}
 	finding.Add(c.unreadable, string(view.SkipUnreadable))
 	finding.Add(dropped, string(view.SkipOverload))
-	finding.Add(c.uncounted+c.forgotten+rec.episodes.skipped+rec.echoes.skipped+rec.retries.skipped+rec.duplicates.skipped, string(view.SkipLimit))
+	ofLoops := rec.echoes.skipped + rec.rounds.skipped + rec.retries.skipped
+	finding.Add(c.uncounted+c.forgotten+rec.episodes.skipped+ofLoops+rec.duplicates.skipped, string(view.SkipLimit))
 	return finding
 }
 
 func loopFinding(resource view.Resource, loops []loop) view.Finding {
 	finding := view.Finding{Kind: view.FindingLooping, Resource: resource}
-	keys := map[string]bool{} // an object can be in both kinds of loop
+	keys := map[string]bool{} // an object can be in several kinds of loop
 	for _, l := range loops {
 		if l.resource != resource || keys[l.key] {
 			continue

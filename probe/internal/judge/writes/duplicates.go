@@ -1,7 +1,6 @@
 package writes
 
 import (
-	"cmp"
 	"hash/maphash"
 	"slices"
 	"time"
@@ -19,10 +18,14 @@ const (
 	reconcilePause = 100 * time.Millisecond
 	// batchPause is how long a subject must leave a batch alone for its creates, or its deletes, to be over.
 	batchPause = 2 * time.Second
-	// surplusWithin is how soon after it learns of its children a subject deletes those that are too many.
+	// surplusWithin is the longest that a subject may take to delete the children that it sees to be too many.
 	surplusWithin = 10 * time.Second
+	// reactionTime is how long a subject may take to act on what its cache shows.
+	reactionTime = time.Second
 	// batchLife is how long a batch waits for a watch that is held up.
 	batchLife = 10 * time.Minute
+	// leastSuspects is how many reconciles must have made equal children before they are suspect, though none is deleted.
+	leastSuspects = 3
 	// maxChildren caps the children in all batches.
 	maxChildren = 2048
 )
@@ -31,7 +34,8 @@ const (
 //
 // A healthy controller also makes children in bursts, and deletes some later. So all of this must hold: a later
 // reconcile sent the very same create while the cache lacked the earlier child; the subject deleted children as
-// soon as it saw them, and kept others; and neither those children nor their owner had changed.
+// soon as it saw them, and kept just as many as its first reconcile had made; and neither those children nor
+// their owner had changed.
 type duplicates struct {
 	caches Caches
 	// lacks reports whether nothing had told the subject of an object at a time, and for how long.
@@ -39,12 +43,13 @@ type duplicates struct {
 	// resourcesIn lists the resources of an API group that the subject has asked for.
 	resourcesIn func(group string) []view.Resource
 
-	seed     maphash.Seed
 	batches  map[uint64]*batch // by a hash of the request
 	children map[objectID]*child
 	owners   *ownerChanges
 	// now is the time of the last call of settle, and dates events.
-	now     time.Time
+	now time.Time
+	// events counts those that were sent to the subject while there were batches.
+	events  uint64
 	skipped uint64
 }
 
@@ -66,23 +71,29 @@ type batch struct {
 	repeating bool
 	repeats   int
 	behind    time.Duration
-	// firstMade counts the children of the first reconcile, once that is over. repeatedAfterStatus is
-	// true if a write to the owner's status, and not just a pause, came before a repeat.
-	firstMade           int
-	repeatedAfterStatus bool
+	// longestGap is the longest time between two creates. arrivals has the times at which the cache got the children.
+	longestGap time.Duration
+	arrivals   []time.Time
+	// eventsBefore is the count of events at the last create. unprompted is true if a repeat followed no event.
+	eventsBefore uint64
+	unprompted   bool
+	// ownerChanged is true if the owner had changed by some repeat.
+	ownerChanged bool
 
-	deleted    int
-	lastDelete time.Time
-	// surplus are the deleted children that count as duplicates, unless all the others are deleted too.
+	deleted                 int
+	firstDelete, lastDelete time.Time
+	// surplus are the deleted children that count as duplicates, if the number of the others fits.
 	surplus []*child
 }
 
 type child struct {
-	id      objectID
-	version string
-	began   time.Time
-	batch   *batch
-	deleted bool
+	id               objectID
+	version          string
+	began            time.Time
+	batch            *batch
+	arrived, deleted bool
+	// These say what lay between the create before and this one.
+	afterPause, afterStatus bool
 }
 
 // creation is an accepted create of a child with a generated name.
@@ -97,24 +108,30 @@ type creation struct {
 func newDuplicates(caches Caches, lacks func(objectID, time.Time) (time.Duration, bool), resourcesIn func(string) []view.Resource) *duplicates {
 	return &duplicates{
 		caches: caches, lacks: lacks, resourcesIn: resourcesIn,
-		seed: maphash.MakeSeed(), batches: map[uint64]*batch{}, children: map[objectID]*child{}, owners: newOwnerChanges(),
+		batches: map[uint64]*batch{}, children: map[objectID]*child{}, owners: newOwnerChanges(),
 	}
 }
 
-// hashRequest is salted, and its result never leaves memory.
-func (d *duplicates) hashRequest(path string, body []byte) uint64 {
-	return maphash.String(d.seed, path) ^ maphash.Bytes(d.seed, body)
+func hashRequest(path string, body []byte) uint64 {
+	return maphash.String(seed, path) ^ maphash.Bytes(seed, body)
 }
 
 func (d *duplicates) created(c creation) {
+	made := &child{id: c.id, version: c.version, began: c.began}
 	b := d.batches[c.request]
-	if b != nil && (c.began.Sub(b.lastCreate) >= reconcilePause || b.followsStatus(c)) {
+	if b != nil {
+		made.afterPause = c.began.Sub(b.lastCreate) >= reconcilePause
+		made.afterStatus = b.followsStatus(c)
+	}
+	if made.afterPause || made.afterStatus {
+		gap := c.began.Sub(b.lastCreate)
 		behind, lacked := d.lacks(b.children[len(b.children)-1].id, c.began)
 		b.repeating = lacked && d.findOwner(b, c.id)
+		b.ownerChanged = b.ownerChanged || b.repeating && !d.ownerIsUnchanged(b)
 		b.behind = max(b.behind, behind)
-		b.firstMade = cmp.Or(b.firstMade, len(b.children))
-		b.repeatedAfterStatus = b.repeatedAfterStatus || b.repeating && b.followsStatus(c)
-		if !lacked && len(b.surplus) == 0 && c.began.Sub(b.lastCreate) >= batchPause {
+		b.longestGap = max(b.longestGap, gap)
+		b.unprompted = b.unprompted || d.events == b.eventsBefore
+		if !lacked && len(b.surplus) == 0 && gap >= batchPause {
 			d.forget(c.request)
 			b = nil
 		}
@@ -131,7 +148,8 @@ func (d *duplicates) created(c creation) {
 		b = &batch{owner: c.owner, history: history, changesBefore: history.changes}
 		d.batches[c.request] = b
 	}
-	made := &child{id: c.id, version: c.version, began: c.began, batch: b}
+	made.batch = b
+	b.eventsBefore = d.events
 	d.children[c.id] = made
 	b.children = append(b.children, made)
 	b.lastCreate = pace.Later(b.lastCreate, c.answered)
@@ -180,11 +198,18 @@ func (d *duplicates) deleted(id objectID, heldVersion string, began time.Time) {
 	b := c.batch
 	c.deleted = true
 	b.deleted++
+	prompt := began.Sub(pace.Later(b.lastActivity, b.lastDelete)) <= surplusWithin
+	if b.deleted == 1 {
+		b.firstDelete = began
+	}
 	b.lastDelete = began
+	if !prompt {
+		b.repeats = 0 // it saw the children and let them be, so they were wanted
+		b.surplus = nil
+	}
 	// A child that has changed may have finished or failed, which is a reason of its own to delete it.
 	unchanged := heldVersion == c.version
-	prompt := began.Sub(b.lastActivity) <= surplusWithin
-	if len(b.surplus) < b.repeats && unchanged && prompt && d.ownerIsUnchanged(b) {
+	if len(b.surplus) < b.repeats && unchanged && d.ownerIsUnchanged(b) {
 		b.surplus = append(b.surplus, c)
 	}
 }
@@ -209,19 +234,30 @@ func (d *duplicates) arrived(id objectID, version string) {
 	if len(d.batches) == 0 {
 		return
 	}
+	d.events++
 	d.owners.arrived(id, version)
-	if c := d.children[id]; c != nil && c.version == version {
+	if c := d.children[id]; c != nil && c.version == version && !c.arrived {
+		c.arrived = true
 		c.batch.lastActivity = pace.Later(c.batch.lastActivity, d.now)
+		c.batch.arrivals = append(c.batch.arrivals, d.now)
 	}
 }
 
-// settle returns the duplicates of the batches whose deletes are over, and forgets old batches.
-func (d *duplicates) settle(now time.Time) []verdict {
+// settle returns the duplicates of the batches whose deletes are over, and the suspects of those that had no
+// deletes. It forgets old batches.
+func (d *duplicates) settle(now time.Time) (found, suspects []verdict) {
 	d.now = now
-	var found []verdict
 	for request, b := range d.batches {
-		if len(b.surplus) > 0 && now.Sub(b.lastDelete) >= batchPause {
-			found = append(found, b.takeSurplus()...)
+		if len(b.surplus) > 0 && now.Sub(b.lastDelete) >= batchPause && b.countedInCache() {
+			found = append(found, b.asDuplicates()...)
+			d.forget(request)
+			continue
+		}
+		allArrived := len(b.arrivals) == len(b.children)
+		if b.repeats > 0 && b.deleted == 0 && allArrived && now.Sub(b.lastActivity) > surplusWithin {
+			suspects = append(suspects, b.asSuspects()...)
+			d.forget(request)
+			continue
 		}
 		life := batchLife
 		if len(d.children) > maxChildren/2 && b.repeats == 0 {
@@ -231,30 +267,7 @@ func (d *duplicates) settle(now time.Time) []verdict {
 			d.forget(request)
 		}
 	}
-	return found
-}
-
-func (b *batch) takeSurplus() []verdict {
-	surplus := b.surplus
-	b.surplus = nil
-	b.repeats -= len(surplus)
-	kept := len(b.children) - b.deleted
-	if kept == 0 {
-		return nil // deleting them all is a clean-up
-	}
-	// A rate limiter also puts pauses into one reconcile, and an owner can be scaled down while its first
-	// create waits there. So pauses alone are believed only if the first reconcile had made enough.
-	if !b.repeatedAfterStatus && kept > b.firstMade {
-		return nil
-	}
-	var found []verdict
-	for _, c := range surplus {
-		found = append(found, verdict{
-			id: c.id, verb: "create", began: c.began, kind: view.WriteDuplicated, behind: b.behind,
-			note: "one too many for " + b.owner.Kind + " " + b.ownerID.key,
-		})
-	}
-	return found
+	return found, suspects
 }
 
 func (d *duplicates) forget(request uint64) {

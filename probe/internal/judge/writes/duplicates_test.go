@@ -2,6 +2,7 @@ package writes
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,12 +15,12 @@ import (
 // family is one owner and its children, and a subject whose cache gets the children only when it is told to.
 type family struct {
 	*duplicates
-	clock   time.Time
-	version int
-	owner   caches.CachedObject
-	made    []creation
-	cached  int // how many of made the cache has
-	found   []verdict
+	clock           time.Time
+	version         int
+	owner           caches.CachedObject
+	made            []creation
+	cached          int // how many of made the cache has
+	found, suspects []verdict
 }
 
 func newFamily() *family {
@@ -44,7 +45,9 @@ func (f *family) nextVersion() string {
 
 func (f *family) wait(span time.Duration) {
 	f.clock = f.clock.Add(span)
-	f.found = append(f.found, f.settle(f.clock)...)
+	found, suspects := f.settle(f.clock)
+	f.found = append(f.found, found...)
+	f.suspects = append(f.suspects, suspects...)
 }
 
 func (f *family) create(request uint64) {
@@ -71,6 +74,9 @@ func (f *family) play(steps string) {
 			f.wait(500 * time.Millisecond)
 		case '_':
 			f.wait(time.Minute)
+		case '1': // the watch brings one child
+			f.arrived(f.made[f.cached].id, f.made[f.cached].version)
+			f.cached++
 		case 'w': // the watch brings the children
 			for ; f.cached < len(f.made); f.cached++ {
 				f.arrived(f.made[f.cached].id, f.made[f.cached].version)
@@ -110,32 +116,63 @@ func TestOnlyRepeatedCreatesThatEndAsSurplusAreDuplicates(t *testing.T) {
 		steps string
 		want  int
 	}{
-		"nine for three":                   {"ccc.ccc.ccc.wdddddd", 6},
-		"deleted in two goes":              {"cccscccscccswddd.....ddd", 6},
-		"one for each reconcile":           {"cscScscswdd", 2},
-		"a watch that is held for minutes": {"c_c__wd", 1},
-		"after an earlier scaling":         {"cw_ecc.cc.wdd", 2},
-		"no more than were repeated":       {"ccc.c.wdd", 1},
+		"nine for three":                    {"ccc.ccc.ccc.wdddddd", 6},
+		"deleted in two goes":               {"cccscccscccswddd...ddd", 6},
+		"one for each reconcile":            {"cscScscswddd", 3},
+		"a watch that is held for minutes":  {"c_c__wd", 1},
+		"after an earlier scaling":          {"cw_ecc.cc.wdd", 2},
+		"the cache had some by then":        {"ccc.ccc.c.wdddd", 4},
+		"one for each tick of a timer":      {"c.c.c.c.wddd", 3},
+		"a slow request within a reconcile": {"c.ccscccswddd", 3},
 
-		"one burst":                        {"cccccc.wddd", 0},
-		"one burst through a rate limiter": {"c.c.c.c.c.wddd", 0},
-		"it waits for its cache":           {"ccc.wccc.wddd", 0},
-		"children that differ":             {"u.u.wd", 0},
-		"none is deleted":                  {"cscsw", 0},
-		"all are deleted":                  {"cscswdd", 0},
-		"deleted much later":               {"cscsw_d", 0},
-		"deleted once finished":            {"cscswf", 0},
-		"scaled down":                      {"cscswed", 0},
-		"scaled down before the repeat":    {"cescswd", 0},
-		"scaled down, and seen by relist":  {"cscswrd", 0},
-		"scaled down, and read live":       {"cscswld", 0},
-		"the owner is gone":                {"cscswxd", 0},
-		"the owner is not watched":         {"xc.c.wd", 0},
+		"one burst":                                    {"cccccc.wddd", 0},
+		"one burst through a rate limiter":             {"c.c.c.c.c.wddd", 0},
+		"paced, and then two are not wanted":           {"cscscscswdd", 0},
+		"paced in pairs, and three are not wanted":     {"cc.cc.wddd", 0},
+		"a slow start, and then some are not wanted":   {"c.cc.cccc.wddd", 0},
+		"paced, and over before the cache had any":     {"c.c.c.....wdd", 0},
+		"paced, and kept for some reconciles":          {"cc.cc.w........dd", 0},
+		"paced, and going on though the cache has one": {"c.c.1c.c.c.c.wddddd", 0},
+		"it waits for its cache":                       {"ccc.wccc.wddd", 0},
+		"children that differ":                         {"u.u.wd", 0},
+		"none is deleted":                              {"cscsw", 0},
+		"all are deleted":                              {"cscswdd", 0},
+		"deleted much later":                           {"cscsw_d", 0},
+		"deleted once finished":                        {"cscswf", 0},
+		"scaled down":                                  {"cscswed", 0},
+		"scaled down before the repeat":                {"cescswd", 0},
+		"scaled down, and seen by relist":              {"cscswrd", 0},
+		"scaled down, and read live":                   {"cscswld", 0},
+		"the owner is gone":                            {"cscswxd", 0},
+		"the owner is not watched":                     {"xc.c.wd", 0},
 	} {
 		f := newFamily()
 		f.play(c.steps)
-		if len(f.found) != c.want || c.want > 0 && f.found[0].note != "one too many for Widget ns/a" {
+		if len(f.found) != c.want || c.want > 0 && !strings.HasSuffix(f.found[0].note, " too many for Widget ns/a") {
 			t.Errorf("%s: want %d, got %+v", name, c.want, f.found)
+		}
+	}
+}
+
+func TestCreatesThatEndWithTheFirstArrivalAreSuspect(t *testing.T) {
+	for name, c := range map[string]struct {
+		steps string
+		want  int
+	}{
+		"one for each retry": {"c.c.c.c.1..w_", 3},
+		"two each time":      {"cc.cc.cc.w_", 4},
+
+		"too few to tell":                   {"c.c.w_", 0},
+		"over before the cache had any":     {"c.c.c.c......w_", 0},
+		"going on though the cache has one": {"c.c.1c.c.c.w_", 0},
+		"a slow start":                      {"c.cc.cccc.w_", 0},
+		"scaled up":                         {"c.ec.ec.w_", 0},
+		"deleted, and so duplicated":        {"c.c.c.wdd_", 0},
+	} {
+		f := newFamily()
+		f.play(c.steps)
+		if len(f.suspects) != c.want || c.want > 0 && !strings.HasSuffix(f.suspects[0].note, " equal children of Widget ns/a") {
+			t.Errorf("%s: want %d, got %+v", name, c.want, f.suspects)
 		}
 	}
 }
@@ -146,7 +183,7 @@ func TestBatchesAreBoundedAndForgotten(t *testing.T) {
 		f.created(creation{id: objectID{key: strconv.Itoa(n)}, request: uint64(n) + 2, owner: wire.Owner{Name: strconv.Itoa(n)}, answered: epoch})
 		f.owners.addHarmless(widget, strconv.Itoa(n))
 	}
-	if len(f.children) != maxChildren || f.skipped != maxChildren || len(f.owners.harmless)+len(f.owners.olderHarmless) > 2*maxHarmless {
+	if len(f.children) != maxChildren || f.skipped != maxChildren || len(f.owners.harmless.recent) > maxHashes {
 		t.Errorf("%d children are kept, and %d skipped", len(f.children), f.skipped)
 	}
 	f.play("_c.c.wd")

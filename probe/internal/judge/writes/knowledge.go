@@ -1,6 +1,7 @@
 package writes
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -23,9 +24,10 @@ type sighting struct {
 	version string
 	uid     ledger.UID
 	at      time.Time
-	// readVersion is the highest that a GET or a list has shown. writtenAt is when a write was last answered.
-	readVersion string
-	writtenAt   time.Time
+	// readVersion is the highest that a GET or a list has shown, and madeVersion the last that a write made.
+	readVersion, madeVersion string
+	// writtenAt is when a write was last answered.
+	writtenAt time.Time
 	// leaving is an object that the subject deleted, or saw terminating. Its removal tells the subject nothing new.
 	leaving ledger.UID
 	// absentAt is when an answer last showed deletions without a version, as a 404 does.
@@ -43,6 +45,7 @@ func (s sighting) merge(next sighting) sighting {
 	if next.readVersion != "" && !ledger.Reached(s.readVersion, next.readVersion) {
 		s.readVersion = next.readVersion
 	}
+	s.madeVersion = cmp.Or(next.madeVersion, s.madeVersion)
 	s.writtenAt = pace.Later(s.writtenAt, next.writtenAt)
 	if next.leaving != 0 {
 		s.leaving = next.leaving

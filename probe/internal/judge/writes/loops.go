@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
-	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 )
 
 const (
@@ -16,7 +15,7 @@ const (
 	quarters = 4
 	// writesPerOutsideChange is how many changes to one object any other change in its namespace may account for.
 	writesPerOutsideChange = 2
-	// maxStreaks caps the objects followed at once, for each of the two kinds of loop.
+	// maxStreaks caps the objects followed at once, for each kind of loop.
 	maxStreaks = 2048
 )
 
@@ -36,14 +35,12 @@ type echoLoops struct {
 	streaks map[objectID]*streak
 	// outsideChanges counts the changes that reached the subject and were not its own updates, by a hash of their
 	// namespace. A collision can hide a loop, and cannot invent one.
-	outsideChanges    [256]uint64
-	allOutsideChanges uint64
-	seed              maphash.Seed
-	skipped           uint64
-	// unpaired is nil unless there are more objects than streaks. It then has a hash of each change of which
-	// only the answer or only the event has passed, so that the subject's own changes to the objects that
-	// were left out do not pass for outside changes, and hide the loops of the others.
-	unpaired map[uint64]struct{}
+	outsideChanges    [256]int
+	allOutsideChanges int
+	// ownChanges and arrivals have the latest versions that the subject made, and that it was sent. Either can
+	// come first, since an event can overtake an answer.
+	ownChanges, arrivals recentHashes
+	skipped              uint64
 	// lastFull is when there was last no room for another streak.
 	lastFull time.Time
 }
@@ -51,10 +48,7 @@ type echoLoops struct {
 // streak is one object that the subject changed a moment ago.
 type streak struct {
 	loop
-	last             time.Time
-	written, arrived string // the latest versions
-	// unmatched is arrivals less changes. It can be 1 with no other writer, as an event can overtake an answer.
-	unmatched int
+	last time.Time
 	// looping counts the quarters in a row that looked like a loop.
 	looping int
 	quarter quarter
@@ -63,103 +57,78 @@ type streak struct {
 type quarter struct {
 	began                      time.Time
 	changes, arrivals, foreign int
-	outsideChangesBefore       uint64
+	outsideChangesBefore       int
 }
 
 func newEchoLoops() *echoLoops {
-	return &echoLoops{streaks: map[objectID]*streak{}, seed: maphash.MakeSeed()}
+	return &echoLoops{streaks: map[objectID]*streak{}}
 }
 
 // outsideChangesFor returns the counter of the outside changes that could concern an object.
-func (e *echoLoops) outsideChangesFor(key string) *uint64 {
+func (e *echoLoops) outsideChangesFor(key string) *int {
 	namespace, _ := kube.SplitKey(key)
 	if namespace == "" {
 		return &e.allOutsideChanges
 	}
-	return &e.outsideChanges[maphash.String(e.seed, namespace)%uint64(len(e.outsideChanges))]
+	return &e.outsideChanges[maphash.String(seed, namespace)%uint64(len(e.outsideChanges))]
 }
 
-// changed takes an accepted update or patch that may have changed the object.
-func (e *echoLoops) changed(id objectID, verb, version string, at time.Time) {
+// changed takes an accepted update or patch. It reports false if that made no new version.
+func (e *echoLoops) changed(id objectID, verb, version string, at time.Time) bool {
+	hash := hashVersion(id, version)
+	if e.ownChanges.has(hash) {
+		return false
+	}
+	e.ownChanges.add(hash)
+	if e.arrivals.has(hash) {
+		e.countOutsideChange(id, -1) // its event came first, and was taken for another writer's
+	}
 	s := e.streaks[id]
+	if s == nil && len(e.streaks) >= maxStreaks {
+		e.skipped++
+		return true
+	}
 	if s == nil {
-		full := len(e.streaks) >= maxStreaks
-		if full && e.unpaired == nil {
-			e.unpaired = map[uint64]struct{}{}
-		}
-		if e.unpaired != nil && e.pair(id, version) {
-			e.uncountOutsideChange(id) // its event came first
-		}
-		if full {
-			e.skipped++
-			return
-		}
 		s = &streak{loop: loop{objectID: id}, quarter: quarter{began: at, outsideChangesBefore: *e.outsideChangesFor(id.key)}}
 		e.streaks[id] = s
 	}
-	if version == s.written {
-		return
-	}
-	s.written = version
 	s.verb = verb
 	s.last = at
-	s.unmatched--
 	s.quarter.changes++
-}
-
-func (e *echoLoops) uncountOutsideChange(id objectID) {
-	e.allOutsideChanges--
-	if counter := e.outsideChangesFor(id.key); counter != &e.allOutsideChanges {
-		*counter--
-	}
-}
-
-// pair takes the answer or the event of a change, and reports whether the other has passed already.
-func (e *echoLoops) pair(id objectID, version string) bool {
-	type versionID struct {
-		objectID
-		version string
-	}
-	hash := maphash.Comparable(e.seed, versionID{id, version})
-	if _, passed := e.unpaired[hash]; passed {
-		delete(e.unpaired, hash)
-		return true
-	}
-	if len(e.unpaired) >= 2*maxStreaks {
-		clear(e.unpaired)
-	}
-	e.unpaired[hash] = struct{}{}
-	return false
+	return true
 }
 
 // arrived takes an event that was sent to the subject.
 func (e *echoLoops) arrived(id objectID, version string) {
-	if s := e.streaks[id]; s != nil {
-		if ledger.Reached(s.arrived, version) {
-			return // a second informer has it too
-		}
-		s.arrived = version
-		s.quarter.arrivals++
-		if s.unmatched < 1 {
-			s.unmatched++
-			return
-		}
-		s.quarter.foreign++
-	} else if e.unpaired != nil && e.pair(id, version) {
-		return
+	if e.ownChanges.isEmpty() {
+		return // a subject that changes nothing costs nothing
 	}
-	e.allOutsideChanges++
+	hash := hashVersion(id, version)
+	if e.arrivals.has(hash) {
+		return // a second informer has it too
+	}
+	e.arrivals.add(hash)
+	if s := e.streaks[id]; s != nil {
+		s.quarter.arrivals++
+	}
+	if !e.ownChanges.has(hash) {
+		e.countOutsideChange(id, 1)
+	}
+}
+
+func (e *echoLoops) countOutsideChange(id objectID, count int) {
+	e.allOutsideChanges += count
 	if counter := e.outsideChangesFor(id.key); counter != &e.allOutsideChanges {
-		*counter++
+		*counter += count
+	}
+	if s := e.streaks[id]; s != nil {
+		s.quarter.foreign += count
 	}
 }
 
 // find closes the quarters that are over, and returns the loops.
 func (e *echoLoops) find(now time.Time, window time.Duration) []loop {
 	var found []loop
-	if len(e.streaks) < maxStreaks/2 && now.Sub(e.lastFull) > window {
-		e.unpaired = nil
-	}
 	if len(e.streaks) >= maxStreaks {
 		e.lastFull = now
 	}
@@ -187,17 +156,15 @@ func longestPause(window time.Duration) time.Duration {
 	return min(max(window/quarters, 2*time.Second), 10*time.Second)
 }
 
-func (s *streak) closeQuarter(now time.Time, outsideChanges uint64) {
+func (s *streak) closeQuarter(now time.Time, outsideChanges int) {
 	q := s.quarter
 	s.quarter = quarter{began: now, outsideChangesBefore: outsideChanges}
 	length := now.Sub(q.began)
-	unprompted := q.changes - writesPerOutsideChange*int(outsideChanges-q.outsideChangesBefore)
+	unprompted := q.changes - writesPerOutsideChange*(outsideChanges-q.outsideChangesBefore)
 	tolerance := 1 + q.changes/20
 	echoed := q.arrivals >= q.changes/2
 	if time.Duration(unprompted)*slowestLoop < length || q.foreign > tolerance || !echoed {
 		s.looping = 0
-		// Writes that never came back must not excuse another writer's later on.
-		s.unmatched = max(s.unmatched, -1)
 		return
 	}
 	if s.looping == 0 {

@@ -1,24 +1,19 @@
 package writes
 
 import (
-	"hash/maphash"
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
 )
 
-// maxHarmless caps each of the two sets of harmless versions.
-const maxHarmless = 1024
-
 // ownerChanges follows the owners of children, to tell whether one may have come to want fewer. Any change
 // may mean that, except a write of the subject's that left the spec alone.
 type ownerChanges struct {
-	seed   maphash.Seed
 	owners map[ownerName]*ownerHistory
-	// harmless has a hash for each version that such a write made. When full it takes the place of olderHarmless.
+	// harmless has a hash for each version that such a write made.
 	// It is kept for all objects, since a reconcile may write to an owner before it makes the first child.
-	harmless, olderHarmless map[uint64]struct{}
+	harmless recentHashes
 }
 
 // ownerName is what both an owner reference and an event tell of an object. Objects that share one also
@@ -37,20 +32,12 @@ type ownerHistory struct {
 }
 
 func newOwnerChanges() *ownerChanges {
-	return &ownerChanges{seed: maphash.MakeSeed(), owners: map[ownerName]*ownerHistory{}, harmless: map[uint64]struct{}{}}
+	return &ownerChanges{owners: map[ownerName]*ownerHistory{}}
 }
 
 func ownerNameOf(id objectID) ownerName {
 	_, name := kube.SplitKey(id.key)
 	return ownerName{id.resource.Group, name}
-}
-
-func (o *ownerChanges) hash(id objectID, version string) uint64 {
-	type versionID struct {
-		objectID
-		version string
-	}
-	return maphash.Comparable(o.seed, versionID{id, version})
 }
 
 // follow starts to count an owner's changes. Each call needs one of release.
@@ -75,20 +62,13 @@ func (o *ownerChanges) release(owner wire.Owner) {
 }
 
 func (o *ownerChanges) isHarmless(id objectID, version string) bool {
-	hash := o.hash(id, version)
-	_, recent := o.harmless[hash]
-	_, older := o.olderHarmless[hash]
-	return recent || older
+	return o.harmless.has(hashVersion(id, version))
 }
 
 // addHarmless takes the version that a write made without changing the object's spec.
 func (o *ownerChanges) addHarmless(id objectID, version string) {
-	if len(o.harmless) >= maxHarmless {
-		o.olderHarmless = o.harmless
-		o.harmless = map[uint64]struct{}{}
-	}
-	hash := o.hash(id, version)
-	o.harmless[hash] = struct{}{}
+	hash := hashVersion(id, version)
+	o.harmless.add(hash)
 	// The write's event can overtake its answer.
 	if history := o.owners[ownerNameOf(id)]; history != nil && history.lastChange == hash {
 		history.changes--
@@ -110,7 +90,7 @@ func (o *ownerChanges) arrived(id objectID, version string) {
 		return
 	}
 	// A second informer may get the same event.
-	if hash := o.hash(id, version); hash != history.lastChange {
+	if hash := hashVersion(id, version); hash != history.lastChange {
 		history.changes++
 		history.lastChange = hash
 	}

@@ -39,6 +39,7 @@ type Recorder struct {
 	counts   *counts
 	episodes *episodes
 	echoes   *echoLoops
+	rounds   *roundLoops
 	retries  *retryLoops
 	// duplicates asks the caches while mu is held. They never call the recorder under a lock of theirs.
 	duplicates *duplicates
@@ -61,6 +62,7 @@ func NewRecorder(subjectCaches Caches, dropped func() (uint64, time.Time)) *Reco
 		counts:   newCounts(),
 		episodes: newEpisodes(),
 		echoes:   newEchoLoops(),
+		rounds:   newRoundLoops(),
 		retries:  newRetryLoops(),
 	}
 	rec.duplicates = newDuplicates(subjectCaches, rec.lacksChild, rec.resourcesIn)
@@ -155,6 +157,9 @@ func (rec *Recorder) judge(r *requests.Request, cached caches.CachedObject) outc
 	w, name, readable := readWrite(r)
 	o := outcome{result: resultOf(r), unreadable: !readable, write: w, heldVersion: cached.Held.Version}
 	o.verdict = verdict{id: idOf(r, name), verb: r.Verb, began: r.Began}
+	if r.Subresource == "status" {
+		o.note = "to its status"
+	}
 	if r.Name == "" && name != "" {
 		cached = rec.caches.CachedObject(o.id.resource, o.id.key) // only the answer to a create names the object
 	}
@@ -171,7 +176,7 @@ func (rec *Recorder) judge(r *requests.Request, cached caches.CachedObject) outc
 	}
 	// Most subjects make many Events and watch none, and those would crowd out what matters.
 	if r.Verb != "create" || !o.id.resource.IsRoutine() || !cached.LastReceived.IsZero() {
-		rec.noteAnswer(r, o.id, name, w)
+		rec.noteAnswer(r, name, &o)
 	}
 	return o
 }
@@ -217,7 +222,7 @@ func (rec *Recorder) record(r *requests.Request, o *outcome) {
 	}
 
 	if changed && w.answer.Version != "" && !w.created && !w.deletes {
-		rec.echoes.changed(o.id, o.verb, w.answer.Version, r.Answered)
+		rec.followLoops(o, r.Answered)
 	}
 	switch {
 	case w.carried.Version == "", o.id.resource.IsRoutine():
@@ -226,6 +231,18 @@ func (rec *Recorder) record(r *requests.Request, o *outcome) {
 	case o.kind == view.WriteRefused:
 		rec.retries.refused(o.id, o.verb, w.carried.Version, w.began)
 	}
+}
+
+// followLoops takes an update or patch that may have changed its object. rec.mu is held.
+func (rec *Recorder) followLoops(o *outcome, answered time.Time) {
+	version := o.write.answer.Version
+	if !rec.echoes.changed(o.id, o.verb, version, answered) {
+		return
+	}
+	rec.rounds.changed(o.id, o.verb, turn{
+		began: o.began, answered: answered, version: version, heldVersion: o.heldVersion,
+		outsideChanges: *rec.echoes.outsideChangesFor(o.id.key),
+	})
 }
 
 // Arrived takes an event that the tap delivered to the subject.
