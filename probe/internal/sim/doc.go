@@ -10,5 +10,6 @@
 //	sidecar.go                      starts, reloads and kills the probe
 //	truth.go, oracle.go             what each cache has wrong, and which verdicts that allows
 //	faults.go, operator.go          what goes wrong, and the remedies that are applied
+//	children.go, writers_test.go    creates and deletes, and careless and careful programs that write
 //	history.go                      makes a history from a seed
 package sim

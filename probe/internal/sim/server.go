@@ -123,6 +123,10 @@ func (s *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, rules.refuses)
 	case r.Method == http.MethodPatch:
 		s.servePatch(w, r, req)
+	case r.Method == http.MethodPost:
+		s.serveCreate(w, r, req)
+	case r.Method == http.MethodDelete:
+		s.serveDelete(w, req)
 	case req.name != "":
 		s.serveGet(w, req)
 	case req.query.Get("watch") == "":

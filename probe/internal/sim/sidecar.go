@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"os"
@@ -34,6 +35,8 @@ type settings struct {
 	// named resources are judged always.
 	named     []namedResource
 	healAfter time.Duration
+	// churnWindow is five minutes if it is 0.
+	churnWindow time.Duration
 }
 
 type namedResource struct {
@@ -76,7 +79,7 @@ func (s settings) subject(dir string) spec.Subject {
 	}
 	subject := spec.Subject{
 		Name: "controller", Defaults: withLimit(s.limit), MaxDiscovered: 20, MaxScopes: 100, MemoryLimit: memoryLimit,
-		AuditInterval: 30 * time.Second, ChurnWindow: 5 * time.Minute, Features: spec.Features{Writes: true, Fights: true},
+		AuditInterval: 30 * time.Second, ChurnWindow: cmp.Or(s.churnWindow, 5*time.Minute), Features: spec.Features{Writes: true, Fights: true},
 		Tap:         &spec.Tap{ListenAddress: tapAddress, Dir: dir, HealAfter: s.healAfter, RelistResumed: true},
 		Definitions: spec.Definitions{Disabled: true},
 	}
