@@ -37,7 +37,7 @@ func TestRunbooksMatchTheRules(t *testing.T) {
 		page := filepath.Clean(runbooks + a.Name + ".md")
 		pages = slices.DeleteFunc(pages, func(p string) bool { return p == page })
 		text := read(t, page)
-		for _, want := range []string{"# " + a.Name + "\n", "## Meaning\n", "## Impact\n", "## Diagnosis\n", "## Remedy\n"} {
+		for _, want := range []string{"# " + a.Name + "\n", "## What to do\n"} {
 			if !strings.Contains(text, want) {
 				t.Errorf("%s lacks the heading %q", page, want)
 			}

@@ -78,7 +78,7 @@ func TestTheDocumentedKubeconfigRecipeWorks(t *testing.T) {
 	rig.Check(t, err)
 	_, recipe, _ := strings.Cut(string(page), "```sh\n(umask")
 	recipe, _, _ = strings.Cut(recipe, "```")
-	recipe = strings.NewReplacer("127.0.0.1:9977", s.address, "/run/tap", s.dir, "my-controller", "kubectl get namespaces").Replace(recipe)
+	recipe = strings.NewReplacer("127.0.0.1:9977", s.address, "/tmp/tap", s.dir, "my-controller", "kubectl get namespaces").Replace(recipe)
 	stdout, stderr, code := rig.Run(t, rig.Command{Path: "/bin/sh", Args: []string{"-ec", "(umask" + recipe}, Dir: t.TempDir(), Env: []string{
 		"KUBECONFIG=" + c.Admin.Kubeconfig(t), "PATH=" + filepath.Dir(rig.Kubernetes(t, "", "kubectl")),
 	}})

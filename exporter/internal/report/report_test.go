@@ -162,7 +162,7 @@ func TestEveryCauseHasAdviceInTheManual(t *testing.T) {
 		}
 		table += fmt.Sprintf("| `%s` | %s | %s |\n", cause, a.explanation, a.action)
 	}
-	fixture.Generated(t, manual, table)
+	fixture.Generated(t, "../../../docs/causes.md", table)
 }
 
 func TestEveryFieldIsInTheManual(t *testing.T) {

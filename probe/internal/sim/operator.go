@@ -68,7 +68,7 @@ func (w *world) replacePod() {
 	w.startController()
 }
 
-// applyRemedy does what docs/report.md advises for a cause.
+// applyRemedy does what docs/causes.md advises for a cause.
 func (w *world) applyRemedy(cause view.Cause) {
 	switch cause {
 	case view.CauseForbidden, view.CauseWatchFailing, view.CauseNeverSynced, view.CauseLagging:
