@@ -44,6 +44,7 @@ build() {
 
 for platform in ${PLATFORMS:-linux/amd64 linux/arm64}; do
 	build stalewatch . "$platform"
+	build stalewatch-drill ./probe/stalewatch-drill "$platform"
 done
 
 cd "$DIST"
