@@ -20,6 +20,7 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/memory"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd"
+	"github.com/stalewatch/stalewatch/probe/internal/reference/leader"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/shadow"
 )
 
@@ -42,6 +43,7 @@ type Probe struct {
 	options         Options
 	pool            *shadow.Pool
 	definitions     *crd.Follower
+	leases          *leader.Directory
 	judgeNow        pace.Waker
 	stop            func()
 	closingCanaries sync.WaitGroup
@@ -68,6 +70,7 @@ func New(options Options) *Probe {
 		p.pool.Memory.Simulate(options.MemoryInUse)
 	}
 	p.definitions = crd.NewFollower(options.Client, p.pool, options.Logger)
+	p.leases = leader.NewDirectory()
 	p.snapshot.Store(&view.Snapshot{Taken: time.Now()})
 	p.stop = pace.Go(p.run, p.pool.Memory.Run)
 	return p

@@ -150,7 +150,11 @@ func (s *subject) configureLease() {
 			identities = append(identities, host)
 		}
 	}
-	s.lease = leader.Start(s.probe.options.Client, *s.spec.Lease, identities, s.spec.Defaults.Limits.MaxStaleness)
+	var directory *leader.Directory
+	if s.spec.Discovered {
+		directory = s.probe.leases
+	}
+	s.lease = leader.Start(s.probe.options.Client, directory, *s.spec.Lease, identities, s.spec.Defaults.Limits.MaxStaleness)
 }
 
 func (s *subject) configureCanary() {
@@ -166,7 +170,13 @@ func (s *subject) configureCanary() {
 }
 
 func (s *subject) need(limits spec.Limits) shadow.Need {
-	return shadow.Need{Limit: limits.MaxStaleness, Audit: s.spec.AuditInterval}
+	limit := limits.MaxStaleness
+	// Discovery brings hundreds of kinds that are judged on status alone, against a limit several times as long.
+	// Their references can be verified half as often.
+	if s.spec.Discovered && s.spec.Metrics == nil && !s.seesInformers() {
+		limit = max(limit, min(2*limit, limits.MaxReconcileLag/2))
+	}
+	return shadow.Need{Limit: limit, Audit: s.spec.AuditInterval}
 }
 
 // local reports whether the subject runs beside us.

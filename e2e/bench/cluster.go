@@ -20,8 +20,8 @@ import (
 
 const (
 	clusterKinds = 500
-	// kindsInGroup makes 50 operators, all with the field manager "manager".
-	kindsInGroup = 10
+	// clusterOperators share the kinds, and all have the field manager "manager".
+	clusterOperators = 50
 
 	kindDefinition = `spec: {group: %s, scope: Namespaced, names: {plural: %s, kind: %s}, versions: [{name: v1, served: true, storage: true,
   subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}`
@@ -32,7 +32,7 @@ func (b *bench) wholeCluster(t rig.T) {
 	c := cluster.Start(t, cluster.Options{})
 	etcd := openStore(t, c).etcd
 	b.progress("%d CRDs", clusterKinds)
-	kinds := defineKinds(t, c)
+	kinds := defineKinds(t, c, clusterOperators)
 	out := table{{"Objects", "Seconds", "Peak RSS, MiB"}}
 	var seconds []float64
 	var peak float64
@@ -64,10 +64,11 @@ type customKind struct {
 	first *unstructured.Unstructured
 }
 
-func defineKinds(t rig.T, c *cluster.Cluster) []customKind {
+// defineKinds gives each operator an API group.
+func defineKinds(t rig.T, c *cluster.Cluster, operators int) []customKind {
 	var kinds []customKind
 	for i := range clusterKinds {
-		resource := schema.GroupVersionResource{Group: fmt.Sprintf("operator%d.example.com", i/kindsInGroup), Version: "v1", Resource: fmt.Sprintf("kind%ds", i)}
+		resource := schema.GroupVersionResource{Group: fmt.Sprintf("operator%d.example.com", i%operators), Version: "v1", Resource: fmt.Sprintf("kind%ds", i)}
 		kind := fmt.Sprint("Kind", i)
 		c.Definitions(t).CreateFrom(resource.GroupResource().String(), fmt.Sprintf(kindDefinition, resource.Group, resource.Resource, kind))
 		kinds = append(kinds, customKind{Objects: c.Objects(t, resource, kind, "default")})

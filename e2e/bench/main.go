@@ -19,7 +19,7 @@ type options struct {
 	sizes                             []int
 	repeats, changes, rate, synthetic int
 	clusterObjects, fitting, tooMany  int
-	idle                              time.Duration
+	idle, fleetIdle                   time.Duration
 	profiles                          string
 }
 
@@ -49,6 +49,7 @@ func main() {
 		{"fights", (*bench).fightCost},
 		{"writes", (*bench).writeDelay},
 		{"cluster", (*bench).wholeCluster},
+		{"fleet", (*bench).fleet},
 		{"go", (*bench).goBenchmarks},
 	}
 	var names []string
@@ -62,10 +63,11 @@ func main() {
 	pflag.IntVar(&o.changes, "changes", 20_000, "peers: updates in a run at the largest size; the others get a quarter")
 	pflag.IntVar(&o.rate, "rate", 1000, "peers: updates a second")
 	pflag.IntVar(&o.synthetic, "synthetic", 1_000_000, "synthetic: objects, and stalled changes")
-	pflag.IntVar(&o.clusterObjects, "cluster-objects", 100_000, "cluster: custom objects, spread over 500 CRDs")
+	pflag.IntVar(&o.clusterObjects, "cluster-objects", 100_000, "cluster, fleet: custom objects, spread over 500 CRDs")
 	pflag.IntVar(&o.fitting, "fitting", 500_000, "limit: objects that must stay fresh in 128 MiB")
 	pflag.IntVar(&o.tooMany, "too-many", 2_000_000, "limit: objects that must be shed")
 	pflag.DurationVar(&o.idle, "idle", 90*time.Second, "idle: how long requests are counted")
+	pflag.DurationVar(&o.fleetIdle, "fleet-idle", 330*time.Second, "fleet: how long requests are counted; the default holds one search for controllers")
 	pflag.StringVar(&o.profiles, "profiles", "", "peers, scopes, growth: folder for CPU and heap profiles of stalewatch; profiling skews the figures")
 	pflag.Parse()
 	slices.Sort(o.sizes)
@@ -74,7 +76,7 @@ func main() {
 		if runtime.GOOS != "linux" {
 			t.Fatalf("the benchmarks read /proc, and so need Linux")
 		}
-		if len(o.sizes) == 0 || min(o.sizes[0], o.repeats, o.changes/4, o.rate, o.synthetic/100, o.fitting, o.tooMany, o.clusterObjects/clusterKinds/10, int(o.idle/time.Second)) < 1 {
+		if len(o.sizes) == 0 || min(o.sizes[0], o.repeats, o.changes/4, o.rate, o.synthetic/100, o.fitting, o.tooMany, o.clusterObjects/clusterKinds/10, int(min(o.idle, o.fleetIdle)/time.Second)) < 1 {
 			t.Fatalf("a size, count, rate or time is too small: see --help")
 		}
 		for _, name := range *chosen {

@@ -43,6 +43,8 @@ type Subject struct {
 	Workload    *Workload `json:",omitempty"`
 	Definitions Definitions
 
+	// Discovered is true of a subject that discovery found. There may be hundreds, so each asks the API server less.
+	Discovered bool `json:",omitempty"`
 	// LeaderPages are where the pods of the Workload probably serve metrics, as URLs on loopback. They are tried
 	// at the address of the pod that holds the Lease. Only discovery sets them, and never beside Metrics.
 	LeaderPages []string `json:",omitempty"`

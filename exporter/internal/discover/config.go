@@ -86,6 +86,7 @@ func (c *Cluster) Refine(flags *config.Flags, file []byte, env config.Environmen
 // addFindings gives a subject what discovery knows and the config file has no key for. An entry that
 // says where the controller runs, or where its metrics are, wins.
 func (c *Controller) addFindings(s *spec.Subject) {
+	s.Discovered = true
 	namesWorkload := s.Workload != nil && !s.Workload.Guessed
 	namesLease := s.Lease != nil && !s.Lease.Guessed
 	if !namesWorkload && !namesLease && s.Metrics == nil && s.Tap == nil && s.Hook == nil {

@@ -4,6 +4,7 @@ package leader
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -24,6 +25,7 @@ type Follower struct {
 	// searching is true if the Lease has no name, and is to be told by its holder.
 	searching bool
 	object    named.Object // only the polling uses it
+	directory *Directory
 	stop      func()
 
 	mu     sync.Mutex
@@ -58,8 +60,9 @@ type Tenure struct {
 	Ours, HeldByOther bool
 }
 
-// Start begins to poll. identities are the names under which this replica may hold the Lease.
-func Start(client *kube.Client, settings spec.Lease, identities []string, limit time.Duration) *Follower {
+// Start begins to poll. identities are the names under which this replica may hold the Lease. directory is
+// nil if the Lease is to be read by itself.
+func Start(client *kube.Client, directory *Directory, settings spec.Lease, identities []string, limit time.Duration) *Follower {
 	f := &Follower{lease: settings, identities: identities, searching: settings.Name == ""}
 	f.object = named.Object{
 		Scope: kube.Scope{Group: "coordination.k8s.io", Version: "v1", Resource: "leases", Namespace: settings.Namespace},
@@ -67,6 +70,8 @@ func Start(client *kube.Client, settings spec.Lease, identities []string, limit 
 	}
 	if settings.AnyNamespace {
 		f.object.SearchEvery = limit
+	} else if !f.searching {
+		f.directory = directory
 	}
 	f.stop = pace.Go(func(ctx context.Context) { f.run(ctx, client, limit) })
 	return f
@@ -74,14 +79,26 @@ func Start(client *kube.Client, settings spec.Lease, identities []string, limit 
 
 func (f *Follower) run(ctx context.Context, client *kube.Client, limit time.Duration) {
 	for pause := time.Duration(0); pace.Sleep(ctx, pause, nil); {
-		r, err := f.read(ctx, client)
-		f.take(r, err, time.Now(), limit)
+		r, at, err := f.readShared(ctx, client, pause)
+		f.take(r, err, at, limit)
 		if f.searching && named.IsOutOfReach(err) {
 			pause = searchPause(pause, err, limit)
 		} else {
 			pause = f.interval(limit)
 		}
 	}
+}
+
+// readShared also returns the time of the reading, which may be up to maxAge ago.
+func (f *Follower) readShared(ctx context.Context, client *kube.Client, maxAge time.Duration) (record, time.Time, error) {
+	if f.directory != nil {
+		r, at, err := f.directory.get(ctx, client, f.object.Key(), max(maxAge, time.Second/2))
+		if !errors.Is(err, errNoDirectory) {
+			return r, at, err
+		}
+	}
+	r, err := f.read(ctx, client)
+	return r, time.Now(), err
 }
 
 func (f *Follower) read(ctx context.Context, client *kube.Client) (record, error) {

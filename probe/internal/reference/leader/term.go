@@ -9,8 +9,8 @@ import (
 const takeover = 5 * time.Second
 
 type lease struct {
-	Metadata struct{ Name string } `json:"metadata"`
-	Spec     record                `json:"spec"`
+	Metadata struct{ Namespace, Name string } `json:"metadata"`
+	Spec     record                           `json:"spec"`
 }
 
 type record struct {
