@@ -18,8 +18,8 @@ const (
 	sendBuffer = 128 << 10
 	// maxInFlight caps the concurrent requests for pages that cost memory to render.
 	maxInFlight = 10
-	// longestTurn is how long one of those may take while others wait.
-	longestTurn = time.Second
+	// maxTimeWhileOthersWait is how long one of those may take while others wait.
+	maxTimeWhileOthersWait = time.Second
 )
 
 // connections closes the connection that has been quiet for longest, when there is one too many.
@@ -43,7 +43,7 @@ func (c *connections) changed(conn net.Conn, state http.ConnState) {
 	c.busy = slices.DeleteFunc(c.busy, isThis)
 	switch state {
 	case http.StateNew:
-		c.makeRoom()
+		c.closeOldestIfFull()
 		c.idle = append(c.idle, conn)
 	case http.StateIdle:
 		c.idle = append(c.idle, conn)
@@ -52,7 +52,7 @@ func (c *connections) changed(conn net.Conn, state http.ConnState) {
 	}
 }
 
-func (c *connections) makeRoom() {
+func (c *connections) closeOldestIfFull() {
 	if len(c.idle)+len(c.busy) < maxConnections {
 		return
 	}
@@ -64,16 +64,16 @@ func (c *connections) makeRoom() {
 	*longer = slices.Delete(*longer, 0, 1)
 }
 
-// takingTurns serves maxInFlight requests at once, and cuts slow ones while others wait.
-func takingTurns(next http.Handler) http.Handler {
-	turns := make(chan struct{}, maxInFlight)
+// limitInFlight serves maxInFlight requests at once, and cuts slow ones while others wait.
+func limitInFlight(next http.Handler) http.Handler {
+	slots := make(chan struct{}, maxInFlight)
 	var waiting atomic.Int32
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		waiting.Add(1)
 		select {
-		case turns <- struct{}{}:
+		case slots <- struct{}{}:
 			waiting.Add(-1)
-			defer func() { <-turns }()
+			defer func() { <-slots }()
 		case <-r.Context().Done():
 			waiting.Add(-1)
 			return
@@ -92,7 +92,7 @@ func cutIfInTheWay(w http.ResponseWriter, served <-chan struct{}, waiting *atomi
 		select {
 		case <-served:
 			return
-		case <-time.After(longestTurn):
+		case <-time.After(maxTimeWhileOthersWait):
 		}
 		if waiting.Load() > 0 {
 			_ = http.NewResponseController(w).SetWriteDeadline(time.Now()) // if it fails, the connection is closed already

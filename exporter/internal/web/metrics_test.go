@@ -16,7 +16,7 @@ import (
 func TestAScrapeHasEveryPartInTheFormatAskedFor(t *testing.T) {
 	gauge := func(name string) prometheus.Gatherer {
 		registry := prometheus.NewRegistry()
-		registry.MustRegister(prometheus.NewGauge(prometheus.GaugeOpts{Name: name, Help: "A test."}))
+		registry.MustRegister(prometheus.NewGauge(prometheus.GaugeOpts{Name: name, Help: strings.Repeat("Long enough to be compressed. ", 20)}))
 		return registry
 	}
 	o := Options{
@@ -28,7 +28,7 @@ func TestAScrapeHasEveryPartInTheFormatAskedFor(t *testing.T) {
 			request, answer := httptest.NewRequest(http.MethodGet, "/metrics", nil), httptest.NewRecorder()
 			request.Header.Set("Accept", string(expfmt.NewFormat(format)))
 			request.Header.Set("Accept-Encoding", encoding)
-			o.serveMetrics(answer, request)
+			o.metricsHandler().ServeHTTP(answer, request)
 			var body io.Reader = answer.Body
 			if compressed {
 				var err error

@@ -39,7 +39,7 @@ type Options struct {
 // NewServer returns a server of all endpoints. Start it only once the taps listen: /-/ready says so.
 func NewServer(o Options) *http.Server {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", takingTurns(http.HandlerFunc(o.serveMetrics)))
+	mux.Handle("GET /metrics", limitInFlight(o.metricsHandler()))
 	mux.HandleFunc("GET /-/healthy", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "Healthy") })
 	mux.HandleFunc("GET /-/ready", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "Ready") })
 	mux.HandleFunc("GET /freshz", o.serveFreshz)
@@ -47,7 +47,7 @@ func NewServer(o Options) *http.Server {
 		w.Header().Set("Content-Type", "application/json")
 		return r.WriteJSON(w)
 	}))
-	mux.Handle("GET "+UsagePath, takingTurns(http.HandlerFunc(o.serveUsage)))
+	mux.Handle("GET "+UsagePath, limitInFlight(http.HandlerFunc(o.serveUsage)))
 	mux.Handle("GET /{$}", o.withReport(func(w http.ResponseWriter, r *report.Report) error {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		w.Header().Set("Content-Security-Policy", report.PagePolicy())
@@ -73,7 +73,7 @@ func NewServer(o Options) *http.Server {
 }
 
 func (o Options) withReport(render func(http.ResponseWriter, *report.Report) error) http.Handler {
-	return takingTurns(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return limitInFlight(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		built := report.Build(o.Snapshot(), o.History, o.Privacy.showsNames(r))
 		built.Address = addressOf(r)
 		if built.ObjectNames {
