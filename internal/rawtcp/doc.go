@@ -2,5 +2,5 @@
 //
 // The calls never block, so the scheduler has nothing to do about them. But each one that it hears of
 // wakes its monitor thread, which then polls for a while. In a process that handles one small event
-// at a time, that takes a quarter of the CPU.
+// at a time, that is about a third of the CPU time of a read: see BenchmarkSparseEvents.
 package rawtcp

@@ -168,6 +168,20 @@ func jsonListMeta(metadata []byte) (ListMeta, error) {
 	return listMeta(version, token, remaining)
 }
 
+// takeJSON keeps a member of an object's metadata if it is part of the identity.
+func (id *identity) takeJSON(key, value []byte) {
+	switch string(key) {
+	case `"name"`:
+		id.name = value
+	case `"namespace"`:
+		id.namespace = value
+	case `"uid"`:
+		id.uid = value
+	case `"resourceVersion"`:
+		id.version = value
+	}
+}
+
 func jsonObject(raw []byte, o *Object) error {
 	metadata, err := member(raw, `"metadata"`)
 	if err != nil {
@@ -177,20 +191,10 @@ func jsonObject(raw []byte, o *Object) error {
 	o.Raw, o.Size = raw, len(raw)
 	o.Metadata = metadata
 	err = members(metadata, func(key, value []byte) bool {
-		switch string(key) {
-		case `"name"`:
-			id.name = value
-		case `"namespace"`:
-			id.namespace = value
-		case `"uid"`:
-			id.uid = value
-		case `"resourceVersion"`:
-			id.version = value
-		case `"annotations"`:
-			if bytes.Contains(value, []byte(initialEventsEnd)) {
-				mark, _ := member(value, `"`+initialEventsEnd+`"`) // malformed annotations carry no mark
-				o.InitialEventsEnd = string(mark) == `"true"`
-			}
+		id.takeJSON(key, value)
+		if string(key) == `"annotations"` && bytes.Contains(value, []byte(initialEventsEnd)) {
+			mark, _ := member(value, `"`+initialEventsEnd+`"`) // malformed annotations carry no mark
+			o.InitialEventsEnd = string(mark) == `"true"`
 		}
 		// Only a bookmark needs its annotations read, and it has no name.
 		return id.name == nil || id.namespace == nil || id.uid == nil || id.version == nil

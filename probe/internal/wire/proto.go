@@ -171,6 +171,20 @@ func protoListMeta(message []byte) (ListMeta, error) {
 	return listMeta(version, token, int(remaining))
 }
 
+// takeProto keeps a field of an object's metadata if it is part of the identity.
+func (id *identity) takeProto(number protowire.Number, value []byte) {
+	switch number {
+	case metaName:
+		id.name = value
+	case metaNamespace:
+		id.namespace = value
+	case metaUID:
+		id.uid = value
+	case metaVersion:
+		id.version = value
+	}
+}
+
 func protoObject(message []byte, o *Object) error {
 	metadata, err := field(message, metadataField)
 	if err != nil {
@@ -180,19 +194,9 @@ func protoObject(message []byte, o *Object) error {
 	o.Size = len(message)
 	o.Metadata = metadata
 	err = fields(metadata, func(number protowire.Number, value []byte) {
-		switch number {
-		case metaName:
-			id.name = value
-		case metaNamespace:
-			id.namespace = value
-		case metaUID:
-			id.uid = value
-		case metaVersion:
-			id.version = value
-		case metaAnnotations:
-			if len(id.name) == 0 && isInitialEventsEnd(value) {
-				o.InitialEventsEnd = true
-			}
+		id.takeProto(number, value)
+		if number == metaAnnotations && len(id.name) == 0 && isInitialEventsEnd(value) {
+			o.InitialEventsEnd = true
 		}
 	})
 	if err != nil {

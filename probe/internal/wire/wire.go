@@ -1,6 +1,9 @@
 // Package wire reads the API server's lists and watches as streams, and keeps of each object only
 // what identifies it. It understands JSON (whole objects, PartialObjectMetadata and Table) and
 // Kubernetes protobuf. No error quotes the input.
+//
+// It has its own JSON scanner because every event of every watch passes through it. encoding/json takes
+// about six times the CPU, and gjson cannot read a stream: see BenchmarkJSONWatch.
 package wire
 
 import (

@@ -78,15 +78,8 @@ func jsonMeta(metadata []byte) (Meta, error) {
 	var meta Meta
 	var id identity
 	err := members(metadata, func(key, value []byte) bool {
+		id.takeJSON(key, value)
 		switch string(key) {
-		case `"name"`:
-			id.name = value
-		case `"namespace"`:
-			id.namespace = value
-		case `"uid"`:
-			id.uid = value
-		case `"resourceVersion"`:
-			id.version = value
 		case `"deletionTimestamp"`:
 			meta.Terminating = string(value) != "null"
 		case `"generation"`:
@@ -146,16 +139,8 @@ func protoMeta(head []byte) (Meta, error) {
 	var meta Meta
 	var id identity
 	err := fields(metadata, func(number protowire.Number, value []byte) {
-		switch number {
-		case metaName:
-			id.name = value
-		case metaNamespace:
-			id.namespace = value
-		case metaUID:
-			id.uid = value
-		case metaVersion:
-			id.version = value
-		case metaDeletionTimestamp:
+		id.takeProto(number, value)
+		if number == metaDeletionTimestamp {
 			meta.Terminating = true
 		}
 	})
