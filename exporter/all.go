@@ -9,6 +9,7 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/stalewatch/stalewatch/exporter/internal/config"
 	"github.com/stalewatch/stalewatch/internal/spec"
 )
 
@@ -38,7 +39,7 @@ func checkTeamLabel(label string) error {
 }
 
 func (f *allFlags) check() error {
-	if !f.all && len(splitAtCommas(f.ignored)) > 0 {
+	if !f.all && len(config.SplitAtCommas(f.ignored...)) > 0 {
 		return errors.New("--ignore leaves out a subject that --all finds: add --all")
 	}
 	return checkTeamLabel(f.teamLabel)
@@ -48,7 +49,7 @@ func (f *allFlags) check() error {
 // several subjects, and its name stands for them all.
 func (f *allFlags) withoutIgnored(subjects []spec.Subject) (kept []spec.Subject, unmatched []string) {
 	kept = slices.Clone(subjects)
-	for _, name := range splitAtCommas(f.ignored) {
+	for _, name := range config.SplitAtCommas(f.ignored...) {
 		matches := func(s spec.Subject) bool { return s.Name == name || strings.HasPrefix(s.Name, name+"/part-") }
 		if !slices.ContainsFunc(subjects, matches) {
 			unmatched = append(unmatched, name)
@@ -56,15 +57,4 @@ func (f *allFlags) withoutIgnored(subjects []spec.Subject) (kept []spec.Subject,
 		kept = slices.DeleteFunc(kept, matches)
 	}
 	return kept, unmatched
-}
-
-// splitAtCommas returns the values of a repeatable flag, each once.
-func splitAtCommas(values []string) []string {
-	var all []string
-	for item := range strings.SplitSeq(strings.Join(values, ","), ",") {
-		if item = strings.TrimSpace(item); item != "" && !slices.Contains(all, item) {
-			all = append(all, item)
-		}
-	}
-	return all
 }

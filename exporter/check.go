@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/common/promslog"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/check"
+	"github.com/stalewatch/stalewatch/exporter/internal/config"
 	"github.com/stalewatch/stalewatch/exporter/internal/report"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe"
@@ -63,7 +64,7 @@ func (c *checkCommand) run(ctx context.Context) error {
 	if err := c.check(); err != nil {
 		return exitError{exitCheckError, err.Error()}
 	}
-	if len(c.contexts) > 0 && (!c.all || c.context != "" || len(splitAtCommas(c.contexts)) == 0) {
+	if len(c.contexts) > 0 && (!c.all || c.context != "" || len(config.SplitAtCommas(c.contexts...)) == 0) {
 		return exitError{exitCheckError, "--contexts needs --all and at least one name, and takes the place of --context"}
 	}
 	judge := c.checkNamed

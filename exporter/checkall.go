@@ -33,7 +33,7 @@ func (c *checkCommand) checkAll(ctx context.Context) (view.Verdict, error) {
 		return "", errors.New("--all finds the subjects by itself: leave out --url, --config.file and the flags for one subject")
 	}
 	if len(c.contexts) > 0 {
-		return c.checkContexts(ctx, splitAtCommas(c.contexts))
+		return c.checkContexts(ctx, config.SplitAtCommas(c.contexts...))
 	}
 	r, err := c.judgeCluster(ctx, os.Stderr)
 	if err != nil {

@@ -52,9 +52,9 @@ func offeredNow(t *testing.T) offers {
 		o.add("command %s default=%t", cmd.Name, cmd.Default)
 		o.addFlags(cmd.Name, cmd.Flags)
 	}
-	for _, name := range config.ProfileNames() {
-		for _, resource := range config.ProfileResources(name) {
-			o.add("profile %s %s", name, resource)
+	for _, profile := range config.ProfileSubjects() {
+		for _, resource := range profile.Resources {
+			o.add("profile %s %s", profile.Name, resource.Name)
 		}
 	}
 	o.addFields("report ", reflect.TypeFor[report.Report]())

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stalewatch/stalewatch/internal/footprint"
 	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/rights"
 	"github.com/stalewatch/stalewatch/probe/internal/witness"
@@ -43,7 +44,7 @@ func (s *subject) noteFound(r *round) {
 		return
 	}
 	slices.SortFunc(r.found, func(a, b kube.Scope) int {
-		return cmp.Or(compareResources(a.GroupResource(), b.GroupResource()), cmp.Compare(a.Version, b.Version),
+		return cmp.Or(view.CompareResources(a.GroupResource(), b.GroupResource()), cmp.Compare(a.Version, b.Version),
 			cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Selector, b.Selector), cmp.Compare(a.FieldSelector, b.FieldSelector))
 	})
 	scopes := slices.Compact(r.found)

@@ -83,14 +83,14 @@ func (s *subject) judge(now time.Time) view.Subject {
 		planned[resource] = append(planned[resource], s.targets[i].Value.shadow.Shadow)
 	}
 	r.result.Resources = slices.Grow(r.result.Resources, len(r.observed))
-	for _, resource := range slices.SortedFunc(maps.Keys(r.observed), compareResources) {
+	for _, resource := range slices.SortedFunc(maps.Keys(r.observed), view.CompareResources) {
 		r.result.Resources = append(r.result.Resources, s.judgeResource(r, resource, planned[resource]))
 		delete(r.findings, resource)
 	}
 	for _, source := range witnessesThatCan[witness.WriteSource](s) {
 		source.AddWrites(now, r.result.Resources)
 	}
-	for _, resource := range slices.SortedFunc(maps.Keys(r.findings), compareResources) {
+	for _, resource := range slices.SortedFunc(maps.Keys(r.findings), view.CompareResources) {
 		r.result.Findings = append(r.result.Findings, r.findings[resource]...)
 	}
 	s.dropEmptyGuesses(r)
@@ -209,8 +209,4 @@ func (s *subject) judgeResource(r *round, resource view.Resource, planned []*sha
 	state.Shadow = s.totals[resource].sum(shadows, r.Now)
 	s.addFights(r, &state, shadows)
 	return state
-}
-
-func compareResources(a, b view.Resource) int {
-	return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Name, b.Name))
 }

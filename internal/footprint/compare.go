@@ -73,8 +73,8 @@ func (u *Usage) Compare() []Right {
 	return rights
 }
 
-// counts reports whether a need makes its pair a right of the subject's. What is only implied does
-// not, if no rule grants it: the subject evidently does without.
+// counts reports whether a need is listed among the subject's rights. A need that is only implied is left
+// out if no rule grants it, since the subject evidently works without it.
 func (u *Usage) counts(need Use) bool {
 	switch {
 	case need.Basis == Refused:

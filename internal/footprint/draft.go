@@ -86,7 +86,8 @@ func isWrite(use Use) bool {
 
 // includes reports whether one limit to names allows all that another does. No names is no limit.
 func includes(wide, narrow []string) bool {
-	return len(wide) == 0 || len(narrow) > 0 && len(union(wide, narrow)) == len(wide)
+	isSubset := len(narrow) > 0 && len(union(wide, narrow)) == len(wide)
+	return len(wide) == 0 || isSubset
 }
 
 // byPriority puts first the need whose reason a grant should carry, and leaves refusals out.
@@ -139,8 +140,8 @@ func (d *drafter) followsWork(need Use) bool {
 	if watch != nil && slices.Contains(watch.Namespaces, "") {
 		return true
 	}
-	// A Lease for leader election has one home, and so has a watch of the subject's own namespace. A
-	// watch elsewhere may be a wait for what it has just deployed there.
+	// A Lease for leader election stays in one namespace, and so does a watch of the subject's own namespace.
+	// A watch elsewhere may wait for something that it has just deployed, and could be anywhere next time.
 	watches := need.Verb == "watch" || need.Basis == listsToWatch
 	atHome := slices.Equal(need.Namespaces, []string{d.usage.Home()})
 	return need.With("") != leases && (!watches || !atHome)

@@ -44,7 +44,7 @@ func implied(use Use) []Key {
 	}
 }
 
-// storesObject is false of what is only asked with a create, such as a review or an eviction.
+// storesObject is false for a create that stores nothing, such as a review or an eviction.
 func storesObject(p Pair) bool {
 	return !strings.Contains(p.Resource, "/") && !strings.HasSuffix(p.Resource, "reviews") && p.With("") != Pair{Resource: "bindings"}
 }
@@ -67,7 +67,7 @@ var innerChecks = []struct {
 	{"routes", "routes/custom-host", []string{"create", "update"}, checkedInside},
 }
 
-// checkedWithin is apart from implied because these may be checked cluster-wide, wherever the request is.
+// checkedWithin lists a use's innerChecks. Unlike implied rights, they may be checked cluster-wide.
 func checkedWithin(use Use) []Key {
 	if !wasAllowed(use) || !changesObject(use.Verb) {
 		return nil
@@ -87,7 +87,7 @@ func checkedWithin(use Use) []Key {
 // securityContexts is the right by which OpenShift admits a pod: the subject's own, and those that it makes.
 var securityContexts = Pair{Group: "security.openshift.io", Resource: "securitycontextconstraints", Verb: "use"}
 
-// areOfOpenShift goes by the rules that OpenShift gives to every account.
+// areOfOpenShift recognises OpenShift by the rules that it gives to every account.
 func (r *Rules) areOfOpenShift() bool {
 	return slices.ContainsFunc(r.In[""], func(rule Rule) bool {
 		return slices.ContainsFunc(rule.Groups, func(group string) bool { return strings.HasSuffix(group, ".openshift.io") })

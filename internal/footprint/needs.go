@@ -108,8 +108,8 @@ func (u *Usage) holdsDelegated() bool {
 	return u.Rules == nil || !slices.ContainsFunc(u.Uses, func(use Use) bool { return use.Basis == Delegated && !u.allows(use) })
 }
 
-// grantsByHolding reports whether the use is of a role that we have not seen, and that the account
-// has no "escalate" or "bind" for. It then holds that role's rights, and any of its own may be those.
+// grantsByHolding reports whether the account handed out a role that we have not seen, without having
+// "escalate" or "bind". It must then hold that role's rights itself, so any of its rights may be needed.
 func (u *Usage) grantsByHolding(use Use) bool {
 	if use.Basis != GrantsUnknown || u.allows(use) {
 		return false

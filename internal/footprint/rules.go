@@ -97,7 +97,8 @@ func coversResource(granted string, p Pair) bool {
 		return wildcard && strings.HasPrefix(granted, "/") && strings.HasPrefix(p.Resource, prefix)
 	default:
 		_, subresource, found := strings.Cut(p.Resource, "/")
-		return granted == "*" || found && granted == "*/"+subresource
+		coversSubresource := found && granted == "*/"+subresource
+		return granted == "*" || coversSubresource
 	}
 }
 

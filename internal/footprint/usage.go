@@ -245,8 +245,8 @@ func joinPeriods(periods []Period) []Period {
 	return joined
 }
 
-// Redact returns what a caller who may see no name and no rule is shown: the caches, which the metrics
-// have too. What was used or refused would tell the rules.
+// Redact returns the usage for a caller who may see no names and no rules. Only the caches remain, which the
+// metrics show anyway. Uses and refusals are left out because they would reveal the rules.
 func (u *Usage) Redact() *Usage {
 	return &Usage{Watched: u.Watched, Caches: u.Caches, Redacted: true}
 }

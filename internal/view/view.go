@@ -2,7 +2,10 @@
 // all witnesses share, and the snapshot that holds every result of one moment.
 package view
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Stage is how far a change has travelled towards taking effect.
 type Stage string
@@ -167,3 +170,8 @@ type Result struct {
 // Measured reports whether the measurements are known. When they are not, show them as absent,
 // never as zero.
 func (r *Result) Measured() bool { return r.Verdict == Fresh || r.Verdict == Stale }
+
+// CompareResources orders resources by group, and then by name.
+func CompareResources(a, b Resource) int {
+	return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Name, b.Name))
+}

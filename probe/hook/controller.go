@@ -41,7 +41,8 @@ func hookController[AddOpts any, Request comparable, Result any](w *work, contro
 	newQueue := field[newQueueFunc[Request]](v, "NewQueue")
 	do := ownField(v, "Do")
 	queue := ownField(v, "Queue")
-	if lock == nil || newQueue == nil || !do.CanSet() || !reflect.TypeOf(observer).AssignableTo(do.Type()) || !queue.IsValid() {
+	canWrapReconciler := do.CanSet() && reflect.TypeOf(observer).AssignableTo(do.Type())
+	if lock == nil || newQueue == nil || !canWrapReconciler || !queue.IsValid() {
 		return unknown
 	}
 

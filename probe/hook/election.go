@@ -17,7 +17,7 @@ const (
 )
 
 // election tells from the requests of client-go's leader election whether this replica stands by. A
-// candidate tries to write a Lease as soon as it finds it free, so one that only reads sees another lead.
+// candidate tries to write a Lease as soon as it finds it free, so one that only reads is not the leader.
 type election struct {
 	mu sync.Mutex
 	// reads counts the readings of the Lease since the last attempt to write it.

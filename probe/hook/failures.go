@@ -24,7 +24,8 @@ type failure struct {
 	since, last time.Duration
 	// successesBefore is the queue's count of successes at since.
 	successesBefore uint64
-	// atStart is true if it failed on the first list. Broken objects are often the last of those to finish.
+	// atStart is true if it failed on the first list. Broken objects often finish last there, which can look
+	// as if everything had begun to fail.
 	atStart bool
 	// hadObject is true once the key was seen to name an object.
 	hadObject bool
@@ -101,7 +102,9 @@ func (q *queueState) countFailures(primary []*feed, now time.Duration) failureCo
 		}
 		counts.keys++
 		counts.last = max(counts.last, f.last)
-		if f.successesBefore == q.successes && (!f.atStart || q.successes == 0) {
+		noSuccessSince := f.successesBefore == q.successes
+		mayBeSlowStarter := f.atStart && q.successes > 0
+		if noSuccessSince && !mayBeSlowStarter {
 			counts.sinceSuccess++
 		}
 		report := q.work.reportOf(holder.progress)

@@ -7,8 +7,8 @@ import (
 	"weak"
 )
 
-// feed is what one handler has added to one queue. A queue's keys do not say which resource they are
-// of, so the feeds tell: the handler of that resource is the one that adds its objects' own keys.
+// feed is what one handler has added to one queue. A queue's keys do not say which resource they name. The
+// feeds show it: only the handler of that resource adds the keys of its own objects.
 type feed struct {
 	progress *progress
 	queue    *queueState

@@ -8,8 +8,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// hookedInformer wraps every handler that is added to it. Each handler has a buffer of its own, so
-// an extra handler that only observed would keep up while a real one was blocked.
+// hookedInformer wraps every handler that is added to it. Adding one handler of our own would not do:
+// each handler has its own buffer, so ours would keep up while the controller's was blocked.
 type hookedInformer struct {
 	cache.SharedIndexInformer
 	tracker *tracker

@@ -58,12 +58,12 @@ type workQueue[T comparable] struct {
 
 	mu       sync.Mutex
 	attempts map[T]attempt
-	// alwaysAsks is set once workers have mostly called NumRequeues for keys that had not failed and were
-	// not retried. Asking is then no sign of an error. askedKeys counts those keys, less those without a call.
-	alwaysAsks bool
-	askedKeys  int
-	// givenUp has the keys that were taken for abandoned before alwaysAsks was set.
-	givenUp map[T]struct{}
+	// Most workers call NumRequeues only after an error, but some call it for every key. alwaysAsks is set
+	// once that is known. askedBalance goes up for each success with such a call, and down for each without.
+	alwaysAsks   bool
+	askedBalance int
+	// abandoned has the keys that were taken for abandoned before alwaysAsks was set.
+	abandoned map[T]struct{}
 }
 
 // attempt is what a worker has done with a key since Get.
@@ -73,14 +73,14 @@ type attempt struct {
 	requeues int  // the answer
 }
 
-// maxGivenUp bounds workQueue.givenUp, which matters only during a controller's first reconciles.
-const maxGivenUp = 1024
+// maxAbandoned bounds workQueue.abandoned, which matters only during a controller's first reconciles.
+const maxAbandoned = 1024
 
 func newWorkQueue[T comparable](w *work, queue workqueue.TypedRateLimitingInterface[T]) *workQueue[T] {
 	return &workQueue[T]{
 		enqueueObserver: enqueueObserver[T]{queue, w.newQueue()},
 		attempts:        map[T]attempt{},
-		givenUp:         map[T]struct{}{},
+		abandoned:       map[T]struct{}{},
 	}
 }
 
@@ -92,7 +92,7 @@ func (q *workQueue[T]) Get() (key T, shutdown bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.attempts[key] = attempt{}
-	delete(q.givenUp, key)
+	delete(q.abandoned, key)
 	q.state.began(key)
 	return key, false
 }
@@ -141,22 +141,22 @@ func (q *workQueue[T]) finish(key T) {
 	askedOnly := a.asked && !a.retried
 	switch {
 	case askedOnly && a.requeues == 0:
-		q.askedKeys++
+		q.askedBalance++
 	case !a.asked && !a.retried:
-		q.askedKeys--
+		q.askedBalance--
 	}
-	if q.askedKeys > 0 && !q.alwaysAsks {
+	if q.askedBalance > 0 && !q.alwaysAsks {
 		q.alwaysAsks = true
-		for other := range q.givenUp {
+		for other := range q.abandoned {
 			q.state.began(other)
 			q.state.ended(other, true)
 		}
-		clear(q.givenUp)
+		clear(q.abandoned)
 	}
 	// The usual worker retries an error while NumRequeues is below a limit, and then drops the key.
 	gaveUp := askedOnly && !q.alwaysAsks
-	if gaveUp && len(q.givenUp) < maxGivenUp {
-		q.givenUp[key] = struct{}{}
+	if gaveUp && len(q.abandoned) < maxAbandoned {
+		q.abandoned[key] = struct{}{}
 	}
 	q.state.ended(key, !a.retried && !gaveUp)
 }

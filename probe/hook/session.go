@@ -199,7 +199,8 @@ func (s *session) reportReads(t *tracker, hasHandlers bool, now time.Duration) {
 
 func (s *session) reportUnseen() {
 	found := s.unseen.Load()
-	if found == nil || s.sentUnseen != nil && slices.Equal(*found, s.sentUnseen) {
+	isAlreadySent := found != nil && s.sentUnseen != nil && slices.Equal(*found, s.sentUnseen)
+	if found == nil || isAlreadySent {
 		return
 	}
 	s.sentUnseen = *found

@@ -5,8 +5,8 @@ import (
 	"reflect"
 )
 
-// Measuring is paid for in steps, one for each value visited. Every object earns a few, so the mean
-// cost of an event is bounded however large the objects are.
+// Measuring has a budget of steps, one for each value visited. Each object adds a few steps to the budget,
+// so the mean cost of an event is bounded however large the objects are.
 const (
 	stepsPerObject = 4
 	stepsPerUpdate = 1       // most updates leave the size about as it was

@@ -68,7 +68,7 @@ func (t *storeTable) touch(obj any) {
 	}
 }
 
-// takeReplaced is the short way for an update, which passes the old object and then the new one.
+// takeReplaced saves a lookup on an update, in which the store passes the old object and then the new one.
 func (t *storeTable) takeReplaced(key objectKey, obj any) *record {
 	if len(t.leaving) == 0 {
 		return nil

@@ -15,7 +15,7 @@ const (
 const (
 	// A change that has waited for less than this needs no explanation.
 	stuckAfter = time.Second
-	// A scan holds the lock that handlers and workers take, so long queues get fewer.
+	// A scan holds the lock that handlers and workers take, so a long queue is scanned less often.
 	scanGap        = 250 * time.Millisecond
 	scanGapPerItem = 50 * time.Microsecond
 )
@@ -40,7 +40,7 @@ func (w *work) findingsOf(p *progress) *findings {
 func (w *work) reportOf(p *progress) *workReport { return &w.findingsOf(p).report }
 
 // scan finds, for each handler, what holds up its oldest pending change, and which of its objects fail
-// or hang. It also lets go of changes that need wait no longer.
+// or hang. It also releases the changes that no longer have to wait.
 func (w *work) scan(now time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -84,11 +84,14 @@ func (q *queueState) scan(now time.Duration) (visited int) {
 	return visited + len(q.failures)
 }
 
-// failureIsAnAnswer reports whether the changes that a key has failed on need wait no longer. The
-// controller has seen them, and unless it fails as a whole, the fault is the object's.
+// failureIsAnAnswer reports whether the changes that a key has failed on can be released. The controller
+// has seen them. Unless it fails as a whole, the object is broken and the controller is not late.
 func (q *queueState) failureIsAnAnswer(key any, now time.Duration) bool {
 	f := q.failures[key]
-	return f == nil || now-f.since >= stuckAfter && q.wholeSince == 0
+	if f == nil {
+		return true
+	}
+	return now-f.since >= stuckAfter && q.wholeSince == 0
 }
 
 // noteRunning keeps the reconcile that has run for longest, in the report of the handler that holds its object.
@@ -123,7 +126,8 @@ func releaseDropped(changes changeSet, now time.Duration) {
 	}
 }
 
-// explain blames a running reconcile if it accounts for half of a change's wait, and otherwise gives the reason.
+// explain records why the oldest of the changes waits. That is a hanging reconcile if one has run for half
+// of the wait, and otherwise the given reason.
 func (w *work) explain(it *item, changes changeSet, otherwise string, now time.Duration) {
 	for c := range changes.all {
 		waited := now - c.at

@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"cmp"
 	"hash/maphash"
 	"slices"
 	"sync"
@@ -165,8 +166,8 @@ func (t *table) changed(r *record) {
 	}
 }
 
-// listed notes the version of a list. The first is applied by the time that the view is reported.
-// A later one is not known to be, so it counts only if it takes the view back in time.
+// listed notes the version of a list. The first list has been applied by the time that the view is reported.
+// We cannot tell when a later one has been, so its version is used only if it takes the view back in time.
 func (t *table) listed(version string, first bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -232,7 +233,9 @@ func older(a, b string) bool {
 	if a == "" {
 		return b != ""
 	}
-	return (len(a) < len(b) || len(a) == len(b) && a < b) && digits(a) && digits(b)
+	// Of two numbers as text, the shorter is the smaller.
+	isSmaller := cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) < 0
+	return isSmaller && digits(a) && digits(b)
 }
 
 func digits(s string) bool {

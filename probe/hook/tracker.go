@@ -65,7 +65,7 @@ type tracker struct {
 	informer  cache.SharedIndexInformer
 	handlers  map[registration]*view
 	listeners listeners
-	adding    int     // handlers that the informer may have, and that handlers lacks so far
+	adding    int     // counts the handlers that are being added, and are not yet in the map
 	removed   int     // counts removals, so that one can be noticed between two looks
 	views     []*view // the store's comes first
 	excess    *view
@@ -217,8 +217,8 @@ func (t *tracker) requested(s scope, sharded bool) {
 	}
 }
 
-// succeededBy is told of each informer that starts. One that starts on the same scope after this
-// one was told to stop replaces it. One that merely runs beside it does not.
+// succeededBy is called for each other informer that starts. If this one was told to stop and the new one has
+// the same scope, the new one replaces it.
 func (t *tracker) succeededBy(s scope) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

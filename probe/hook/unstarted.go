@@ -35,7 +35,7 @@ func (u *unstarted) tidy() []*tracker {
 	return waiting
 }
 
-// read counts, by the function that hooked them, the informers that are read from all the same. Their
+// read counts the unstarted informers that are read from, by the function that hooked them. Their
 // readers find nothing, whatever the cluster has.
 func (u *unstarted) read() map[frame]int {
 	counts := map[frame]int{}

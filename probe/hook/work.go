@@ -11,7 +11,7 @@ import (
 const (
 	// maxPendingChanges bounds what is kept of one object. Later changes merge into the last.
 	maxPendingChanges = 16
-	// A handler that adds a key with a longer delay than this is setting a timer, and no reconcile is expected for the event.
+	// A handler that adds a key with a longer delay than this is setting a timer. The event does not wait for it.
 	maxEnqueueDelay = 5 * time.Second
 	// afterBackoff stands for the delay of a key that is added through the queue's rate limiter.
 	afterBackoff time.Duration = -1
@@ -40,11 +40,12 @@ type progress struct {
 	found   findings
 }
 
-// pendingChange is a change that has yet to reach the reconciled stage.
+// pendingChange is a change that has yet to reach the reconciled stage. It is called dropped if it needs no
+// reconcile, as when a predicate filters it out.
 type pendingChange struct {
 	change   // at is when it was enqueued
 	progress *progress
-	// waits counts the keys that it waits for, and the handler until that has returned.
+	// waits counts the keys whose reconciles it waits for, plus one until the handler has returned.
 	waits int
 	// shortLived marks the changes of an object that came and went behind a long backlog.
 	shortLived bool
@@ -66,18 +67,19 @@ type queueState struct {
 
 	failures  map[any]*failure
 	successes uint64
-	// Since when the controller has failed as a whole, and since when it may have. Each is 0 if it does not.
+	// wholeSince is since when the controller has failed as a whole, and doubtSince since when it may have.
+	// Each is 0 while that is not the case.
 	wholeSince, doubtSince time.Duration
 }
 
 // item is a key that is being reconciled, or that changes wait for.
 type item struct {
-	// waiting changes need a reconcile that has yet to begin. For covered ones the running one will do.
-	// tried ones have had a reconcile that failed.
-	waiting, covered, tried changeSet
-	running                 bool
-	startedAt               time.Duration
-	fromFirstList           bool
+	waiting       changeSet // these need a reconcile that has yet to begin
+	covered       changeSet // these are served by the reconcile that is running
+	tried         changeSet // these have had a reconcile that failed
+	running       bool
+	startedAt     time.Duration
+	fromFirstList bool
 }
 
 func (it *item) isIdle() bool { return !it.running && it.waiting.isEmpty() && it.tried.isEmpty() }
@@ -116,14 +118,14 @@ func (q *queueState) enqueued(h *handler, key any, delay time.Duration) {
 	it.fromFirstList = h.event.inFirstList
 	changes := &it.waiting
 	if delay == afterBackoff && q.failures[key] != nil && !it.running {
-		changes = &it.tried // the wait is the backoff that the key's own failures have earned
+		changes = &it.tried // it waits only because the key's earlier failures have made the backoff long
 	}
 	if changes.add(h.pending) {
 		h.pending.waits++
 	}
 }
 
-// progressOf starts the stage at the handler's first enqueue. All that it handled before was dropped.
+// progressOf starts the reconciled stage at the handler's first enqueue. Its earlier events needed no reconcile.
 func (w *work) progressOf(h *handler) *progress {
 	p := h.view.reconciled.Load()
 	if p == nil {
@@ -153,7 +155,7 @@ func (w *work) handlerReturned(h *handler, e event) {
 		h.pending.release(now)
 		h.pending = nil
 	case len(p.pending[e.key]) > 0:
-		// It was dropped, but may not overtake a change that was not.
+		// This change needs no reconcile, but must not pass an earlier one that still waits for its own.
 		last := p.push(e, now)
 		last.dropped = last.dropped || e.gone
 	default:
@@ -161,7 +163,7 @@ func (w *work) handlerReturned(h *handler, e event) {
 	}
 }
 
-// push puts an event behind the object's pending changes, as one that was dropped.
+// push adds an event to the object's pending changes. It counts as dropped until the caller says otherwise.
 func (p *progress) push(e event, now time.Duration) *pendingChange {
 	changes := p.pending[e.key]
 	if len(changes) == maxPendingChanges {
@@ -249,7 +251,7 @@ func (q *queueState) ended(key any, succeeded bool) {
 	}
 }
 
-// stop lets go of all that waits: a controller that was shut down is not expected to reconcile anything.
+// stop releases every waiting change. A controller that was shut down is not expected to reconcile anything.
 func (q *queueState) stop() {
 	w := q.work
 	now := w.reporter.clock()

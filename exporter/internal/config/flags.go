@@ -101,7 +101,7 @@ func (v flagValue) Set(value string) error {
 	}
 	items := []string{value}
 	if s.Form == List {
-		items = splitAtCommas(value)
+		items = SplitAtCommas(value)
 	}
 	for _, item := range items {
 		if err := s.set(item); err != nil {
@@ -114,11 +114,11 @@ func (v flagValue) Set(value string) error {
 	return nil
 }
 
-// splitAtCommas trims the items, and leaves out the empty ones.
-func splitAtCommas(list string) []string {
+// SplitAtCommas returns the items in the values of a flag, trimmed and each once.
+func SplitAtCommas(lists ...string) []string {
 	var items []string
-	for item := range strings.SplitSeq(list, ",") {
-		if item = strings.TrimSpace(item); item != "" {
+	for item := range strings.SplitSeq(strings.Join(lists, ","), ",") {
+		if item = strings.TrimSpace(item); item != "" && !slices.Contains(items, item) {
 			items = append(items, item)
 		}
 	}

@@ -94,7 +94,7 @@ func TestFlagsBesideAFile(t *testing.T) {
 }
 
 func TestProfileResourcesAreOptionalUnlessNamed(t *testing.T) {
-	for _, profileName := range ProfileNames() {
+	for _, profileName := range namesOf(builtIn()) {
 		for _, r := range subjectsOf(t, "--profile="+profileName, "", sidecar)[0].Resources {
 			if !r.Optional || len(r.Status.ObservedGeneration) == 0 {
 				t.Errorf("%s: %+v", profileName, r)

@@ -64,11 +64,12 @@ func settingsTable() string {
 
 func profilesTable() string {
 	table := "| Profile | Resources | Field manager | Lease | Deployment |\n|---|---|---|---|---|\n"
-	for _, profileName := range ProfileNames() {
+	for _, profileName := range namesOf(builtIn()) {
 		p, _ := findProfile(profileName, nil)
 		var resources []string
-		for _, r := range ProfileResources(profileName) {
-			resources = append(resources, r.Name)
+		for _, r := range p.Resources {
+			plural, _, _ := strings.Cut(string(r.Name), ".")
+			resources = append(resources, plural)
 		}
 		manager := strings.Join(p.values["status.fieldManager"], "")
 		lease := strings.TrimPrefix(string(p.Lease.Namespace)+"/"+string(p.Lease.Name), "/")

@@ -10,7 +10,6 @@ import (
 
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
-	"github.com/stalewatch/stalewatch/internal/view"
 )
 
 //go:embed profiles/*.yaml
@@ -31,9 +30,6 @@ var builtIn = sync.OnceValue(func() []profile {
 	return all
 })
 
-// ProfileNames lists the built-in profiles.
-func ProfileNames() []string { return namesOf(builtIn()) }
-
 // ProfileSubjects returns the subject that each built-in profile gives with no other setting.
 func ProfileSubjects() []spec.Subject {
 	var all []spec.Subject
@@ -45,20 +41,6 @@ func ProfileSubjects() []spec.Subject {
 		all = append(all, resolved)
 	}
 	return all
-}
-
-// ProfileResources lists the resources that a built-in profile watches.
-func ProfileResources(profileName string) []view.Resource {
-	p, err := findProfile(profileName, nil)
-	if err != nil {
-		return nil
-	}
-	var resources []view.Resource
-	for _, r := range p.Resources {
-		plural, group, _ := strings.Cut(string(r.Name), ".")
-		resources = append(resources, view.Resource{Group: group, Name: plural})
-	}
-	return resources
 }
 
 func namesOf(profiles []profile) []string {
@@ -93,12 +75,11 @@ func (p *profile) rulesFor(wanted resourceName) rules {
 		known, _ := kube.ParseSpelling(string(r.Name))
 		for _, a := range readings {
 			for _, b := range known {
-				sameName := pluralOf(a.Name) == b.Name || a.Name == b.Name || a.Name == pluralOf(b.Name) ||
-					slices.Contains(r.ShortNames, text(a.Name))
-				// kubectl takes the start of a group for the group.
-				sameGroup := a.AnyGroup || b.AnyGroup || a.Group == b.Group ||
-					(a.Group != "" && strings.HasPrefix(b.Group, a.Group))
-				if sameName && sameGroup {
+				sameName := a.Name == b.Name || pluralOf(a.Name) == b.Name || a.Name == pluralOf(b.Name)
+				isShortName := slices.Contains(r.ShortNames, text(a.Name))
+				sameGroup := a.AnyGroup || b.AnyGroup || a.Group == b.Group
+				startsGroup := a.Group != "" && strings.HasPrefix(b.Group, a.Group) // kubectl accepts that too
+				if (sameName || isShortName) && (sameGroup || startsGroup) {
 					return r.rules
 				}
 			}

@@ -160,9 +160,13 @@ func (v *loopbackURL) Set(s string) error {
 	return nil
 }
 
+// IsLoopbackURL reports whether a text is an HTTP or HTTPS URL on loopback, without credentials.
+func IsLoopbackURL(s string) bool { return new(loopbackURL).Set(s) == nil }
+
 func isLoopback(host string) bool {
 	ip, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && ip.IsLoopback()
+	isLoopbackIP := err == nil && ip.IsLoopback()
+	return isLoopbackIP || host == "localhost"
 }
 
 func (v *loopbackAddress) Set(s string) error {

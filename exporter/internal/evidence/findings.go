@@ -17,9 +17,9 @@ const (
 	findingInterval = time.Second
 )
 
-// Finding is a view.Finding on record. A counter gives its rise since the run's last record of it, so
-// that records add up. A gauge gives its value, whenever that has changed or is a warning, or else a peak
-// that it has had since its last record.
+// Finding is a view.Finding as it is logged. For a counter it holds the rise since this run's last record,
+// so that records add up. A gauge is logged when it has changed, and for as long as it warns. The record
+// holds its present value, or a higher peak that it has reached since its last record.
 type Finding struct {
 	Kind  view.FindingKind `json:"kind"`
 	Total uint64           `json:"total"`
@@ -60,8 +60,8 @@ type followedFinding struct {
 	logged view.Finding
 	// unlogged is a counter's rise, or a gauge at its highest, since the last record.
 	unlogged view.Finding
-	// news has the examples that have appeared or changed since the last record, by identity.
-	news map[example]example
+	// changed has the examples that have appeared or changed since the last record, by identity.
+	changed map[example]example
 }
 
 // findingLog follows each finding that has counted something.
@@ -72,7 +72,9 @@ type findingLog struct {
 
 // observe looks at a snapshot's findings, unless it did so a moment ago and no record is due.
 func (log *findingLog) observe(snapshot *view.Snapshot, due bool) {
-	if since := snapshot.Taken.Sub(log.looked); since == 0 || !due && since.Abs() < findingInterval {
+	since := snapshot.Taken.Sub(log.looked)
+	isTooSoon := !due && since.Abs() < findingInterval
+	if since == 0 || isTooSoon {
 		return
 	}
 	log.looked = snapshot.Taken
@@ -81,7 +83,7 @@ func (log *findingLog) observe(snapshot *view.Snapshot, due bool) {
 		for _, f := range log.worthFollowing(subject) {
 			key := findingKey{subject.Name, f.Resource, f.Kind}
 			if log.followed[key] == nil {
-				log.followed[key] = &followedFinding{news: map[example]example{}}
+				log.followed[key] = &followedFinding{changed: map[example]example{}}
 			}
 			log.followed[key].update(f, snapshot.Taken)
 		}
@@ -128,7 +130,7 @@ func (ff *followedFinding) update(f view.Finding, now time.Time) {
 		next := exampleOf(e, counter, now)
 		examples = append(examples, next)
 		if !slices.Contains(ff.examples, next) {
-			ff.addChanges(next.identity(e, counter), next, isHarmful(f.Kind, next))
+			ff.noteChanged(next.identity(e, counter), next, isHarmful(f.Kind, next))
 		}
 	}
 	ff.latest = f
@@ -136,14 +138,14 @@ func (ff *followedFinding) update(f view.Finding, now time.Time) {
 	ff.examples = examples
 }
 
-// addChanges keeps extra room for harmful cases, so that a flood of harmless ones cannot hide them.
-func (ff *followedFinding) addChanges(identity, e example, harmful bool) {
-	room := maxListed
+// noteChanged has a higher limit for harmful cases, so that a flood of harmless ones cannot hide them.
+func (ff *followedFinding) noteChanged(identity, e example, harmful bool) {
+	limit := maxListed
 	if harmful {
-		room = 2 * maxListed
+		limit = 2 * maxListed
 	}
-	if _, known := ff.news[identity]; known || len(ff.news) < room {
-		ff.news[identity] = e
+	if _, known := ff.changed[identity]; known || len(ff.changed) < limit {
+		ff.changed[identity] = e
 	}
 }
 
@@ -161,7 +163,7 @@ func exampleOf(e view.Example, counter bool, now time.Time) example {
 	return out
 }
 
-// identity stays the same while a lasting case's end and rate change.
+// identity is what stays the same about a case that goes on, while its end time and rate change.
 func (e example) identity(from view.Example, counter bool) example {
 	if counter || from.Key == "" {
 		return example{text: e.text, ExampleTime: ExampleTime{From: e.From}}
@@ -183,15 +185,16 @@ func (log *findingLog) write(snapshot *view.Snapshot, objectNames bool, put func
 	for _, key := range keys {
 		ff := log.followed[key]
 		value, due := ff.value(snapshot.Taken, objectNames)
-		if due && !put(Record{
-			Type: TypeFinding, Time: snapshot.Taken, Subject: key.subject,
-			View: viewOf(view.ID{Resource: key.resource}), Finding: ff.findingOf(value, objectNames),
-		}) {
-			continue
+		record := Record{Type: TypeFinding, Time: snapshot.Taken, Subject: key.subject, View: viewOf(view.ID{Resource: key.resource})}
+		if due {
+			record.Finding = ff.findingOf(value, objectNames)
+			if !put(record) {
+				continue
+			}
 		}
 		ff.logged = value
 		ff.unlogged = view.Finding{}
-		clear(ff.news)
+		clear(ff.changed)
 		if snapshot.Taken.Sub(ff.seen) > findingLife {
 			delete(log.followed, key)
 		}
@@ -209,7 +212,7 @@ func (ff *followedFinding) value(now time.Time, objectNames bool) (value view.Fi
 	}
 	// A report on any period must learn of a warning that began before it.
 	standing := ff.seen.Equal(now) && ff.latest.Warnings(now) > 0
-	newCases := objectNames && len(ff.news) > 0 && ff.latest.Kind.Descriptor().Warning
+	newCases := objectNames && len(ff.changed) > 0 && ff.latest.Kind.Descriptor().Warning
 	return value, standing || newCases || !maps.Equal(value.Counts, ff.logged.Counts)
 }
 
@@ -227,10 +230,10 @@ func (ff *followedFinding) findingOf(value view.Finding, objectNames bool) *Find
 	return finding
 }
 
-// examplesToLog returns the news, and the examples that still stand. Those with a time come first.
+// examplesToLog returns the new and changed examples, and the examples that still stand. Those with a time come first.
 func (ff *followedFinding) examplesToLog() []example {
 	kind := ff.latest.Kind
-	examples := slices.Collect(maps.Values(ff.news))
+	examples := slices.Collect(maps.Values(ff.changed))
 	for _, e := range ff.examples {
 		happenedOnce := kind.IsCounter() && !e.From.IsZero()
 		if !happenedOnce && !slices.Contains(examples, e) {

@@ -15,7 +15,7 @@ type GapPeriod struct {
 }
 
 func (s *summariser) observeGaps(subject *view.Subject, fromMS, toMS int64) {
-	// If no view is fresh, the spans claim nothing that a gap would take back.
+	// A gap qualifies fresh time. If no view is fresh, there is nothing to qualify.
 	anyFresh := slices.ContainsFunc(subject.Resources, func(r view.ResourceState) bool {
 		return slices.ContainsFunc(r.Results, func(result view.Result) bool { return result.Verdict == view.Fresh })
 	})

@@ -29,13 +29,14 @@ const (
 )
 
 const (
-	// earlySummary is the least time between summaries that episodes bring forward.
+	// An episode's start or end makes the next summary come early, but at least earlySummary after the last.
 	earlySummary = 10 * time.Second
-	// aftermath is how long such a summary waits, so that it also shows what followed.
-	aftermath = 2 * time.Second
+	// earlySummaryDelay is how long such a summary waits, so that it also shows what followed.
+	earlySummaryDelay = 2 * time.Second
 	// Episodes are limited to this rate and burst, and so are the other events taken together.
 	eventsPerSecond, eventBurst = 5, 1000
-	// What may wait for a slow reader. A quarter of it is kept for summaries, which prove every breach.
+	// These bound what may wait for a slow reader. A quarter is reserved for summaries, because they alone
+	// are enough to prove a breach.
 	queueLines, queueBytes = 2048, 2 << 20
 	closeTimeout           = 2 * time.Second
 	// maxListed caps the objects or fields of one record, and maxText each text in them.
@@ -67,16 +68,16 @@ type Log struct {
 	queued           atomic.Int64
 	records, dropped atomic.Uint64
 
-	mu       sync.Mutex
-	seq      uint64
-	closed   bool
-	summary  summariser
-	urgent   time.Time // when an episode first began or ended since the last summary
-	digest   string
-	latest   *view.Snapshot
-	findings findingLog
-	episodes openEpisodes
-	usages   map[string]loggedUsage // by subject
+	mu                sync.Mutex
+	seq               uint64
+	closed            bool
+	summary           summariser
+	firstEpisodeEvent time.Time // when an episode first began or ended since the last summary
+	digest            string
+	latest            *view.Snapshot
+	findings          findingLog
+	episodes          openEpisodes
+	usages            map[string]loggedUsage // by subject
 	// Episodes have a limit of their own, so that a flood of heals or changes cannot hide one.
 	episodeLimit, eventLimit *rate.Limiter
 	// earlyUsages limits the usage records that come between two summaries.
@@ -130,7 +131,9 @@ func (l *Log) Judged(snapshot *view.Snapshot) {
 	l.findings.observe(snapshot, false)
 	l.latest = snapshot
 	age := time.Duration(l.summary.nowMS-l.summary.fromMS) * time.Millisecond
-	if age >= l.options.Interval || !l.urgent.IsZero() && age >= earlySummary && time.Since(l.urgent) >= aftermath {
+	followsEpisode := !l.firstEpisodeEvent.IsZero() && time.Since(l.firstEpisodeEvent) >= earlySummaryDelay
+	isDueEarly := followsEpisode && age >= earlySummary
+	if age >= l.options.Interval || isDueEarly {
 		l.flush()
 	}
 	if l.hasNewRights() && l.earlyUsages.Allow() {
@@ -149,8 +152,8 @@ func (l *Log) Event(e view.Event) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if e.Episode != nil && l.urgent.IsZero() {
-		l.urgent = time.Now()
+	if e.Episode != nil && l.firstEpisodeEvent.IsZero() {
+		l.firstEpisodeEvent = time.Now()
 	}
 	l.episodes.event(e)
 	l.limited(record)
@@ -194,7 +197,7 @@ func (l *Log) Close() {
 }
 
 func (l *Log) flush() {
-	l.urgent = time.Time{}
+	l.firstEpisodeEvent = time.Time{}
 	for _, record := range l.summary.flush() {
 		l.enqueue(record)
 	}
@@ -218,7 +221,7 @@ func (l *Log) limited(record Record) {
 	l.dropped.Add(1)
 }
 
-// enqueue reports whether there was room for the record.
+// enqueue numbers a record and queues it. It returns false if the record was dropped.
 func (l *Log) enqueue(record Record) bool {
 	if l.closed {
 		return false
@@ -239,7 +242,8 @@ func (l *Log) enqueue(record Record) bool {
 		lines, bytes = lines*3/4, bytes*3/4
 	}
 	// Only this method sends, under the lock, so a queue with room cannot block.
-	if err != nil || len(l.queue) >= lines || l.queued.Load()+int64(len(line)) > bytes {
+	isFull := len(l.queue) >= lines || l.queued.Load()+int64(len(line)) > bytes
+	if err != nil || isFull {
 		l.dropped.Add(1)
 		return false
 	}
@@ -254,7 +258,7 @@ func (l *Log) write(w io.Writer) {
 	for line := range l.queue {
 		l.queued.Add(-int64(len(line)))
 		if cut {
-			line = "\n" + line // or half a record would spoil the next
+			line = "\n" + line // the last write was cut short, and must not run into this record
 		}
 		n, err := w.Write([]byte(line))
 		cut = err != nil && (cut || n > 0)

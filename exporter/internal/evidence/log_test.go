@@ -209,7 +209,7 @@ func TestAnEpisodeBringsTheSummaryForward(t *testing.T) {
 	logged(t, Options{Interval: time.Hour}, func(l *Log) {
 		judge(l, 20*time.Second, fresh())
 		l.Event(view.Event{Kind: view.EpisodeEnded, Time: time.Now(), ID: secrets, Episode: &view.Episode{}})
-		judge(l, aftermath+tick, fresh())
+		judge(l, earlySummaryDelay+tick, fresh())
 		if l.Records() != 3 {
 			t.Errorf("%d records are written, want start, episode and summary", l.Records())
 		}

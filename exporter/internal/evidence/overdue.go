@@ -40,18 +40,18 @@ func (c changeCount) minus(other changeCount) changeCount {
 // overdue counts the changes that a view lacked and that were not seen to arrive, as when the controller
 // is restarted. Their lag is only a lower bound.
 //
-// A snapshot counts objects and not changes, and a lag does not name its object. So this gives the least
-// number that the two allow: an object that differed lacked at least one change, and each late arrival
-// may have been that one.
+// The count is a lower bound too. A snapshot counts objects and not changes, and a lag does not name its
+// object. So we assume that each object that differed lacked one change, and that each late arrival was
+// one of those changes.
 type overdue struct {
-	// owed is what the present stretch of being behind still lacks.
-	owed changeCount
+	// lacked counts the changes that the view lacks while it is behind.
+	lacked changeCount
 	// recent is what has arrived late since the last snapshot, which the next may still show as lacking.
 	recent changeCount
-	// left is what the last stretch still lacked when it ended, at leftAtMS. It may arrive yet: an object
+	// leftover was still lacking when the view caught up, at leftoverAtMS. It may arrive yet: an object
 	// that was made and deleted during a stall no longer differs, but its events are still on their way.
-	left     changeCount
-	leftAtMS int64
+	leftover     changeCount
+	leftoverAtMS int64
 	// lost is what will not arrive any more, until a summary takes it.
 	lost changeCount
 }
@@ -59,15 +59,15 @@ type overdue struct {
 // arrive takes a lag that was measured at about the given time.
 func (o *overdue) arrive(lag view.Lag, nowMS int64) {
 	madeAtMS := nowMS - lag.Duration.Milliseconds()
-	if madeAtMS > o.leftAtMS {
-		o.giveUp() // a later change has overtaken what was left
+	if madeAtMS > o.leftoverAtMS {
+		o.giveUp() // a later change has overtaken the leftover changes
 	}
 	switch {
 	case lag.Duration < minLate:
-	case o.left.all > 0:
-		o.left = o.left.minus(countOf(lag))
+	case o.leftover.all > 0:
+		o.leftover = o.leftover.minus(countOf(lag))
 	default:
-		o.owed = o.owed.minus(countOf(lag))
+		o.lacked = o.lacked.minus(countOf(lag))
 		o.recent = o.recent.plus(countOf(lag))
 	}
 }
@@ -76,22 +76,22 @@ func (o *overdue) arrive(lag view.Lag, nowMS int64) {
 func (o *overdue) measure(r *view.Result, nowMS int64) {
 	lacking := lackedBy(r).minus(o.recent)
 	o.recent = changeCount{}
-	if nowMS-o.leftAtMS > lateArrivalMS {
+	if nowMS-o.leftoverAtMS > lateArrivalMS {
 		o.giveUp()
 	}
 	switch {
 	case r.Stage == view.StageReconciled && r.Staleness < minOverdue:
 		// Work can end with no lag to report: a predicate drops the change, or its object is suspended or deleted.
-		o.owed = changeCount{}
+		o.lacked = changeCount{}
 	case r.Stage == view.StageReconciled:
-		o.owed = lacking
+		o.lacked = lacking
 	case r.Staleness >= minOverdue:
-		o.owed.all = max(o.owed.all, lacking.all)
-		o.owed.deletions = max(o.owed.deletions, lacking.deletions)
-	case o.owed.all > 0:
-		o.left = o.left.plus(o.owed)
-		o.leftAtMS = nowMS
-		o.owed = changeCount{}
+		o.lacked.all = max(o.lacked.all, lacking.all)
+		o.lacked.deletions = max(o.lacked.deletions, lacking.deletions)
+	case o.lacked.all > 0:
+		o.leftover = o.leftover.plus(o.lacked)
+		o.leftoverAtMS = nowMS
+		o.lacked = changeCount{}
 	}
 }
 
@@ -109,20 +109,20 @@ func lackedBy(r *view.Result) changeCount {
 }
 
 func (o *overdue) giveUp() {
-	o.lost = o.lost.plus(o.left)
-	o.left = changeCount{}
+	o.lost = o.lost.plus(o.leftover)
+	o.leftover = changeCount{}
 }
 
 // abandon says that the view has gone, and with it what was overdue.
 func (o *overdue) abandon() {
 	o.giveUp()
-	o.lost = o.lost.plus(o.owed)
-	o.owed = changeCount{}
+	o.lost = o.lost.plus(o.lacked)
+	o.lacked = changeCount{}
 }
 
 // addTo puts the counts in a summary. What is lost goes into one summary only.
 func (o *overdue) addTo(c *Coverage) {
-	pending := o.owed.plus(o.left)
+	pending := o.lacked.plus(o.leftover)
 	c.PendingChanges = pending.all - pending.deletions
 	c.PendingDeletions = pending.deletions
 	c.UnfinishedChanges = o.lost.all - o.lost.deletions

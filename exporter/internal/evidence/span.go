@@ -86,17 +86,23 @@ func between(a, b sample, fromMS, toMS, limitMS int64) Span {
 	switch {
 	case a.verdict == view.Unknown, a.verdict == view.Standby && b.verdict == view.Standby:
 	case !s.Measured() || !next.Measured():
-		s.Verdict, s.Cause = view.Unknown, b.cause
+		s.Verdict = view.Unknown
+		s.Cause = b.cause
 	default:
 		if b.verdict == view.Stale {
 			s.Verdict, s.Cause = b.verdict, b.cause
 		}
+		// earlier is the age that b's oldest change had at the time of a.
 		earlier := b.ageMS - s.length()
-		if a.ageMS > 0 && earlier >= 0 && max(earlier-a.ageMS, a.ageMS-earlier) <= jitterMS {
-			s.Rising, s.MinMS, s.MaxMS = true, min(a.ageMS, earlier), max(a.ageMS, earlier)
+		followsClock := max(earlier-a.ageMS, a.ageMS-earlier) <= jitterMS
+		if a.ageMS > 0 && earlier >= 0 && followsClock {
+			s.Rising = true
+			s.MinMS = min(a.ageMS, earlier)
+			s.MaxMS = max(a.ageMS, earlier)
 		} else {
 			// What was pending at b was pending earlier too; what was pending at a may have aged until b.
-			s.MinMS, s.MaxMS = max(earlier, 0), max(a.ageMS+s.length(), b.ageMS)
+			s.MinMS = max(earlier, 0)
+			s.MaxMS = max(a.ageMS+s.length(), b.ageMS)
 		}
 		if a.verdict == view.Stale && b.verdict == view.Stale {
 			s.MinMS = min(max(s.MinMS, limitMS+1), s.MaxMS)
@@ -115,9 +121,12 @@ func join(a, b Span) Span {
 			s.Verdict, s.Cause = b.Verdict, b.Cause
 		}
 		if a.Rising && b.Rising && b.MinMS >= a.length() {
-			s.Rising, s.MinMS, s.MaxMS = true, min(a.MinMS, b.MinMS-a.length()), max(a.MaxMS, b.MaxMS-a.length())
+			s.Rising = true
+			s.MinMS = min(a.MinMS, b.MinMS-a.length())
+			s.MaxMS = max(a.MaxMS, b.MaxMS-a.length())
 		} else {
-			s.MinMS, s.MaxMS = min(a.MinMS, b.MinMS), max(a.PeakMS(), b.PeakMS())
+			s.MinMS = min(a.MinMS, b.MinMS)
+			s.MaxMS = max(a.PeakMS(), b.PeakMS())
 		}
 	case adjacent && a.Verdict == b.Verdict && a.Cause == b.Cause:
 	default:
@@ -131,16 +140,9 @@ type timeline []Span
 
 // add appends a span, or extends the last where that keeps the resolution.
 func (t timeline) add(s Span, limitMS int64) timeline {
-	if n := len(t); n > 0 {
-		last := t[n-1]
-		joined := join(last, s)
-		if last.ToMS == s.FromMS && last.Verdict == s.Verdict && last.Cause == s.Cause &&
-			joined.MaxMS-joined.MinMS <= max(resolutionMS, joined.MinMS/10) &&
-			(!last.Rising || joined.Rising || joined.MaxMS <= resolutionMS || !s.Rising && last.length() <= resolutionMS) &&
-			joined.undecided(limitMS) <= last.undecided(limitMS)+s.undecided(limitMS)+jitterMS {
-			t[n-1] = joined
-			return t
-		}
+	if n := len(t); n > 0 && joinsWithoutLoss(t[n-1], s, limitMS) {
+		t[n-1] = join(t[n-1], s)
+		return t
 	}
 	t = append(t, s)
 	if len(t) > maxSpans {
@@ -149,8 +151,21 @@ func (t timeline) add(s Span, limitMS int64) timeline {
 	return t
 }
 
-// shorten joins the two neighbours that lose least by it: first of what they prove under the limit in
-// force, then of their precision.
+// joinsWithoutLoss reports whether one span can replace two, and stay within the resolution.
+func joinsWithoutLoss(last, next Span, limitMS int64) bool {
+	if last.ToMS != next.FromMS || last.Verdict != next.Verdict || last.Cause != next.Cause {
+		return false
+	}
+	joined := join(last, next)
+	isPrecise := joined.MaxMS-joined.MinMS <= max(resolutionMS, joined.MinMS/10)
+	endsShortRise := !next.Rising && last.length() <= resolutionMS
+	losesRise := last.Rising && !joined.Rising && joined.MaxMS > resolutionMS && !endsShortRise
+	provesAsMuch := joined.undecided(limitMS) <= last.undecided(limitMS)+next.undecided(limitMS)+jitterMS
+	return isPrecise && !losesRise && provesAsMuch
+}
+
+// shorten joins the two neighbours whose joining loses least. Losing proof under the limit in force
+// weighs far more than losing precision.
 func (t timeline) shorten(limitMS int64) timeline {
 	vagueness := func(s Span) float64 {
 		return 1e9*float64(s.undecided(limitMS)) + float64(s.MaxMS-s.MinMS)*float64(s.length())

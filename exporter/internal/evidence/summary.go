@@ -26,7 +26,7 @@ type track struct {
 	spans   timeline
 	lags    Lags
 	overdue overdue
-	// waited is true if a summary has gone by in which the view had lags and was not judged yet.
+	// waited is true if the view had lags but no verdict at the last summary. It is kept for one more.
 	waited bool
 }
 
@@ -116,7 +116,7 @@ func (s *summariser) observe(snapshot *view.Snapshot) {
 		}
 		t.limitMS = r.Limit.Milliseconds()
 		if r.Verdict == view.Stale {
-			// Whatever made the judge say so, the log must not read as fresh under the same limit.
+			// A view can be stale with a small age, as when a reconcile hangs. A reader must not take that for fresh.
 			now.ageMS = max(now.ageMS, t.limitMS+1)
 		}
 		if watched && t.seenMS == before {
@@ -136,8 +136,8 @@ func (s *summariser) observe(snapshot *view.Snapshot) {
 // flush returns the summaries so far, one or more for each subject, and starts the next.
 func (s *summariser) flush() []Record {
 	ids := slices.SortedFunc(maps.Keys(s.tracks), func(a, b view.ID) int {
-		return cmp.Or(cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Resource.Group, b.Resource.Group),
-			cmp.Compare(a.Resource.Name, b.Resource.Name), cmp.Compare(a.Stage, b.Stage), cmp.Compare(a.Witness, b.Witness))
+		return cmp.Or(cmp.Compare(a.Subject, b.Subject), view.CompareResources(a.Resource, b.Resource),
+			cmp.Compare(a.Stage, b.Stage), cmp.Compare(a.Witness, b.Witness))
 	})
 	var records []Record
 	var used int

@@ -13,8 +13,8 @@ import (
 const (
 	// usageEvery is how often a subject's usage is written when nothing but its counts has changed.
 	usageEvery = time.Hour
-	// News does not wait for a summary: a right that a crash keeps out of the log is missing from a
-	// drafted role. It is written earlyUsageGap after the last record, earlyUsageBurst times in a row.
+	// A newly used right is logged without waiting for a summary. If a crash kept it out of the log, a drafted
+	// role would lack it. Such records are at least earlyUsageGap apart, and at most earlyUsageBurst in a row.
 	earlyUsageGap   = 2 * time.Second
 	earlyUsageBurst = 10
 )
@@ -59,7 +59,7 @@ type loggedUsage struct {
 	caches   int
 }
 
-// hasNewRights reports whether a subject has news of its rights, and no record of the last moments.
+// hasNewRights reports whether a subject's use of rights has changed, and may be logged again by now.
 func (l *Log) hasNewRights() bool {
 	return slices.ContainsFunc(l.latest.Subjects, func(s view.Subject) bool {
 		last := l.usages[s.Name]
@@ -67,13 +67,14 @@ func (l *Log) hasNewRights() bool {
 	})
 }
 
-// logUsage writes the usage of each subject that has news or is due, or with all set, of every subject.
+// logUsage writes the usage of each subject whose usage has changed or is due. If all is set, it writes every subject's.
 func (l *Log) logUsage(all bool) {
 	logged := map[string]loggedUsage{}
 	for _, record := range l.UsageRecords(l.latest) {
 		last := l.usages[record.Subject]
 		next := loggedUsage{last.at, record.Usage.started(), record.Usage.Revision, len(record.Usage.Caches)}
-		if record.Time.After(last.at) && (all || next != last || record.Time.Sub(last.at) >= usageEvery) {
+		isDue := all || next != last || record.Time.Sub(last.at) >= usageEvery
+		if isDue && record.Time.After(last.at) {
 			next.at = record.Time
 			for _, part := range split(record.Usage.Usage) {
 				record.Usage = part
@@ -92,7 +93,7 @@ func split(whole footprint.Usage) []*Usage {
 	first.Caches = nil
 	parts := []*Usage{first}
 	used := 0
-	roomFor := func(item any) *Usage {
+	partFor := func(item any) *Usage {
 		encoded, _ := json.Marshal(item) // plain data, which always encodes
 		used += len(encoded) + 1
 		if used > lineBudget {
@@ -104,18 +105,18 @@ func split(whole footprint.Usage) []*Usage {
 	if whole.Rules != nil {
 		first.Rules = &footprint.Rules{Read: whole.Rules.Read, Incomplete: whole.Rules.Incomplete}
 		for _, namespace := range slices.Sorted(maps.Keys(whole.Rules.In)) {
-			roomFor(namespace).addRules(namespace) // that it has none is worth knowing too
+			partFor(namespace).addRules(namespace) // a namespace without rules is recorded too
 			for _, rule := range whole.Rules.In[namespace] {
-				roomFor(rule).addRules(namespace, rule)
+				partFor(rule).addRules(namespace, rule)
 			}
 		}
 	}
 	for _, use := range whole.Uses {
-		part := roomFor(use)
+		part := partFor(use)
 		part.Uses = append(part.Uses, use)
 	}
 	for _, cache := range whole.Caches {
-		part := roomFor(cache)
+		part := partFor(cache)
 		part.Caches = append(part.Caches, cache)
 	}
 	for i, part := range parts {

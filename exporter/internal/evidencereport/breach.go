@@ -9,12 +9,12 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
-// bridgeMS is the longest pause within one breach, and the most that its pieces' onsets differ by.
-const bridgeMS = 1000
+// maxPauseMS is the longest pause within one breach, and the most that its pieces' onsets differ by.
+const maxPauseMS = 1000
 
-// blindSpotMS is the longest unproven time that a breach or a fight is taken to have lasted through, as it
+// maxUnseenMS is the longest unproven time that a breach or a fight is taken to have lasted through, as it
 // does through a restart of stalewatch. The kubelet waits up to five minutes before a restart.
-const blindSpotMS = 6 * 60 * 1000
+const maxUnseenMS = 6 * 60 * 1000
 
 // breach is a stretch beyond the limit, or a piece of one.
 type breach struct {
@@ -25,12 +25,13 @@ type breach struct {
 	confirmed   bool
 	// caughtUp is the latest end of an episode that fresh time followed, or zero.
 	caughtUp int64
-	// vague is set on an episode under a lower limit than ours: it passed ours at some point.
-	vague     bool
-	instances []string
-	objects   []view.Object
-	divergent map[view.Reason]int
-	writes    []episodeWrites
+	// underLowerLimit marks an episode that was judged by a lower limit than the report's. Its record does
+	// not say when it passed the report's limit.
+	underLowerLimit bool
+	instances       []string
+	objects         []view.Object
+	divergent       map[view.Reason]int
+	writes          []episodeWrites
 }
 
 // episodeBreach reads an episode's record. It proves no length of time, since the judge may have been
@@ -40,12 +41,12 @@ func episodeBreach(r *evidence.Record, limitMS int64, period interval) (breach, 
 	b := breach{
 		interval: interval{e.Start.UnixMilli(), max(e.Start.UnixMilli(), e.End.UnixMilli())},
 		onset:    e.Onset.UnixMilli(), peak: e.PeakMS, cause: e.Cause, causeAt: e.Start.UnixMilli(),
-		confirmed: true, vague: limitMS > e.LimitMS, instances: []string{r.Instance},
+		confirmed: true, underLowerLimit: limitMS > e.LimitMS, instances: []string{r.Instance},
 	}
 	if r.Type == evidence.TypeEpisodeUpdate {
 		b.to = max(b.to, r.Time.UnixMilli())
 	}
-	if b.vague {
+	if b.underLowerLimit {
 		b.from = min(max(b.from, b.onset+limitMS), b.to)
 	}
 	b.writes = episodeWritesOf(r, b.from, period)
@@ -61,16 +62,19 @@ func episodeBreach(r *evidence.Record, limitMS int64, period interval) (breach, 
 			b.caughtUp = b.to
 		}
 	}
-	if b.vague && b.peak <= limitMS || b.from >= period.to || b.to <= period.from {
+	stayedWithinLimit := b.underLowerLimit && b.peak <= limitMS
+	isOutsidePeriod := b.from >= period.to || b.to <= period.from
+	if stayedWithinLimit || isOutsidePeriod {
 		return breach{}, false
 	}
 	b.interval = b.clip(period)
 	return b, true
 }
 
-// absorb gives the same result in any order.
+// absorb merges another piece into b. The result does not depend on the order of the pieces.
 func (b *breach) absorb(other breach) {
-	if other.cause != "" && (b.cause == "" || cmp.Or(cmp.Compare(other.causeAt, b.causeAt), cmp.Compare(other.cause, b.cause)) < 0) {
+	hasEarlierCause := cmp.Or(cmp.Compare(other.causeAt, b.causeAt), cmp.Compare(other.cause, b.cause)) < 0
+	if other.cause != "" && (b.cause == "" || hasEarlierCause) {
 		b.cause, b.causeAt = other.cause, other.causeAt
 	}
 	b.interval = b.hull(other.interval)
@@ -84,7 +88,9 @@ func (b *breach) absorb(other breach) {
 		b.objects = view.Sample(slices.Concat(b.objects, other.objects))
 	}
 	// The counts are those of the moment at which most objects differed.
-	if cmp.Or(cmp.Compare(view.Total(other.divergent), view.Total(b.divergent)), cmp.Compare(other.divergent[view.Ghost], b.divergent[view.Ghost])) > 0 {
+	byTotal := cmp.Compare(view.Total(other.divergent), view.Total(b.divergent))
+	byGhosts := cmp.Compare(other.divergent[view.Ghost], b.divergent[view.Ghost])
+	if cmp.Or(byTotal, byGhosts) > 0 {
 		b.divergent = other.divergent
 	}
 }
@@ -107,7 +113,7 @@ func distinct(a, b []string) []string {
 func (v *viewTally) addPiece(b breach) {
 	b.causeAt = b.from
 	if len(v.pieces) == cap(v.pieces) {
-		v.pieces = fuse(v.pieces, touching)
+		v.pieces = mergeBreaches(v.pieces, touching)
 		v.pieces = slices.Grow(v.pieces, len(v.pieces)/2+1)
 	}
 	v.pieces = append(v.pieces, b)
@@ -116,12 +122,12 @@ func (v *viewTally) addPiece(b breach) {
 func touching(a, b *breach) bool { return b.from <= a.to }
 
 func sameBreach(a, b *breach) bool {
-	return b.from <= a.to+bridgeMS || max(a.onset-b.onset, b.onset-a.onset) <= bridgeMS
+	return b.from <= a.to+maxPauseMS || max(a.onset-b.onset, b.onset-a.onset) <= maxPauseMS
 }
 
 // recovered reports whether the breach was seen to end in fresh time.
 func (b *breach) recovered(fresh times) bool {
-	return b.caughtUp >= b.to-bridgeMS || fresh.within(interval{b.to, b.to + recoveryMS}) > 0
+	return b.caughtUp >= b.to-maxPauseMS || fresh.within(interval{b.to, b.to + recoveryMS}) > 0
 }
 
 // caughtUpBy returns the first fresh moment after a breach whose end was not seen, or zero.
@@ -133,27 +139,27 @@ func (b *breach) caughtUpBy(fresh times, until int64) time.Time {
 	return at(following[0].from)
 }
 
-// fuse sorts the breaches, and makes one of those that belong together. It reuses their memory.
-func fuse(all []breach, together func(earlier, later *breach) bool) []breach {
+// mergeBreaches sorts the breaches, and makes one of those that belong together. It reuses their memory.
+func mergeBreaches(all []breach, together func(earlier, later *breach) bool) []breach {
 	slices.SortFunc(all, func(a, b breach) int {
 		return cmp.Or(cmp.Compare(a.from, b.from), cmp.Compare(a.to, b.to), cmp.Compare(a.onset, b.onset))
 	})
-	fused := all[:0]
+	merged := all[:0]
 	for _, b := range all {
-		if n := len(fused); n > 0 && together(&fused[n-1], &b) {
-			fused[n-1].absorb(b)
+		if n := len(merged); n > 0 && together(&merged[n-1], &b) {
+			merged[n-1].absorb(b)
 		} else {
-			fused = append(fused, b)
+			merged = append(merged, b)
 		}
 	}
-	return fused
+	return merged
 }
 
 // breaches puts the summaries' pieces and the episodes together.
 func (v *viewTally) breaches(fresh times) []breach {
-	all, stale := fuse(v.pieces, touching), v.stale.set()
+	all, stale := mergeBreaches(v.pieces, touching), v.stale.set()
 	for _, episode := range v.episodes {
-		if episode.vague {
+		if episode.underLowerLimit {
 			// The summaries know better when the higher limit was passed.
 			if known := stale.overlapping(interval{episode.onset, episode.to + 1}); len(known) > 0 {
 				episode.interval = known[len(known)-1]
@@ -161,8 +167,8 @@ func (v *viewTally) breaches(fresh times) []breach {
 		}
 		all = append(all, episode)
 	}
-	// Losing sight of a breach for a while does not make two of it.
-	return fuse(fuse(all, sameBreach), func(a, b *breach) bool {
-		return !a.recovered(fresh) && fresh.within(interval{a.to, b.from}) == 0 && b.onset-a.to <= blindSpotMS
+	// Two breaches with only a short unproven time between them are one, as when stalewatch restarted.
+	return mergeBreaches(mergeBreaches(all, sameBreach), func(a, b *breach) bool {
+		return !a.recovered(fresh) && fresh.within(interval{a.to, b.from}) == 0 && b.onset-a.to <= maxUnseenMS
 	})
 }

@@ -80,7 +80,7 @@ func (all caseTally) add(one sighting) (bytes int) {
 
 // isSameCase tells one lasting case from two of the same object that lie far apart.
 func (s *sighting) isSameCase(other sighting) bool {
-	near := other.span.from <= s.span.to+blindSpotMS && s.span.from <= other.span.to+blindSpotMS
+	near := other.span.from <= s.span.to+maxUnseenMS && s.span.from <= other.span.to+maxUnseenMS
 	return near || !s.dated || !other.dated
 }
 

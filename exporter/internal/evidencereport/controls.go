@@ -28,7 +28,8 @@ func assignControls(r *Report) []Control {
 	}
 	secrets := func(v *View) bool { return proven(v) && v.GroupResource() == "secrets" }
 	identities := func(v *View) bool {
-		return secrets(v) || proven(v) && (v.GroupResource() == "serviceaccounts" || v.Group == "rbac.authorization.k8s.io")
+		isIdentity := v.GroupResource() == "secrets" || v.GroupResource() == "serviceaccounts" || v.Group == "rbac.authorization.k8s.io"
+		return proven(v) && isIdentity
 	}
 	definitions := func(v *View) bool {
 		return redefined[viewKey{v.Cluster, v.Subject, evidence.View{Group: v.Group, Resource: v.Resource}}]

@@ -46,7 +46,7 @@ func (t *tally) finding(r *evidence.Record) *findingTally {
 	key := findingKey{viewKey{r.Cluster, r.Subject, r.View}, r.Finding.Kind}
 	if t.findings[key] == nil {
 		t.findings[key] = &findingTally{counts: map[string]uint64{}, cases: caseTally{}}
-		t.happenBytes += entryBytes
+		t.entryBytesHeld += entryBytes
 	}
 	return t.findings[key]
 }
@@ -72,11 +72,11 @@ func (t *tally) addFinding(r *evidence.Record) {
 		f := t.finding(r)
 		f.peak = max(f.peak, 1)
 		f.span = f.span.hull(one.span)
-		t.happenBytes += f.cases.add(one)
+		t.entryBytesHeld += f.cases.add(one)
 	}
 }
 
-// addRise counts what a record dates at its own time, and the rest at the record's.
+// addRise counts each case that has a time at that time, and the others at the time of the record.
 func (t *tally) addRise(r *evidence.Record) {
 	count := func(n uint64, label string, moment int64) {
 		if n == 0 || !t.period.has(moment) {

@@ -72,11 +72,11 @@ func (t times) within(i interval) (ms int64) {
 	return ms
 }
 
-// gathering builds a set from intervals that come in any order. In order or in reverse, an unbroken
+// timesBuilder builds a set from intervals that come in any order. In order or in reverse, an unbroken
 // stretch takes constant memory; in any order, adding takes logarithmic time on average.
-type gathering []interval
+type timesBuilder []interval
 
-func (g *gathering) add(i interval) {
+func (g *timesBuilder) add(i interval) {
 	if i.empty() {
 		return
 	}
@@ -86,14 +86,14 @@ func (g *gathering) add(i interval) {
 		return
 	}
 	if len(all) == cap(all) {
-		all = gathering(union(all))
+		all = timesBuilder(union(all))
 		all = slices.Grow(all, len(all)/4+1)
 	}
 	all = append(all, i)
 	*g = all
 }
 
-func (g *gathering) set() times {
-	*g = gathering(union(*g))
+func (g *timesBuilder) set() times {
+	*g = timesBuilder(union(*g))
 	return times(*g)
 }

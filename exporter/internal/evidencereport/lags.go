@@ -44,7 +44,7 @@ func (l *lagTally) add(r *evidence.Record, c *evidence.Coverage, period interval
 	}
 	worst, worstDeletion := c.WorstLagMS, c.WorstDeletionLagMS
 	if !endsInPeriod {
-		// The summary's worst lags may be from after the period, so they count only as far as its spans bear them out.
+		// The summary's worst lags may be from after the period, so they count only as far as its spans confirm them.
 		bound := peakUntil(c.Spans, period.to-whole.from)
 		worst = min(worst, bound)
 		worstDeletion = min(worstDeletion, bound)

@@ -39,7 +39,8 @@ type joiner struct{ pending []byte }
 // join returns nothing until the last part of a line has come.
 func (j *joiner) join(line []byte) []byte {
 	part, more, ok := runtimePart(line)
-	if !ok || !more && len(j.pending) == 0 {
+	isWholeLine := !more && len(j.pending) == 0
+	if !ok || isWholeLine {
 		return line
 	}
 	if len(j.pending)+len(part) <= maxLine {
@@ -92,16 +93,16 @@ func (e *extraction) search(text []byte, depth int) {
 	for falseStarts := 0; bytes.Contains(text, marker); {
 		start := bytes.IndexByte(text, '{')
 		if start < 0 || falseStarts == maxFalseStarts {
-			e.passOver(text)
+			e.skip(text)
 			return
 		}
-		e.passOver(text[:start])
+		e.skip(text[:start])
 		text = text[start:]
 		var object json.RawMessage
 		if json.NewDecoder(bytes.NewReader(text)).Decode(&object) != nil {
 			// A record that was cut may have a whole one right behind it.
 			skip := 1 + max(bytes.Index(text[1:], []byte(`{"`+evidence.Marker)), 0)
-			e.passOver(text[:skip])
+			e.skip(text[:skip])
 			text = text[skip:]
 			falseStarts++
 			continue
@@ -113,9 +114,11 @@ func (e *extraction) search(text []byte, depth int) {
 	}
 }
 
-// passOver tells a broken record from a metric or a message that merely has the marker in it.
-func (e *extraction) passOver(text []byte) {
-	if e.err == nil && (bytes.Contains(text, []byte(evidence.Marker+`"`)) || bytes.Contains(text, []byte(evidence.Marker+`\"`))) {
+// skip notes a broken record in text that is not JSON. A metric or a message may have the marker in it too,
+// but only in a record is it followed by a quote.
+func (e *extraction) skip(text []byte) {
+	hasMarkerAsKey := bytes.Contains(text, []byte(evidence.Marker+`"`)) || bytes.Contains(text, []byte(evidence.Marker+`\"`))
+	if e.err == nil && hasMarkerAsKey {
 		e.err = errCut
 	}
 }
@@ -157,8 +160,10 @@ func (e *extraction) decode(text []byte) bool {
 }
 
 func validate(r *evidence.Record) error {
+	hasOrigin := r.Instance != "" && r.Run != ""
+	hasSequence := r.Seq > 0 && r.Seq <= 1<<53
 	switch {
-	case r.Format < 1 || r.Type == "" || r.Instance == "" || r.Run == "" || r.Seq == 0 || r.Seq > 1<<53:
+	case r.Format < 1 || r.Type == "" || !hasOrigin || !hasSequence:
 		return errors.New("it lacks its format, type, instance, run or sequence number")
 	case max(len(r.Cluster), len(r.ClusterID), len(r.Instance), len(r.Run), len(r.Subject), len(r.Version), longestName(r.View)) > maxName:
 		return fmt.Errorf("it has a name over %d bytes", maxName)
@@ -169,9 +174,7 @@ func validate(r *evidence.Record) error {
 	case evidence.TypeSummary:
 		return validateSummary(r)
 	case evidence.TypeEpisodeStart, evidence.TypeEpisodeUpdate, evidence.TypeEpisodeEnd:
-		e := r.Episode
-		if e == nil || !plausible(e.Onset) || !plausible(e.Start) || !sane(e.PeakMS, e.LimitMS) ||
-			r.Type == evidence.TypeEpisodeEnd && !plausible(e.End) {
+		if !isValidEpisode(r.Episode, r.Type) {
 			return errors.New("its episode lacks a time or an age")
 		}
 	case evidence.TypeUsage:
@@ -185,7 +188,8 @@ func validate(r *evidence.Record) error {
 			return errors.New("it lacks its finding")
 		}
 		for _, when := range r.Finding.Times {
-			if !plausible(when.From) || !when.To.IsZero() && !plausible(when.To) {
+			hasValidEnd := when.To.IsZero() || plausible(when.To)
+			if !plausible(when.From) || !hasValidEnd {
 				return errors.New("an example's time is missing or not in this century")
 			}
 		}
@@ -197,6 +201,14 @@ func validate(r *evidence.Record) error {
 	return nil
 }
 
+func isValidEpisode(e *evidence.Episode, recordType evidence.Type) bool {
+	if e == nil {
+		return false
+	}
+	hasValidEnd := recordType != evidence.TypeEpisodeEnd || plausible(e.End)
+	return plausible(e.Onset) && plausible(e.Start) && hasValidEnd && areValidMS(e.PeakMS, e.LimitMS)
+}
+
 func validateSummary(r *evidence.Record) error {
 	if r.Summary == nil || r.Summary.From.After(r.Time) || r.Time.Sub(r.Summary.From) > maxSummary {
 		return errors.New("its summary covers no plausible time")
@@ -204,19 +216,21 @@ func validateSummary(r *evidence.Record) error {
 	length := r.Time.UnixMilli() - r.Summary.From.UnixMilli()
 	verdicts := view.Verdicts()
 	for _, g := range r.Summary.Gaps {
-		if !sane(g.FromMS, g.ToMS) || len(g.Cause) > maxName {
+		if !areValidMS(g.FromMS, g.ToMS) || len(g.Cause) > maxName {
 			return errors.New("a gap has impossible bounds")
 		}
 	}
 	for _, c := range r.Summary.Views {
-		if c.Resource == "" || longestName(c.View) > maxName || !sane(c.LimitMS, c.WorstLagMS, c.WorstDeletionLagMS) {
+		if c.Resource == "" || longestName(c.View) > maxName || !areValidMS(c.LimitMS, c.WorstLagMS, c.WorstDeletionLagMS) {
 			return errors.New("a view has no proper name, limit or lag")
 		}
 		for _, s := range c.Spans {
 			if !slices.Contains(verdicts, s.Verdict) {
 				return fmt.Errorf("%.40q is not a verdict", s.Verdict)
 			}
-			if s.FromMS < 0 || s.ToMS < s.FromMS || s.ToMS > length || !sane(s.MinMS, s.MaxMS) || s.MaxMS < s.MinMS || len(s.Cause) > maxName {
+			liesInSummary := 0 <= s.FromMS && s.FromMS <= s.ToMS && s.ToMS <= length
+			hasValidBounds := areValidMS(s.MinMS, s.MaxMS) && s.MinMS <= s.MaxMS
+			if !liesInSummary || !hasValidBounds || len(s.Cause) > maxName {
 				return errors.New("a span lies outside its summary, or has impossible bounds")
 			}
 		}
@@ -230,8 +244,8 @@ func longestName(v evidence.View) int {
 
 func plausible(t time.Time) bool { return t.Year() >= 2000 && t.Year() < 2100 }
 
-// sane keeps sums of milliseconds far from overflowing.
-func sane(all ...int64) bool {
+// areValidMS keeps sums of milliseconds far from overflowing.
+func areValidMS(all ...int64) bool {
 	for _, ms := range all {
 		if ms < 0 || ms > 1<<42 {
 			return false

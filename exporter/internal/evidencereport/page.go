@@ -59,7 +59,11 @@ func (s *section) highlight(format string, args ...any) {
 }
 
 func (s *section) empty() bool {
-	return s == nil || len(s.Lines) == 0 && (s.Table == nil || len(s.Table.Rows) == 0)
+	if s == nil {
+		return true
+	}
+	hasRows := s.Table != nil && len(s.Table.Rows) > 0
+	return len(s.Lines) == 0 && !hasRows
 }
 
 // HasBars reports whether the table needs a legend.

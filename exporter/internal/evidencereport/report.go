@@ -72,7 +72,7 @@ type View struct {
 	// These count what was never seen to arrive. Where there is any, the worst lag is a lower bound.
 	UnfinishedChanges   uint64 `json:"unfinished_changes"`
 	UnfinishedDeletions uint64 `json:"unfinished_deletions"`
-	// These are true if something was still overdue as the period ended, which makes its worst lag one too.
+	// These are true if something was still overdue as the period ended. The worst lag is then a lower bound too.
 	ChangesPending   bool `json:"changes_pending,omitempty"`
 	DeletionsPending bool `json:"deletions_pending,omitempty"`
 
@@ -105,7 +105,7 @@ type Breach struct {
 	evidence.BlastRadius
 }
 
-// UnprovenStretch is one unproven stretch, with the cause of most of it.
+// UnprovenStretch is a time in which a view was proven neither fresh nor stale. Cause explains most of it.
 type UnprovenStretch struct {
 	From     time.Time  `json:"from"`
 	To       time.Time  `json:"to"`
@@ -174,8 +174,8 @@ func (t *tally) check() error {
 	}
 }
 
-// witnessed lists the views in order. If a resource had a witness at some times or on some replicas
-// only, the stand-in for none is left out, and its time is unproven in the other views.
+// witnessed lists the views in order. While a resource has no witness, it has a placeholder view. If the
+// resource also has real views, the placeholder is left out, and its time counts as unproven in those.
 func (t *tally) witnessed() []viewKey {
 	standIn := func(k viewKey) viewKey {
 		k.Stage, k.Witness = view.StageNone, view.WitnessNone
@@ -202,8 +202,8 @@ func (t *tally) witnessed() []viewKey {
 	})
 }
 
-// account divides the period. Stale on any instance is stale. Otherwise an instance that cannot vouch
-// for itself, or is silent between two of its records, makes the time unproven.
+// account divides the period by verdict. A moment is stale if it was stale on any instance. Otherwise it is
+// unproven if any instance's verdict was unknown, or if that instance has records before and after but none for it.
 func (t *tally) account(key viewKey, period interval) View {
 	v := t.views[key]
 	var active, standby, doubt []interval
@@ -278,27 +278,33 @@ func (t *tally) provenByOtherViews(key viewKey) []interval {
 }
 
 // explain gives each unproven moment one cause, and lists the longest stretches.
-func (v *View) explain(unproven times, doubt map[view.Cause]*gathering, period interval) {
+func (v *View) explain(unproven times, doubt map[view.Cause]*timesBuilder, period interval) {
 	causes := slices.Sorted(maps.Keys(doubt))
-	// An undecided bound explains least.
-	causes = append(slices.DeleteFunc(causes, func(c view.Cause) bool { return c == causeUndecided || c == causeNoRecord }), causeUndecided, causeNoRecord)
-	shares, rest := map[view.Cause]times{}, unproven
+	// These two explain least, so they get only the time that no other cause has.
+	causes = slices.DeleteFunc(causes, func(c view.Cause) bool { return c == causeUndecided || c == causeNoRecord })
+	causes = append(causes, causeUndecided, causeNoRecord)
+	shares := map[view.Cause]times{}
+	rest := unproven
 	v.UnprovenByCause = map[view.Cause]Seconds{}
 	for _, cause := range causes {
 		var left times
-		if g := doubt[cause]; g != nil && cause != causeNoRecord {
-			left = rest.minus(g.set())
-		} else if cause != causeNoRecord {
+		switch {
+		case cause == causeNoRecord: // it takes all that is left
+		case doubt[cause] == nil:
 			continue
+		default:
+			left = rest.minus(doubt[cause].set())
 		}
-		shares[cause], rest = rest.minus(left), left
+		shares[cause] = rest.minus(left)
+		rest = left
 		if ms := shares[cause].within(period); ms > 0 {
 			v.UnprovenByCause[cause] = Seconds(ms)
 		}
 	}
 	long := slices.DeleteFunc(slices.Clone(unproven), func(i interval) bool { return i.to-i.from < minGapMS })
 	slices.SortStableFunc(long, func(a, b interval) int { return cmp.Compare(b.to-b.from, a.to-a.from) })
-	v.Gaps, v.MoreGaps = []UnprovenStretch{}, max(len(long)-maxGaps, 0)
+	v.Gaps = []UnprovenStretch{}
+	v.MoreGaps = max(len(long)-maxGaps, 0)
 	for _, gap := range union(long[:len(long)-v.MoreGaps]) {
 		cause := slices.MaxFunc(causes, func(a, b view.Cause) int { return cmp.Compare(shares[a].within(gap), shares[b].within(gap)) })
 		v.Gaps = append(v.Gaps, UnprovenStretch{From: at(gap.from), To: at(gap.to), Duration: Seconds(gap.to - gap.from), Cause: cause})
@@ -308,10 +314,12 @@ func (v *View) explain(unproven times, doubt map[view.Cause]*gathering, period i
 func (t *tally) runsIn(period interval) []Run {
 	runs := []Run{}
 	for key, r := range t.runs {
-		if r.life.to >= period.from && r.life.from <= period.to && (t.query.cluster == "" || key.cluster == t.query.cluster) {
+		ranInPeriod := r.life.to >= period.from && r.life.from <= period.to
+		matchesCluster := t.query.cluster == "" || key.cluster == t.query.cluster
+		if ranInPeriod && matchesCluster {
 			runs = append(runs, Run{
 				Cluster: key.cluster, Instance: key.instance, Run: key.run, Version: r.version, First: at(r.life.from), Last: at(r.life.to),
-				Records: r.count, Missing: r.last - r.first + 1 - r.count, Dropped: r.dropped, Stopped: r.shut,
+				Records: r.count, Missing: r.last - r.first + 1 - r.count, Dropped: r.dropped, Stopped: r.stopped,
 			})
 		}
 	}

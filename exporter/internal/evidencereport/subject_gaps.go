@@ -31,7 +31,7 @@ func (t *tally) addSubjectGaps(r *evidence.Record) {
 	for _, gap := range r.Summary.Gaps {
 		key := subjectGapKey{r.Cluster, r.Subject, gap.Cause}
 		if t.subjectGaps[key] == nil {
-			t.subjectGaps[key] = &gathering{}
+			t.subjectGaps[key] = &timesBuilder{}
 		}
 		t.subjectGaps[key].add(interval{whole.from + gap.FromMS, whole.from + gap.ToMS}.clip(whole).clip(t.period))
 	}

@@ -49,15 +49,15 @@ type runTally struct {
 	dropped     uint64
 	life        interval
 	version     string
-	shut        bool
+	stopped     bool
 }
 
 // viewTally gathers one view's time from every instance. Sets make the order of records, and any
 // overlap between them, irrelevant.
 type viewTally struct {
 	instances map[string]*instanceTally
-	stale     gathering
-	doubt     map[view.Cause]*gathering
+	stale     timesBuilder
+	doubt     map[view.Cause]*timesBuilder
 	pieces    []breach
 	episodes  []breach
 	inForce   interval // the least and the greatest limit in force
@@ -67,7 +67,7 @@ type viewTally struct {
 // instanceTally is the time that one instance's records of a view account for.
 type instanceTally struct {
 	life            interval // not cut to the period
-	active, standby gathering
+	active, standby timesBuilder
 }
 
 // tally reduces records to what the report needs, as they are read.
@@ -78,23 +78,23 @@ type tally struct {
 	// onlyUsage passes over every other type of record.
 	onlyUsage bool
 
-	clusterIDs  map[string]string // by name
-	logged      interval
-	runs        map[runKey]*runTally
-	views       map[viewKey]*viewTally
-	happenings  []Happening
-	subjectGaps map[subjectGapKey]*gathering
-	findings    map[findingKey]*findingTally
-	usages      evidence.Usages
-	untilWeigh  int
-	happenBytes int
+	clusterIDs       map[string]string // by name
+	logged           interval
+	runs             map[runKey]*runTally
+	views            map[viewKey]*viewTally
+	happenings       []Happening
+	subjectGaps      map[subjectGapKey]*timesBuilder
+	findings         map[findingKey]*findingTally
+	usages           evidence.Usages
+	untilMemoryCheck int
+	entryBytesHeld   int
 }
 
 func newTally(q query) *tally {
 	t := &tally{
 		query: q, period: interval{0, math.MaxInt64},
 		runs: map[runKey]*runTally{}, views: map[viewKey]*viewTally{}, findings: map[findingKey]*findingTally{},
-		subjectGaps: map[subjectGapKey]*gathering{}, clusterIDs: map[string]string{},
+		subjectGaps: map[subjectGapKey]*timesBuilder{}, clusterIDs: map[string]string{},
 	}
 	if !q.from.IsZero() {
 		t.period.from = q.from.UnixMilli()
@@ -105,8 +105,8 @@ func newTally(q query) *tally {
 	return t
 }
 
-// nameCluster keeps apart the clusters that have one name, or one's fresh time would cover for another's
-// missing records. The first that is read keeps the plain name, which records without an id have too.
+// nameCluster adds the cluster's id to its name if two clusters share that name. Otherwise the fresh time of one
+// would hide the missing records of the other. The first cluster that is read keeps the plain name.
 func (t *tally) nameCluster(r *evidence.Record) {
 	if r.ClusterID == "" {
 		return
@@ -126,15 +126,17 @@ func (t *tally) add(r *evidence.Record) error {
 		return nil
 	}
 	t.input.Records++
-	t.untilWeigh--
-	if (t.query.cluster == "" || r.Cluster == t.query.cluster) && (t.query.subject == "" || r.Subject == "" || r.Subject == t.query.subject) {
+	t.untilMemoryCheck--
+	matchesCluster := t.query.cluster == "" || r.Cluster == t.query.cluster
+	matchesSubject := t.query.subject == "" || r.Subject == "" || r.Subject == t.query.subject
+	if matchesCluster && matchesSubject {
 		t.take(r)
 	}
-	if t.untilWeigh > 0 {
+	if t.untilMemoryCheck > 0 {
 		return nil
 	}
-	held, steps := t.weigh()
-	t.untilWeigh = max(steps, 1<<14)
+	held, steps := t.estimateMemory()
+	t.untilMemoryCheck = max(steps, 1<<14)
 	if held > maxHeld {
 		return fmt.Errorf("summarising these logs takes over %d MiB: narrow the report with --from, --to, --cluster or --subject", maxHeld>>20)
 	}
@@ -159,7 +161,7 @@ func (t *tally) isNew(r *evidence.Record) bool {
 	run.dropped = max(run.dropped, r.Dropped)
 	run.life = run.life.hull(extent(r))
 	run.version = max(run.version, r.Version)
-	run.shut = run.shut || r.Type == evidence.TypeStop
+	run.stopped = run.stopped || r.Type == evidence.TypeStop
 	return true
 }
 
@@ -177,7 +179,7 @@ func (t *tally) take(r *evidence.Record) {
 	t.logged = t.logged.hull(extent(r))
 	switch r.Type {
 	case evidence.TypeUsage:
-		if at := r.Time.UnixMilli(); at >= t.period.from && at < t.period.to {
+		if t.inPeriod(r) {
 			t.usages.Add(r)
 		}
 	case evidence.TypeSummary:
@@ -190,7 +192,7 @@ func (t *tally) take(r *evidence.Record) {
 		if b, ok := episodeBreach(r, t.query.limitMS(r.Stage, r.Episode.LimitMS), t.period); ok {
 			v.inForce = v.inForce.hull(interval{r.Episode.LimitMS, r.Episode.LimitMS})
 			v.episodes = append(v.episodes, b)
-			t.happenBytes += entryBytes * len(r.Episode.Writes)
+			t.entryBytesHeld += entryBytes * len(r.Episode.Writes)
 		}
 	case evidence.TypeFinding:
 		t.addFinding(r)
@@ -198,27 +200,25 @@ func (t *tally) take(r *evidence.Record) {
 		if t.inPeriod(r) {
 			h := happeningOf(r)
 			t.happenings = append(t.happenings, h)
-			t.happenBytes += entryBytes + len(h.Detail)
+			t.entryBytesHeld += entryBytes + len(h.Detail)
 		}
 	}
 }
 
-func (t *tally) inPeriod(r *evidence.Record) bool {
-	return r.Time.UnixMilli() >= t.period.from && r.Time.UnixMilli() < t.period.to
-}
+func (t *tally) inPeriod(r *evidence.Record) bool { return t.period.has(r.Time.UnixMilli()) }
 
 func (t *tally) view(r *evidence.Record, name evidence.View) *viewTally {
 	key := viewKey{r.Cluster, r.Subject, name}
 	v := t.views[key]
 	if v == nil {
-		v = &viewTally{instances: map[string]*instanceTally{}, doubt: map[view.Cause]*gathering{}, lags: lagTally{runs: map[string]*runLags{}}}
+		v = &viewTally{instances: map[string]*instanceTally{}, doubt: map[view.Cause]*timesBuilder{}, lags: lagTally{runs: map[string]*runLags{}}}
 		t.views[key] = v
 	}
 	return v
 }
 
 func (t *tally) cover(r *evidence.Record, c *evidence.Coverage) {
-	t.untilWeigh -= 1 + len(c.Spans)
+	t.untilMemoryCheck -= 1 + len(c.Spans)
 	v := t.view(r, c.View)
 	instance := v.instances[r.Instance]
 	if instance == nil {
@@ -273,14 +273,14 @@ func (v *viewTally) doubtful(cause view.Cause, i interval) {
 		cause = causeUndecided
 	}
 	if v.doubt[cause] == nil {
-		v.doubt[cause] = &gathering{}
+		v.doubt[cause] = &timesBuilder{}
 	}
 	v.doubt[cause].add(i)
 }
 
-// weigh estimates the memory held, and says how much work that was.
-func (t *tally) weigh() (held, steps int) {
-	held = t.happenBytes
+// estimateMemory estimates the memory held, and says how much work that was.
+func (t *tally) estimateMemory() (held, steps int) {
+	held = t.entryBytesHeld
 	for _, run := range t.runs {
 		held += pageBytes * len(run.seen)
 		steps++

@@ -38,8 +38,8 @@ func episodeWritesOf(r *evidence.Record, began int64, period interval) []episode
 	}}
 }
 
-// mergeWrites orders the records by run and episode, and keeps two of each episode: its last, and the
-// last one in the period, since the former may be too coarse to be cut where the period ends.
+// mergeWrites orders the records by run and episode. Of each episode it keeps the last record, and the last
+// one within the period. A later record's times may be too coarse to cut at the period's end.
 func mergeWrites(a, b []episodeWrites) []episodeWrites {
 	all := slices.Concat(a, b)
 	slices.SortFunc(all, func(a, b episodeWrites) int {
@@ -48,7 +48,8 @@ func mergeWrites(a, b []episodeWrites) []episodeWrites {
 	var kept []episodeWrites
 	for i, e := range all {
 		isLast := i+1 == len(all) || !e.sameEpisode(all[i+1])
-		if isLast || e.recorded < e.counted.to && all[i+1].recorded >= e.counted.to {
+		isLastInPeriod := !isLast && e.recorded < e.counted.to && all[i+1].recorded >= e.counted.to
+		if isLast || isLastInPeriod {
 			kept = append(kept, e)
 		}
 	}
@@ -87,7 +88,8 @@ func (e episodeWrites) within(counted interval) evidence.BlastRadius {
 			}
 		}
 		for i, object := range w.Objects {
-			if cut.Count == w.Count || i < len(w.ObjectsMS) && counted.has(e.onset+w.ObjectsMS[i]) {
+			writtenInTime := i < len(w.ObjectsMS) && counted.has(e.onset+w.ObjectsMS[i])
+			if cut.Count == w.Count || writtenInTime {
 				cut.Objects = append(cut.Objects, object)
 			}
 		}

@@ -1,6 +1,7 @@
 package footprintreport
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
@@ -38,8 +39,7 @@ func (a account) user() string { return accountPrefix + a.namespace + ":" + a.na
 // isNamedBy reports whether a binding's subject is this account and nobody else.
 func (a account) isNamedBy(s rbacv1.Subject, bindingNamespace string) bool {
 	if s.Kind == rbacv1.ServiceAccountKind {
-		inNamespace := s.Namespace == a.namespace || s.Namespace == "" && bindingNamespace == a.namespace
-		return inNamespace && s.Name == a.name
+		return s.Name == a.name && cmp.Or(s.Namespace, bindingNamespace) == a.namespace
 	}
 	return s.Kind == rbacv1.UserKind && s.Name == a.user()
 }
@@ -83,7 +83,8 @@ func readStanding(ctx context.Context, client *kube.Client, a account) (*standin
 			named = named || direct
 			// Kubernetes' own bindings give every account the same few rights.
 			isBuiltIn := b.Labels["kubernetes.io/bootstrapping"] == "rbac-defaults"
-			if direct || !isBuiltIn && slices.ContainsFunc(b.Subjects, a.belongsTo) {
+			throughGroup := !isBuiltIn && slices.ContainsFunc(b.Subjects, a.belongsTo)
+			if direct || throughGroup {
 				s.bindings = append(s.bindings, b)
 			}
 		})

@@ -119,7 +119,9 @@ func (c *command) gather(ctx context.Context, stdin io.Reader, stderr io.Writer)
 
 func (c *command) choose(all []evidence.SubjectUsage) ([]evidence.SubjectUsage, error) {
 	chosen := slices.DeleteFunc(slices.Clone(all), func(s evidence.SubjectUsage) bool {
-		return c.cluster != "" && s.Cluster != c.cluster || c.subject != "" && s.Subject != c.subject
+		otherCluster := c.cluster != "" && s.Cluster != c.cluster
+		otherSubject := c.subject != "" && s.Subject != c.subject
+		return otherCluster || otherSubject
 	})
 	if len(chosen) == 0 {
 		return nil, fmt.Errorf("nothing matches --cluster and --subject: there is usage of %s", listSubjects(all))

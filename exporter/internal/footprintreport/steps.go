@@ -4,13 +4,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
+	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/footprint"
 	"github.com/stalewatch/stalewatch/internal/kube"
 )
@@ -128,19 +128,9 @@ func (s switchOver) leaveCommand(b rbacv1.RoleBinding) string {
 		}
 	}
 	encoded, _ := json.Marshal(patch) // plain data, which always encodes
-	command := "kubectl patch " + shellWord(strings.ToLower(roleKind(b.Namespace))+"binding/"+b.Name)
+	command := "kubectl patch " + printable.ShellWord(strings.ToLower(roleKind(b.Namespace))+"binding/"+b.Name)
 	if b.Namespace != "" {
-		command += " -n " + shellWord(b.Namespace)
+		command += " -n " + printable.ShellWord(b.Namespace)
 	}
-	return command + " --type=json -p " + shellWord(string(encoded))
-}
-
-var plainWord = regexp.MustCompile(`^[a-zA-Z0-9._/:-]+$`)
-
-// shellWord quotes a word, since a binding's name can hold nearly anything.
-func shellWord(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	return command + " --type=json -p " + printable.ShellWord(string(encoded))
 }

@@ -133,7 +133,7 @@ func (s podSpec) isBestEffort() bool {
 	return s.total(cpu) == allowance{} && s.total(memory) == allowance{}
 }
 
-// total is what the whole pod counts as. A plain init container runs alone, but for the sidecars before it.
+// total is what the whole pod counts as. A plain init container runs only beside the native sidecars before it.
 func (s podSpec) total(name string) allowance {
 	var running, duringStart allowance
 	for _, c := range s.InitContainers {

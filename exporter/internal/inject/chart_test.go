@@ -44,7 +44,8 @@ func TestChartKnowsTheProfiles(t *testing.T) {
 		Resources []string          `json:"resources"`
 	}
 	profiles := map[string]summary{}
-	for _, name := range config.ProfileNames() {
+	for _, profile := range config.ProfileSubjects() {
+		name := profile.Name
 		var flags config.Flags
 		app := kingpin.New("stalewatch", "")
 		flags.Register(app)

@@ -9,7 +9,7 @@ import (
 	"github.com/stalewatch/stalewatch/exporter/internal/inject/splice"
 )
 
-// kustomizePatch spells the injection as a strategic merge patch. Unlike a JSON patch it goes by
+// kustomizePatch returns the injection as a strategic merge patch. Unlike a JSON patch it goes by
 // names, so it stays right when an upstream release reorders or adds containers and volumes.
 func (in *Injection) kustomizePatch(w workload) ([]byte, error) {
 	if w.metadata.Name == "" {

@@ -137,7 +137,7 @@ func mayUseRuntimeDefault(pod *Pod, controller int, options []option) bool {
 // counted as a failed login, or taken for a command.
 var otherProtocol = regexp.MustCompile(`rpc|webhook|admission|sql|postgres|redis|mongo|memcache|etcd|database|\bdb\b|statsd|otlp`)
 
-// portsWithAnotherUse are never asked, whatever points to them: the ports of other containers, and
+// portsWithAnotherUse lists the ports that are never tried for metrics: the ports of other containers, and
 // those on which the controller speaks another protocol.
 func portsWithAnotherUse(pod *Pod, controller int, options []option) map[int]bool {
 	ports := map[int]bool{}

@@ -59,7 +59,9 @@ func serverVariables(env []envVar) []envVar {
 	ownServer := choosesServer(env)
 	var copied []envVar
 	for _, v := range slices.Backward(env) {
-		needed := v.Name == hostVariable || v.Name == portVariable || ownServer && isProxyVariable(v.Name) || refersTo(copied, v.Name)
+		namesServer := v.Name == hostVariable || v.Name == portVariable
+		leadsToServer := ownServer && isProxyVariable(v.Name)
+		needed := namesServer || leadsToServer || refersTo(copied, v.Name)
 		isSet := hasVariable(copied, v.Name) || slices.Contains([]string{"POD_NAME", "POD_NAMESPACE", "POD_UID"}, v.Name)
 		if needed && !isSet && len(copied) < most {
 			copied = slices.Insert(copied, 0, v)
@@ -70,6 +72,9 @@ func serverVariables(env []envVar) []envVar {
 
 // bypassProxy keeps the controller's requests to the tap away from its HTTP proxy. Go never uses a proxy
 // for loopback, but other languages do unless NO_PROXY says otherwise, and they differ in which spelling they read.
+//
+// A proxy that only the image sets is left alone. A variable in the pod's spec replaces the image's and
+// cannot refer to it, so setting NO_PROXY here would drop the image's own exceptions.
 func (in *Injection) bypassProxy() error {
 	subject := in.subject()
 	mayHaveProxy := len(subject.EnvFrom) > 0 || slices.ContainsFunc(subject.Env, func(v envVar) bool { return isProxyVariable(v.Name) })

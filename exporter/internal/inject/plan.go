@@ -127,17 +127,16 @@ func (in *Injection) checkPod(s settings) error {
 		if slices.ContainsFunc(c.Ports, func(p containerPort) bool { return p.Name == sidecarName }) {
 			return fmt.Errorf("the port name %s is needed for the sidecar: rename that port", sidecarName)
 		}
-		if slices.ContainsFunc(c.Env, func(v envVar) bool { return strings.HasPrefix(v.Name, keptVariable) }) ||
-			slices.ContainsFunc(c.VolumeMounts, func(m volumeMount) bool {
-				return isOurVolume(m.Name) || strings.HasPrefix(m.MountPath, runDir+"/")
-			}) {
+		isOurVariable := func(v envVar) bool { return strings.HasPrefix(v.Name, keptVariable) }
+		isOurMount := func(m volumeMount) bool { return isOurVolume(m.Name) || strings.HasPrefix(m.MountPath, runDir+"/") }
+		if slices.ContainsFunc(c.Env, isOurVariable) || slices.ContainsFunc(c.VolumeMounts, isOurMount) {
 			return fmt.Errorf("container %.63q has variables or mounts of an earlier injection: remove them", c.Name)
 		}
 	}
 	return nil
 }
 
-// Edits spells the injection for the pod that lies at base in its document.
+// Edits returns the injection as edits, for the pod that lies at base in its document.
 func (in *Injection) Edits(base splice.Path) []splice.Edit {
 	spec := base.Key("spec")
 	subject := in.subject()
@@ -170,7 +169,7 @@ func (in *Injection) Edits(base splice.Path) []splice.Edit {
 	return appendItems(edits, spec.Key("volumes"), len(in.pod.Spec.Volumes), in.volumes)
 }
 
-// replaceMemory spells a change of the pod's own memory.
+// replaceMemory returns the edits that change the pod's own memory.
 func replaceMemory(own, changed resources, spec splice.Path) []splice.Edit {
 	var edits []splice.Edit
 	replace := func(key string, from, to quantities) {

@@ -159,7 +159,9 @@ func (t nodeTerm) allowsLinux() bool {
 			continue
 		}
 		listed := slices.Contains(e.Values, "linux")
-		if e.Operator == metav1.LabelSelectorOpIn && !listed || e.Operator == metav1.LabelSelectorOpNotIn && listed {
+		requiresOther := e.Operator == metav1.LabelSelectorOpIn && !listed
+		excludesLinux := e.Operator == metav1.LabelSelectorOpNotIn && listed
+		if requiresOther || excludesLinux {
 			return false
 		}
 	}

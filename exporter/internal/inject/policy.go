@@ -148,7 +148,7 @@ func (q Quota) scopes() []quotaScope {
 	return scopes
 }
 
-// matches takes a scope that it does not know to cover the pod: that costs the sidecar, and not the pod.
+// matches assumes that an unknown kind of scope covers the pod. At worst the pod then runs without a sidecar.
 func (s quotaScope) matches(pod podSpec) bool {
 	switch s.Name {
 	case "BestEffort", "NotBestEffort":

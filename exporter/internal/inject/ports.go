@@ -81,14 +81,15 @@ func (in *Injection) choosePorts(options Options, s settings, subject string) (p
 		port = used.firstFree(defaultPort)
 	}
 	tapPort = used.firstFree(port + 1)
-	if port > 65535 || s.on("tap") && tapPort > 65535 {
+	tapLacksPort := s.on("tap") && tapPort > 65535
+	if port > 65535 || tapLacksPort {
 		return 0, 0, fmt.Errorf("the pod has no free port left: set a lower one in the annotation %sport", prefix)
 	}
 	return port, tapPort, nil
 }
 
-// hostPort picks one for a pod on the host's network. The scheduler keeps pods with the same port apart,
-// so each workload gets its own, and each pod too if the workload's pods could share a node until now.
+// hostPort picks the port for a pod on the host's network. The scheduler keeps pods with the same host port
+// apart, so each workload gets its own. If the workload's pods could share a node, each pod gets its own.
 func (in *Injection) hostPort(options Options, subject string, sharesNodes bool) int {
 	seed := in.pod.Metadata.Namespace + "/" + subject
 	switch {

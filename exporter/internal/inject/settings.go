@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
-	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -235,9 +233,7 @@ func isQuantity(least string) func(string) error {
 }
 
 func isLoopbackURL(value string) error {
-	u, err := url.Parse(value)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.User != nil ||
-		u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback() {
+	if !config.IsLoopbackURL(value) {
 		return errors.New("write an address in the pod itself, such as http://127.0.0.1:8080/metrics")
 	}
 	return nil

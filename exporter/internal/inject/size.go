@@ -83,7 +83,8 @@ func (n need) fit(spec podSpec, s settings, options Options) (allowance, error) 
 		return size, fmt.Errorf("annotation %s%s-request: %s is above the limit of %s: raise %[1]s%[2]s-limit",
 			prefix, n.resource, chosen.request.format(n.resource), size.limit.format(n.resource))
 	}
-	if chosen.request > 0 || n.resource == storage && size.limit == 0 {
+	needsNoStorage := n.resource == storage && size.limit == 0
+	if chosen.request > 0 || needsNoStorage {
 		return size, nil
 	}
 
@@ -95,7 +96,8 @@ func (n need) fit(spec podSpec, s settings, options Options) (allowance, error) 
 		}
 		size.request = max(size.request, likeThePods)
 	}
-	if size.limit > 0 && (size.request > size.limit || spec.isGuaranteed() && n.resource != storage) {
+	mustStayGuaranteed := spec.isGuaranteed() && n.resource != storage
+	if size.limit > 0 && (size.request > size.limit || mustStayGuaranteed) {
 		size.request = size.limit
 	}
 	return size, nil
@@ -121,9 +123,9 @@ func (n need) wantsLimit(spec podSpec, allowed bounds) bool {
 	}
 }
 
-// requestLikeThePods is for a namespace whose LimitRanges cannot be seen. The pod's own containers meet
-// them, so a request does if it is as large as the smallest of theirs, and no further below its limit.
-// It stops at the sidecar's usual limit, or a large controller would get a sidecar of its own size.
+// requestLikeThePods picks a request where the namespace's LimitRanges cannot be read. The pod's own containers
+// satisfy them. So a request is safe if it is no smaller than theirs, and its ratio to the limit is no wider.
+// It is capped at the sidecar's usual limit, so that a large controller does not get a large sidecar.
 func (n need) requestLikeThePods(spec podSpec, limit amount) (request amount, found bool) {
 	smallest := n.usual.limit
 	widestRatio := 0.0
@@ -139,7 +141,7 @@ func (n need) requestLikeThePods(spec podSpec, limit amount) (request amount, fo
 	return min(max(smallest, limit.over(widestRatio, n.resource)), n.usual.limit), found
 }
 
-// raisePodMemory makes room for the sidecar in a limit that holds for the whole pod, or the sidecar's
+// raisePodMemory adds the sidecar's memory to a limit that holds for the whole pod. Otherwise the sidecar's
 // memory could get the controller killed. It returns the pod's resources as they will be.
 func (in *Injection) raisePodMemory(by amount) (resources, error) {
 	own := in.pod.Spec.Resources

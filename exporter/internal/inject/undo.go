@@ -59,17 +59,12 @@ func unwire(c, sidecar container, at splice.Path) []splice.Edit {
 	mounts := func(volume string) bool {
 		return slices.ContainsFunc(c.VolumeMounts, func(m volumeMount) bool { return m.Name == volume })
 	}
-	ours := map[string]bool{hostVariable: mounts(tapVolume), portVariable: mounts(tapVolume), hookVariable: mounts(hookVolume)}
-	// Earlier releases set no other variable for the tap, so the rest are ours only if they lead to it.
-	if i := slices.IndexFunc(c.Env, func(v envVar) bool { return v.Name == portVariable }); i >= 0 && ours[portVariable] {
-		for _, set := range tapVariables(c.Env[i].Value) {
-			if slices.ContainsFunc(c.Env, func(v envVar) bool { return v.Name == set.Name && v.Value == set.Value }) {
-				ours[set.Name] = true
-			}
-		}
-	}
+	ours := map[string]bool{hookVariable: mounts(hookVolume)}
 	var edits []splice.Edit
 	if mounts(tapVolume) {
+		for _, v := range tapVariables("") {
+			ours[v.Name] = true
+		}
 		for _, name := range splitList(recorded(sidecar, addedVariable)) {
 			ours[name] = true
 		}

@@ -98,7 +98,8 @@ func (in *Injection) wireTap(port, tapPort int, admitted bool) error {
 	}
 	original, found := in.accountMount()
 	if !found {
-		if automount := in.pod.Spec.Automount; admitted || automount != nil && !*automount {
+		automountIsOff := in.pod.Spec.Automount != nil && !*in.pod.Spec.Automount
+		if admitted || automountIsOff {
 			return errors.New("the controller has no token at " + accountDir + ", so it does not use the in-cluster configuration")
 		}
 		original = volumeMount{Name: tokenVolume, MountPath: accountDir}
@@ -124,8 +125,8 @@ func (in *Injection) wireTap(port, tapPort int, admitted bool) error {
 	return in.bypassProxy()
 }
 
-// tapVariables are all that the kubelet sets to the API server's host or port alone, since clients
-// pair them in every way.
+// tapVariables overrides every variable in which the kubelet puts the API server's host or port. Clients
+// combine them in different ways, so all must lead to the tap.
 func tapVariables(port string) []envVar {
 	return []envVar{
 		{Name: hostVariable, Value: loopback},

@@ -76,7 +76,10 @@ func (f *finder) visit(text json.RawMessage, at splice.Path, implied metav1.Type
 		t = implied
 	}
 	// As for kubectl, items make a list whatever its kind is called.
-	if items := gjson.GetBytes(text, "items"); items.IsArray() && items.Get("0").IsObject() || items.Exists() && t.Kind == "List" {
+	items := gjson.GetBytes(text, "items")
+	holdsObjects := items.IsArray() && items.Get("0").IsObject()
+	isCalledList := items.Exists() && t.Kind == "List"
+	if holdsObjects || isCalledList {
 		t.Kind = strings.TrimSuffix(t.Kind, "List")
 		return f.visitItems(text, at, t)
 	}

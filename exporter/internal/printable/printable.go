@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"text/tabwriter"
 	"unicode"
@@ -63,4 +64,14 @@ func Table(indent string, rows [][]string) string {
 	}
 	_ = aligned.Flush() // to memory
 	return out.String()
+}
+
+var plainWord = regexp.MustCompile(`^[a-zA-Z0-9._/:-]+$`)
+
+// ShellWord quotes a word for a command that we suggest. A Role's name or a Host header can hold nearly anything.
+func ShellWord(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

@@ -1,10 +1,10 @@
 package report
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
@@ -88,11 +88,11 @@ func (r *Report) commandsFor(s Subject) []Command {
 	}
 	refused := slices.ContainsFunc(s.Findings, func(f Finding) bool { return f.Kind == view.FindingRefusals && f.Warning })
 	if refused && r.Address != "" {
-		add("See which rights it lacks.", "stalewatch footprint --url "+shellWord(r.Address))
+		add("See which rights it lacks.", "stalewatch footprint --url "+printable.ShellWord(r.Address))
 	}
 	if needsRestart && restart != "" {
 		if s.Local && r.Address != "" {
-			add("Save this report, which a restart would lose.", "curl -fsS "+shellWord(r.Address+"/api/v1/report")+" > report.json")
+			add("Save this report, which a restart would lose.", "curl -fsS "+printable.ShellWord(r.Address+"/api/v1/report")+" > report.json")
 		}
 		add("Restart "+s.Name+".", restart)
 	}
@@ -122,7 +122,7 @@ func (r *Report) RoleCommand() string {
 	if r.Address == "" {
 		return "stalewatch footprint --output=role"
 	}
-	return "stalewatch footprint --output=role --url " + shellWord(r.Address)
+	return "stalewatch footprint --output=role --url " + printable.ShellWord(r.Address)
 }
 
 func (d *Definition) isAmiss() bool {
@@ -131,19 +131,9 @@ func (d *Definition) isAmiss() bool {
 
 func kubectl(verb, resource, key string) string {
 	namespace, name := kube.SplitKey(key)
-	line := "kubectl " + verb + " " + shellWord(resource+"/"+name)
+	line := "kubectl " + verb + " " + printable.ShellWord(resource+"/"+name)
 	if namespace != "" {
-		line += " -n " + shellWord(namespace)
+		line += " -n " + printable.ShellWord(namespace)
 	}
 	return line
-}
-
-var plainWord = regexp.MustCompile(`^[a-zA-Z0-9._/:-]+$`)
-
-// shellWord quotes a word, since the name of a Role or a request's Host header can hold nearly anything.
-func shellWord(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/fixture"
+	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
@@ -110,7 +111,7 @@ func TestCommandsFromOutsideNameTheWorkload(t *testing.T) {
 
 func TestANameStaysOneWordOfACommand(t *testing.T) {
 	for _, name := range []string{"plain", "two words", "it's", "$(echo x)", "`echo x`", "a;echo x", "*", `back\slash"`} {
-		out, err := exec.Command("sh", "-c", "printf '%s|' "+shellWord(name)).Output()
+		out, err := exec.Command("sh", "-c", "printf '%s|' "+printable.ShellWord(name)).Output()
 		if err != nil || string(out) != name+"|" {
 			t.Errorf("%q became %q: %v", name, out, err)
 		}

@@ -128,7 +128,8 @@ func (a *admitter) admit(ctx context.Context, r *request) *response {
 }
 
 func (a *admitter) plan(ctx context.Context, r *request) (*inject.Injection, error) {
-	if r.Operation != "CREATE" || r.Resource.Group != "" || r.Resource.Resource != "pods" || r.SubResource != "" {
+	isPod := r.Resource.Group == "" && r.Resource.Resource == "pods" && r.SubResource == ""
+	if r.Operation != "CREATE" || !isPod {
 		return nil, nil
 	}
 	pod, err := inject.DecodePod(r.Object)

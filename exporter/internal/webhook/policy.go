@@ -18,7 +18,7 @@ import (
 const policyTimeout = 2 * time.Second
 
 // policyReader asks the API server for a namespace's LimitRanges and ResourceQuotas. It keeps no cache:
-// only labelled pods come here, and the room in a quota changes with each of them.
+// only labelled pods come here, and what is left of a quota changes with each of them.
 type policyReader struct {
 	client *kube.Client
 	logger *slog.Logger

@@ -63,8 +63,8 @@ func (r *rotator) sync(ctx context.Context) (pair *tls.Certificate, err error) {
 }
 
 func (r *rotator) round(ctx context.Context) (*tls.Certificate, error) {
-	// The configuration is read first, so that a replica with an older Secret than the one behind
-	// the published bundle also has an older version of the configuration, and cannot write it.
+	// Read the configuration before the Secret. If another replica renews the certificate after we have read
+	// the Secret, our version of the configuration is outdated too, and we cannot publish the old certificate.
 	path := "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/" + r.configuration
 	configuration, err := kube.JSON[webhookConfiguration](ctx, r.client, kube.Request{Path: path})
 	if err != nil {

@@ -17,3 +17,14 @@ func Earlier(a, b time.Time) time.Time {
 	}
 	return b
 }
+
+// EarliestSet is Earlier for times of which either may be zero, meaning "never".
+func EarliestSet(a, b time.Time) time.Time {
+	switch {
+	case a.IsZero():
+		return b
+	case b.IsZero():
+		return a
+	}
+	return Earlier(a, b)
+}

@@ -25,13 +25,15 @@ func Join(files [][]manifest.Document) ([]byte, error) {
 		}
 		for i, document := range file {
 			text := document.Text
+			followsOtherFile := i == 0 && len(out) > 0
+			lacksSeparator := len(text) > 0 && !bytes.HasPrefix(text, []byte("---"))
 			if mixed && json.Valid(text) {
 				plain, err := reformat(text)
 				if err != nil {
 					return nil, err
 				}
 				text = append([]byte("---\n"), plain...)
-			} else if mixed && i == 0 && len(out) > 0 && len(text) > 0 && !bytes.HasPrefix(text, []byte("---")) {
+			} else if mixed && followsOtherFile && lacksSeparator {
 				out = append(out, "---\n"...)
 			}
 			out = append(out, text...)

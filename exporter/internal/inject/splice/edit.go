@@ -1,5 +1,6 @@
 // Package splice edits YAML and JSON as text, so that every byte that an edit does not concern
-// stays as it was. Decoding and encoding again would lose quoting, indentation and blank lines.
+// stays as it was. docs/injection.md promises that, and that --undo gives the input back. A YAML
+// library would lose quoting, indentation, blank lines and line ends as it decoded and encoded again.
 package splice
 
 import (

@@ -30,7 +30,8 @@ var (
 )
 
 func unquote(n *yaml.Node) {
-	if n.Kind != yaml.ScalarNode || plainText.MatchString(n.Value) && !notText.MatchString(n.Value) {
+	isSafeUnquoted := plainText.MatchString(n.Value) && !notText.MatchString(n.Value)
+	if n.Kind != yaml.ScalarNode || isSafeUnquoted {
 		n.Style = 0
 	}
 	for _, c := range n.Content {

@@ -160,8 +160,10 @@ func (s *source) append(parent *yaml.Node, position int, e Edit) error {
 		return s.addBlockEntry(parent, e)
 	}
 	key, list := parent.Content[2*position], parent.Content[2*position+1]
+	hasNoValue := list.Value == "" && list.Tag == "!!null"
+	endsOnKeyLine := list.Line == key.Line || hasNoValue
 	switch {
-	case e.Len == 0 && !isFlow(parent) && (list.Line == key.Line || list.Value == "" && list.Tag == "!!null"):
+	case e.Len == 0 && !isFlow(parent) && endsOnKeyLine:
 		return s.fillBlockEntry(key, e)
 	case list.Tag == "!!null":
 		at := s.offset(list)

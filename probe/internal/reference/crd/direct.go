@@ -29,7 +29,7 @@ type direct struct {
 	last    metav1.ObjectMeta // of the CRD as last read
 	invalid error             // why the CRD as last sent cannot be parsed
 
-	// What a list of the shadow brings counts only at its end, from which later changes can be replayed.
+	// A listed CRD is recorded only when the list ends, because the watch replays later changes from there.
 	listing bool
 	listed  []byte
 	lists   int
@@ -53,7 +53,8 @@ func (d *direct) read(ctx context.Context, client *kube.Client) (object []byte, 
 	if !mayList {
 		object, err = kube.JSON[json.RawMessage](ctx, client, kube.Request{Path: scope.Path() + "/" + d.tracker.resource.String()})
 	}
-	if err != nil && (mayList || kube.Code(err) != http.StatusNotFound) {
+	isAbsent := !mayList && kube.Code(err) == http.StatusNotFound
+	if err != nil && !isAbsent {
 		return nil, mayList, fmt.Errorf("read the CRD: %w", err)
 	}
 	return object, mayList, nil
@@ -106,21 +107,22 @@ func (d *direct) EndList() {
 
 // record takes a CRD, or its absence if object is nil. live says that it changed just now, at asOf.
 func (d *direct) record(object []byte, asOf time.Time, live bool) {
-	sighting, meta, err := sight(object, d.last)
+	sighting, meta, err := parseSighting(object, d.last)
 	d.invalid = err
 	if err != nil {
 		d.tracker.fail(fmt.Errorf("read the CRD: %w", err))
 		return
 	}
 	if live {
-		sighting.After, sighting.By = asOf, asOf
+		sighting.After = asOf
+		sighting.By = asOf
 	}
 	d.last = meta
 	d.tracker.record(view.SourceCRD, sighting, asOf)
 }
 
-// sight parses a CRD, and dates its change since before by the server's timestamp, which is cut to a second.
-func sight(object []byte, before metav1.ObjectMeta) (drift.Sighting, metav1.ObjectMeta, error) {
+// parseSighting parses a CRD, and dates its change since before by the server's timestamp, which is cut to a second.
+func parseSighting(object []byte, before metav1.ObjectMeta) (drift.Sighting, metav1.ObjectMeta, error) {
 	now := time.Now()
 	sighting := drift.Sighting{By: now}
 	var crd metav1.PartialObjectMetadata

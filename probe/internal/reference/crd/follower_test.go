@@ -327,7 +327,7 @@ func FuzzSight(f *testing.F) {
 	f.Add([]byte((&server{maximums: []int{1}}).crd(1)))
 	f.Add([]byte(`{"metadata":{"managedFields":[{"manager":"m","time":"2030-01-01T00:00:00Z","fieldsV1":{"f:spec":{"f:versions":{}}}},{}]}}`))
 	f.Fuzz(func(t *testing.T, object []byte) {
-		sighting, _, err := sight(object, metav1.ObjectMeta{})
+		sighting, _, err := parseSighting(object, metav1.ObjectMeta{})
 		if err == nil && (sighting.By.After(time.Now()) || sighting.After.After(sighting.By)) {
 			t.Errorf("a change between %v and %v", sighting.After, sighting.By)
 		}
@@ -337,7 +337,7 @@ func FuzzSight(f *testing.F) {
 func TestSeveralEditsInOneSightingNameNoWriter(t *testing.T) {
 	object := []byte(strings.Replace((&server{maximums: []int{1}}).crd(1), `"uid":"u"`, `"uid":"u","generation":3`, 1))
 	for before, named := range map[int64]bool{1: false, 2: true} {
-		sighting, _, err := sight(object, metav1.ObjectMeta{UID: "u", Generation: before})
+		sighting, _, err := parseSighting(object, metav1.ObjectMeta{UID: "u", Generation: before})
 		if err != nil || (sighting.Writer != nil) != named {
 			t.Errorf("from generation %d to 3: a writer is named: %t, error: %v", before, sighting.Writer != nil, err)
 		}

@@ -9,10 +9,10 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/drift"
 )
 
-// precision is that of a container's start time, and of process_start_time_seconds. Both err early.
+// precision is by how much a container's start time, or process_start_time_seconds, can be too early.
 const precision = time.Second
 
-// starts finds out when a subject started. It reads pods only while a change may wait to be followed.
+// starts finds out when a subject started. It reads pods only while the subject may not have followed a change.
 type starts struct {
 	follower *Follower
 	pods     *podQuery // nil if no pod is known
@@ -38,7 +38,7 @@ func newStarts(f *Follower, subject spec.Subject, interval time.Duration) *start
 	return s
 }
 
-// note takes a witness's word on the subject's start, and returns when that start became known.
+// note takes the subject's start as a witness reports it, and returns when that start became known.
 func (s *starts) note(started, now time.Time) time.Time {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -88,10 +88,11 @@ func (s *starts) unread() bool {
 func (s *starts) fromPods(lastChange time.Time, drifting bool, now time.Time) drift.Start {
 	s.mu.Lock()
 	start := s.read
-	// A restart is likeliest just after a change, so the readings thin out as the change ages. Even a
-	// revert needs one: the subject may have restarted in between.
+	// A restart is likeliest just after a change, so the pods are read less often as the change ages. They are
+	// read once after a revert too, since the subject may have restarted while the change was in place.
 	pause := min(max(now.Sub(lastChange)/4, time.Second), s.interval)
-	due := !s.reading && now.Sub(s.readAt) >= pause && (drifting || s.readAt.Before(lastChange))
+	isNeeded := drifting || s.readAt.Before(lastChange)
+	due := isNeeded && !s.reading && now.Sub(s.readAt) >= pause
 	s.reading = s.reading || due
 	s.mu.Unlock()
 	if due {

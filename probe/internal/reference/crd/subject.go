@@ -72,7 +72,7 @@ func (s *Subject) State(resource view.Resource, facts Facts, now time.Time) *vie
 		s.follower.poller.Refresh(resource)
 	}
 	evidence := drift.Evidence{Pin: s.pins[resource], Versions: facts.Versions, Watching: s.follower.started}
-	base := backlog.unvouched
+	base := backlog.unconfirmed
 	if base != nil && base.ResourceVersion != "" && facts.Received != nil {
 		evidence.HoldsBase = facts.Received(resource.String(), base.ResourceVersion)
 	}

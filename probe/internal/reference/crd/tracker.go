@@ -36,7 +36,7 @@ type tracker struct {
 type user struct {
 	account  *drift.Account
 	interval time.Duration
-	noted    time.Time // when the subject's start, as last acted on, became known
+	noted    time.Time // when we learnt of the last start of the subject that has been handled
 }
 
 func (t *tracker) add(s *Subject) {
@@ -138,12 +138,13 @@ func (t *tracker) fail(err error) {
 type backlog struct {
 	revisions []drift.Revision
 	// last is the time of the last revision, and drifting is false if they cancel out.
-	last      time.Time
-	drifting  bool
-	unvouched *drift.Unvouched
+	last        time.Time
+	drifting    bool
+	unconfirmed *drift.Unconfirmed
 }
 
-// pending returns the subject's backlog. restarted is true once for each value of noted.
+// pending returns the subject's backlog. noted is when we learnt of the subject's latest start, and
+// restarted is true on the first call after that.
 func (t *tracker) pending(s *Subject, noted time.Time) (b backlog, restarted bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -151,7 +152,7 @@ func (t *tracker) pending(s *Subject, noted time.Time) (b backlog, restarted boo
 	restarted = noted.After(u.noted)
 	u.noted = pace.Later(noted, u.noted)
 	b.revisions, b.last, b.drifting = u.account.Unfollowed()
-	b.unvouched = u.account.Unvouched()
+	b.unconfirmed = u.account.Unconfirmed()
 	return b, restarted
 }
 
@@ -170,7 +171,7 @@ func (t *tracker) state(s *Subject, evidence drift.Evidence, now time.Time) *vie
 	state.Source = t.source
 	state.Up = t.failure == nil
 	if t.failure != nil {
-		// Drift that was proven stays, but none that was not can be ruled out.
+		// Drift that was proven stays known. Without any, we cannot say that there is none.
 		state.DriftKnown = state.DriftKnown && state.Drift > 0
 		state.Detail += " The definition cannot be read: " + t.failure.Error() + "."
 	}

@@ -1,7 +1,6 @@
 package caches
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -67,10 +66,10 @@ func (s *Set) Report(round judge.Round, _ witness.Observations) witness.Report {
 		}
 	}
 	report.Findings = make([]view.Finding, 0, findingsPerResource*(len(observed)+1))
-	for _, resource := range slices.SortedFunc(maps.Keys(observed), compareResources) {
+	for _, resource := range slices.SortedFunc(maps.Keys(observed), view.CompareResources) {
 		report.Findings = s.appendFindings(report.Findings, resource, dangling[resource], round)
 	}
-	for _, resource := range slices.SortedFunc(maps.Keys(s.unwatched), compareResources) {
+	for _, resource := range slices.SortedFunc(maps.Keys(s.unwatched), view.CompareResources) {
 		finding := view.NewFinding(view.FindingUnwatched, s.unwatched[resource])
 		finding.Resource = resource
 		report.Findings = append(report.Findings, finding)
@@ -81,10 +80,6 @@ func (s *Set) Report(round judge.Round, _ witness.Observations) witness.Report {
 		}
 	}
 	return report
-}
-
-func compareResources(a, b view.Resource) int {
-	return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Name, b.Name))
 }
 
 func (s *Set) appendFindings(findings []view.Finding, resource view.Resource, dangling uint64, round judge.Round) []view.Finding {

@@ -2,8 +2,7 @@ package hookd
 
 import "github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 
-// collect adds an object to the snapshot that is arriving. Without room for it the snapshot is emptied,
-// and dropped at its end.
+// collect adds an object to the snapshot that is arriving. If memory is short, the whole snapshot is dropped.
 func (v *reported) collect(key string, held ledger.State, size int) {
 	if v.dropped {
 		return

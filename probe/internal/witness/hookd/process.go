@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// silenceLimit is six missed heartbeats, and well under the least staleness limit: what the hook
-	// fails to tell us turns unknown before it could be held against the subject.
+	// silenceLimit is six missed heartbeats. It is well under the smallest staleness limit, so a silent
+	// hook makes a view unknown before the missing reports could make it stale.
 	silenceLimit = 3 * time.Second
 	// wakeTime lets a process that was frozen read the events that waited for it.
 	wakeTime = 2 * time.Second
@@ -24,7 +24,7 @@ const firstReport = "the hook's first report is still arriving"
 const addTransport = "Add config.Wrap(hook.Transport) before the client is made. " +
 	"Add other wrappers with config.Wrap too: setting config.WrapTransport removes the hook's."
 
-// errResync ends a connection in order to get snapshots, with which the next one begins.
+// errResync ends a connection. The hook then reconnects, and begins by sending a snapshot of each view.
 var errResync = errors.New("a view needs a snapshot")
 
 // process is one run of the subject.
@@ -32,8 +32,8 @@ type process struct {
 	id      string
 	program string // the name of its executable, if it says
 	sink    caches.Sink
-	// start is the zero of its clock on ours: the earliest that any of its messages implies, which is
-	// that of the message that was delayed least.
+	// start is when the process's clock read zero, by our clock. Each message gives an estimate, and we
+	// keep the earliest, since that message was delayed least.
 	start   time.Time
 	session int // 0 while it is not connected
 	leftAt  time.Time
@@ -69,7 +69,7 @@ func (p *process) begin(session int) {
 	}
 }
 
-// local puts a reading of the process's clock on ours.
+// local converts a reading of the process's clock to our clock.
 func (p *process) local(at micros, now time.Time) time.Time {
 	if implied := now.Add(-at.duration()); implied.Before(p.start) {
 		p.start = implied

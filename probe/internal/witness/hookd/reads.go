@@ -69,7 +69,7 @@ func (t *readTotals) add(report *readReport, now time.Time) {
 	}
 }
 
-// scanner makes room for a new site by forgetting the quietest.
+// scanner returns the rate of a call site. At the cap, a new site replaces the one with the lowest rate.
 func (t *readTotals) scanner(site scanSite, now time.Time) *scanRate {
 	if rate := t.scanners[site]; rate != nil {
 		return rate
@@ -115,7 +115,7 @@ func (s *subject) addReads(v *reported, report *readReport) {
 	s.reads[resource].add(report, s.now())
 }
 
-// storeReads is the latest word on one store whose reads are counted.
+// storeReads is the latest report on one store whose reads are counted.
 type storeReads struct {
 	objectsRead int
 	startedBy   view.Caller

@@ -25,14 +25,14 @@ type reported struct {
 	state    state
 	synced   bool
 	snapshot *ledger.Table // non-nil while one is arriving
-	dropped  bool          // the contents were, for lack of memory
+	dropped  bool          // the contents were dropped for lack of memory
 	// stripped says that an object came without its UID or version, and so cannot be compared.
 	stripped  bool
 	condition *caches.Condition
 
 	work      *work             // nil unless the library reports it; it is replaced, and never changed
 	reads     *storeReads       // nil unless this session counts the store's reads
-	divergent map[string]string // as this session was last told
+	divergent map[string]string // the outdated objects that we last sent to this session
 }
 
 func (v *reported) open() {

@@ -1,5 +1,5 @@
 // Package hookd is the sidecar's end of the hook. It turns the reports of a subject's informers into
-// mirror caches: one at the cached stage for each store, one at the handled stage for each handler, and
+// caches: one at the cached stage for each store, one at the handled stage for each handler, and
 // one at the reconciled stage for each handler that adds to a hooked queue.
 package hookd
 
@@ -84,8 +84,7 @@ func listen(path string) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The subject may run as any user. Who can reach the socket is up to its folder, or to which
-	// containers mount that.
+	// The subject may run as any user. Access is limited by the socket's folder, and by which containers mount it.
 	if err := os.Chmod(path, 0o666); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}

@@ -26,7 +26,7 @@ type subject struct {
 	mu        sync.Mutex
 	processes []*process // in the order in which they first connected
 	sessions  int
-	refusal   string // the last one, until a report gets through
+	refusal   string // why we last refused a connection; a working report clears it
 	warnedAt  time.Time
 	status    status
 	reads     map[view.Resource]*readTotals
@@ -86,7 +86,7 @@ func (s *subject) read(conn io.ReadWriter) error {
 }
 
 func (s *subject) refuse(conn io.Writer, reason error) {
-	_ = json.NewEncoder(conn).Encode(reply{Type: "refusal", Reason: reason.Error()}) // a courtesy to the peer's log
+	_ = json.NewEncoder(conn).Encode(reply{Type: "refusal", Reason: reason.Error()}) // only the peer's log needs it
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.refusal = reason.Error()
@@ -154,8 +154,8 @@ func (s *subject) review() {
 	s.reviewLocked()
 }
 
-// dropOutlived lets go of the latest process if it has left while an earlier one goes on, as a
-// subcommand run with kubectl exec does.
+// dropOutlived forgets the newest process if it has exited while an older one keeps reporting. That
+// happens when someone runs the controller's binary with kubectl exec.
 func (s *subject) dropOutlived() {
 	last := len(s.processes) - 1
 	if last < 1 || s.processes[last].session != 0 {
@@ -170,7 +170,7 @@ func (s *subject) dropOutlived() {
 }
 
 func (s *subject) reviewLocked() {
-	// A process that is gone stays, unknown, until a later one shows that the subject has restarted.
+	// The views of a process that has disconnected stay unknown until a newer process connects.
 	for i := len(s.processes) - 2; i >= 0; i-- {
 		if p := s.processes[i]; p.session == 0 {
 			p.close()
@@ -220,7 +220,7 @@ func (s *subject) programs() []string {
 	return names
 }
 
-// views yields those of every process. The caller holds mu.
+// views yields the views of every process. The caller holds mu.
 func (s *subject) views() iter.Seq[*reported] {
 	return func(yield func(*reported) bool) {
 		for _, p := range s.processes {

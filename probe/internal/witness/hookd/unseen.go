@@ -59,11 +59,12 @@ func (u unseen) resource() view.Resource {
 
 // isCalled matches the resource as kubectl spells it in full, the function, or its type or package.
 func (u unseen) isCalled(name string) bool {
-	return name != "" && (name == u.resource().String() || name == u.Function ||
-		strings.HasPrefix(u.Function, name+".") || strings.HasPrefix(u.Function, name+"/"))
+	isExact := name == u.resource().String() || name == u.Function
+	isParent := strings.HasPrefix(u.Function, name+".") || strings.HasPrefix(u.Function, name+"/")
+	return name != "" && (isExact || isParent)
 }
 
-// describe names it, and gives the line that would hook it.
+// describe says what is not hooked, and which line of code would hook it.
 func (u unseen) describe() string {
 	if u.Kind == "unstarted" {
 		return fmt.Sprintf("%s hooked by %s: read from, and not started, so every read finds nothing. Start it, as with factory.Start. "+

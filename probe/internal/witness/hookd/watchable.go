@@ -18,8 +18,8 @@ const (
 	rightsRetry    = 30 * time.Second
 )
 
-// watchable finds what the account that we share with the subject may watch. It is the best that can
-// be said of informers that the hook cannot name, and is not asked for until there are such.
+// watchable finds the resources that the pod's account may watch. If the hook cannot name the resource of
+// an informer, it must be one of these. The API server is asked only once there is such an informer.
 type watchable struct {
 	env     witness.Env
 	ctx     context.Context
@@ -38,7 +38,8 @@ func newWatchable(env witness.Env) *watchable {
 func (w *watchable) resources(now time.Time, subject spec.Subject) []view.Resource {
 	found := w.found.Load()
 	age := now.Sub(w.askedAt)
-	if age > rightsInterval || found == nil && age > rightsRetry {
+	isRetryDue := found == nil && age > rightsRetry
+	if age > rightsInterval || isRetryDue {
 		w.askedAt = now
 		w.running.Go(func() { w.ask(subject) })
 	}

@@ -8,15 +8,16 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 )
 
 // work is what the hook knows of the reconciles of one handler's objects, with its times on our clock.
-// A time is zero if what it dates does not hold.
+// A time is zero if its condition does not hold.
 type work struct {
 	failed     int
 	failedKeys []datedKey // those that have failed for longest, in that order
-	// The controller has failed as a whole since wholeSince, most recently at lastFailure. Since
-	// doubtSince it may have: the same evidence fits several broken objects.
+	// All of the controller's reconciles have failed since wholeSince, most recently at lastFailure. Since
+	// doubtSince, the failures fit both a broken controller and a few broken objects.
 	wholeSince, lastFailure, doubtSince time.Time
 	// running is the reconcile that has run for longest.
 	running datedKey
@@ -51,7 +52,7 @@ func workOf(report *workReport, local func(micros) time.Time) *work {
 	return w
 }
 
-// workByScope returns the latest word on each judged view of reconciles.
+// workByScope returns the latest report on each judged view of reconciles.
 func (s *subject) workByScope() map[kube.Scope][]*work {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -64,8 +65,8 @@ func (s *subject) workByScope() map[kube.Scope][]*work {
 	return all
 }
 
-// addTo tells the judge of work that is overdue. The ledger cannot: the change that led to a failure has
-// been answered, and a retry or a timer starts a reconcile with no change at all.
+// addTo tells the judge about work that is overdue. The ledger cannot see such work, because it follows
+// changes. A failed reconcile has answered its change, and a retry or a timer needs no change to start.
 func (w *work) addTo(o *judge.Observation) {
 	e := &o.Evidence
 	isOverdue := func(since time.Time) bool { return e.Since(since) > o.Limit }
@@ -82,7 +83,7 @@ func (w *work) addTo(o *judge.Observation) {
 		blame(o, w.wholeSince, w.failedKeys)
 	case isOverdue(w.doubtSince) || isOverdue(w.wholeSince):
 		o.Facts.Habit = view.CauseReconcileFailing
-		e.AtRiskSince = earliest(w.doubtSince, w.wholeSince)
+		e.AtRiskSince = pace.EarliestSet(w.doubtSince, w.wholeSince)
 		e.AtRisk = objectsOf(w.failedKeys, e.AsOf)
 	}
 }
@@ -90,7 +91,7 @@ func (w *work) addTo(o *judge.Observation) {
 // blame makes the view stale. No direct read could confirm that, since no object differs.
 func blame(o *judge.Observation, since time.Time, keys []datedKey) {
 	e := &o.Evidence
-	e.Oldest = earliest(e.Oldest, since)
+	e.Oldest = pace.EarliestSet(e.Oldest, since)
 	e.Proven = true
 	listed := e.Objects
 	for _, object := range objectsOf(keys, e.AsOf) {
@@ -110,16 +111,8 @@ func objectsOf(keys []datedKey, now time.Time) []view.Object {
 	return objects
 }
 
-// earliest passes over a zero time.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
 // failingObjects has a finding for each resource whose reconciles are followed. An object that fails in
-// two controllers of the subject counts once, as far as the names tell.
+// two controllers of the subject counts once, if both report its key.
 func failingObjects(byScope map[kube.Scope][]*work) []view.Finding {
 	counts := map[view.Resource]int{}
 	keys := map[view.Resource][]datedKey{}

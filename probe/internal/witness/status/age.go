@@ -6,19 +6,19 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 )
 
-// maxSecondLook is how long we watch an edit wait before we believe the date that managedFields gives it.
+// maxWaitBeforeDating is how long we watch an edit wait before we believe the date that managedFields gives it.
 // An edit that only removes fields leaves no time there, so it may have been made just now.
-const maxSecondLook = 10 * time.Second
+const maxWaitBeforeDating = 10 * time.Second
 
 // datedEdit says for how long an object had been behind when we first saw it.
 type datedEdit struct {
 	// made is the latest moment at which the edit can have been made, and is zero if that is not known.
-	// It counts from believed on.
+	// It is used only once the time believed has passed.
 	made, believed time.Time
 }
 
-// dateEdit goes by the object's creation if nothing has answered that, and otherwise by the last write of
-// anything but its status. The generation rose no later than that.
+// dateEdit uses the object's creation time if the subject has never answered it. Otherwise it uses the last
+// write of anything but the status, because the generation cannot have risen later than that.
 func (s *scope) dateEdit(from *source, r *reading, seen time.Time) datedEdit {
 	created := from.metadata.Get("creationTimestamp").Time()
 	if r.Generation == 1 && !created.IsZero() {
@@ -34,7 +34,7 @@ func (s *scope) dateEdit(from *source, r *reading, seen time.Time) datedEdit {
 	if written.IsZero() {
 		return datedEdit{}
 	}
-	return datedEdit{made: s.backdate(written, seen), believed: seen.Add(min(maxSecondLook, s.limits.MaxReconcileLag/2))}
+	return datedEdit{made: s.backdate(written, seen), believed: seen.Add(min(maxWaitBeforeDating, s.limits.MaxReconcileLag/2))}
 }
 
 // dateStatus dates the subject's last write of a status, by the event if we saw it happen.
@@ -45,7 +45,7 @@ func (s *scope) dateStatus(r *reading, stamp ledger.Stamp) ledger.Stamp {
 	return ledger.Stamp{Seen: s.backdate(r.statusWritten, stamp.Seen)}
 }
 
-// backdate puts a time that the API server wrote on our clock. It is no later than when we saw it.
+// backdate converts a time that the API server wrote to our clock. The result is no later than seen.
 func (s *scope) backdate(serverTime, seen time.Time) time.Time {
 	age := seen.Sub(s.localTime(serverTime))
 	return seen.Add(-max(age, 0))

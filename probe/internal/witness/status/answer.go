@@ -14,12 +14,12 @@ type answer struct {
 	// changed is when the object was last edited, or when it was deleted, by the API server's clock. It is
 	// zero if that is not known.
 	changed time.Time
-	// afterChange is true if the status was last written in a later second than that, and withChange
-	// also if in the same one. The times in managedFields are no finer.
+	// The times in managedFields are whole seconds. afterChange is true if the status was last written in
+	// a later second than the change, and withChange is true for the same second too.
 	afterChange, withChange bool
-	// namesFailure is true if a condition gives a failure as its reason, and turned if one changed to
-	// anything but success after the object did.
-	namesFailure, turned bool
+	// namesFailure is true if a condition gives a failure as its reason. conditionChanged is true if a
+	// condition changed to anything but success after the object's change.
+	namesFailure, conditionChanged bool
 	// dated is true if a condition says which generation it is about, and undatedFailure if one that tells
 	// of a failure does not.
 	dated, undatedFailure bool
@@ -48,9 +48,13 @@ func (rd reader) readAnswer(object *source, conditions []condition, statusWritte
 		a.namesFailure = a.namesFailure || c.namesFailure()
 		// A controller that had succeeded with this edit would have recorded its generation.
 		succeeded := c.status == "True" && (c.kind == "Ready" || c.kind == "Available")
-		a.turned = a.turned || isDated && !succeeded && c.changed.After(changed)
+		if isDated && !succeeded && c.changed.After(changed) {
+			a.conditionChanged = true
+		}
 		a.dated = a.dated || c.generation > 0
-		a.undatedFailure = a.undatedFailure || c.generation == 0 && (c.namesFailure() || c.reportsFailure())
+		if c.generation == 0 && (c.namesFailure() || c.reportsFailure()) {
+			a.undatedFailure = true
+		}
 	}
 	text := strings.Join(words(gjson.GetBytes(object.json, "status")), "\x00")
 	a.words = maphash.String(rd.seed, text)
@@ -66,7 +70,7 @@ func words(value gjson.Result) []string {
 			all = append(all, words(member)...)
 			return true
 		})
-	case value.IsBool() || value.Type == gjson.String && value.Time().IsZero():
+	case value.IsBool(), value.Type == gjson.String && value.Time().IsZero():
 		all = append(all, value.String())
 	}
 	return all
@@ -79,7 +83,8 @@ func (r *reading) answersEdit(before *object, watched, builtIn bool) bool {
 	unmoved := before != nil && before.Progress == r.Progress
 	// The object is behind, so a condition with a generation is about an earlier one. Kubernetes' own
 	// controllers leave that number as it was when they report a failure.
-	mayBeAboutEdit := !r.dated || r.undatedFailure || builtIn && r.namesFailure
+	builtInFailure := builtIn && r.namesFailure
+	mayBeAboutEdit := !r.dated || r.undatedFailure || builtInFailure
 	switch {
 	case r.impossible > 0:
 		return false
@@ -87,7 +92,7 @@ func (r *reading) answersEdit(before *object, watched, builtIn bool) bool {
 		return true
 	case r.statusWritten.IsZero():
 		return false
-	case before != nil && before.restless && r.failed:
+	case before != nil && before.rewordsFailure && r.failed:
 		return false // it would have rewritten its failure without the edit too
 	case r.claim != nil:
 		return false // what is new in the status is the other manager's
@@ -98,7 +103,9 @@ func (r *reading) answersEdit(before *object, watched, builtIn bool) bool {
 	case watched:
 		return mayBeAboutEdit && r.withChange && r.words != before.words
 	default:
-		return mayBeAboutEdit && (r.namesFailure && r.withChange || r.turned && r.afterChange)
+		failedSinceEdit := r.namesFailure && r.withChange
+		changedSinceEdit := r.conditionChanged && r.afterChange
+		return mayBeAboutEdit && (failedSinceEdit || changedSinceEdit)
 	}
 }
 
@@ -118,6 +125,7 @@ func (r *reading) answersDeletion(before *object) bool {
 	case before != nil:
 		return false // we saw the deletion, and this is still the status from before it
 	default:
-		return r.namesDeletion || !r.dated && r.turned
+		changedWithoutGeneration := !r.dated && r.conditionChanged
+		return r.namesDeletion || changedWithoutGeneration
 	}
 }

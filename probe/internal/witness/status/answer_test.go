@@ -138,7 +138,7 @@ func TestADirectReadMustShowTheSameWork(t *testing.T) {
 		"answered":     {written(2, 5, 9, failed).json(), false},
 		"suspended":    {suspended.json(), false},
 	} {
-		if got := b.isNoFurther(b.objects["a"], parse(c.newer)); got != c.want {
+		if got := b.showsNoProgress(b.objects["a"], parse(c.newer)); got != c.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}

@@ -28,7 +28,7 @@ func (s *scope) isSubjectsFinalizer(f wire.Finalizer, managers []string) bool {
 		// A controller may write its status and its finalizer under two forms of its name.
 		return slices.ContainsFunc(managers, func(m string) bool { return IsVariantOf(f.Manager, m) || IsVariantOf(m, f.Manager) })
 	}
-	// Nothing will ever name the controller of a kind that has no status. If the user asked for the kind,
+	// For a kind that has no status we cannot learn the controller's manager name. If the user asked for the kind,
 	// a finalizer that did not come with the object's manifest is taken to be the subject's.
 	askedFor := s.target.Origin == witness.Named || s.target.Origin == witness.FromProfile
 	return askedFor && !s.declared && !s.reports && !f.WithContent && !strings.HasPrefix(f.Manager, "kubectl")

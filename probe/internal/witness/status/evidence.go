@@ -41,8 +41,11 @@ type summary struct {
 
 // needsProof is true of a kind that the subject may merely read, while another controller writes its status.
 func (s *scope) needsProof() bool {
-	found := s.target.Origin == witness.Discovered
-	return s.target.MayBelongToOther || found && (s.settings.FieldManager != "" || !s.target.StatusGranted)
+	if s.target.MayBelongToOther {
+		return true
+	}
+	mayNotWriteStatus := s.settings.FieldManager != "" || !s.target.StatusGranted
+	return s.target.Origin == witness.Discovered && mayNotWriteStatus
 }
 
 // isSubject reports whether a manager that writes this kind's status is taken for the subject.
@@ -86,9 +89,9 @@ func (s *scope) summarize(q ledger.Query, deletions map[string]shadow.Deletion, 
 		t.othersWrite = t.othersWrite || !isSubject
 	}
 	isOthers := t.othersWrite && !t.subjectWrites
-	t.judgesEdits = s.readsStatus && !isOthers && !s.settings.OnlyDeletions && (s.declared || s.reports)
-
-	if s.readsStatus && !isOthers && !s.settings.OnlyDeletions && !t.judgesEdits {
+	judgesStatus := s.readsStatus && !isOthers && !s.settings.OnlyDeletions
+	t.judgesEdits = judgesStatus && (s.declared || s.reports)
+	if judgesStatus && !t.judgesEdits {
 		if queue, found := known.queues.QueueOf(s.target.Scope.GroupResource()); found {
 			t.queue = &queue
 		}
@@ -104,7 +107,7 @@ func (s *scope) summarize(q ledger.Query, deletions map[string]shadow.Deletion, 
 	}
 
 	sum := summary{stuck: t.stuck.finding(view.FindingStuckDeletions), longestTimeout: t.longestTimeout}
-	if s.readsStatus && !isOthers && !s.settings.OnlyDeletions {
+	if judgesStatus {
 		sum.failing = t.failing.finding(view.FindingFailingObjects)
 	}
 	sum.evidence, facts.Habit = t.work.Evidence(
@@ -149,7 +152,7 @@ func (t *tally) addDeletion(key string, deletion shadow.Deletion) {
 	}
 	switch {
 	case o.phase == working && (o.answered || t.hangs(o)):
-		t.addUnfinished(key, o) // to delete an object whose reconcile hangs cures nothing
+		t.addUnfinished(key, o) // deleting an object does not end a reconcile that hangs on it
 	case o.answered || t.known.followed:
 		t.work.AddExempt()
 	default:
@@ -167,7 +170,7 @@ func (t *tally) addDeletion(key string, deletion shadow.Deletion) {
 // isSubjects is false of an object whose status is known to be another controller's.
 func (t *tally) isSubjects(o *object) bool {
 	isSubject := func(manager string) bool { return t.isSubject(manager, t.known.programs) }
-	return len(o.authors) == 0 || slices.ContainsFunc(o.authors, isSubject) || slices.ContainsFunc(o.incumbents, isSubject)
+	return len(o.authors) == 0 || slices.ContainsFunc(o.authors, isSubject) || slices.ContainsFunc(o.earlierAuthors, isSubject)
 }
 
 func (t *tally) addObject(key string, o *object) {
@@ -175,7 +178,7 @@ func (t *tally) addObject(key string, o *object) {
 		return
 	}
 	if t.settings.Class != "" && len(o.authors) == 0 && !t.known.classes[o.class] {
-		o.notBefore = t.now // should the subject take the class on, its time starts then
+		o.notBefore = t.now // if the subject accepts the class later, the wait starts then
 		t.work.AddExempt()
 		return
 	}
@@ -207,7 +210,7 @@ func (t *tally) addObject(key string, o *object) {
 func (t *tally) addEdit(key string, o *object) {
 	task := ledger.Task{Key: key, Progress: o.Progress, Since: t.waitingSince(key, o, t.now)}
 	switch {
-	case o.phase == working && !t.known.workersReturn && !o.parked:
+	case o.phase == working && !t.known.workersReturn && !o.waitsOutsideWorker:
 		// The edit waits for a reconcile that began before it.
 		if o.reported.Seen.Before(task.Since.Seen) {
 			task.Since = o.reported
@@ -215,12 +218,12 @@ func (t *tally) addEdit(key string, o *object) {
 		task.Since = postpone(task.Since, task.Since.Seen.Add(o.timeout))
 		t.hanging = t.hanging || t.work.IsOverdue(task.Since.Seen)
 	case o.claim != nil && t.settings.FieldManager == "" && t.writers[o.claim.manager].alone:
-		return // the newcomer has since turned out to be this kind's controller, as after an upgrade
+		return // the new manager has since turned out to be this kind's controller, as after an upgrade
 	case o.disputed, o.claim != nil && !o.reports && t.writers[o.claim.manager].alone:
 		task.Doubt = view.CauseOtherManager // the edit may have handed the object to another controller
 	case len(o.authors) == 0 && t.needsProof() && (t.othersWrite || !t.subjectWrites):
 		task.Doubt = view.CauseOtherManager
-	case o.mayRepeatFailure && !o.changed.IsZero() && t.lastHeard.After(o.changed):
+	case o.mayRepeatFailure && !o.changed.IsZero() && t.lastAnsweredEdit.After(o.changed):
 		t.work.AddExempt() // the subject has answered a later edit, so it has had this one
 		return
 	case o.mayRepeatFailure:
@@ -234,7 +237,7 @@ func (t *tally) addEdit(key string, o *object) {
 }
 
 // addEditByQueue counts an edit of a kind that has no observed generation. It is taken to have arrived if
-// the kind's work queue had an add soon after it. Whether the queue is then served is judged apart.
+// the kind's work queue had an add soon after it. Another rule judges whether workers serve the queue.
 func (t *tally) addEditByQueue(key string, o *object) {
 	since := t.edits.Oldest(key)
 	// An edit that we did not see being made cannot be matched with an add.
@@ -255,10 +258,10 @@ func (t *tally) hangs(o *object) bool {
 	if o.phase != working || !t.work.IsOverdue(o.reported.Seen.Add(o.timeout)) {
 		return false
 	}
-	// If every worker returns, the status is not that of a running reconcile. That stays true should the
-	// metrics go away.
-	o.parked = o.parked || t.known.workersReturn
-	return !o.parked
+	// If no worker has been busy for long, no reconcile is running for this object. Remember that, in case
+	// the metrics become unavailable.
+	o.waitsOutsideWorker = o.waitsOutsideWorker || t.known.workersReturn
+	return !o.waitsOutsideWorker
 }
 
 // addUnfinished counts work that has no outcome yet. Unless it hangs, it is only in doubt.
@@ -267,7 +270,7 @@ func (t *tally) addUnfinished(key string, o *object) {
 	switch {
 	case t.hangs(o):
 		t.hanging = true
-	case o.phase == working && !o.parked && o.reported.Seen.Sub(o.begun.Seen) < judge.ConfirmWindow:
+	case o.phase == working && !o.waitsOutsideWorker && o.reported.Seen.Sub(o.begun.Seen) < judge.ConfirmWindow:
 		// A controller often writes several times as it begins. That must not make the verdict unknown
 		// for a moment, on its way to stale.
 		task.Since = postpone(o.reported, o.reported.Seen.Add(o.timeout))

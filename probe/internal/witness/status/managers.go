@@ -122,9 +122,9 @@ func hasKey(element gjson.Result, key string) bool {
 	return true
 }
 
-// isForeign reports whether the value has owners, and none of them speaks for the subject.
-func (v ownedValue) isForeign(speaks func(manager string) bool) bool {
-	return len(v.owners) > 0 && !slices.ContainsFunc(v.owners, func(o owner) bool { return speaks(o.manager) })
+// isForeign reports whether the value has owners, and none of them counts as the subject.
+func (v ownedValue) isForeign(countsAsSubject func(manager string) bool) bool {
+	return len(v.owners) > 0 && !slices.ContainsFunc(v.owners, func(o owner) bool { return countsAsSubject(o.manager) })
 }
 
 // IsVariantOf reports whether a manager's name is a program's, or is made from it, as "shop-status" is from

@@ -17,7 +17,7 @@ import (
 type reading struct {
 	// Progress has the highest observed generation that the subject wrote.
 	ledger.Progress
-	reports bool // there is an observed generation, be that -1
+	reports bool // there is an observed generation, even if it is -1
 	// impossible is an observed generation that the object has never had, or 0.
 	impossible int64
 	// claim is set if another manager says that the object's generation was observed.
@@ -34,7 +34,7 @@ type reading struct {
 	// class is a hash of the object's class, if the rule has one.
 	class uint64
 
-	// authors are the managers of its status. statusWritten is the last write by one that speaks for the
+	// authors are the managers of its status. statusWritten is the last write by one that counts as the
 	// subject, by the API server's clock.
 	authors       []string
 	statusWritten time.Time
@@ -43,14 +43,14 @@ type reading struct {
 	answer
 }
 
-// claim is another manager's word on an object.
+// claim is another manager's statement that an object's generation was observed.
 type claim struct {
 	manager string
 	// inAtomicList is true if the subject may have written the value, in a list that the manager then changed.
 	inAtomicList bool
 }
 
-// source is an object as it passes, with what is needed to read it.
+// source is one version of an object, with its parsed metadata. It holds content, and must not be kept.
 type source struct {
 	json     []byte
 	metadata gjson.Result
@@ -70,9 +70,9 @@ type reader struct {
 	seed maphash.Seed
 }
 
-// read counts only what was written by managers that speak for the subject. It passes over the value
-// disproved, which was impossible once and has not been written since.
-func (rd reader) read(object *source, speaks func(manager string) bool, disproved int64) reading {
+// read uses only what was written by managers that count as the subject. It ignores the observed
+// generation disproved, which was once higher than the object's generation and has not been rewritten.
+func (rd reader) read(object *source, countsAsSubject func(manager string) bool, disproved int64) reading {
 	r := reading{
 		Progress:    ledger.Progress{UID: object.uid(), Generation: object.metadata.Get("generation").Int()},
 		exempt:      rd.isExempt(object.json),
@@ -83,18 +83,18 @@ func (rd reader) read(object *source, speaks func(manager string) bool, disprove
 		if !slices.Contains(r.authors, o.manager) {
 			r.authors = append(r.authors, o.manager)
 		}
-		if speaks(o.manager) {
+		if countsAsSubject(o.manager) {
 			r.statusWritten = pace.Later(r.statusWritten, o.written)
 		} else {
 			root.owners = object.statusOwners // only now is it worth finding out who owns what
 		}
 	}
-	rd.readGenerations(&r, root, speaks, disproved)
+	rd.readGenerations(&r, root, countsAsSubject, disproved)
 
 	var conditions []condition
 	all := root.find([]string{"status", "conditions[]"})
 	for _, value := range all {
-		if !value.isForeign(speaks) {
+		if !value.isForeign(countsAsSubject) {
 			conditions = append(conditions, readCondition(value.Result))
 		}
 	}
@@ -112,16 +112,16 @@ func (rd reader) read(object *source, speaks func(manager string) bool, disprove
 	return r
 }
 
-func (rd reader) readGenerations(r *reading, root ownedValue, speaks func(manager string) bool, disproved int64) {
+func (rd reader) readGenerations(r *reading, root ownedValue, countsAsSubject func(manager string) bool, disproved int64) {
 	for _, field := range rd.generations {
 		for _, value := range root.find(field.steps) {
 			for _, n := range field.numbersIn(value.Result) {
 				switch {
-				case value.isForeign(speaks):
+				case value.isForeign(countsAsSubject):
 					if n == r.Generation {
 						r.claim = &claim{manager: value.owners[0].manager, inAtomicList: value.inAtomicList}
 					}
-				case n > r.Generation || n > 0 && n == disproved:
+				case n > r.Generation, n > 0 && n == disproved:
 					r.impossible = max(r.impossible, n)
 				default:
 					r.reports = true

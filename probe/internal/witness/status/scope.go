@@ -2,14 +2,12 @@ package status
 
 import (
 	"hash/maphash"
-	"slices"
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
-	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/witness"
 )
 
@@ -43,14 +41,14 @@ type scope struct {
 	reports bool // some object has shown an observed generation
 	// datesFailures is true once the subject has recorded a generation on which it failed.
 	datesFailures bool
-	// lastHeard is the newest edit that the subject has recorded as observed, by the API server's clock.
-	lastHeard time.Time
+	// lastAnsweredEdit is the newest edit that the subject has recorded as observed, by the API server's clock.
+	lastAnsweredEdit time.Time
 }
 
 // writer is what is known of one manager that writes status.
 type writer struct {
 	lastWrite time.Time // by the API server's clock
-	// alone is true if it has been the only one to write some object's status, as that kind's controller is.
+	// alone is true if it has been the only manager of some object's status. That marks the kind's controller.
 	alone bool
 }
 
@@ -65,13 +63,13 @@ type object struct {
 	mayRepeatFailure bool
 	// notEnqueued is true if the kind's work queue had no add in answer to its edit.
 	notEnqueued bool
-	// restless is true if the subject words its failure anew on each retry.
-	restless bool
-	// disputed is true if the claim of another manager may as well be the subject's own answer.
+	// rewordsFailure is true if the subject's failure message differs on each retry, so a new one proves nothing.
+	rewordsFailure bool
+	// disputed is true if the observed generation that another manager owns may have been written by the subject.
 	disputed bool
-	// incumbents wrote its status before it fell behind. If several of them had each recorded the generation
-	// before that, they are its answerers.
-	incumbents, answerers []string
+	// earlierAuthors are the managers of its status from before it fell behind. If there were several,
+	// answeringManagers are those that had each recorded the previous generation.
+	earlierAuthors, answeringManagers []string
 
 	// firstSeen dates an edit from before our first list.
 	firstSeen datedEdit
@@ -79,8 +77,8 @@ type object struct {
 	notBefore time.Time
 	// begun is when its status began to say that work is under way, and reported when it was last written.
 	begun, reported ledger.Stamp
-	// parked is true if that status has outlasted the limit while no worker was busy.
-	parked bool
+	// waitsOutsideWorker is true if that status outlasted the limit while no worker was busy, so no reconcile hangs.
+	waitsOutsideWorker bool
 	// editedBefore is the edit that was waiting when it was deleted, or zero.
 	editedBefore time.Time
 }
@@ -161,7 +159,7 @@ func (s *scope) Inspect(key string, raw []byte, stamp ledger.Stamp) {
 		s.drop(key)
 		return
 	}
-	s.weighClaim(o, before)
+	s.judgeClaim(o, before)
 	s.followAnswer(o, before, from)
 	s.followWork(o, before, stamp)
 	s.followEdits(key, o, before, from, stamp)
@@ -171,216 +169,5 @@ func (s *scope) Inspect(key string, raw []byte, stamp ledger.Stamp) {
 		s.objects[key] = o
 	} else {
 		delete(s.objects, key)
-	}
-}
-
-func (s *scope) noteWriters(from *source, before *object) {
-	// A manager that has displaced another is not thereby the kind's controller.
-	alone := len(from.statusOwners) == 1 && (before == nil || len(before.incumbents) == 0)
-	for _, o := range from.statusOwners {
-		w, known := s.writers[o.manager]
-		if known || len(s.writers) < maxManagers || s.settings.IsManager(o.manager) {
-			s.writers[o.manager] = writer{lastWrite: pace.Later(w.lastWrite, o.written), alone: w.alone || alone}
-		}
-	}
-}
-
-// readAfter reads an object in the light of its last version.
-func (s *scope) readAfter(before *object, from *source) reading {
-	// With no field manager named, anyone speaks for the subject but a newcomer that answers in its place.
-	speaks := func(manager string) bool {
-		if s.settings.FieldManager != "" {
-			return s.settings.IsManager(manager)
-		}
-		return before == nil || len(before.incumbents) == 0 || slices.Contains(before.incumbents, manager) || s.writers[manager].alone
-	}
-	// Where several managers answer each edit, any may be the subject, so none may be left behind.
-	if before != nil && len(before.answerers) > 1 {
-		for _, manager := range before.answerers {
-			if r := s.readAlone(manager, from); r.reports && r.Behind() && r.claim != nil {
-				return r
-			}
-		}
-	}
-	r := s.reader.read(from, speaks, 0)
-	if before != nil && before.impossible > 0 && before.statusWritten.Equal(r.statusWritten) {
-		return s.reader.read(from, speaks, before.impossible) // or edits would in time make a wrong value look right
-	}
-	return r
-}
-
-// belongsToAnother is true of an object whose status only other managers write. One that they took from the
-// subject while an edit waited is still the subject's.
-func (s *scope) belongsToAnother(o, before *object) bool {
-	if s.settings.FieldManager == "" || len(o.authors) == 0 || slices.ContainsFunc(o.authors, s.settings.IsManager) {
-		return false
-	}
-	return before == nil || len(before.incumbents) == 0
-}
-
-// weighClaim decides what it means that only another manager says the object is up to date.
-func (s *scope) weighClaim(o, before *object) {
-	if o.claim == nil || !o.Behind() {
-		o.claim = nil
-		return
-	}
-	knownBehind := before != nil && before.Behind()
-	switch {
-	case knownBehind:
-		o.disputed = s.settings.FieldManager == "" || before.disputed && before.Generation == o.Generation
-	case !s.listing, o.claim.inAtomicList && o.withChange:
-		// The subject had answered, and the other manager has written over that.
-		o.Observed = o.Generation
-		o.reports = true
-		o.claim = nil
-	default:
-		o.disputed = o.claim.inAtomicList
-	}
-}
-
-// followAnswer looks for an answer that the observed generation does not show.
-func (s *scope) followAnswer(o, before *object, from *source) {
-	switch {
-	case o.terminating && before == nil && !s.listing:
-		// We saw the deletion of an object that was done, so this is still the status from before it.
-	case o.terminating:
-		o.answered = o.answersDeletion(before)
-	case o.Behind():
-		// A list that brings the object as we last saw it has no more to say than the events had.
-		watched := !s.listing || before != nil && before.Progress == o.Progress
-		o.answered = o.answersEdit(before, watched, s.builtIn)
-	}
-	if before != nil && before.failed && o.failed {
-		reworded := before.Generation == o.Generation && !before.waitsForAnswer() && before.words != o.words
-		o.restless = before.restless || reworded
-	}
-	if !o.waitsForAnswer() {
-		return
-	}
-	o.notEnqueued = before != nil && before.notEnqueued && before.Generation == o.Generation
-	o.mayRepeatFailure = s.mayRepeatFailure(o, before)
-	if before != nil && len(before.incumbents) > 0 {
-		o.incumbents = before.incumbents
-		o.answerers = before.answerers
-		return
-	}
-	o.incumbents = o.authors
-	if s.settings.FieldManager == "" && len(o.authors) > 1 && o.Observed > 0 {
-		o.answerers = slices.DeleteFunc(slices.Clone(o.authors), func(manager string) bool {
-			return s.readAlone(manager, from).Observed != o.Observed
-		})
-	}
-}
-
-// readAlone reads what one manager alone says of an object.
-func (s *scope) readAlone(manager string, from *source) reading {
-	return s.reader.read(from, func(other string) bool { return other == manager }, 0)
-}
-
-// mayRepeatFailure reports whether an unanswered edit may have failed without leaving a trace.
-func (s *scope) mayRepeatFailure(o, before *object) bool {
-	switch {
-	case !o.failed && !o.namesFailure:
-		return false
-	case before != nil && (before.answered || before.mayRepeatFailure):
-		return true
-	case o.undatedFailure:
-		return !s.datesFailures // some controllers record a generation only when they succeed
-	case before == nil:
-		return o.afterChange
-	default:
-		// The failure is new, yet names an earlier generation. Unless we saw an earlier attempt begin, the
-		// controller may have left that number as it was.
-		return before.phase == finished && o.statusWritten.After(before.statusWritten)
-	}
-}
-
-// followWork times work that the status says is under way.
-func (s *scope) followWork(o, before *object, stamp ledger.Stamp) {
-	if before != nil && o.overwritten {
-		// Another manager cannot finish the subject's work for it.
-		o.phase = before.phase
-		o.failed = before.failed
-		o.timeout = before.timeout
-	}
-	if o.phase == finished {
-		return
-	}
-	o.begun = s.dateStatus(&o.reading, stamp)
-	o.reported = o.begun
-	if before == nil {
-		return
-	}
-	o.failed = o.failed || before.failed // a retry has no outcome yet
-	if before.phase == finished || o.Observed > before.Observed || before.exempt {
-		return
-	}
-	o.begun = before.begun
-	if !o.statusWritten.After(before.statusWritten) {
-		o.reported = before.reported
-		o.parked = before.parked
-	}
-}
-
-// followEdits times the edits that wait. One that was begun is not done.
-func (s *scope) followEdits(key string, o, before *object, from *source, stamp ledger.Stamp) {
-	switch {
-	case before == nil:
-	case before.terminating:
-		o.editedBefore = before.editedBefore
-	case o.terminating && before.waitsForAnswer():
-		o.editedBefore = s.waitingSince(key, before, stamp.Seen).Seen
-	}
-	progress := o.Progress
-	if o.exempt || o.terminating || o.Behind() && !o.waitsForAnswer() {
-		s.edits.Delete(key)
-		return
-	}
-	if o.phase == working && !o.Behind() && !s.edits.Oldest(key).Seen.IsZero() {
-		progress.Observed = progress.Generation - 1
-	}
-	s.edits.Put(key, progress, stamp)
-
-	switch {
-	case !o.Behind():
-	case !s.listed:
-		o.firstSeen = s.dateEdit(from, &o.reading, stamp.Seen)
-	case before == nil:
-	case before.phase == working && before.timeout > 0 && o.phase != working:
-		o.notBefore = stamp.Seen // it had to wait for a reconcile that was allowed to take long
-	default:
-		o.notBefore = before.notBefore
-		if before.Observed == o.Observed {
-			o.firstSeen = before.firstSeen
-		}
-	}
-}
-
-// waitingSince dates the oldest edit of an object that waits for an answer.
-func (s *scope) waitingSince(key string, o *object, now time.Time) ledger.Stamp {
-	since := s.edits.Oldest(key)
-	if !o.firstSeen.made.IsZero() && !now.Before(o.firstSeen.believed) {
-		since.Seen = o.firstSeen.made
-	}
-	return postpone(since, o.notBefore)
-}
-
-// learnFrom notes what one object shows of the whole kind.
-func (s *scope) learnFrom(key string, o, before *object, from *source) {
-	s.reports = s.reports || o.reports || o.impossible > 0 || o.claim != nil
-	if o.statusWritten.IsZero() {
-		return
-	}
-	if !o.Behind() && !o.statusWritten.Before(from.specWritten) {
-		s.lastHeard = pace.Later(s.lastHeard, from.specWritten)
-	}
-	if !s.listing && !o.Behind() && o.failed && o.phase == finished && before != nil && before.Behind() {
-		s.datesFailures = true
-	}
-	if s.settings.Class != "" && !o.failed && !o.terminating {
-		s.classes[key] = []uint64{o.class}
-		if from.metadata.Get("namespace").Str == "" {
-			s.classes[key] = append(s.classes[key], maphash.String(s.reader.seed, key))
-		}
 	}
 }

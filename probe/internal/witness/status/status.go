@@ -1,5 +1,6 @@
 // Package status is the witness that reads, from the objects themselves, whether the subject has finished
-// with their edits and deletions. It asks nothing of the subject, and speaks for the workload, not for one cache.
+// with their edits and deletions. It needs nothing from the subject. Its verdicts are about the whole
+// workload, and not about one replica's cache.
 //
 // A reader turns one version of an object into a reading. A scope follows each object from one reading to
 // the next, and keeps those that are not done. In each round, a tally turns them into evidence.
@@ -51,7 +52,7 @@ func (w *statusWitness) follow(t witness.Target) *scope {
 	return s
 }
 
-// lacks reports whether a direct read bears out that the subject has left the same work undone on an object.
+// lacks reports whether a direct read confirms that the subject has left the same work undone on an object.
 func (s *scope) lacks(suspect ledger.Suspect, truth shadow.Reading) (lacks bool) {
 	s.checker.Shadow.Do(func() {
 		known := s.objects[suspect.Key]
@@ -60,14 +61,15 @@ func (s *scope) lacks(suspect ledger.Suspect, truth shadow.Reading) (lacks bool)
 		case truth.Agrees:
 			lacks = known != nil || !s.readsStatus // we have judged this very version
 		case known != nil && truth.Object != nil:
-			lacks = s.isNoFurther(known, parse(truth.Object))
+			lacks = s.showsNoProgress(known, parse(truth.Object))
 		}
 	})
 	return lacks
 }
 
-// isNoFurther reports whether a version that our watch has yet to bring shows nothing new from the subject.
-func (s *scope) isNoFurther(known *object, newer *source) bool {
+// showsNoProgress takes a version from a direct read, which is newer than our watch has delivered. It reports
+// whether the subject has done nothing in between.
+func (s *scope) showsNoProgress(known *object, newer *source) bool {
 	r := s.readAfter(known, newer)
 	sameWork := r.UID == known.UID && r.Observed == known.Observed && r.terminating == known.terminating
 	return sameWork && !r.exempt && r.phase == known.phase && !r.statusWritten.After(known.statusWritten)
@@ -124,7 +126,8 @@ func followedResources(round judge.Round, earlier witness.Observations) map[view
 	return followed
 }
 
-// isWorthShowing is false of a view that could only say that status tells nothing, where nobody expected it to.
+// isWorthShowing hides a view whose status tells nothing, if nobody expected this kind's status to be judged,
+// or if another witness judges the kind.
 func (s *scope) isWorthShowing(o judge.Observation, hasOtherWitness bool) bool {
 	switch {
 	case !o.Facts.Unobservable():
@@ -139,7 +142,8 @@ func (s *scope) isWorthShowing(o judge.Observation, hasOtherWitness bool) bool {
 // gather collects what the scopes know of the subject as a whole, and adds its signs of life to the report.
 func (w *statusWitness) gather(round judge.Round, report *witness.Report) knowledge {
 	known := knowledge{programs: round.Programs, managers: slices.Clone(round.Programs), workersReturn: round.WorkersReturn, queues: round.Queues}
-	// The objects that define classes decide. Only without them do other objects of a class stand in.
+	// The classes that the subject serves are read from cluster-scoped class objects, such as GatewayClasses.
+	// If it has no such resource, they are read from the objects that use a class.
 	defined, used := map[uint64]bool{}, map[uint64]bool{}
 	hasDefinitions := false
 	for _, running := range w.scopes {
@@ -152,7 +156,10 @@ func (w *statusWitness) gather(round judge.Round, report *witness.Report) knowle
 					report.HasReconciled = true
 				}
 			}
-			report.HasReconciled = report.HasReconciled || s.reports && !s.needsProof() || s.settings.OnlyDeletions
+			showsOwnGeneration := s.reports && !s.needsProof()
+			if showsOwnGeneration || s.settings.OnlyDeletions {
+				report.HasReconciled = true
+			}
 			classes := used
 			if s.settings.Class != "" && !s.target.Namespaced {
 				classes = defined
@@ -176,13 +183,14 @@ func (w *statusWitness) gather(round judge.Round, report *witness.Report) knowle
 
 func (w *statusWitness) noteLimit(now time.Time, limits spec.Limits, timeout time.Duration) {
 	limit := limits.MaxReconcileLag + timeout
-	if timeout > 0 && (limit >= w.longestLimit || now.After(w.longestUntil)) {
+	replacesLongest := limit >= w.longestLimit || now.After(w.longestUntil)
+	if timeout > 0 && replacesLongest {
 		w.longestLimit = limit
 		w.longestUntil = now.Add(limits.MaxStaleness)
 	}
 }
 
-// addFindings sums the findings of a resource's scopes. It passes over nil.
+// addFindings sums the findings of a resource's scopes. It skips nil findings.
 func addFindings(list []view.Finding, resource view.Resource, more ...*view.Finding) []view.Finding {
 	for _, f := range more {
 		if f == nil {

@@ -43,85 +43,87 @@ func newAccountUsage() *accountUsage {
 }
 
 // note returns the uses of an observation, with those that depend on earlier requests.
-func (b *accountUsage) note(o observation) []footprint.Use {
+func (usage *accountUsage) note(o observation) []footprint.Use {
 	if o.own {
-		b.requests++
+		usage.requests++
 	}
 	if o.lost {
-		b.lost++
+		usage.lost++
 	}
 	if o.lease != nil {
-		b.noteLease(*o.lease)
+		usage.noteLease(*o.lease)
 	}
 	uses := o.uses
 	if o.grant != nil {
-		uses = append(uses, b.noteGrant(*o.grant)...)
+		uses = append(uses, usage.noteGrant(*o.grant)...)
 	}
 	if o.params != nil {
-		uses = append(uses, b.noteParams(*o.params)...)
+		uses = append(uses, usage.noteParams(*o.params)...)
 	}
 	for _, use := range o.kindUses {
-		uses = append(uses, b.noteKindUse(use)...)
+		uses = append(uses, usage.noteKindUse(use)...)
 	}
 	return uses
 }
 
 // add reports whether the use was new. Its text is copied, or it would keep a whole URL alive.
-func (b *accountUsage) add(use footprint.Use) bool {
-	known := b.tally[footprint.Key{Pair: use.Pair, Basis: use.Basis}]
-	if known == nil && len(b.tally) >= footprint.MaxUses {
-		b.lost++
-		return b.lost == 1
+func (usage *accountUsage) add(use footprint.Use) bool {
+	known := usage.tally[footprint.Key{Pair: use.Pair, Basis: use.Basis}]
+	if known == nil && len(usage.tally) >= footprint.MaxUses {
+		usage.lost++
+		return usage.lost == 1
 	}
 	if known == nil {
 		use.Pair = footprint.Pair{Group: strings.Clone(use.Group), Resource: strings.Clone(use.Resource), Verb: strings.Clone(use.Verb)}
 	}
-	if known == nil || !known.More && !slices.Contains(known.Namespaces, use.Namespaces[0]) {
+	addsNamespace := known != nil && !known.More && !slices.Contains(known.Namespaces, use.Namespaces[0])
+	if known == nil || addsNamespace {
 		use.Namespaces = slices.Clone(use.Namespaces)
 		use.Namespaces[0] = strings.Clone(use.Namespaces[0])
 	}
-	return b.tally.Add(use)
+	return usage.tally.Add(use)
 }
 
 // clearRefusal forgets that a pair was refused in a namespace, and reports whether it had been.
-func (b *accountUsage) clearRefusal(pair footprint.Pair, namespace string) bool {
+func (usage *accountUsage) clearRefusal(pair footprint.Pair, namespace string) bool {
 	key := footprint.Key{Pair: pair, Basis: footprint.Refused}
-	refused := b.tally[key]
+	refused := usage.tally[key]
 	if refused == nil || !slices.Contains(refused.Namespaces, namespace) {
 		return false
 	}
 	refused.Namespaces = slices.DeleteFunc(slices.Clone(refused.Namespaces), func(name string) bool { return name == namespace })
 	if len(refused.Namespaces) == 0 {
-		delete(b.tally, key)
+		delete(usage.tally, key)
 	}
 	return true
 }
 
-func (b *accountUsage) noteLease(request leaseRequest) {
-	if request.name != b.leaseName {
-		b.leaseName = strings.Clone(request.name)
-		b.leaseReads = 0
+func (usage *accountUsage) noteLease(request leaseRequest) {
+	if request.name != usage.leaseName {
+		usage.leaseName = strings.Clone(request.name)
+		usage.leaseReads = 0
 	}
 	switch request.verb {
 	case "get":
-		b.leaseReads++
+		usage.leaseReads++
 	case "update", "patch":
-		b.tookOver = b.tookOver || b.leaseReads >= standbyReads
-		b.leaseReads = 0
+		usage.tookOver = usage.tookOver || usage.leaseReads >= standbyReads
+		usage.leaseReads = 0
 	}
 }
 
-// noteGrant returns the "escalate" or "bind" that a write takes, unless the account holds the role's rights.
-func (b *accountUsage) noteGrant(g grant) []footprint.Use {
+// noteGrant returns the right "escalate" or "bind". A write of a role or binding needs it, unless the account
+// already holds all of that role's rights.
+func (usage *accountUsage) noteGrant(g grant) []footprint.Use {
 	known := !g.partial
 	if g.object.isBinding() && !g.partial {
-		known = b.written[maphash.Comparable(b.seed, g.role)]
+		known = usage.written[maphash.Comparable(usage.seed, g.role)]
 	}
-	object := maphash.Comparable(b.seed, g.object)
+	object := maphash.Comparable(usage.seed, g.object)
 	if g.partial {
-		known = b.written[object]
-	} else if known && len(b.written) < maxWritten {
-		b.written[object] = true
+		known = usage.written[object]
+	} else if known && len(usage.written) < maxWritten {
+		usage.written[object] = true
 	}
 
 	use := footprint.Use{

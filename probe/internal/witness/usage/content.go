@@ -114,8 +114,10 @@ func (o *observation) addGrant(r *requests.Request) {
 			g.role = rbacObject{"roles", r.Namespace, binding.RoleRef.Name}
 		}
 	} else {
+		isUnreadable := decode(r, &role) != nil
+		patchHidesRules := r.Verb == "patch" && role.Rules == nil
 		// An aggregated role takes every right there is.
-		g.partial = decode(r, &role) != nil || role.AggregationRule != nil || r.Verb == "patch" && role.Rules == nil
+		g.partial = isUnreadable || patchHidesRules || role.AggregationRule != nil
 	}
 	if g.object.name == "" {
 		g.object.name = role.Name + binding.Name

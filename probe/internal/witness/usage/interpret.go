@@ -24,7 +24,7 @@ type observation struct {
 	grant    *grant
 	// lease is set for a request about one Lease that the API server carried out.
 	lease *leaseRequest
-	// own is true if the request went by the rights of its sender.
+	// own is true if the API server checked the rights of the request's sender.
 	own bool
 	// provesAll is true if the request could not have succeeded without the rights that it implies.
 	provesAll bool
@@ -72,7 +72,7 @@ func interpret(r *requests.Request) observation {
 
 // addAllowed records a request that authorization did not refuse.
 func (o *observation) addAllowed(r *requests.Request, pair footprint.Pair) {
-	// A 403 here is from a quota or admission. The other codes can come before authorization has spoken.
+	// A 403 here is from a quota or admission. The other codes can come before authorization has been checked.
 	if r.Code == 0 || r.Code == http.StatusForbidden || r.Code == http.StatusTooManyRequests || r.Code >= http.StatusInternalServerError {
 		o.add(footprint.Attempted, pair, r.Namespace)
 	} else {
@@ -81,10 +81,12 @@ func (o *observation) addAllowed(r *requests.Request, pair footprint.Pair) {
 	if pair.Group == "coordination.k8s.io" && pair.Resource == "leases" && r.Accepted() {
 		o.lease = &leaseRequest{name: r.Name, verb: r.Verb}
 	}
-	if r.Subresource != "" || r.Verb != "create" && r.Verb != "update" && r.Verb != "patch" {
+	hasContent := r.Verb == "create" || r.Verb == "update" || r.Verb == "patch"
+	if r.Subresource != "" || !hasContent {
 		return
 	}
-	if isApply(r) || r.Verb == "update" && r.Code == http.StatusCreated {
+	createdByUpdate := r.Verb == "update" && r.Code == http.StatusCreated
+	if isApply(r) || createdByUpdate {
 		o.add(footprint.Applied, pair.With("create"), r.Namespace)
 	}
 	o.provesAll = r.Code == http.StatusCreated
@@ -126,7 +128,7 @@ func refusalOf(r *requests.Request) (pair footprint.Pair, namespace string, foun
 	return footprint.Pair{Group: match[4], Resource: match[2] + match[3], Verb: match[1]}, match[5], true
 }
 
-// addImpersonation records the right to impersonate. The request itself goes by another's rights.
+// addImpersonation records the right to impersonate. The request itself is checked against the other user's rights.
 func (o *observation) addImpersonation(header http.Header) {
 	o.own = true
 	impersonate := func(group, resource, namespace string) {

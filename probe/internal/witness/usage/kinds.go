@@ -33,15 +33,15 @@ type kindLookup struct {
 }
 
 // noteKindUse returns the use if the kind's resource is known, and otherwise keeps it until it is.
-func (b *accountUsage) noteKindUse(u kindUse) []footprint.Use {
-	lookup := b.kinds[u.kind]
+func (usage *accountUsage) noteKindUse(u kindUse) []footprint.Use {
+	lookup := usage.kinds[u.kind]
 	if lookup == nil {
-		if len(b.kinds) >= maxKinds {
-			b.lost++
+		if len(usage.kinds) >= maxKinds {
+			usage.lost++
 			return nil
 		}
 		lookup = &kindLookup{waiting: footprint.Tally{}}
-		b.kinds[u.kind] = lookup
+		usage.kinds[u.kind] = lookup
 	}
 	use := footprint.Use{
 		Pair:  footprint.Pair{Resource: u.subresource, Verb: u.verb},
@@ -73,9 +73,9 @@ func (l *kindLookup) place(use footprint.Use) []footprint.Use {
 }
 
 // unresolved lists the kinds whose resource is not known yet.
-func (b *accountUsage) unresolved() []kind {
+func (usage *accountUsage) unresolved() []kind {
 	var kinds []kind
-	for k, lookup := range b.kinds {
+	for k, lookup := range usage.kinds {
 		if lookup.served == nil {
 			kinds = append(kinds, k)
 		}

@@ -129,16 +129,16 @@ func (o *observation) addParams(r *requests.Request) {
 
 // noteParams returns the rights to read a policy's parameters. A binding's paramRef may name another object
 // or namespace tomorrow, so they are recorded for all.
-func (b *accountUsage) noteParams(write paramsWrite) []footprint.Use {
+func (usage *accountUsage) noteParams(write paramsWrite) []footprint.Use {
 	params := write.kind
 	verbs := []string{"get"}
 	if write.isBinding {
-		params = b.policies[write.policy]
+		params = usage.policies[write.policy]
 		verbs = append(verbs, "list")
 	}
 	known := params.isPlausible() && params.apiVersion != ""
-	if known && len(b.policies) < maxPolicies && len(write.policy.name) <= maxText {
-		b.policies[policyID{strings.Clone(write.policy.family), strings.Clone(write.policy.name)}] = params
+	if known && len(usage.policies) < maxPolicies && len(write.policy.name) <= maxText {
+		usage.policies[policyID{strings.Clone(write.policy.family), strings.Clone(write.policy.name)}] = params
 	}
 	basis := footprint.ReadsParams
 	if write.refused {
@@ -147,7 +147,7 @@ func (b *accountUsage) noteParams(write paramsWrite) []footprint.Use {
 	var uses []footprint.Use
 	for _, verb := range verbs {
 		if known {
-			uses = append(uses, b.noteKindUse(kindUse{kind: params, basis: basis, verb: verb})...)
+			uses = append(uses, usage.noteKindUse(kindUse{kind: params, basis: basis, verb: verb})...)
 			continue
 		}
 		anything := footprint.Pair{Group: "*", Resource: "*", Verb: verb}

@@ -27,12 +27,13 @@ type Recorder struct {
 	shared, foreign *accountUsage
 	rules           *footprint.Rules
 	rulesErr        error
-	// doubted has the namespaces whose rules are unread, or at odds with an answer.
-	doubted  map[string]bool
-	revision uint64
-	ownNeeds int
-	refusals uint64
-	refused  time.Time
+	// needsReading has a key for each namespace whose rules we follow. The value is true if its rules have not
+	// been read, or if an answer of the API server has contradicted them.
+	needsReading map[string]bool
+	revision     uint64
+	ownNeeds     int
+	refusals     uint64
+	refused      time.Time
 
 	published publication
 }
@@ -41,7 +42,7 @@ type Recorder struct {
 func NewRecorder(client *kube.Client, dropped func() uint64) *Recorder {
 	return &Recorder{
 		client: client, dropped: dropped, started: time.Now(), wake: pace.NewWaker(),
-		self: ownCredential(client.Config()), shared: newAccountUsage(), foreign: newAccountUsage(), doubted: map[string]bool{},
+		self: ownCredential(client.Config()), shared: newAccountUsage(), foreign: newAccountUsage(), needsReading: map[string]bool{},
 	}
 }
 
@@ -54,28 +55,29 @@ func (r *Recorder) Finished(request *requests.Request) {
 	from := credentialOf(request.Header.Get("Authorization"))
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	b := r.foreign
+	account := r.foreign
 	if from.matches(r.self) {
-		b = r.shared
+		account = r.shared
 	}
 	wasShared := r.isShared()
-	uses := b.note(seen)
+	uses := account.note(seen)
 	for _, use := range uses {
-		r.add(b, use)
-		// A create is not asked for the right to change owners.
-		if use.Basis == footprint.Requested || seen.provesAll && use.Basis != footprint.ChangesOwners {
-			r.clearRefusal(b, use)
+		r.add(account, use)
+		// The API server does not check the right to change owners on a create, so a create proves nothing of it.
+		isImplied := seen.provesAll && use.Basis != footprint.ChangesOwners
+		if use.Basis == footprint.Requested || isImplied {
+			r.clearRefusal(account, use)
 		}
 	}
 	if wasShared != r.isShared() {
 		r.revision++
 	}
-	if (len(seen.kindUses) > 0 || seen.params != nil) && len(b.unresolved()) > 0 {
+	if (len(seen.kindUses) > 0 || seen.params != nil) && len(account.unresolved()) > 0 {
 		r.wake.Wake()
 	}
 }
 
-func (r *Recorder) add(b *accountUsage, use footprint.Use) {
+func (r *Recorder) add(account *accountUsage, use footprint.Use) {
 	use.Last = time.Now().UTC().Truncate(time.Second)
 	namespace := use.Namespaces[0]
 	if !isNamespace(namespace) {
@@ -83,25 +85,25 @@ func (r *Recorder) add(b *accountUsage, use footprint.Use) {
 		namespace = ""
 		use.Namespaces = []string{""}
 	}
-	if b.add(use) {
+	if account.add(use) {
 		r.revision++
 	}
-	if use.Basis == footprint.Refused && b == r.subjectUsage() {
+	if use.Basis == footprint.Refused && account == r.subjectUsage() {
 		r.refusals++
 		r.refused = time.Now()
 	}
-	if b == r.shared {
+	if account == r.shared {
 		r.checkRules(use, namespace)
 	}
 }
 
-func (r *Recorder) clearRefusal(b *accountUsage, allowed footprint.Use) {
+func (r *Recorder) clearRefusal(account *accountUsage, allowed footprint.Use) {
 	namespace := allowed.Namespaces[0]
-	// Under a rule that lists names, one object may be allowed while another is still refused.
-	if b == r.shared && r.rules != nil && r.rules.LimitsToNames(allowed.Pair, namespace) {
+	// If a rule lists names, one object may be allowed while another is still refused.
+	if account == r.shared && r.rules != nil && r.rules.LimitsToNames(allowed.Pair, namespace) {
 		return
 	}
-	if b.clearRefusal(allowed.Pair, namespace) {
+	if account.clearRefusal(allowed.Pair, namespace) {
 		r.revision++
 	}
 }
@@ -109,7 +111,7 @@ func (r *Recorder) clearRefusal(b *accountUsage, allowed footprint.Use) {
 // isShared reports whether the subject is known to use our own credentials.
 func (r *Recorder) isShared() bool { return r.shared.requests > 0 }
 
-// subjectUsage prefers the account that we know the rules of. kube-controller-manager, for one, uses an
+// subjectUsage prefers the account whose rules we know. kube-controller-manager, for example, uses an
 // account for each of its controllers besides its own.
 func (r *Recorder) subjectUsage() *accountUsage {
 	if r.isShared() {
@@ -120,12 +122,12 @@ func (r *Recorder) subjectUsage() *accountUsage {
 
 // usage is called with the lock held.
 func (r *Recorder) usage(now time.Time) *footprint.Usage {
-	b := r.subjectUsage()
+	account := r.subjectUsage()
 	u := &footprint.Usage{
 		Watched:  []footprint.Period{{From: r.started.UTC().Truncate(time.Second), To: now.UTC().Truncate(time.Second)}},
-		Uses:     b.tally.Uses(),
-		Lost:     b.lost + uint64(len(b.unresolved())) + r.dropped(),
-		TookOver: b.tookOver,
+		Uses:     account.tally.Uses(),
+		Lost:     account.lost + uint64(len(account.unresolved())) + r.dropped(),
+		TookOver: account.tookOver,
 	}
 	switch {
 	case !r.isShared():

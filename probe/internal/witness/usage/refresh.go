@@ -19,13 +19,13 @@ import (
 const (
 	// rereadAfter is the age at which rules are read again.
 	rereadAfter = 30 * time.Minute
-	// An answer at odds with the rules has them read sooner, but at no more than this rate and burst.
+	// If an answer contradicts the rules they are read sooner, but at no more than this rate and burst.
 	readEvery, readBurst = 20 * time.Minute, 2
 	// retryAfter is the wait after a look-up that got no answer.
 	retryAfter = time.Minute
 )
 
-// reading is when the rules of one namespace, or of the cluster, were and may be read.
+// reading says when the rules of one namespace, or of the cluster, were last read, and limits how often they are.
 type reading struct {
 	last    time.Time
 	limiter *rate.Limiter
@@ -42,31 +42,33 @@ func (r *Recorder) Run(ctx context.Context) {
 	}
 }
 
-// checkRules notes, with the lock held, where the rules do not explain a use.
+// checkRules asks for the rules to be read again if they do not explain a use. The caller holds mu.
 func (r *Recorder) checkRules(use footprint.Use, namespace string) {
 	if r.rules == nil {
-		r.doubt("")
-		r.doubt(r.self.namespace())
+		r.requestRules("")
+		r.requestRules(r.self.namespace())
 		return
 	}
 	_, read := r.rules.In[namespace]
 	allowed := r.rules.Allows(use.Pair, namespace)
+	refusedDespiteRules := use.Basis == footprint.Refused && allowed
+	allowedDespiteRules := use.Basis == footprint.Requested && !allowed && !r.rules.Incomplete
 	switch {
 	case !allowed && !read:
-		r.doubt(namespace)
-	case use.Basis == footprint.Refused && allowed,
-		use.Basis == footprint.Requested && !allowed && !r.rules.Incomplete && !r.rules.LimitsToNames(use.Pair, namespace):
-		r.doubt("")
+		r.requestRules(namespace)
+	case refusedDespiteRules, allowedDespiteRules && !r.rules.LimitsToNames(use.Pair, namespace):
+		r.requestRules("")
 		if read {
-			r.doubt(namespace)
+			r.requestRules(namespace)
 		}
 	}
 }
 
-func (r *Recorder) doubt(namespace string) {
-	_, followed := r.doubted[namespace]
-	if !r.doubted[namespace] && (followed || len(r.doubted) < 1+footprint.MaxNamespaces) {
-		r.doubted[namespace] = true
+func (r *Recorder) requestRules(namespace string) {
+	_, followed := r.needsReading[namespace]
+	isWithinCap := followed || len(r.needsReading) < 1+footprint.MaxNamespaces
+	if isWithinCap && !r.needsReading[namespace] {
+		r.needsReading[namespace] = true
 		r.wake.Wake()
 	}
 }
@@ -74,20 +76,22 @@ func (r *Recorder) doubt(namespace string) {
 func (r *Recorder) refreshRules(ctx context.Context, readings map[string]*reading) {
 	r.mu.Lock()
 	r.self = ownCredential(r.client.Config())
-	doubted := maps.Clone(r.doubted)
+	needsReading := maps.Clone(r.needsReading)
 	r.mu.Unlock()
 	// The cluster-wide rules come first, since a namespace's own are what it has beyond them.
-	for _, namespace := range slices.Sorted(maps.Keys(doubted)) {
+	for _, namespace := range slices.Sorted(maps.Keys(needsReading)) {
 		if readings[namespace] == nil {
 			readings[namespace] = &reading{limiter: rate.NewLimiter(rate.Every(readEvery), readBurst)}
 		}
 		state := readings[namespace]
-		if !doubted[namespace] && time.Since(state.last) < rereadAfter || state.limiter.Tokens() < 1 {
+		isDue := needsReading[namespace] || time.Since(state.last) >= rereadAfter
+		if !isDue || state.limiter.Tokens() < 1 {
 			continue
 		}
 		err := r.readRules(ctx, namespace)
-		// An outage is not held against the rate, or the rules would stay unknown long after it.
-		if code := kube.Code(err); err == nil || code >= 400 && code < 429 {
+		// Attempts during an outage do not use up the rate limit, or the rules would stay unknown long after it.
+		wasRefused := kube.Code(err) >= 400 && kube.Code(err) < 429
+		if err == nil || wasRefused {
 			state.limiter.Allow()
 			state.last = time.Now()
 		}
@@ -104,7 +108,8 @@ func (r *Recorder) readRules(ctx context.Context, namespace string) error {
 	defer r.mu.Unlock()
 	r.revision++
 	r.rulesErr = err
-	if err != nil || namespace != "" && r.rules == nil {
+	lacksClusterRules := namespace != "" && r.rules == nil
+	if err != nil || lacksClusterRules {
 		return err
 	}
 	if namespace != "" {
@@ -113,7 +118,7 @@ func (r *Recorder) readRules(ctx context.Context, namespace string) error {
 		})
 	}
 	r.rules = withRules(r.rules, namespace, rules)
-	r.doubted[namespace] = false
+	r.needsReading[namespace] = false
 	if namespace == "" {
 		r.rules.Read = asked
 		r.rules.Incomplete = incomplete
@@ -127,7 +132,7 @@ func (r *Recorder) findUnread() {
 	for _, use := range r.shared.tally.Uses() {
 		for _, namespace := range use.Namespaces {
 			if _, read := r.rules.In[namespace]; !read && !r.rules.Allows(use.Pair, "") {
-				r.doubt(namespace)
+				r.requestRules(namespace)
 			}
 		}
 	}
@@ -135,8 +140,8 @@ func (r *Recorder) findUnread() {
 
 func (r *Recorder) resolveKinds(ctx context.Context, lookedUp map[kind]time.Time) {
 	r.mu.Lock()
-	b := r.subjectUsage()
-	kinds := b.unresolved()
+	account := r.subjectUsage()
+	kinds := account.unresolved()
 	r.mu.Unlock()
 	for _, kind := range kinds {
 		version, err := schema.ParseGroupVersion(kind.apiVersion)
@@ -151,19 +156,19 @@ func (r *Recorder) resolveKinds(ctx context.Context, lookedUp map[kind]time.Time
 		case at < 0:
 			lookedUp[kind] = time.Now().Add(rereadAfter)
 		default:
-			r.resolve(b, kind, served[at])
+			r.resolve(account, kind, served[at])
 		}
 	}
 }
 
-func (r *Recorder) resolve(b *accountUsage, k kind, served kube.APIResource) {
+func (r *Recorder) resolve(account *accountUsage, k kind, served kube.APIResource) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	lookup := b.kinds[k]
+	lookup := account.kinds[k]
 	lookup.served = &served
 	for _, waiting := range lookup.waiting.Uses() {
 		for _, use := range lookup.place(waiting) {
-			r.add(b, use)
+			r.add(account, use)
 		}
 	}
 	lookup.waiting = nil

@@ -9,9 +9,9 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/reference/crd/model"
 )
 
-// startUp is how long after a subject's start a definition may be dated, and still be taken for the one that
-// it started with, if it shows no edit. A subject may install its own, and the API server dates an OpenAPI
-// document only when someone first asks for it.
+// startUp is an allowance for a definition that was never edited. If it is dated this soon after the subject's
+// start, the subject is taken to have started with it. A subject may install its own CRD, and the API server
+// dates an OpenAPI document only when someone first asks for it.
 const startUp = 4 * time.Second
 
 // Start bounds the moment at which the subject's process started.
@@ -26,7 +26,7 @@ type Evidence struct {
 	Start Start
 	// Received is the number of the newest revision that a witness shows the subject to hold.
 	Received int
-	// HoldsBase is true if a witness shows it to hold the revision that Account.Unvouched names.
+	// HoldsBase is true if a witness shows it to hold the revision that Account.Unconfirmed names.
 	HoldsBase bool
 	// Watching is when stalewatch started.
 	Watching time.Time
@@ -42,10 +42,10 @@ type Account struct {
 	// sure is the newest revision that the subject has followed, and perhaps is the newest that it may
 	// have: start times and the times of changes are both known only within bounds.
 	sure, perhaps *position
-	// vouched is true once the subject is known to hold sure.base. An account begins at the latest
+	// confirmed is true once the subject is known to hold sure.base. An account begins at the latest
 	// revision, which a subject that ran before stalewatch did may never have followed.
-	vouched bool
-	// doubted is true while that makes the drift unknown.
+	confirmed bool
+	// doubted is true while the drift is unknown for lack of that confirmation.
 	doubted bool
 
 	pin         *model.Definition
@@ -109,8 +109,8 @@ func (a *Account) Unfollowed() (revisions []Revision, last time.Time, drifting b
 	return revisions, last, len(a.sure.places) > 0
 }
 
-// Unvouched describes a revision that was there before the subject was watched.
-type Unvouched struct {
+// Unconfirmed describes a revision that was there before the subject was watched.
+type Unconfirmed struct {
 	ResourceVersion string
 	Written         time.Time
 	// Edited is true if the definition is known to have had an earlier revision.
@@ -119,13 +119,13 @@ type Unvouched struct {
 	Doubted bool
 }
 
-// Unvouched returns the revision that the account began at, until the subject is known to hold it.
-func (a *Account) Unvouched() *Unvouched {
-	if a.sure == nil || a.vouched {
+// Unconfirmed returns the revision that the account began at, until the subject is known to hold it.
+func (a *Account) Unconfirmed() *Unconfirmed {
+	if a.sure == nil || a.confirmed {
 		return nil
 	}
 	base := &a.sure.base
-	return &Unvouched{ResourceVersion: base.ResourceVersion, Written: base.by, Edited: base.edited, Doubted: a.doubted}
+	return &Unconfirmed{ResourceVersion: base.ResourceVersion, Written: base.by, Edited: base.edited, Doubted: a.doubted}
 }
 
 // State judges the subject. It leaves Source and Up to the caller.
@@ -186,8 +186,10 @@ func (a *Account) follow(e Evidence, matchesPin bool) {
 	if latest := a.history.latest(); matchesPin && latest.incarnation == a.sure.base.incarnation {
 		sure = latest.Number
 	}
-	a.vouched = a.vouched || sure > a.sure.base.Number || matchesPin || e.HoldsBase || startedWith(&a.sure.base, e)
-	a.doubted = !a.vouched && (a.sure.base.edited || !e.Start.Earliest.IsZero())
+	hasMovedOn := sure > a.sure.base.Number
+	holdsBase := matchesPin || e.HoldsBase || startedWith(&a.sure.base, e)
+	a.confirmed = a.confirmed || hasMovedOn || holdsBase
+	a.doubted = !a.confirmed && (a.sure.base.edited || !e.Start.Earliest.IsZero())
 	a.sure = a.sure.movedTo(sure, a.history)
 	a.perhaps = a.perhaps.movedTo(max(perhaps, sure), a.history)
 }
@@ -207,7 +209,10 @@ func startedWith(base *Revision, e Evidence) bool {
 		startedBy = e.Start.Earliest.Add(startUp)
 	}
 	// Nothing that happened before stalewatch ran concerns a subject that started after it.
-	return !e.Start.Earliest.Before(base.by) || startedBy.After(e.Watching) || (!base.edited && startedBy.After(base.by))
+	startedAfterUs := startedBy.After(e.Watching)
+	startedAfterBase := !e.Start.Earliest.Before(base.by)
+	installedAtStart := !base.edited && startedBy.After(base.by)
+	return startedAfterUs || startedAfterBase || installedAtStart
 }
 
 func (a *Account) comparePin(pin *model.Definition) {

@@ -28,7 +28,7 @@ type Sighting struct {
 	Writer func([]view.ChangeKind) string
 	// If the definition changed, it did so between After and By.
 	After, By time.Time
-	// Written is when the definition was last written at the latest, or zero if nothing dates it. Edited
+	// Written is the latest time at which the definition can have been written, or zero if unknown. Edited
 	// is true if it is known to have been written since its creation. Both matter for the first sighting only.
 	Written time.Time
 	Edited  bool

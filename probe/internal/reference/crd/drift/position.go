@@ -16,15 +16,15 @@ type position struct {
 	base Revision
 	at   int // the number of the revision that places was worked out for
 	// places has each place that differs, so that reverting one change leaves the age of the others.
-	places map[model.Place]standing
+	places map[model.Place]placeHistory
 	oldest time.Time
 
 	// changedBy has the changes that made a place differ, and loosenedBy those that loosened one.
 	changedBy, loosenedBy []view.DefinitionChange
 }
 
-// standing is how one place came to differ from the base.
-type standing struct {
+// placeHistory is how one place came to differ from the base.
+type placeHistory struct {
 	first *view.DefinitionChange
 	// loosenings is empty unless the place admits more than it did.
 	loosenings []*view.DefinitionChange
@@ -38,7 +38,7 @@ func (p *position) advance(r *Revision) {
 	if r.Number == p.at {
 		return
 	}
-	places := map[model.Place]standing{}
+	places := map[model.Place]placeHistory{}
 	var firsts, loosenings []*view.DefinitionChange
 	for _, d := range compare(&p.base, r) {
 		place := p.places[d.Place].after(r, d)
@@ -55,8 +55,8 @@ func (p *position) advance(r *Revision) {
 	}
 }
 
-// after takes in a revision, after which the place differs from the base by d.
-func (s standing) after(r *Revision, d model.Difference) standing {
+// after returns the history once revision r has been applied. The place then differs from the base by d.
+func (s placeHistory) after(r *Revision, d model.Difference) placeHistory {
 	if s.first == nil {
 		s.first = r.change
 	}

@@ -204,8 +204,13 @@ func (c *comparison) fields(path string, old, now *Schema, object bool) {
 
 // narrows reports whether every value of type now is also of type old.
 func narrows(old, now string) bool {
-	return old == "" || (old == "number" && now == "integer") ||
-		(old == intOrString && (now == "integer" || now == "string"))
+	switch old {
+	case "number":
+		return now == "integer"
+	case intOrString:
+		return now == "integer" || now == "string"
+	}
+	return old == ""
 }
 
 func join(path, name string) string {

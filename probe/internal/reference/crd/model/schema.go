@@ -165,9 +165,9 @@ func (s *Schema) sharedWith(old *Schema) *Schema {
 	for name, field := range s.Fields {
 		shared.Fields[name] = field.sharedWith(old.Fields[name])
 	}
-	if shared.Type == old.Type && shared.Items == old.Items && shared.Values == old.Values &&
-		maps.Equal(shared.Fields, old.Fields) && slices.Equal(shared.Required, old.Required) &&
-		reflect.DeepEqual(shared.Keywords, old.Keywords) {
+	sameChildren := shared.Items == old.Items && shared.Values == old.Values && maps.Equal(shared.Fields, old.Fields)
+	sameShape := shared.Type == old.Type && slices.Equal(shared.Required, old.Required)
+	if sameChildren && sameShape && reflect.DeepEqual(shared.Keywords, old.Keywords) {
 		return old
 	}
 	return &shared

@@ -31,8 +31,8 @@ func Native(ctx context.Context, client *kube.Client, resource view.Resource) (b
 		if at < 0 {
 			continue
 		}
-		// OpenAPI trails discovery by a moment after a CRD is made. Discovery gives it away by the order
-		// of the verbs, which is alphabetical for every other resource.
+		// A new CRD reaches OpenAPI a moment later than discovery. Discovery alone can tell a custom resource,
+		// because it lists the verbs of every other resource in alphabetical order.
 		if create := slices.Index(list[at].Verbs, "create"); create > 0 && list[at].Verbs[create-1] == "patch" {
 			return false, nil
 		}
