@@ -58,5 +58,6 @@ func TestKubeControllerManagerWithLateWatchesRaisesNothing(t *testing.T) {
 	// Once the owners are left alone, their changes excuse nothing.
 	s.Always(window, nothingToPage, noFight)
 	m := s.Eventually(sw.Equals("skipped_requests_total", nil, 0), sw.AtLeast("racing_writes_total", nil, 1))
-	t.Logf("%g pods made, %g deleted, %g racing writes", pods("create"), pods("delete"), m.Sum("racing_writes_total", nil))
+	t.Logf("%g pods made, %g deleted, %g racing writes, %g suspected duplicates",
+		pods("create"), pods("delete"), m.Sum("racing_writes_total", nil), m.Sum("suspected_duplicates_total", nil))
 }

@@ -202,10 +202,10 @@ var descriptors = []Descriptor{
 	},
 	{
 		Kind: FindingSuspectedDuplicates, Warning: true, Logged: true,
-		Help: "Equal children that the subject kept making until its cache showed the first, and did not delete. They raise no alert.",
+		Help: "Children that the subject may have made twice because its cache was late. It may also have wanted them, so they raise no alert.",
 		Noun: "suspected duplicate",
-		Advice: "The controller made equal children until its cache showed the first. Check how many their owner wants: " +
-			"if it has too many, delete the rest and change the controller. " + duplicatesCure,
+		Advice: "The controller made more children while its cache lacked the earlier ones. Check how many their owner wanted: " +
+			"if these were too many, delete any that remain and change the controller. " + duplicatesCure,
 	},
 	{
 		Kind:   FindingRacingWrites,

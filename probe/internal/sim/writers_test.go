@@ -37,6 +37,7 @@ type writerProgram struct {
 	// The seed picks a lag in this range.
 	leastLag, mostLag time.Duration
 	// finding is what the program must be blamed for. It must be blamed for nothing else.
+	// A suspicion is no blame, since the same requests fit a careless program.
 	finding string
 	run     func(*writer)
 }
@@ -99,7 +100,7 @@ func (p writerProgram) play(w *world) {
 		return false
 	})
 	for finding := range blamed {
-		if finding != p.finding {
+		if finding != p.finding && finding != suspected {
 			w.violatef(blamedWrite, "it is blamed for %s", finding)
 		}
 	}
@@ -192,7 +193,7 @@ func (p *writer) reconcileEachPeriod(reconcile func(want int)) {
 }
 
 func (p *writer) countInCache() {
-	want := 1 + p.random.IntN(4)
+	want := 2 + p.random.IntN(3)
 	for sleep(p.ctx, p.period) {
 		p.scale(p.cached(childPrefix), want)
 	}

@@ -17,25 +17,31 @@ type Owner struct {
 	Group, Kind, Name, UID string
 }
 
+// Child is an object whose name the API server makes from a prefix.
+type Child struct {
+	Owner      Owner
+	NamePrefix string
+}
+
 // ReadGeneratedChild reads the body of a create. If that leaves the name to the API server and has an owner,
-// it returns the owner: the controlling one, or else the first.
-func ReadGeneratedChild(body []byte, mediaType string) (Owner, bool) {
+// it returns the child with its controlling owner, or else its first.
+func ReadGeneratedChild(body []byte, mediaType string) (Child, bool) {
 	meta, ok := generatedMeta(body, mediaType)
 	if !ok || meta.Name != "" || len(meta.OwnerReferences) == 0 {
-		return Owner{}, false
+		return Child{}, false
 	}
 	controlling := slices.IndexFunc(meta.OwnerReferences, func(r metav1.OwnerReference) bool {
 		return r.Controller != nil && *r.Controller
 	})
 	reference := meta.OwnerReferences[max(controlling, 0)]
 	if max(len(reference.APIVersion), len(reference.Kind), len(reference.Name), len(reference.UID)) > maxField {
-		return Owner{}, false
+		return Child{}, false
 	}
 	owner := Owner{Kind: reference.Kind, Name: reference.Name, UID: string(reference.UID)}
 	if group, _, hasGroup := strings.Cut(reference.APIVersion, "/"); hasGroup {
 		owner.Group = group
 	}
-	return owner, true
+	return Child{Owner: owner, NamePrefix: meta.GenerateName}, true
 }
 
 // generatedMeta decodes an object's metadata only if it has a generateName, which most objects lack.

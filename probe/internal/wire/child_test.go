@@ -27,11 +27,11 @@ func TestAGeneratedChildNamesItsOwner(t *testing.T) {
 		raw, _ := object.Marshal()
 		envelope, _ := (&runtime.Unknown{Raw: raw}).Marshal()
 		for mediaType, body := range map[string][]byte{runtime.ContentTypeJSON: asJSON, runtime.ContentTypeProtobuf: append([]byte(magic), envelope...)} {
-			if got, ok := ReadGeneratedChild(body, mediaType); got != c.want || ok != (c.want != Owner{}) {
+			if got, ok := ReadGeneratedChild(body, mediaType); got.Owner != c.want || ok != (c.want != Owner{}) || ok && got.NamePrefix != "a-" {
 				t.Errorf("%s in %s: got %+v, %t", name, mediaType, got, ok)
 			}
 			for cut := range len(body) {
-				if got, ok := ReadGeneratedChild(body[:cut], mediaType); ok && got != c.want {
+				if got, ok := ReadGeneratedChild(body[:cut], mediaType); ok && got.Owner != c.want {
 					t.Errorf("%s in %s, cut at %d: got %+v", name, mediaType, cut, got)
 				}
 			}

@@ -1,6 +1,7 @@
 package writes
 
 import (
+	"hash/maphash"
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
@@ -24,10 +25,11 @@ func (rec *Recorder) followChildren(r *requests.Request, o *outcome) {
 	case r.Verb == "delete":
 		rec.duplicates.deleted(o.id, o.heldVersion, w.began)
 	case w.created:
-		if owner, ok := wire.ReadGeneratedChild(r.Body, r.ContentType); ok && w.answer.Version != "" {
+		if made, ok := wire.ReadGeneratedChild(r.Body, r.ContentType); ok && w.answer.Version != "" {
 			rec.duplicates.created(creation{
-				id: o.id, version: w.answer.Version, owner: owner,
-				request: hashRequest(r.Path, r.Body), began: w.began, answered: r.Answered,
+				id: o.id, version: w.answer.Version, owner: made.Owner,
+				family: maphash.Comparable(seed, [3]string{r.Path, made.Owner.UID, made.NamePrefix}), body: maphash.Bytes(seed, r.Body),
+				began: w.began, answered: r.Answered,
 			})
 		}
 	case isStatus, w.firstGeneration:

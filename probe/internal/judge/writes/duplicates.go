@@ -1,7 +1,6 @@
 package writes
 
 import (
-	"hash/maphash"
 	"slices"
 	"time"
 
@@ -43,7 +42,7 @@ type duplicates struct {
 	// resourcesIn lists the resources of an API group that the subject has asked for.
 	resourcesIn func(group string) []view.Resource
 
-	batches  map[uint64]*batch // by a hash of the request
+	batches  map[uint64]*batch // by family
 	children map[objectID]*child
 	owners   *ownerChanges
 	// now is the time of the last call of settle, and dates events.
@@ -53,7 +52,7 @@ type duplicates struct {
 	skipped uint64
 }
 
-// batch is the children that one and the same request has made, which can stand in for one another.
+// batch is the children of one family that were made close together.
 type batch struct {
 	owner   wire.Owner
 	history *ownerHistory
@@ -77,11 +76,17 @@ type batch struct {
 	// eventsBefore is the count of events at the last create. unprompted is true if a repeat followed no event.
 	eventsBefore uint64
 	unprompted   bool
+	// differs is true if a repeat was unlike every earlier create.
+	differs bool
 	// ownerChanged is true if the owner had changed by some repeat.
 	ownerChanged bool
 
 	deleted                 int
 	firstDelete, lastDelete time.Time
+	// waitBeforeDeletes is the time from lastActivity to the first delete.
+	waitBeforeDeletes time.Duration
+	// deletedBeforeSeeingAll is true if the cache still lacked the last child at the first delete.
+	deletedBeforeSeeingAll bool
 	// surplus are the deleted children that count as duplicates, if the number of the others fits.
 	surplus []*child
 }
@@ -89,6 +94,7 @@ type batch struct {
 type child struct {
 	id               objectID
 	version          string
+	body             uint64
 	began            time.Time
 	batch            *batch
 	arrived, deleted bool
@@ -98,10 +104,11 @@ type child struct {
 
 // creation is an accepted create of a child with a generated name.
 type creation struct {
-	id              objectID
-	version         string
-	owner           wire.Owner
-	request         uint64
+	id      objectID
+	version string
+	owner   wire.Owner
+	// family is a hash of the resource, the owner and the prefix of the name, and body one of the request.
+	family, body    uint64
 	began, answered time.Time
 }
 
@@ -112,13 +119,9 @@ func newDuplicates(caches Caches, lacks func(objectID, time.Time) (time.Duration
 	}
 }
 
-func hashRequest(path string, body []byte) uint64 {
-	return maphash.String(seed, path) ^ maphash.Bytes(seed, body)
-}
-
 func (d *duplicates) created(c creation) {
-	made := &child{id: c.id, version: c.version, began: c.began}
-	b := d.batches[c.request]
+	made := &child{id: c.id, version: c.version, body: c.body, began: c.began}
+	b := d.batches[c.family]
 	if b != nil {
 		made.afterPause = c.began.Sub(b.lastCreate) >= reconcilePause
 		made.afterStatus = b.followsStatus(c)
@@ -132,24 +135,27 @@ func (d *duplicates) created(c creation) {
 		b.longestGap = max(b.longestGap, gap)
 		b.unprompted = b.unprompted || d.events == b.eventsBefore
 		if !lacked && len(b.surplus) == 0 && gap >= batchPause {
-			d.forget(c.request)
+			d.forget(c.family)
 			b = nil
 		}
 	}
 	if len(d.children) >= maxChildren {
 		d.skipped++
 		if b != nil {
-			d.forget(c.request) // we could no longer tell where its reconciles end
+			d.forget(c.family) // we could no longer tell where its reconciles end
 		}
 		return
 	}
 	if b == nil {
 		history := d.owners.follow(c.owner)
 		b = &batch{owner: c.owner, history: history, changesBefore: history.changes}
-		d.batches[c.request] = b
+		d.batches[c.family] = b
 	}
 	made.batch = b
 	b.eventsBefore = d.events
+	if b.repeating && !b.differs {
+		b.differs = !slices.ContainsFunc(b.children, func(earlier *child) bool { return earlier.body == c.body })
+	}
 	d.children[c.id] = made
 	b.children = append(b.children, made)
 	b.lastCreate = pace.Later(b.lastCreate, c.answered)
@@ -201,6 +207,8 @@ func (d *duplicates) deleted(id objectID, heldVersion string, began time.Time) {
 	prompt := began.Sub(pace.Later(b.lastActivity, b.lastDelete)) <= surplusWithin
 	if b.deleted == 1 {
 		b.firstDelete = began
+		b.waitBeforeDeletes = began.Sub(b.lastActivity)
+		_, b.deletedBeforeSeeingAll = d.lacks(b.children[len(b.children)-1].id, began)
 	}
 	b.lastDelete = began
 	if !prompt {
@@ -243,20 +251,23 @@ func (d *duplicates) arrived(id objectID, version string) {
 	}
 }
 
-// settle returns the duplicates of the batches whose deletes are over, and the suspects of those that had no
-// deletes. It forgets old batches.
+// settle returns the proven and the suspected duplicates of the batches that are over, and forgets old batches.
 func (d *duplicates) settle(now time.Time) (found, suspects []verdict) {
 	d.now = now
-	for request, b := range d.batches {
+	for family, b := range d.batches {
 		if len(b.surplus) > 0 && now.Sub(b.lastDelete) >= batchPause && b.countedInCache() {
-			found = append(found, b.asDuplicates()...)
-			d.forget(request)
+			if b.hasInnocentReading() {
+				suspects = append(suspects, b.verdicts(b.surplus, "", "made and soon deleted again for ")...)
+			} else {
+				found = append(found, b.asDuplicates()...)
+			}
+			d.forget(family)
 			continue
 		}
 		allArrived := len(b.arrivals) == len(b.children)
 		if b.repeats > 0 && b.deleted == 0 && allArrived && now.Sub(b.lastActivity) > surplusWithin {
 			suspects = append(suspects, b.asSuspects()...)
-			d.forget(request)
+			d.forget(family)
 			continue
 		}
 		life := batchLife
@@ -264,17 +275,17 @@ func (d *duplicates) settle(now time.Time) (found, suspects []verdict) {
 			life = batchPause
 		}
 		if now.Sub(b.lastActivity) > life {
-			d.forget(request)
+			d.forget(family)
 		}
 	}
 	return found, suspects
 }
 
-func (d *duplicates) forget(request uint64) {
-	b := d.batches[request]
+func (d *duplicates) forget(family uint64) {
+	b := d.batches[family]
 	for _, c := range b.children {
 		delete(d.children, c.id)
 	}
 	d.owners.release(b.owner)
-	delete(d.batches, request)
+	delete(d.batches, family)
 }

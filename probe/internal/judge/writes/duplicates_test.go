@@ -50,11 +50,11 @@ func (f *family) wait(span time.Duration) {
 	f.suspects = append(f.suspects, suspects...)
 }
 
-func (f *family) create(request uint64) {
+func (f *family) create(body uint64) {
 	f.wait(time.Millisecond)
 	version := f.nextVersion()
 	c := creation{
-		id: objectID{view.Resource{Name: "pods"}, "ns/a-" + version}, version: version, request: request,
+		id: objectID{view.Resource{Name: "pods"}, "ns/a-" + version}, version: version, family: 1, body: body,
 		owner: wire.Owner{Kind: "Widget", Name: "a", UID: "owner"}, began: f.clock, answered: f.clock,
 	}
 	f.created(c)
@@ -117,12 +117,13 @@ func TestOnlyRepeatedCreatesThatEndAsSurplusAreDuplicates(t *testing.T) {
 		want  int
 	}{
 		"nine for three":                    {"ccc.ccc.ccc.wdddddd", 6},
+		"four for two":                      {"ccsccswdd", 2},
 		"deleted in two goes":               {"cccscccscccswddd...ddd", 6},
-		"one for each reconcile":            {"cscScscswddd", 3},
-		"a watch that is held for minutes":  {"c_c__wd", 1},
+		"one for each reconcile":            {"cscScscs11dwdd", 3},
+		"a watch that is held for minutes":  {"cc_cc__wdd", 2},
 		"after an earlier scaling":          {"cw_ecc.cc.wdd", 2},
 		"the cache had some by then":        {"ccc.ccc.c.wdddd", 4},
-		"one for each tick of a timer":      {"c.c.c.c.wddd", 3},
+		"one for each tick of a timer":      {"c.c.c.c.11dwdd", 3},
 		"a slow request within a reconcile": {"c.ccscccswddd", 3},
 
 		"one burst":                                    {"cccccc.wddd", 0},
@@ -134,17 +135,18 @@ func TestOnlyRepeatedCreatesThatEndAsSurplusAreDuplicates(t *testing.T) {
 		"paced, and kept for some reconciles":          {"cc.cc.w........dd", 0},
 		"paced, and going on though the cache has one": {"c.c.1c.c.c.c.wddddd", 0},
 		"it waits for its cache":                       {"ccc.wccc.wddd", 0},
-		"children that differ":                         {"u.u.wd", 0},
-		"none is deleted":                              {"cscsw", 0},
-		"all are deleted":                              {"cscswdd", 0},
-		"deleted much later":                           {"cscsw_d", 0},
-		"deleted once finished":                        {"cscswf", 0},
-		"scaled down":                                  {"cscswed", 0},
-		"scaled down before the repeat":                {"cescswd", 0},
-		"scaled down, and seen by relist":              {"cscswrd", 0},
-		"scaled down, and read live":                   {"cscswld", 0},
-		"the owner is gone":                            {"cscswxd", 0},
-		"the owner is not watched":                     {"xc.c.wd", 0},
+		"children that differ":                         {"uu.uu.wdd", 0},
+		"paced, and then one is wanted":                {"c.c.c.wdd", 0},
+		"none is deleted":                              {"ccsccsw", 0},
+		"all are deleted":                              {"ccsccswdddd", 0},
+		"deleted much later":                           {"ccsccsw_dd", 0},
+		"deleted once finished":                        {"ccsccswff", 0},
+		"scaled down":                                  {"ccsccswedd", 0},
+		"scaled down before the repeat":                {"ccesccswdd", 0},
+		"scaled down, and seen by relist":              {"ccsccswrdd", 0},
+		"scaled down, and read live":                   {"ccsccswldd", 0},
+		"the owner is gone":                            {"ccsccswxdd", 0},
+		"the owner is not watched":                     {"xcc.cc.wdd", 0},
 	} {
 		f := newFamily()
 		f.play(c.steps)
@@ -154,24 +156,27 @@ func TestOnlyRepeatedCreatesThatEndAsSurplusAreDuplicates(t *testing.T) {
 	}
 }
 
-func TestCreatesThatEndWithTheFirstArrivalAreSuspect(t *testing.T) {
+func TestWhatFitsACarefulControllerTooIsOnlySuspected(t *testing.T) {
 	for name, c := range map[string]struct {
 		steps string
 		want  int
 	}{
-		"one for each retry": {"c.c.c.c.1..w_", 3},
-		"two each time":      {"cc.cc.cc.w_", 4},
+		"one for each retry":                           {"c.c.c.c.1..w_", 3},
+		"they differ, and the surplus is deleted":      {"uu.uu.wdd", 2},
+		"one at a time, and deleted once all are seen": {"c.c.c.wdd", 2},
+		"two each time":                                {"cc.cc.cc.w_", 4},
 
 		"too few to tell":                   {"c.c.w_", 0},
 		"over before the cache had any":     {"c.c.c.c......w_", 0},
 		"going on though the cache has one": {"c.c.1c.c.c.w_", 0},
 		"a slow start":                      {"c.cc.cccc.w_", 0},
 		"scaled up":                         {"c.ec.ec.w_", 0},
-		"deleted, and so duplicated":        {"c.c.c.wdd_", 0},
+		"deleted, and so duplicated":        {"cc.cc.cc.wdddd_", 0},
+		"they differ, and are all kept":     {"u.u.u.u.w_", 0},
 	} {
 		f := newFamily()
 		f.play(c.steps)
-		if len(f.suspects) != c.want || c.want > 0 && !strings.HasSuffix(f.suspects[0].note, " equal children of Widget ns/a") {
+		if len(f.suspects) != c.want || c.want > 0 && !strings.HasSuffix(f.suspects[0].note, " Widget ns/a") {
 			t.Errorf("%s: want %d, got %+v", name, c.want, f.suspects)
 		}
 	}
@@ -180,15 +185,15 @@ func TestCreatesThatEndWithTheFirstArrivalAreSuspect(t *testing.T) {
 func TestBatchesAreBoundedAndForgotten(t *testing.T) {
 	f := newFamily()
 	for n := range 2 * maxChildren {
-		f.created(creation{id: objectID{key: strconv.Itoa(n)}, request: uint64(n) + 2, owner: wire.Owner{Name: strconv.Itoa(n)}, answered: epoch})
+		f.created(creation{id: objectID{key: strconv.Itoa(n)}, family: uint64(n) + 2, owner: wire.Owner{Name: strconv.Itoa(n)}, answered: epoch})
 		f.owners.addHarmless(widget, strconv.Itoa(n))
 	}
 	if len(f.children) != maxChildren || f.skipped != maxChildren || len(f.owners.harmless.recent) > maxHashes {
 		t.Errorf("%d children are kept, and %d skipped", len(f.children), f.skipped)
 	}
-	f.play("_c.c.wd")
+	f.play("_c.c.c.11dwd")
 	f.wait(2 * batchLife)
-	if left := len(f.batches) + len(f.children) + len(f.owners.owners); len(f.found) != 1 || left > 0 {
+	if left := len(f.batches) + len(f.children) + len(f.owners.owners); len(f.found) != 2 || left > 0 {
 		t.Errorf("after a flood, %d duplicates are found and %d records left", len(f.found), left)
 	}
 }

@@ -17,18 +17,26 @@ func (b *batch) countedInCache() bool {
 	if !isFirstAndMost(b.madeBetween(pauses)) && !isFirstAndMost(b.madeBetween(statusWrites)) {
 		return false
 	}
-	enough, tooMany := b.firstDelete, b.firstDelete // for children that a relist brought
-	if len(b.arrivals) > kept {
-		enough, tooMany = b.arrivals[kept-1], b.arrivals[kept]
+	enough := b.firstDelete // for children that a relist brought
+	if len(b.arrivals) >= kept {
+		enough = b.arrivals[kept-1]
 	}
 	madeMore := slices.ContainsFunc(b.children, func(c *child) bool {
 		return c.began.Sub(enough) > reactionTime && c.began.Before(b.firstDelete)
 	})
 	// Single creates that no event prompted come from a timer, which would have gone on until the cache had one.
 	stoppedEarly := kept == 1 && b.unprompted && b.stoppedBefore(enough)
-	// Its creates have shown how far apart its reconciles can be.
-	waited := b.firstDelete.Sub(tooMany) > b.longestGap+reactionTime
-	return !madeMore && !stoppedEarly && !waited
+	return !madeMore && !stoppedEarly
+}
+
+// hasInnocentReading reports whether a batch that fits a count in the cache fits a careful subject as well.
+// Children that differ may each have had a purpose. And a subject that makes one child at a time, waits to see
+// them all and then wants fewer will often keep just one.
+func (b *batch) hasInnocentReading() bool {
+	keptOne := len(b.children)-b.deleted == 1
+	// Its creates have shown how far apart its reconciles can be, so with a longer wait it had let the children be.
+	waited := b.waitBeforeDeletes > b.longestGap+reactionTime
+	return b.differs || waited || keptOne && !b.deletedBeforeSeeingAll
 }
 
 // These are the two signs that a create begins a reconcile.
@@ -65,7 +73,7 @@ func (b *batch) asDuplicates() []verdict {
 func (b *batch) asSuspects() []verdict {
 	made := b.madeBetween(pauses)
 	wanted := made[0]
-	if b.ownerChanged || len(made) < leastSuspects || slices.Max(made) > wanted {
+	if b.ownerChanged || b.differs || len(made) < leastSuspects || slices.Max(made) > wanted {
 		return nil
 	}
 	enough := b.arrivals[wanted-1]

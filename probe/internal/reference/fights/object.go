@@ -160,7 +160,7 @@ func (o *object) describe(key string, since, now time.Time) view.Example {
 	e.Managers = slices.DeleteFunc(e.Managers, func(name string) bool { return name == "" })
 	switch {
 	case slices.Contains(e.Fields, uidField.path):
-		e.Note = "deleted and made again; the API server's audit log names who deletes it"
+		e.Note = "deleted and made again, by two writers or by one with a late cache; the API server's audit log names who deletes it"
 	case len(e.Managers) < 2:
 		e.Note = "set back again and again; the API server's audit log names the other writer"
 	}
