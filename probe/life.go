@@ -2,8 +2,10 @@ package probe
 
 import (
 	"fmt"
+	"net/http"
 	"time"
 
+	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/reference/workload"
 )
@@ -36,6 +38,9 @@ func (s *subject) addWorkload(r *round) {
 	w := s.workload.State()
 	switch {
 	case w.Err == nil || w.Gone:
+	case s.spec.Workload.Guessed && kube.Code(w.Err) == http.StatusForbidden:
+		// Most sidecars are in this case, so it is told in short.
+		r.result.Hints = append(r.result.Hints, "The readiness of the workload is not known, since the account may not read it (403).")
 	case s.spec.Workload.Guessed:
 		r.result.Hints = append(r.result.Hints, "The readiness of the workload is not known: "+w.Err.Error()+".")
 	default:

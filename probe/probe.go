@@ -173,7 +173,7 @@ func (p *Probe) run(ctx context.Context) {
 }
 
 func (p *Probe) judge() {
-	snapshot := &view.Snapshot{Taken: time.Now()}
+	snapshot := &view.Snapshot{Taken: time.Now(), Unreachable: p.options.Client.Unreachable()}
 	p.pool.Beat(snapshot.Taken)
 	for _, name := range slices.Sorted(maps.Keys(p.subjects)) {
 		snapshot.Subjects = append(snapshot.Subjects, p.subjects[name].judge(snapshot.Taken))

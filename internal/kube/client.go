@@ -51,6 +51,8 @@ type Client struct {
 	base   url.URL
 	http   *http.Client
 	needs  needs
+	// connections is the transport beneath the credentials.
+	connections *reloadingTransport
 	// clockAhead is how far our clock was ahead of the API server's at its last answer, in nanoseconds.
 	clockAhead atomic.Int64
 }
@@ -73,7 +75,7 @@ func New(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("credentials for %s: %w", base.Host, err)
 	}
-	return &Client{config: config, base: *base, http: &http.Client{
+	return &Client{config: config, base: *base, connections: connections, http: &http.Client{
 		Transport: transport,
 		// The transport would attach our token to a redirect, wherever it led.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -82,6 +84,9 @@ func New(config *rest.Config) (*Client, error) {
 
 // Config returns a copy of the settings that the client was made from.
 func (c *Client) Config() *rest.Config { return rest.CopyConfig(c.config) }
+
+// Unreachable reports whether the latest request failed to reach the API server.
+func (c *Client) Unreachable() bool { return c.connections.unanswered.Load() }
 
 // Request is one call to the API server.
 type Request struct {

@@ -19,10 +19,19 @@ import (
 type reloadingTransport struct {
 	config  *rest.Config
 	current atomic.Pointer[http.Transport]
+	// unanswered is true if the latest request got no answer from the API server itself.
+	unanswered atomic.Bool
 }
 
 func (t *reloadingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	resp, err := t.current.Load().RoundTrip(r)
+	switch {
+	case err == nil:
+		// A load balancer with no server behind it answers for itself.
+		t.unanswered.Store(resp.StatusCode == http.StatusBadGateway || resp.StatusCode == http.StatusGatewayTimeout)
+	case !errors.Is(r.Context().Err(), context.Canceled):
+		t.unanswered.Store(true)
+	}
 	if _, unverified := errors.AsType[*tls.CertificateVerificationError](err); unverified {
 		// The caller tries again. A file that cannot be read leaves the old CAs in place.
 		_ = t.reload()

@@ -13,6 +13,8 @@ type Snapshot struct {
 	Subjects []Subject // by name
 	// RoundTime is how long the judge took to make this snapshot.
 	RoundTime time.Duration
+	// Unreachable is true if our latest request failed to reach the API server.
+	Unreachable bool
 }
 
 // Subject is what is known about one controller.

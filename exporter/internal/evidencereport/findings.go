@@ -151,7 +151,7 @@ func findingSection(p *page) *section {
 		case f.Total == 0:
 			what = noun + "s from before the period, now over"
 		default:
-			what += " at most"
+			what += " at the peak"
 		}
 		var parts []string
 		for _, label := range slices.Sorted(maps.Keys(f.Counts)) {

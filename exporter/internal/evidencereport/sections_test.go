@@ -126,7 +126,7 @@ func TestFindingsAddUpAndWarningsReachTheFirstPage(t *testing.T) {
 	if !strings.Contains(first, "There were dangling informers.") || strings.Contains(first, "failed") {
 		t.Errorf("the first page:\n%s", first)
 	}
-	if !strings.Contains(details, "60 failed list or watch requests") || !strings.Contains(details, "2 dangling informers at most") {
+	if !strings.Contains(details, "60 failed list or watch requests") || !strings.Contains(details, "2 dangling informers at the peak") {
 		t.Errorf("the details:\n%s", details)
 	}
 }

@@ -62,7 +62,8 @@ func subjectGapSection(p *page) *section {
 		s.Table.Add(p.subject(g.Cluster, g.Subject), string(g.Cause), portion(g.Duration, p.Length), clock(g.First), clock(g.Last))
 		s.words = append(s.words, string(g.Cause))
 		if i == 0 {
-			s.highlight("For %s, fresh resources did not vouch for all of %s. See Gaps in coverage.", g.Duration, p.subject(g.Cluster, g.Subject))
+			s.highlight("For %s, %s was not proven fresh as a whole (%s), although its resources count as fresh. See Gaps in coverage.",
+				g.Duration, p.subject(g.Cluster, g.Subject), g.Cause)
 		}
 	}
 	return s

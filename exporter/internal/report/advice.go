@@ -11,8 +11,12 @@ const nothingJudged = "Name what the controller watches with --resource or --pro
 
 var (
 	adviceAPIServerAway = advice{
-		"Most likely the API server is down, or out of reach from here. The controllers are then cut off too, and no new staleness can be found.",
+		"Most likely the API server is down, or out of reach from here. The controllers are probably cut off too, and no new staleness can be found.",
 		"Check the API server and the network path to it. Do not restart a controller until it is back. stalewatch recovers by itself.",
+	}
+	adviceStatusDown = advice{
+		"stalewatch cannot read the objects whose status it judges.",
+		"Follow the next step for the views that are unknown.",
 	}
 	adviceLoosened = advice{
 		"It admits values that the controller expects the API server to refuse.",

@@ -18,6 +18,9 @@ var curedByRestart = []view.Cause{
 	view.CauseHandlerBlocked, view.CauseVersionRegression, view.CauseReconcileHanging,
 }
 
+// mayNeedRestart are the causes for which the controller's log decides whether a restart would help.
+var mayNeedRestart = []view.Cause{view.CauseReconcilerBehind, view.CauseNobodyReconciled, view.CauseNotReading}
+
 // maxSubjectsWithCommands keeps the list short when a whole fleet is in trouble.
 const maxSubjectsWithCommands = 3
 
@@ -65,7 +68,7 @@ func (r *Report) commandsFor(s Subject) []Command {
 		add("See who held the Lease, and when it was last renewed.", kubectl("describe", "lease", l.Lease))
 		addLog()
 	}
-	needsRestart := false
+	restartPurpose := ""
 	for _, resource := range s.Resources {
 		if d := resource.Definition; d != nil && d.isAmiss() {
 			add("See the definition, and who wrote it.", kubectl("get", "crd", resource.Name())+" -o yaml --show-managed-fields")
@@ -81,8 +84,12 @@ func (r *Report) commandsFor(s Subject) []Command {
 			case v.Verdict == view.Unknown && r.Pod != "":
 				add("Read stalewatch's log.", kubectl("logs", "pod", r.Pod)+" -c stalewatch --tail=200")
 			}
-			if v.Verdict == view.Stale && slices.Contains(curedByRestart, v.Cause) {
-				needsRestart = true
+			switch {
+			case v.Verdict != view.Stale:
+			case slices.Contains(curedByRestart, v.Cause):
+				restartPurpose = "Restart " + s.Name + "."
+			case slices.Contains(mayNeedRestart, v.Cause) && restartPurpose == "":
+				restartPurpose = "If " + s.Name + " runs and does nothing, restart it."
 			}
 		}
 	}
@@ -90,11 +97,11 @@ func (r *Report) commandsFor(s Subject) []Command {
 	if refused && r.Address != "" {
 		add("See which rights it lacks.", "stalewatch footprint --url "+printable.ShellWord(r.Address))
 	}
-	if needsRestart && restart != "" {
+	if restartPurpose != "" && restart != "" {
 		if s.Local && r.Address != "" {
 			add("Save this report, which a restart would lose.", "curl -fsS "+printable.ShellWord(r.Address+"/api/v1/report")+" > report.json")
 		}
-		add("Restart "+s.Name+".", restart)
+		add(restartPurpose, restart)
 	}
 	return commands
 }

@@ -49,6 +49,15 @@ type Case struct {
 	level   level
 }
 
+// shownExamples is how many examples the page shows unfolded, so that a long list hides no other concern.
+const shownExamples = 5
+
+// FirstExamples are those that the page always shows.
+func (c Case) FirstExamples() []string { return c.Examples[:min(len(c.Examples), shownExamples)] }
+
+// MoreExamples are the rest.
+func (c Case) MoreExamples() []string { return c.Examples[len(c.FirstExamples()):] }
+
 // concerns gathers cases under their advice.
 type concerns struct {
 	*Report
@@ -132,11 +141,11 @@ func (c *concerns) addDefinition(place string, d *Definition) {
 	dated := func(change Change) string { return clockUTC(change.Time) + ": " + change.Sentence() }
 	loosenings := convert(d.LoosenedBy, dated)
 	if d.Loosened {
-		c.add(levelWarning, adviceLoosened, Case{Title: "The definition of " + place + " was loosened", Examples: loosenings})
+		c.add(levelWarning, adviceLoosened, Case{ID: place + "-loosened", Title: "The definition of " + place + " was loosened", Examples: loosenings})
 	}
 	if d.DriftSeconds != nil && *d.DriftSeconds > 0 {
 		others := slices.DeleteFunc(convert(d.DriftFrom, dated), func(change string) bool { return slices.Contains(loosenings, change) })
-		c.add(levelWarning, adviceDrift, Case{Title: fmt.Sprintf("The definition of %s changed %s ago", place, d.DriftSeconds), Examples: others})
+		c.add(levelWarning, adviceDrift, Case{ID: place + "-drift", Title: fmt.Sprintf("The definition of %s changed %s ago", place, d.DriftSeconds), Examples: others})
 	}
 	if n := len(d.PinDrift) + d.MorePinDrift; n > 0 {
 		fields := convert(d.PinDrift, view.FieldChange.String)
@@ -145,16 +154,20 @@ func (c *concerns) addDefinition(place string, d *Definition) {
 		}
 		c.add(levelWarning, advicePinDrift, Case{
 			Title: fmt.Sprintf("The definition of %s differs from its pin in %s", place, layout.Plural(n, "place")), Examples: fields,
-			words: []string{"pin"},
+			ID: place + "-pin", words: []string{"pin"},
 		})
 	}
 }
 
 func (c *concerns) addSetUp(s Subject) {
 	for _, w := range s.Witnesses {
-		// A standby may have started no informer for a witness to show.
-		if !w.Up && s.Verdict != view.Standby {
-			c.add(levelWarning, adviceFor(view.CauseWitnessDown), Case{
+		// A standby may have started no informer for a witness to show. In an outage, no witness is to blame.
+		if !w.Up && s.Verdict != view.Standby && !c.APIServerAway {
+			why := adviceFor(view.CauseWitnessDown)
+			if w.Witness == view.WitnessStatus {
+				why = adviceStatusDown
+			}
+			c.add(levelWarning, why, Case{
 				Title: fmt.Sprintf("The %s witness of %s is down", w.Witness, s.Name), Detail: w.Detail, words: []string{"witness", string(w.Witness)},
 			})
 		}
@@ -172,6 +185,11 @@ func (c *concerns) addSetUp(s Subject) {
 		if g.Cause == view.CauseWitnessDown || g.Cause == view.CauseNoLeader || g.Cause == view.CauseScopeCap {
 			continue
 		}
+		if g.Cause == view.CauseNotRunning {
+			// This pages, so it must not come after every lesser warning.
+			c.add(levelWarning, advice{g.Explanation, g.NextStep}, Case{Title: s.Name + " is not running", Detail: g.Detail})
+			continue
+		}
 		place := s.Name
 		if g.Resource != "" {
 			place = c.Place(s.Name, view.Resource{Group: g.Group, Name: g.Resource}.String())
@@ -179,9 +197,9 @@ func (c *concerns) addSetUp(s Subject) {
 		c.add(levelUnknown, advice{g.Explanation, g.NextStep}, Case{Title: place + " is not proven fresh", Detail: g.Detail})
 	}
 	if len(s.Problems) > 0 {
-		c.add(levelWarning, advice{}, Case{Title: "The set-up for " + s.Name + " has a problem", Examples: s.Problems})
+		c.add(levelWarning, advice{}, Case{ID: s.Name + "-set-up", Title: "The set-up for " + s.Name + " has a problem", Examples: s.Problems})
 	}
-	if len(s.Resources) == 0 && s.Verdict != view.Standby {
+	if len(s.Resources) == 0 && s.Verdict != view.Standby && !c.APIServerAway {
 		c.add(levelUnknown, advice{action: s.NextStep}, Case{Title: "Nothing of " + s.Name + " is judged"})
 	}
 }
@@ -191,7 +209,8 @@ func (c *concerns) addFindings(s Subject) {
 		if !f.Warning {
 			continue
 		}
-		one := Case{Title: c.Place(s.Name, f.Name()) + ": " + f.Summary, Examples: f.Examples, words: slices.Sorted(maps.Keys(f.Counts))}
+		place := c.Place(s.Name, f.Name())
+		one := Case{ID: place + "-" + string(f.Kind), Title: place + ": " + f.Summary, Examples: f.Examples, words: slices.Sorted(maps.Keys(f.Counts))}
 		if len(f.Examples) >= view.MaxExamples {
 			one.Examples = append(slices.Clone(f.Examples), fmt.Sprintf("(at most %d are listed)", view.MaxExamples))
 		}

@@ -94,6 +94,16 @@ func TestARestartIsSuggestedOnlyWhereItHelps(t *testing.T) {
 	}
 }
 
+func TestAControllerThatIsNotRunningComesBeforeLesserWarnings(t *testing.T) {
+	s := fixture.Of(view.Result{ID: fixture.Widgets, Verdict: view.Fresh})
+	s.Subjects[0].Findings = []view.Finding{view.NewFinding(view.FindingFailingObjects, 1)}
+	s.Subjects = append(s.Subjects, view.Subject{Name: "dead", Resources: s.Subjects[0].Resources, Gaps: []view.Gap{{Cause: view.CauseNotRunning}}})
+	r := build(s, true)
+	if first := r.Concerns()[0].Cases[0].Title; first != "dead is not running" || !strings.Contains(r.Answer(), "No pod is ready for dead") {
+		t.Errorf("the answer is %q, and the first concern %q", r.Answer(), first)
+	}
+}
+
 func TestCommandsFromOutsideNameTheWorkload(t *testing.T) {
 	s := fixture.Of(view.Result{ID: fixture.Widgets, Verdict: view.Stale, Cause: view.CauseReconcileHanging})
 	s.Subjects[0].Local = false

@@ -10,7 +10,7 @@ import (
 // isAPIServerAway reports whether no reference is up, and the API server is why. One blind resource
 // beside a sound one points to a webhook or an aggregated API, and is told with its own view.
 func isAPIServerAway(s *view.Snapshot) bool {
-	blind := false
+	blind := s.Unreachable // after a start during an outage, there may be no resource to say so
 	for _, subject := range s.Subjects {
 		for _, resource := range subject.Resources {
 			if resource.Shadow.Up {
@@ -28,7 +28,7 @@ func isAPIServerAway(s *view.Snapshot) bool {
 
 // outage is the concern that stands for every blind view. It quotes one error, since all have the same root.
 func (r *Report) outage() Concern {
-	one := Case{Title: "The API server does not answer stalewatch", level: levelUnknown}
+	one := Case{Title: "stalewatch cannot read from the API server", level: levelUnknown}
 	for _, s := range r.Subjects {
 		for _, resource := range s.Resources {
 			one.Detail = cmp.Or(one.Detail, resource.Shadow.Detail)

@@ -8,6 +8,15 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
+func TestAnOutageLeadsAlsoIfNothingWasFoundYet(t *testing.T) {
+	for _, subjects := range [][]view.Subject{nil, {{Name: "operator"}}} {
+		r := build(&view.Snapshot{Subjects: subjects, Unreachable: true}, true)
+		if concerns := r.Concerns(); len(concerns) != 1 || concerns[0].Why != adviceAPIServerAway.explanation {
+			t.Errorf("with %d subjects, the concerns are %+v", len(subjects), concerns)
+		}
+	}
+}
+
 func TestAnOutageLeadsTheReport(t *testing.T) {
 	stale := view.Result{ID: fixture.Widgets, Verdict: view.Stale, Cause: view.CauseWatchSilent}
 	blind := view.Result{ID: fixture.Widgets, Verdict: view.Unknown, Cause: view.CauseReferenceBlind}

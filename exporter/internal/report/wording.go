@@ -47,8 +47,21 @@ func (r *Report) Answer() string {
 	case view.Standby:
 		return "Another replica leads " + who + ". Open that one's page."
 	default:
+		if down := r.notRunning(); len(down) > 0 {
+			return "No pod is ready for " + layout.Some(down, 3) + ", so nothing reconciles there."
+		}
 		return "stalewatch cannot vouch for " + who + ". That is neither safe nor stale."
 	}
+}
+
+func (r *Report) notRunning() []string {
+	var names []string
+	for _, s := range r.Subjects {
+		if slices.ContainsFunc(s.Gaps, func(g ExplainedGap) bool { return g.Cause == view.CauseNotRunning }) {
+			names = append(names, s.Name)
+		}
+	}
+	return names
 }
 
 // Summary counts the views by verdict, and the warnings.
