@@ -35,7 +35,7 @@ func (s *site) taskPages(t *testing.T) {
 	p.eventually(t, sw.Fresh(tapMode.view))
 	today := time.Now().UTC()
 	names := strings.NewReplacer(
-		"-n shop", "-n "+c.Namespace, "my-controller-0", p.Name, "POD", p.Name, "NAME", c.Name,
+		"-n shop", "-n "+c.Namespace, "my-controller-0", p.Name,
 		"--output=role", "--output=role --force", // it has not been watched for an hour
 		"2026-01-01", today.AddDate(0, 0, -1).Format(time.DateOnly), "2026-04-01", today.AddDate(0, 0, 2).Format(time.DateOnly),
 	)
