@@ -36,7 +36,7 @@ func parse(path string, content []byte) (*file, error) {
 	}
 	d := decoder{file: path, settings: Settings(), paths: map[reflect.Type][]string{}}
 	f := new(file)
-	// A later format's keys are unknown to us, and its version is then the error that helps.
+	// Check the version first. For a file in a later format, that error helps more than one about an unknown key.
 	for i := 0; root.Kind == yaml.MappingNode && i+1 < len(root.Content); i += 2 {
 		if root.Content[i].Value == "version" {
 			if err := d.decode(root.Content[i+1], reflect.ValueOf(&f.Version).Elem(), "version"); err != nil {
@@ -105,8 +105,8 @@ func syntaxError(path string, content []byte, err error) error {
 	return fmt.Errorf("%s: not valid YAML: %.200s", path, match[2])
 }
 
-// checkExpansion walks the document as if its aliases were written out, so that nothing after it
-// need fear a cycle, or a few lines that stand for billions of values.
+// checkExpansion walks the document as if its aliases were written out. It refuses a cycle, and a few
+// lines that stand for billions of values, so the decoder need not check for either.
 func checkExpansion(path string, n *yaml.Node, depth int, budget *int) error {
 	// Long values are charged by size, or else aliases could multiply one.
 	*budget -= 1 + len(followAlias(n).Value)/64

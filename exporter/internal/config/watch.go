@@ -11,8 +11,8 @@ const pollInterval = time.Second
 // Watch calls reload with the file's content, or with the error from reading it, whenever that
 // changes from loaded and whenever forced delivers. It returns when ctx ends.
 //
-// It polls the content, which is right wherever inotify needs care: a ConfigMap volume's swapped
-// symbolic links, editors that rename, and network file systems. A change counts once two reads
+// It polls, because inotify misses changes in a ConfigMap volume's swapped symbolic links, with editors
+// that rename, and on network file systems. A change counts once two reads
 // agree, so that a file caught half written is not applied.
 func Watch(ctx context.Context, path string, loaded []byte, forced <-chan os.Signal, reload func([]byte, error)) {
 	ticker := time.NewTicker(pollInterval)
@@ -34,7 +34,8 @@ func Watch(ctx context.Context, path string, loaded []byte, forced <-chan os.Sig
 		}
 		content, err := ReadFile(path)
 		current := reading{string(content), err != nil}
-		if force || (current == previous && current != applied) {
+		isSettledChange := current == previous && current != applied
+		if force || isSettledChange {
 			reload(content, err)
 			applied = current
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stalewatch/stalewatch/exporter/internal/layout"
 	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/kube"
 )
@@ -118,11 +119,8 @@ func (c *Controller) details() [][]string {
 }
 
 func some(names []string) string {
-	switch {
-	case len(names) == 0:
+	if len(names) == 0 {
 		return "nothing"
-	case len(names) > maxNames:
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNames], ", "), len(names)-maxNames)
 	}
-	return strings.Join(names, ", ")
+	return layout.Some(names, maxNames)
 }

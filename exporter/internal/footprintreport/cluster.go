@@ -16,6 +16,8 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 )
 
+const pageSize = 500
+
 // clusterTimeout bounds all the reading for one account.
 const clusterTimeout = 30 * time.Second
 
@@ -78,7 +80,7 @@ func readStanding(ctx context.Context, client *kube.Client, a account) (*standin
 	s := &standing{server: client.Config().Host}
 	named := false
 	for _, resource := range []string{"clusterrolebindings", "rolebindings"} {
-		err := eachOf(ctx, client, "/apis/rbac.authorization.k8s.io/v1/"+resource, url.Values{}, func(b rbacv1.RoleBinding) {
+		err := kube.Each(ctx, client, "/apis/rbac.authorization.k8s.io/v1/"+resource, url.Values{}, pageSize, func(b rbacv1.RoleBinding) {
 			direct := slices.ContainsFunc(b.Subjects, func(subject rbacv1.Subject) bool { return a.isNamedBy(subject, b.Namespace) })
 			named = named || direct
 			// Kubernetes' own bindings give every account the same few rights.
@@ -96,7 +98,7 @@ func readStanding(ctx context.Context, client *kube.Client, a account) (*standin
 		return nil, fmt.Errorf("no binding at %s names the account, so it may be another cluster", s.server)
 	}
 	ofAccount := url.Values{"fieldSelector": {"spec.serviceAccountName=" + a.name}}
-	if err := eachOf(ctx, client, "/api/v1/namespaces/"+a.namespace+"/pods", ofAccount, s.addPod); err != nil {
+	if err := kube.Each(ctx, client, "/api/v1/namespaces/"+a.namespace+"/pods", ofAccount, pageSize, s.addPod); err != nil {
 		return nil, fmt.Errorf("list pods: %w", err)
 	}
 	return s, nil
@@ -110,27 +112,5 @@ func (s *standing) addPod(p pod) {
 		if c.Name != "stalewatch" && !slices.Contains(s.containers, c.Name) {
 			s.containers = append(s.containers, c.Name)
 		}
-	}
-}
-
-// eachOf lists in pages.
-func eachOf[T any](ctx context.Context, client *kube.Client, path string, query url.Values, take func(T)) error {
-	type page struct {
-		Metadata metav1.ListMeta `json:"metadata"`
-		Items    []T             `json:"items"`
-	}
-	query.Set("limit", "500")
-	for {
-		reply, err := kube.JSON[page](ctx, client, kube.Request{Path: path, Query: query})
-		if err != nil {
-			return err
-		}
-		for _, item := range reply.Items {
-			take(item)
-		}
-		if reply.Metadata.Continue == "" {
-			return nil
-		}
-		query.Set("continue", reply.Metadata.Continue)
 	}
 }

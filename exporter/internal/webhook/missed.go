@@ -7,14 +7,12 @@ import (
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/inject"
 	"github.com/stalewatch/stalewatch/internal/kube"
 )
 
-// maxPages bounds one scan, at 100 labelled pods a page.
-const maxPages = 1000
+const podsPerPage = 100
 
 // missedPods finds pods that asked for a sidecar and run without one. The webhook fails open, so it
 // cannot count them as they pass: they are the ones that it never saw.
@@ -45,38 +43,22 @@ func (m *missedPods) scan(ctx context.Context) error {
 	return nil
 }
 
-type podPage struct {
-	Metadata metav1.ListMeta `json:"metadata"`
-	Items    []inject.Pod    `json:"items"`
-}
-
 func (m *missedPods) count(ctx context.Context) (map[string]int, error) {
 	query := url.Values{
 		"labelSelector": {inject.OptInLabel + "=true"},
 		"fieldSelector": {"status.phase!=Succeeded,status.phase!=Failed"},
-		"limit":         {"100"},
 	}
 	counts := map[string]int{}
-	for range maxPages {
-		page, err := kube.JSON[podPage](ctx, m.client, kube.Request{Path: "/api/v1/pods", Query: query})
-		if err != nil {
-			return nil, err
+	err := kube.Each(ctx, m.client, "/api/v1/pods", query, podsPerPage, func(pod inject.Pod) {
+		if !asksForSidecar(&pod) || pod.Metadata.DeletionTimestamp != nil {
+			return
 		}
-		for _, pod := range page.Items {
-			if !asksForSidecar(&pod) || pod.Metadata.DeletionTimestamp != nil {
-				continue
-			}
-			counts[pod.Metadata.Namespace] += 0 // a namespace in good order shows 0
-			if !pod.HasSidecar() {
-				counts[pod.Metadata.Namespace]++
-			}
+		counts[pod.Metadata.Namespace] += 0 // a namespace in good order shows 0
+		if !pod.HasSidecar() {
+			counts[pod.Metadata.Namespace]++
 		}
-		if page.Metadata.Continue == "" {
-			return counts, nil
-		}
-		query.Set("continue", page.Metadata.Continue)
-	}
-	return nil, fmt.Errorf("the list has more than %d pages", maxPages)
+	})
+	return counts, err
 }
 
 func (m *missedPods) Describe(out chan<- *prometheus.Desc) {

@@ -55,6 +55,12 @@ func field(message []byte, want protowire.Number) (found []byte, err error) {
 	return found, err
 }
 
+// Field returns a string or a message within a protobuf message, or nil if it has none that can be read.
+func Field(message []byte, number protowire.Number) []byte {
+	value, _ := field(message, number)
+	return value
+}
+
 // varint consumes one varint, and also returns its length.
 func (w *window) varint() (value, length uint64, err error) {
 	for {
@@ -206,10 +212,7 @@ func protoObject(message []byte, o *Object) error {
 }
 
 func isInitialEventsEnd(annotation []byte) bool {
-	// A malformed annotation is no mark.
-	key, _ := field(annotation, entryKey)
-	value, _ := field(annotation, entryValue)
-	return string(key) == initialEventsEnd && string(value) == "true"
+	return string(Field(annotation, entryKey)) == initialEventsEnd && string(Field(annotation, entryValue)) == "true"
 }
 
 func readProtoEvent(in *window, e *Event) error {

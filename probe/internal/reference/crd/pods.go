@@ -101,9 +101,7 @@ func (p pod) start(now time.Time) drift.Start {
 			start.Latest = now // it is between two runs
 			continue
 		}
-		if start.Earliest.IsZero() || started.Before(start.Earliest) {
-			start.Earliest = started
-		}
+		start.Earliest = pace.EarliestSet(start.Earliest, started)
 		start.Latest = pace.Later(start.Latest, started.Add(precision))
 	}
 	return start

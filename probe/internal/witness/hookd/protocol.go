@@ -78,15 +78,19 @@ type readReport struct {
 }
 
 func (r *readReport) valid() bool {
-	badScan := func(s scan) bool { return !validCaller(s.Caller) || len(s.Index) > maxText || s.Scanned > maxReads }
-	return r == nil || max(r.Gets, r.Lists, r.Lookups, r.Scanned, r.Stale) <= maxReads && r.ObjectsRead >= 0 &&
-		len(r.StaleKeys) <= maxEntries && !slices.ContainsFunc(r.StaleKeys, isTooLong) &&
-		validCaller(r.StartedBy) && len(r.Scans) <= maxEntries && !slices.ContainsFunc(r.Scans, badScan)
+	if r == nil {
+		return true
+	}
+	badScan := func(s scan) bool { return !validCaller(s.Caller) || isTooLong(s.Index) || s.Scanned > maxReads }
+	validCounts := max(r.Gets, r.Lists, r.Lookups, r.Scanned, r.Stale) <= maxReads && r.ObjectsRead >= 0
+	validKeys := len(r.StaleKeys) <= maxEntries && !slices.ContainsFunc(r.StaleKeys, isTooLong)
+	validScans := len(r.Scans) <= maxEntries && !slices.ContainsFunc(r.Scans, badScan)
+	return validCounts && validKeys && validScans && validCaller(r.StartedBy)
 }
 
 func isTooLong(text string) bool { return len(text) > maxText }
 
-// workReport replaces what was said before of a view's reconciles. A time is 0 if what it dates does not hold.
+// workReport replaces what was said before of a view's reconciles. A time is 0 if its condition does not hold.
 type workReport struct {
 	Failed      int        `json:"failed"`
 	FailedKeys  []timedKey `json:"failedKeys"`
@@ -159,7 +163,7 @@ type reply struct {
 	Objects  []heldObject `json:"objects,omitempty"`
 }
 
-// wants asks for what a library sends only on request, since older sidecars have no use for it.
+// wants asks for the parts of the protocol that a library sends only on request.
 type wants struct {
 	Reconciled bool `json:"reconciled,omitempty"`
 	Reads      bool `json:"reads,omitempty"`
@@ -237,7 +241,8 @@ func parsePath(path string) (kube.Scope, bool) {
 			continue
 		}
 		info := kube.ParseRequest(http.MethodGet, &url.URL{Path: path[start:]})
-		if info.WellFormed && info.Verb == "list" && (info.Namespace == "" || len(validation.IsDNS1123Label(info.Namespace)) == 0) {
+		validNamespace := info.Namespace == "" || len(validation.IsDNS1123Label(info.Namespace)) == 0
+		if info.WellFormed && info.Verb == "list" && validNamespace {
 			return info.Scope, true
 		}
 	}

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 )
 
@@ -46,15 +47,8 @@ func start(socket string, countsReads bool, to caches.Sink, log *slog.Logger) (*
 	s.running.Go(func() { s.accept(ctx, listener) })
 	s.running.Go(func() {
 		defer listener.Close()
-		ticker := time.NewTicker(reviewInterval)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				s.subject.review()
-			case <-ctx.Done():
-				return
-			}
+		for pace.Sleep(ctx, reviewInterval, nil) {
+			s.subject.review()
 		}
 	})
 	return s, nil

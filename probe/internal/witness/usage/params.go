@@ -5,10 +5,10 @@ import (
 	"cmp"
 	"strings"
 
-	"google.golang.org/protobuf/encoding/protowire"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stalewatch/stalewatch/internal/footprint"
+	"github.com/stalewatch/stalewatch/probe/internal/wire"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/requests"
 )
 
@@ -62,33 +62,15 @@ func (o *admissionObject) Unmarshal(message []byte) error {
 		apiVersionField, kindField     = 1, 2
 		policyNameField, paramRefField = 1, 2
 	)
-	o.Metadata.Name = string(protobufField(protobufField(message, metadataField), nameField))
-	spec := protobufField(message, specField)
+	o.Metadata.Name = string(wire.Field(wire.Field(message, metadataField), nameField))
+	spec := wire.Field(message, specField)
 	if o.isBinding {
-		o.Spec.PolicyName = string(protobufField(spec, policyNameField))
-		if protobufField(spec, paramRefField) != nil {
+		o.Spec.PolicyName = string(wire.Field(spec, policyNameField))
+		if wire.Field(spec, paramRefField) != nil {
 			o.Spec.ParamRef = &struct{}{}
 		}
-	} else if params := protobufField(spec, paramKindField); params != nil {
-		o.Spec.ParamKind = &paramKind{string(protobufField(params, apiVersionField)), string(protobufField(params, kindField))}
-	}
-	return nil
-}
-
-// protobufField returns a string or a message within a message. It returns nil if there is none, or if
-// the message is malformed, in which case the API server refuses it too.
-func protobufField(message []byte, wanted protowire.Number) []byte {
-	for len(message) > 0 {
-		number, wireType, length := protowire.ConsumeField(message)
-		if length < 0 {
-			return nil
-		}
-		if number == wanted && wireType == protowire.BytesType {
-			_, _, tagLength := protowire.ConsumeTag(message)
-			value, _ := protowire.ConsumeBytes(message[tagLength:])
-			return value
-		}
-		message = message[length:]
+	} else if params := wire.Field(spec, paramKindField); params != nil {
+		o.Spec.ParamKind = &paramKind{string(wire.Field(params, apiVersionField)), string(wire.Field(params, kindField))}
 	}
 	return nil
 }
