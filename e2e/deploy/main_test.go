@@ -84,4 +84,5 @@ func TestDeployment(t *testing.T) {
 	t.Run("paused kube-controller-manager", s.pausedControllerManager)
 	t.Run("webhook scaled to zero", s.webhookAway)
 	t.Run("upgrade and uninstall", s.upgradeAndUninstall)
+	t.Run("a fleet from one install", s.fleet)
 }
