@@ -133,7 +133,7 @@ func Parse(text []byte, line int) (Document, error) {
 		document.JSON, err = yaml.YAMLToJSON(WithoutTightComment(text))
 	}
 	if err != nil {
-		return document, locate(err, line)
+		return document, locate(err, text, line)
 	}
 	return document, nil
 }
@@ -147,8 +147,9 @@ func WithoutTightComment(text []byte) []byte {
 	return text
 }
 
-// locate turns a line number within a document into one within the file.
-func locate(err error, line int) error {
+// locate turns a line number within a document into one within the file, and adds the likely reason.
+func locate(err error, text []byte, firstLine int) error {
+	line := firstLine
 	message := err.Error()
 	if match := yamlLine.FindStringSubmatch(message); match != nil {
 		within, _ := strconv.Atoi(match[1])
@@ -156,7 +157,16 @@ func locate(err error, line int) error {
 		message = message[len(match[0]):]
 	}
 	quoted := fmt.Sprintf("%.200q", strings.TrimPrefix(message, "yaml: "))
-	return fmt.Errorf("line %d: not valid YAML: %s", line, quoted[1:len(quoted)-1])
+	located := fmt.Errorf("line %d: not valid YAML: %s", line, quoted[1:len(quoted)-1])
+	// A long manifest may well have a tab or a fence inside a string, so look only around the error.
+	lines := bytes.SplitAfter(text, []byte("\n"))
+	if within := line - firstLine; within >= 0 && within < len(lines) {
+		around := bytes.Join(lines[max(within-1, 0):min(within+2, len(lines))], nil)
+		if _, advice, found := SyntaxAdvice(around); found {
+			return fmt.Errorf("%w: %s", located, advice)
+		}
+	}
+	return located
 }
 
 // The YAML library counts the nodes that aliases add but not their size, so one long string could

@@ -40,7 +40,9 @@ type Descriptor struct {
 	Labels []Label
 	// Noun is what one count is, as in "3 dangling informers". Its plural must end in a plain "s".
 	Noun string
-	// Advice says what the finding means and what to do, in a sentence or two.
+	// WarningNoun, if set, is a closer name for the counts that are a warning.
+	WarningNoun string
+	// Advice says what to do, and then why, in a sentence or two.
 	Advice string
 	// Warning makes a count above zero a warning: someone should act on it.
 	Warning bool
@@ -155,8 +157,8 @@ var descriptors = []Descriptor{
 		Kind: FindingContested, Warning: true, Logged: true,
 		Help: "Objects in which one field went back and forth between managers or values, or that were deleted and made again, three times within the churn window.",
 		Noun: "contested object",
-		Advice: "Two writers keep undoing each other. Give the field, or the object, to one of them: " +
-			"take it out of the other's manifest or template, or tell the other to ignore it. Forcing the apply only speeds the fight up.",
+		Advice: "Give the field, or the object, to one of the writers that keep undoing each other. " +
+			"Take it out of the other's manifest or template, or tell the other to ignore it. Forcing the apply only speeds the fight up.",
 	},
 	{
 		Kind: FindingBursts,
@@ -223,9 +225,9 @@ var descriptors = []Descriptor{
 		Kind: FindingAPIWarnings, Warning: true, Logged: true,
 		Help:   "The API server's warnings to the subject: unknown_field (it stored a write without a field), deprecated or other.",
 		Labels: []Label{{Name: "kind", Values: Strings(WarningKinds()), Harmful: string(WarningUnknownField)}},
-		Noun:   "API warning",
-		Advice: "The API server drops fields that the controller writes, because the installed schema lacks them, and their data is lost. " +
-			"Apply the CRD that the controller was released with. Helm does not upgrade a chart's crds folder.",
+		Noun:   "API warning", WarningNoun: "dropped field",
+		Advice: "Apply the CRD that the controller was released with. The API server drops fields that the installed schema lacks, " +
+			"so their data is lost. Helm does not upgrade a chart's crds folder.",
 	},
 	{
 		Kind: FindingSkippedRequests, PerSubject: true, Logged: true,

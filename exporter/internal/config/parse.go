@@ -80,24 +80,10 @@ func onlyDocument(path string, saved []byte) (*yaml.Node, error) {
 
 var yamlErrorPattern = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 
-// Likely reasons for a syntax error, which the library's message does not tell and an editor hides.
-var syntaxAdvice = []struct {
-	pattern *regexp.Regexp
-	advice  string
-}{
-	{regexp.MustCompile("(?m)^```"), "remove the Markdown fence"},
-	{regexp.MustCompile(`(?m)^ *\t`), "indent with spaces, not tabs"},
-	{regexp.MustCompile(`\x{A0}`), "replace the non-breaking space with a plain one"},
-	{regexp.MustCompile(`\x{FFFD}`), "save the file as UTF-8"}, // also matches a byte that is not UTF-8
-}
-
 func syntaxError(path string, content []byte, err error) error {
 	match := yamlErrorPattern.FindStringSubmatch(err.Error())
-	for _, s := range syntaxAdvice {
-		if at := s.pattern.FindIndex(content); at != nil {
-			line := 1 + bytes.Count(content[:at[0]], []byte("\n"))
-			return position{path, line}.errorf("not valid YAML: %s (%.200s)", s.advice, match[0])
-		}
+	if line, advice, found := manifest.SyntaxAdvice(content); found {
+		return position{path, line}.errorf("not valid YAML: %s (%.200s)", advice, match[0])
 	}
 	if line, err := strconv.Atoi(match[1]); err == nil {
 		return position{path, line}.errorf("not valid YAML: %.200s: check the indentation and quotes", match[2])

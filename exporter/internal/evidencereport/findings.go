@@ -166,7 +166,7 @@ func findingSection(p *page) *section {
 			s.say("%s, %s: the log names %d more.", place, noun, f.MoreCases)
 		}
 		if f.warns() {
-			warnings = distinct(warnings, []string{noun + "s"})
+			warnings = distinct(warnings, []string{cmp.Or(f.Kind.Descriptor().WarningNoun, noun) + "s"})
 		}
 	}
 	s.Table.Trimmed()

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -73,7 +74,7 @@ func latestHarmful(f view.Finding) time.Time {
 // warningSummary accounts for the whole count, since the examples show the harmless cases too.
 func warningSummary(f view.Finding, now time.Time) string {
 	d := f.Kind.Descriptor()
-	summary := layout.Plural(f.Warnings(now), d.Noun)
+	summary := layout.Plural(f.Warnings(now), cmp.Or(d.WarningNoun, d.Noun))
 	if f.Kind.IsCounter() && !f.Last.IsZero() {
 		summary += ", the latest at " + clockUTC(f.Last)
 	}
