@@ -67,7 +67,7 @@ func New(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("API server address %q: %w", config.Host, err)
 	}
-	connections := &reloadingTransport{config: config}
+	connections := &reloadingTransport{config: config, connecting: make(chan struct{}, connectingAtOnce)}
 	if err := connections.reload(); err != nil {
 		return nil, fmt.Errorf("TLS settings for %s: %w", base.Host, err)
 	}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"net/http/httptrace"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,17 +16,35 @@ import (
 	"github.com/stalewatch/stalewatch/internal/rawtcp"
 )
 
+// connectingAtOnce is how many requests may wait for a connection together. Each of them dials, so without a
+// bound, a lost connection with a thousand watches would meet a struggling API server with a thousand handshakes.
+const connectingAtOnce = 32
+
 // reloadingTransport reads the CA file again whenever it cannot verify the server, since a cluster's CA
 // can be rotated while we run.
 type reloadingTransport struct {
 	config  *rest.Config
 	current atomic.Pointer[http.Transport]
+	// connecting has an element for each request that is waiting for a connection.
+	connecting chan struct{}
 	// unanswered is true if the latest request got no answer from the API server itself.
 	unanswered atomic.Bool
 }
 
 func (t *reloadingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	resp, err := t.current.Load().RoundTrip(r)
+	select {
+	case t.connecting <- struct{}{}:
+	case <-r.Context().Done():
+		if r.Body != nil {
+			r.Body.Close()
+		}
+		return nil, context.Cause(r.Context())
+	}
+	connected := sync.OnceFunc(func() { <-t.connecting })
+	defer connected()
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected() }}
+
+	resp, err := t.current.Load().RoundTrip(r.WithContext(httptrace.WithClientTrace(r.Context(), trace)))
 	switch {
 	case err == nil:
 		// A load balancer with no server behind it answers for itself.
