@@ -134,7 +134,8 @@ func (d *duplicates) created(c creation) {
 		b.behind = max(b.behind, behind)
 		b.longestGap = max(b.longestGap, gap)
 		b.unprompted = b.unprompted || d.events == b.eventsBefore
-		if !lacked && len(b.surplus) == 0 && gap >= batchPause {
+		awaitsVerdict := len(b.surplus) > 0 && c.began.Sub(b.lastDelete) <= surplusWithin
+		if !lacked && !awaitsVerdict && gap >= batchPause {
 			d.forget(c.family)
 			b = nil
 		}
@@ -265,7 +266,8 @@ func (d *duplicates) settle(now time.Time) (found, suspects []verdict) {
 			continue
 		}
 		allArrived := len(b.arrivals) == len(b.children)
-		if b.repeats > 0 && b.deleted == 0 && allArrived && now.Sub(b.lastActivity) > surplusWithin {
+		if allArrived && now.Sub(pace.Later(b.lastActivity, b.lastDelete)) > surplusWithin {
+			// It is too late for further deletes to count, and the next creates must not be taken for part of this batch.
 			suspects = append(suspects, b.asSuspects()...)
 			d.forget(family)
 			continue

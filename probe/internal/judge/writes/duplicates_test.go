@@ -118,6 +118,7 @@ func TestOnlyRepeatedCreatesThatEndAsSurplusAreDuplicates(t *testing.T) {
 	}{
 		"nine for three":                    {"ccc.ccc.ccc.wdddddd", 6},
 		"four for two":                      {"ccsccswdd", 2},
+		"after a batch that did not fit":    {"c.c.c.....wdd_ccsccswdd", 2},
 		"deleted in two goes":               {"cccscccscccswddd...ddd", 6},
 		"one for each reconcile":            {"cscScscs11dwdd", 3},
 		"a watch that is held for minutes":  {"cc_cc__wdd", 2},

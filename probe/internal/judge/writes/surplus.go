@@ -73,7 +73,8 @@ func (b *batch) asDuplicates() []verdict {
 func (b *batch) asSuspects() []verdict {
 	made := b.madeBetween(pauses)
 	wanted := made[0]
-	if b.ownerChanged || b.differs || len(made) < leastSuspects || slices.Max(made) > wanted {
+	keptEqualRepeats := b.repeats > 0 && b.deleted == 0 && !b.differs
+	if !keptEqualRepeats || b.ownerChanged || len(made) < leastSuspects || slices.Max(made) > wanted {
 		return nil
 	}
 	enough := b.arrivals[wanted-1]
