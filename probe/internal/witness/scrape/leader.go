@@ -107,10 +107,12 @@ func (s *LeaderScraper) run(ctx context.Context) {
 // leadingReplica is what is known of one holder of the Lease. No history passes to its successor.
 type leadingReplica struct {
 	holder string
-	// pages is nil until its pod has been read. After a failure, err stands until retry.
-	pages *guesser
-	err   error
-	retry time.Time
+	// pages is nil while the pod's address is not known, and err then says why.
+	pages   *guesser
+	address netip.Addr
+	err     error
+	// locateAt is when its pod is read again. A StatefulSet's pod comes back under its name at another address.
+	locateAt time.Time
 
 	histories queueHistories
 	started   time.Time
@@ -122,15 +124,28 @@ func (r *leadingReplica) close() {
 	}
 }
 
+// locate points the replica's pages at its pod.
+func (s *LeaderScraper) locate(ctx context.Context, replica *leadingReplica) {
+	address, err := s.addressOf(ctx, kube.PodOfHolder(replica.holder))
+	replica.err = err
+	if err == nil || named.IsOutOfReach(err) {
+		replica.locateAt = time.Now().Add(pace.Around(10 * s.limit)) // each refusal is a line in the cluster's audit log
+	}
+	if address == replica.address {
+		return
+	}
+	replica.close()
+	replica.address = address
+	replica.pages = nil
+	replica.histories = nil
+	if err == nil {
+		replica.pages = newGuesser(movedTo(address, s.guesses))
+	}
+}
+
 func (s *LeaderScraper) read(ctx context.Context, replica *leadingReplica) (*judge.WorkQueues, error) {
-	if replica.pages == nil && time.Now().After(replica.retry) {
-		var address netip.Addr
-		address, replica.err = s.addressOf(ctx, kube.PodOfHolder(replica.holder))
-		if replica.err == nil {
-			replica.pages = newGuesser(movedTo(address, s.guesses))
-		} else if named.IsOutOfReach(replica.err) {
-			replica.retry = time.Now().Add(10 * s.limit) // each refusal is a line in the cluster's audit log
-		}
+	if time.Now().After(replica.locateAt) {
+		s.locate(ctx, replica)
 	}
 	if replica.pages == nil {
 		return nil, replica.err
@@ -145,6 +160,9 @@ func (s *LeaderScraper) read(ctx context.Context, replica *leadingReplica) (*jud
 		return nil, fmt.Errorf("the metrics page at %s has no work-queue metrics", page.Host)
 	}
 	if hasRestarted(replica.started, page.Started) {
+		if !replica.started.IsZero() {
+			replica.locateAt = time.Time{} // another pod may have been given the address
+		}
 		replica.histories = nil
 		replica.started = page.Started
 	}
