@@ -66,8 +66,9 @@ func (b *bench) fleet(t rig.T) {
 		time.Sleep(scrapeInterval / 3)
 	}
 	toJudge := time.Since(started)
+	kib, ms := scrape(t, s.URL, 3)
 
-	b.progress("counting requests for %s", b.fleetIdle)
+	b.progress("all are judged in %.0f MiB; counting requests for %s", s.PeakMiB(), b.fleetIdle)
 	began, cpuBefore := time.Now(), s.CPUTime()
 	scrapes, allFresh := 0, 0
 	for time.Since(began) < b.fleetIdle {
@@ -80,7 +81,6 @@ func (b *bench) fleet(t rig.T) {
 		}
 	}
 	ended, cpu := time.Now(), s.CPUTime()-cpuBefore
-	kib, ms := scrape(t, s.URL, 3)
 
 	perKind := 1 / ended.Sub(began).Minutes() / clusterKinds
 	counts, total := countByPurpose(c.AuditLog(t, user), began, ended)
