@@ -46,15 +46,15 @@ type lane struct {
 	disturbedAt, soundSince time.Time
 	episodes                float64
 	fresh                   bool
-	quietTill               time.Time      // one false verdict is reported once
-	verdicts                map[string]int // by the true state of the cache, verdict and cause
+	quietTill               time.Time // one false verdict is reported once
+	outcomes                map[outcome]int
 	caught                  bool
 	faults                  int
 	usage                   []usage
 }
 
 func startLane(t *testing.T, c *cluster.Cluster, objects *cluster.Objects, witness string, mortal, runtime bool, random *rand.Rand) *lane {
-	l := &lane{t: t, name: witness, random: random, mortal: mortal, runtime: runtime, proxy: fault.Start(t, c), verdicts: map[string]int{}}
+	l := &lane{t: t, name: witness, random: random, mortal: mortal, runtime: runtime, proxy: fault.Start(t, c), outcomes: map[outcome]int{}}
 	l.rightUntil = map[string]time.Time{}
 	if mortal {
 		l.name += "-restarted"
@@ -122,7 +122,8 @@ func (l *lane) look(w *truth) {
 	for _, stage := range l.stages {
 		view := sw.View("configmaps", stage)
 		verdict := m.Verdict(view)
-		l.verdicts[strings.TrimSpace(fmt.Sprintf("%s: %s %s", truthOf(lacking, began), verdict, m.Cause(view)))]++
+		overdue := !lacking.IsZero() && began.Sub(lacking) > limit
+		l.outcomes[outcome{overdue: overdue, verdict: verdict, cause: m.Cause(view), underFault: l.disturbedAt.Equal(now)}]++
 		l.caught = l.caught || verdict == "stale"
 		l.fresh = l.fresh && verdict == "fresh"
 		switch {
@@ -147,13 +148,6 @@ func (l *lane) look(w *truth) {
 	if l.fresh && len(l.active) == 0 {
 		l.usage = append(l.usage, usageOf(m))
 	}
-}
-
-func truthOf(lacking, now time.Time) string {
-	if !lacking.IsZero() && now.Sub(lacking) > limit {
-		return "overdue"
-	}
-	return "in time"
 }
 
 // noteReference follows since when stalewatch has had every means to see the cluster.

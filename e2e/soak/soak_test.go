@@ -5,7 +5,6 @@ package soak_test
 
 import (
 	"flag"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -63,11 +62,9 @@ func TestSoak(t *testing.T) {
 	s.settle()
 
 	t.Logf("%d writes, %d restarts of the API server", s.truth.writes, outages)
+	logSummary(t, s.lanes)
 	for _, l := range s.lanes {
 		t.Logf("%s: %d faults", l.name, l.faults)
-		for _, kind := range slices.Sorted(maps.Keys(l.verdicts)) {
-			t.Logf("%s: %6d %s", l.name, l.verdicts[kind], kind)
-		}
 		if *diary {
 			t.Log("\n" + strings.Join(l.diary, "\n"))
 		}
