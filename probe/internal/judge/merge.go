@@ -18,6 +18,14 @@ type decided struct {
 	Ruling
 }
 
+// objectsAtRisk is how many objects an unknown verdict names. Such a verdict lasts, and says more than one that passes.
+func (d decided) objectsAtRisk() int {
+	if d.Verdict != view.Unknown || d.Cause != d.Facts.Habit {
+		return 0
+	}
+	return len(d.Evidence.AtRisk)
+}
+
 // Resource judges every cache of one resource, and makes one result for each stage and witness.
 func Resource(round Round, observations []Observation, definition *view.Definition) []view.Result {
 	// There can be thousands, four times a second, and an observation is too large to copy for each.
@@ -42,6 +50,7 @@ func merge(caches []decided) []view.Result {
 		return cmp.Or(
 			cmp.Compare(slices.Index(stages, a.Stage), slices.Index(stages, b.Stage)), cmp.Compare(a.Witness, b.Witness),
 			cmp.Compare(slices.Index(verdicts, a.Verdict), slices.Index(verdicts, b.Verdict)),
+			cmp.Compare(b.objectsAtRisk(), a.objectsAtRisk()),
 			cmp.Compare(b.Evidence.Age(), a.Evidence.Age()), cmp.Compare(a.Limit, b.Limit), cmp.Compare(a.Cause, b.Cause),
 		)
 	})

@@ -110,8 +110,6 @@ type informer struct {
 	wrongSince map[string]time.Time
 	syncedAt   time.Time
 	watching   bool
-	// watchedAt is when its last watch began.
-	watchedAt time.Time
 	// givesUp makes it stop for good when its watch ends.
 	givesUp bool
 }
@@ -251,10 +249,7 @@ func (i *informer) watch(ctx context.Context, query url.Values) (*stream, error)
 	if err != nil {
 		return nil, err
 	}
-	i.locked(func() {
-		i.watching = true
-		i.watchedAt = time.Now()
-	})
+	i.locked(func() { i.watching = true })
 	s := &stream{informer: i, body: body, buffered: bufio.NewReader(body)}
 	s.keep = context.AfterFunc(ctx, s.hangUp)
 	return s, nil

@@ -26,15 +26,11 @@ func (w *world) pickPause() time.Duration {
 }
 
 // setupOf makes the controller and the settings of a seed.
-func setupOf(seed uint64, undecided bool) setup {
+func setupOf(seed uint64) setup {
 	random := rand.New(rand.NewPCG(seed, 0))
-	s := setup{noStreamingLists: random.IntN(8) == 0, undecided: undecided}
+	s := setup{noStreamingLists: random.IntN(8) == 0}
 	addInformer := func(in scope) {
 		l := pick(random, libraries()...)
-		for !s.mayAdd(l, in) {
-			l = pick(random, libraries()...)
-			in.namespace = pick(random, "", "one", "two")
-		}
 		s.informers = append(s.informers, informerSetup{
 			library: l, scope: in, protocol: pick(random, l.usualProtocol(), l.usualProtocol(), http1, http2, webSocket),
 			refillInterval: pick(random, 10*time.Minute, 10*time.Minute, 45*time.Second),
@@ -294,9 +290,6 @@ func delayEvents(w *world) func() {
 
 func refuseReads(w *world) func() {
 	r := rule{target: w.pickTarget(theController, theController, theSidecar, both)}
-	if !w.mayFailLists() {
-		r.party = theSidecar
-	}
 	r.refuses = pick(w.random, http.StatusForbidden, http.StatusForbidden, http.StatusTooManyRequests, http.StatusInternalServerError)
 	causes := []view.Cause{view.CauseWatchFailing, view.CauseNeverSynced}
 	if r.refuses == http.StatusForbidden {
@@ -316,9 +309,6 @@ func loseAnEvent(w *world) func() {
 
 func relistOlderState(w *world) func() {
 	id := w.pickObject()
-	if !w.mayGoBack() {
-		return nil
-	}
 	r := rule{target: target{party: theController, resource: id.resource}, listsAt: w.head()}
 	w.changeOne(id)
 	w.wait(w.pickPause())
@@ -341,7 +331,7 @@ func relistWithoutAnObject(w *world) func() {
 
 func storeUndecodableObject(w *world) func() {
 	id := w.pickObject()
-	if w.server == nil || !w.mayFailLists() || !w.mayDropWatches() {
+	if w.server == nil {
 		return nil
 	}
 	w.notef("%s %s gets a value that Go clients cannot decode", id.resource.name, id.key)
@@ -354,13 +344,10 @@ func storeUndecodableObject(w *world) func() {
 
 func stopAnInformer(w *world) func() {
 	i := w.pickInformer()
-	if w.random.IntN(2) == 0 && w.mayClose(i) {
+	if w.random.IntN(2) == 0 {
 		w.notef("%s is stopped, and its cache is still used", i.name)
 		w.locked(func() { i.givesUp = true })
 		i.stop()
-		return nil
-	}
-	if !w.mayGiveUp(i) {
 		return nil
 	}
 	w.notef("the watches of %s end, and %s opens no other", i.scope, i.name)
@@ -395,14 +382,14 @@ func killTheController(w *world) func() {
 	w.notef("the controller is killed")
 	w.killController()
 	return func() {
-		w.wait(time.Until(w.controller.killedAt.Add(w.shortestRestart())))
+		w.wait(time.Until(w.controller.killedAt.Add(shortestRestart)))
 		w.notef("the controller starts")
 		w.startController()
 	}
 }
 
 func killTheSidecar(w *world) func() {
-	if w.sidecar.dead || !w.mayKillSidecar() {
+	if w.sidecar.dead {
 		return nil
 	}
 	if w.random.IntN(3) == 0 {
@@ -424,7 +411,7 @@ func killTheServer(w *world) func() {
 		return nil
 	}
 	backup := 0
-	if w.random.IntN(5) == 0 && w.mayGoBack() {
+	if w.random.IntN(5) == 0 {
 		backup = w.head()
 		w.notef("etcd is backed up")
 		w.changeOne(w.pickObject())

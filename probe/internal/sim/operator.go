@@ -12,6 +12,8 @@ import (
 const (
 	// longestRetry is a little more than client-go ever waits between two tries, and its retries of one request.
 	longestRetry = 75 * time.Second
+	// shortestRestart is how long a killed controller stays away at least.
+	shortestRestart = 10 * time.Millisecond
 	// mostRemedies is more than any act has faults.
 	mostRemedies = 8
 )
@@ -54,7 +56,7 @@ func (w *world) liftFaults(match func(lastingFault) bool) {
 
 func (w *world) restartController() {
 	w.killController()
-	w.wait(w.shortestRestart() + w.pickDuration(0, 2*time.Second))
+	w.wait(shortestRestart + w.pickDuration(0, 2*time.Second))
 	w.startController()
 }
 
@@ -176,7 +178,9 @@ func (w *world) tryRemedy() bool {
 // name a habit that one of the informers can have, and that cause's remedy must then clear it.
 func (w *world) expectFresh() {
 	var result *view.Result
+	wentWrong := false
 	allFresh := func() bool {
+		wentWrong = wentWrong || len(w.wrongObjects(configMaps, settleTime))+len(w.wrongObjects(deployments, settleTime)) > 0
 		for _, id := range append(w.cacheViews(), viewID{deployments, view.StageReconciled}) {
 			result = w.sidecar.result(id)
 			if result == nil && id.stage == view.StageReconciled {
@@ -195,13 +199,24 @@ func (w *world) expectFresh() {
 	if w.await(patience, allFresh) {
 		return
 	}
+	if slices.Contains(passingCauses(), result.Cause) && w.await(settleTime, allFresh) {
+		return // another cause has only just ended
+	}
 	// The controller may be deaf after all, which a quiet cluster had hidden.
 	if !w.await(0, w.isHealthy) {
 		w.operate()
 		return
 	}
-	if w.canHaveHabit(result) {
-		w.applyRemedy(result.Cause)
+	// A client that repairs its cache by lists is right now and then, though its watch is deaf.
+	if wentWrong {
+		w.notef("the controller keeps going wrong, and is restarted")
+		w.restartController()
+		w.operate()
+		return
+	}
+	if w.canHaveHabit(result) || result.Cause == view.CauseResumed && w.healingHasStopped() {
+		w.notef("remedy for %s: replace the pod", result.Cause)
+		w.replacePod()
 		if w.await(patience, allFresh) {
 			return
 		}
@@ -217,6 +232,17 @@ func (w *world) canHaveHabit(result *view.Result) bool {
 	return slices.ContainsFunc(w.setup.informers, func(i informerSetup) bool {
 		// No list ever shows what a bare watch loop holds, once the sidecar has lost its copy.
 		fits := slices.Contains(habits, result.Cause) && !i.library.isGo() || result.Cause == view.CauseResumed && i.library == pythonBare
+		// After a restore it keeps the later versions that it has, unless it was restarted unseen.
+		fits = fits || result.Cause == view.CauseVersionRegression && i.library == fluentClient
 		return fits && i.scope.resource.name == result.Resource.Name
+	})
+}
+
+// healingHasStopped reports whether the tap forces no more relists, because the controller was killed just after one.
+func (w *world) healingHasStopped() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.ContainsFunc(w.sidecar.latest.Findings, func(f view.Finding) bool {
+		return f.Kind == view.FindingHealingStopped && len(f.Examples) > 0
 	})
 }

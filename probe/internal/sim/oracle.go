@@ -70,7 +70,12 @@ func (o *oracle) freshLimit(cached scope) time.Duration {
 	if time.Since(o.reloadedAt) < slack {
 		limit = max(limit, o.previousSettings.limitOf(cached))
 	}
-	return limit + o.allowance(limit, limit) + slack
+	// The reference was checked at the pace of the limit that applied while its watch was held up.
+	checkedFor := limit
+	if previous := o.previousSettings.limitOf(cached); time.Since(o.reloadedAt) < limit+slack {
+		checkedFor = max(limit, previous)
+	}
+	return limit + o.allowance(checkedFor, limit) + slack
 }
 
 // allowance is the one that docs/verdicts.md states under "When fresh can be wrong", for a stage
@@ -102,6 +107,8 @@ type viewRecord struct {
 	// overdueAt is when stale was last true, and wrongAt when each object was last wrong in some cache.
 	overdueAt time.Time
 	wrongAt   map[string]time.Time
+	// beyondStorageAt is when one of its watches was last at a version that storage had not reached.
+	beyondStorageAt time.Time
 	// misnamedSince has the objects of a stale view, and since when the reason given has not been true.
 	misnamedSince map[wrongObject]time.Time
 }
@@ -181,6 +188,12 @@ func (w *world) checkCache(id viewID) {
 			}
 		}
 	}
+	// docs/verdicts.md calls a subject stale whose watch waits for a version beyond storage's, and so skips changes.
+	for _, x := range w.watches {
+		if !x.fromSidecar && x.resource == id.resource && x.position > w.storage.head() {
+			record.beyondStorageAt = time.Now()
+		}
+	}
 	w.checkBlame(id, result, record, wasStale)
 }
 
@@ -245,7 +258,9 @@ func (w *world) checkBlame(id viewID, result *view.Result, record *viewRecord, w
 	if wasStale && (isBlind || isAway) {
 		return
 	}
-	if time.Since(record.overdueAt) > settleTime {
+	// Only the next verification of the reference shows that storage has caught up.
+	skipsChanges := result.Cause == view.CauseVersionRegression && time.Since(record.beyondStorageAt) < w.oracle.settings.longestLimit()
+	if time.Since(record.overdueAt) > settleTime && !skipsChanges {
 		w.violatef(falseStale, "%s is %q, and nothing is overdue", id, describe(result))
 	}
 	if isBlind {
@@ -316,7 +331,7 @@ func (w *world) writeBlindly(i *informer, key string) {
 	counted := sidecar.harmfulWrites() > before
 	switch {
 	case counted && !mayCount:
-		w.violatef(blamedWrite, "the controller had an up-to-date copy of %s", key)
+		w.violatef(blamedWrite, "the controller had an up-to-date copy of %s, and the probe says %v", key, sidecar.staleWrites())
 	case !counted && mustCount && err == nil:
 		w.violatef(missedWrite, "the controller overwrote a change to %s that nothing had shown it", key)
 	}

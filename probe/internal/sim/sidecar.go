@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -123,7 +124,7 @@ func (w *world) startSidecar() {
 	w.must(err)
 	logger := slog.New(slog.DiscardHandler)
 	if w.journal.trace {
-		logger = slog.New(slog.NewTextHandler(traceWriter{w}, nil))
+		logger = slog.New(slog.NewTextHandler(traceWriter{w}, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
 	s.probe = probe.New(probe.Options{Client: client, Logger: logger, Observer: s, Listen: s.host.listen, MemoryInUse: s.memoryInUse})
 	w.locked(func() {
@@ -221,4 +222,18 @@ func (t traceWriter) Write(line []byte) (int, error) {
 	_, message, _ := strings.Cut(strings.TrimSpace(string(line)), "msg=")
 	t.world.tracef("the sidecar logs %s", message)
 	return len(line), nil
+}
+
+// staleWrites returns the probe's examples of stale writes.
+func (s *sidecar) staleWrites() (examples []view.Example) {
+	findings := slices.Clone(s.latest.Findings)
+	for _, state := range s.latest.Resources {
+		findings = append(findings, state.Findings...)
+	}
+	for _, f := range findings {
+		if f.Kind == view.FindingStaleWrites {
+			examples = append(examples, f.Examples...)
+		}
+	}
+	return examples
 }

@@ -25,7 +25,7 @@ var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed to play")
 	histories = flag.Int("histories", 0, "how many seeds to play; with 0, only the quick set is played")
 	trace     = flag.Bool("trace", false, "also print every request, event and log line of a history that fails")
-	undecided = flag.Bool("undecided", false, "also play the situations that stalewatch is known to judge wrongly")
+	tries     = flag.Int("tries", 1, "how often to play a seed that passes, for a failure that depends on the order of goroutines")
 	failures  = flag.Int("failures", 3, "how many failing histories to print in full")
 )
 
@@ -108,9 +108,13 @@ func TestHistories(t *testing.T) {
 	broken := map[string][]uint64{}
 	failed := 0
 	for _, seed := range seeds() {
-		s := setupOf(seed, *undecided)
+		s := setupOf(seed)
 		o := run(t, seed, s, playHistory)
 		played += o.duration
+		for try := 1; try < *tries && o.violation == nil; try++ {
+			o = run(t, seed, s, playHistory)
+			played += o.duration
+		}
 		if o.violation == nil {
 			continue
 		}
@@ -118,8 +122,8 @@ func TestHistories(t *testing.T) {
 		broken[o.violation.rule] = append(broken[o.violation.rule], seed)
 		if failed <= *failures {
 			// A test's log would hold this back until the end of a long run.
-			fmt.Printf("seed %d: %s. Replay it with: make sim SIM_FLAGS='-seed=%d -histories=1 -undecided=%t -trace'\n%s\n",
-				seed, o.violation.rule, seed, *undecided, o.account(s))
+			fmt.Printf("seed %d: %s. Replay it with: make sim SIM_FLAGS='-seed=%d -histories=1 -tries=20 -trace'\n%s\n",
+				seed, o.violation.rule, seed, o.account(s))
 		}
 	}
 	for _, rule := range slices.Sorted(maps.Keys(broken)) {

@@ -20,8 +20,6 @@ type setup struct {
 	noStreamingLists bool
 	// ballast is the number of further ConfigMaps, which never change.
 	ballast int
-	// undecided lets in the situations that undecided.go lists.
-	undecided bool
 }
 
 // world is a cluster with one controller and its sidecar.

@@ -1,6 +1,9 @@
 package witness
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
 )
@@ -28,6 +31,9 @@ func (p Plan) LimitsFor(scope kube.Scope) spec.Limits {
 	}
 	if len(overlapping) == 0 {
 		overlapping = p.limitsInNamespace(scope)
+	}
+	if len(overlapping) == 0 {
+		overlapping = p.limitsByName(scope)
 	}
 	if len(overlapping) == 0 {
 		return p.Subject.Defaults.Limits
@@ -58,4 +64,19 @@ func (p Plan) limitsInNamespace(scope kube.Scope) []spec.Limits {
 func holds(outer, inner kube.Scope) bool {
 	covers := func(wide, narrow string) bool { return wide == "" || wide == narrow }
 	return covers(outer.Namespace, inner.Namespace) && covers(outer.Selector, inner.Selector) && covers(outer.FieldSelector, inner.FieldSelector)
+}
+
+// limitsByName goes by the names as they were given, for the time until the API server has confirmed them. Without
+// it, a reload would put a stale cache under the default limit for a moment, which may end its episode.
+func (p Plan) limitsByName(scope kube.Scope) []spec.Limits {
+	var all []spec.Limits
+	for _, resource := range p.Subject.Resources {
+		name, group, _ := strings.Cut(resource.Name, ".")
+		sameResource := name == scope.Resource && (group == "" || group == scope.Group)
+		sharesNamespace := len(resource.Namespaces) == 0 || scope.Namespace == "" || slices.Contains(resource.Namespaces, scope.Namespace)
+		if sameResource && sharesNamespace {
+			all = append(all, resource.Limits)
+		}
+	}
+	return all
 }

@@ -6,6 +6,8 @@ import "time"
 type aheadClaim struct {
 	since   time.Time
 	version string
+	// listed is true if the claim comes from a list, and false if from an event.
+	listed bool
 	// lacked is the oldest change that the cache lacked when it let go of the object. An absence is no
 	// proof of a deletion, so that change limits freshness until the reference confirms the claim.
 	lacked *step
@@ -33,12 +35,22 @@ func (c *Cache) mayBeAhead(held, want State, version string, reached int) bool {
 	}
 }
 
+// referenceHasPassed reports whether the reference has got as far as a claim, and still differs.
+func (c *Cache) referenceHasPassed(claim *aheadClaim, key string, trust Trust) bool {
+	// A store's deletion can carry the last version of the object, which says nothing of when it happened.
+	if !claim.listed && claim.version == c.ref.objects.Get(key).Version {
+		return false
+	}
+	return Reached(c.ref.position, claim.version) || Reached(trust.Head, claim.version)
+}
+
 // acceptAhead believes the witness for now, and ends the changes that were pending.
 func (c *Cache) acceptAhead(d *diff, held State, version string, at time.Time) {
 	if d.ahead == nil {
 		d.ahead = &aheadClaim{since: at}
 	}
 	d.ahead.version = version
+	d.ahead.listed = at.Equal(c.listedAt)
 	if held.Exists() {
 		d.ahead.lacked = nil
 	} else if len(d.pending) > 0 {
@@ -56,6 +68,7 @@ func (c *Cache) disprove(d *diff, version string) {
 		d.pending = c.push(d.pending, *d.ahead.lacked, maxQueue)
 	}
 	d.pending = c.push(d.pending, unexplained(version, d.ahead.since), maxQueue)
+	d.foundAt = c.ref.position
 	d.ahead = nil
 }
 

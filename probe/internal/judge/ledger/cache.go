@@ -36,9 +36,11 @@ type Cache struct {
 	horizon    horizon
 	doubt      Doubt
 	inFlight   inFlight
+	// alternatives has the states that the subject may hold in place of those in held.
+	alternatives map[string]alternative
 	// rewatchedAt is when the subject last began a watch that sends no earlier deletions.
 	rewatchedAt time.Time
-	// recalled has the keys given to RecallSkipped, until the reference has listed.
+	// recalled has the keys given to Recall as skipped, until the reference has listed.
 	recalled map[string]bool
 	// sample is what sampleKeys last found, or nil. It is used only while the subject has not listed.
 	sample []string
@@ -168,6 +170,7 @@ func (c *Cache) startOver(contents *Table, version string, at time.Time) {
 	c.lastReceived = at
 	c.horizon = horizon{}
 	c.doubt = Doubt{}
+	c.alternatives = nil
 	c.inFlight.events = nil
 	c.rewatchedAt = time.Time{}
 	c.recalled = nil
@@ -232,6 +235,7 @@ func (c *Cache) Put(key string, held State, version string, size int, at time.Ti
 	}
 	c.noteSent(key, held, at)
 	delete(c.recalled, key)
+	delete(c.alternatives, key)
 	c.held.Put(key, held, size)
 	c.Progress(version, at)
 	if c.ref != nil {

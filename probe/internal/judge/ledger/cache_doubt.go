@@ -17,7 +17,7 @@ type Doubt struct {
 	Until   time.Time
 	// OnlyGhosts narrows it to objects that are gone.
 	OnlyGhosts bool
-	// ExceptSkipped leaves out the objects that were given to RecallSkipped.
+	// ExceptSkipped leaves out the objects that were given to Recall as skipped.
 	ExceptSkipped bool
 }
 
@@ -28,17 +28,15 @@ func (d Doubt) covers(s step) bool {
 	return !d.Until.IsZero() && s.happenedBy(d.Until)
 }
 
-// happenedBy is true also of a difference that was found at some later time, and has no known cause.
-func (s step) happenedBy(moment time.Time) bool {
-	return !s.Seen.After(moment) || s.Slack == AgeUnknown
-}
+// happenedBy is true also of a change that the reference saw late, if it may have happened by then.
+func (s step) happenedBy(moment time.Time) bool { return !s.earliest().After(moment) }
 
 // SetDoubt replaces the doubt. Replace and Resume end it.
 func (c *Cache) SetDoubt(d Doubt) { c.doubt = d }
 
 // DoubtMatters reports whether the doubt covers a difference, or may yet do so.
 func (c *Cache) DoubtMatters(now time.Time) bool {
-	if c.ref == nil || !now.After(c.doubt.Until) {
+	if c.ref == nil || !now.After(c.doubt.Until) || c.hasWrongAlternative() {
 		return true
 	}
 	for key, d := range c.diffs {
@@ -75,6 +73,9 @@ func (t *collector) atRisk(key string, want, held State, s Stamp) {
 	if t.AtRiskSince.IsZero() || s.earliestPossible().Before(t.AtRiskSince) {
 		t.AtRiskSince = s.earliestPossible()
 	}
+	if slices.ContainsFunc(t.AtRisk, func(o view.Object) bool { return o.Key == key }) {
+		return
+	}
 	object := t.object(reasonOf(want, held), key, want, held, s)
 	if at, _ := slices.BinarySearchFunc(t.AtRisk, object, OldestFirst); at < view.MaxObjects {
 		t.AtRisk = slices.Insert(t.AtRisk, at, object)[:min(len(t.AtRisk)+1, view.MaxObjects)]
@@ -96,4 +97,9 @@ func (c *Cache) Repair(list *Table, version string, at time.Time) {
 }
 
 // Rewatch takes the start of a watch that sends every object again, and no earlier deletion.
-func (c *Cache) Rewatch(at time.Time) { c.rewatchedAt = at }
+// It starts from the present of storage, even if a restore has taken that back.
+func (c *Cache) Rewatch(at time.Time) {
+	c.rewatchedAt = at
+	c.position = ""
+	c.horizon = horizon{}
+}

@@ -90,6 +90,7 @@ func (c *Cache) collectDiffs(t *collector) {
 		}
 	}
 	c.collectUnread(t, unread)
+	c.collectAlternatives(t)
 	t.Regressed = !t.Oldest.IsZero() && t.Oldest.Equal(c.regressedAt)
 	t.Receiving = c.lastReceived.Sub(t.Oldest) > t.AsOf.Sub(t.Oldest)/2
 }
@@ -103,6 +104,10 @@ func (c *Cache) collectAhead(t *collector, key string, d *diff) {
 	if t.LongestAheadSince.IsZero() || order < 0 || order == 0 && key < t.LongestAhead.Key {
 		t.LongestAheadSince = claim.differsSince()
 		t.LongestAhead = Suspect{Key: key, Held: held}
+	}
+	if c.referenceHasPassed(claim, key, t.query.Reference) {
+		// One of the two is wrong, and may have been for long. A direct read will tell which.
+		t.mayBePending(Stamp{Seen: claim.since, Slack: AgeUnknown})
 	}
 	if claim.lacked == nil {
 		return
@@ -120,7 +125,12 @@ func (c *Cache) collectAhead(t *collector, key string, d *diff) {
 func (c *Cache) collectLag(t *collector, key string, d *diff) {
 	want, held := c.ref.objects.Get(key), c.held.Get(key)
 	holds := held.Exists()
-	blamed := c.blamed(d, want, t.query)
+	blamed := c.lackedByAlternative(key, c.blamed(d, want, t.query))
+	// With no version to go by, nothing says what it held of the objects that were there before we saw it.
+	heldUnknown := c.resumed && c.floor == ""
+	if heldUnknown && !want.Exists() {
+		blamed = nil
+	}
 	if doubted := len(d.pending) - len(blamed); doubted > 0 {
 		t.atRisk(key, want, held, d.oldest(held).Stamp)
 		holds = holds && !d.pending[doubted-1].deletion
@@ -129,7 +139,7 @@ func (c *Cache) collectLag(t *collector, key string, d *diff) {
 		return
 	}
 	reason := reasonOf(want, held)
-	if c.resumed && !held.Exists() && d.pending[0].Slack == AgeUnknown {
+	if heldUnknown || c.resumed && !held.Exists() && d.pending[0].Slack == AgeUnknown {
 		reason = view.Behind // it changed before we saw the cache, which may or may not hold an older version
 	}
 	if len(blamed) < len(d.pending) && (reason == view.Missing || reason == view.Replaced) {

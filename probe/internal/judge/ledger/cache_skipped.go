@@ -41,10 +41,30 @@ func (c *Cache) Skipped() []string {
 	return keys
 }
 
-// RecallSkipped takes what Skipped returned for the contents that Replace has just restored.
-func (c *Cache) RecallSkipped(keys []string) {
+// Notes are what must be saved beside the contents of a cache. The JSON must not change.
+type Notes struct {
+	// Skipped are the keys whose changes the subject was proven to have skipped.
+	Skipped []string `json:"skipped,omitempty"`
+	// Alternatives are the states that it may hold in place of the saved ones.
+	Alternatives map[string]State `json:"alternatives,omitempty"`
+}
+
+// Notes returns what a later run needs to know beyond the contents.
+func (c *Cache) Notes() Notes {
+	notes := Notes{Skipped: c.Skipped(), Alternatives: map[string]State{}}
+	for key, other := range c.alternatives {
+		notes.Alternatives[key] = other.state
+	}
+	return notes
+}
+
+// Recall takes the notes on the contents that Replace has just restored.
+func (c *Cache) Recall(notes Notes) {
+	for key, state := range notes.Alternatives {
+		c.setAlternative(key, state, Stamp{Seen: c.listedAt, Slack: AgeUnknown})
+	}
 	c.recalled = map[string]bool{}
-	for _, key := range keys {
+	for _, key := range notes.Skipped {
 		c.recalled[key] = true
 	}
 	c.applyRecalled()

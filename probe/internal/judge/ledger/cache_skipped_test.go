@@ -15,7 +15,7 @@ func (s *storage) restart(old *Cache, skipped []string) *Cache {
 	c := NewCache(func(view.Lag) {})
 	s.ref.Follow(c, s.now)
 	c.Replace(CopyOf(old.held), old.position, s.now)
-	c.RecallSkipped(skipped)
+	c.Recall(Notes{Skipped: skipped})
 	stamp := Stamp{Seen: s.now, Slack: AgeUnknown}
 	for key, state := range objects.All() {
 		s.ref.Item(key, state, stamp)

@@ -9,6 +9,7 @@ import (
 type sent struct {
 	key    string
 	before State // what the subject holds until it reads the event
+	after  State
 	at     time.Time
 	// lacked is the oldest change that the event settles. An event that was late does not start a new age.
 	lacked step
@@ -18,7 +19,9 @@ type sent struct {
 // each as delivered at once, since nearly all are, and takes that back while the reader is stuck.
 type inFlight struct {
 	on, stuck bool
-	events    []sent
+	// closed is true if the reader was stuck when it was last seen, and has closed its socket since.
+	closed bool
+	events []sent
 }
 
 // SetRead says that the subject has read the events that were Put with a time before the given one,
@@ -26,6 +29,7 @@ type inFlight struct {
 func (c *Cache) SetRead(before time.Time, stuck bool) {
 	c.inFlight.on = true
 	c.inFlight.stuck = stuck
+	c.inFlight.closed = false
 	first := slices.IndexFunc(c.inFlight.events, func(s sent) bool { return !s.at.Before(before) })
 	if first < 0 {
 		c.inFlight.events = nil
@@ -34,15 +38,47 @@ func (c *Cache) SetRead(before time.Time, stuck bool) {
 	c.inFlight.events = slices.Delete(c.inFlight.events, 0, first)
 }
 
+// MayHaveRead puts the events that a stuck reader had left unread in doubt, until the next SetRead.
+func (c *Cache) MayHaveRead() { c.inFlight.closed = true }
+
 // TakeBackUnread undoes the events that a stuck reader has left unread, and now never will read.
 func (c *Cache) TakeBackUnread() {
 	for key, s := range c.unread(false) {
 		c.held.Put(key, s.before, 0)
 		if c.ref != nil {
 			c.witnessed(key, s.before, c.listedVersion(key, s.before), s.at)
+			c.lackAgain(key, s.lacked)
 		}
 	}
 	c.inFlight.events = nil
+}
+
+// lackAgain puts a change that had counted as delivered back before those that have happened since.
+func (c *Cache) lackAgain(key string, lacked step) {
+	d := c.diffs[key]
+	if d == nil || len(d.pending) == 0 || d.pending[0].happenedBy(lacked.Seen) {
+		return
+	}
+	lacked.count = 0 // its lag has been measured
+	lacked.untimed = 0
+	later := slices.Clone(d.pending)
+	c.drop(d.pending, len(d.pending))
+	d.pending = c.push(nil, lacked, maxQueue)
+	for _, s := range later {
+		d.pending = c.push(d.pending, s, maxQueue)
+	}
+}
+
+// TakeBackSome is TakeBackUnread for a reader that stopped at one of those events, and kept the ones before it.
+func (c *Cache) TakeBackSome() {
+	// Other versions of an object are in doubt anyway. What matters here is whether the reader has it at all.
+	events := c.inFlight.events
+	c.TakeBackUnread()
+	for _, s := range events {
+		if s.after.Exists() != c.held.Get(s.key).Exists() {
+			c.setAlternative(s.key, s.after, s.lacked.Stamp)
+		}
+	}
 }
 
 func (c *Cache) noteSent(key string, to State, at time.Time) {
@@ -57,7 +93,7 @@ func (c *Cache) noteSent(key string, to State, at time.Time) {
 	if d := c.diffs[key]; d != nil && !d.shortLived && len(d.pending) > 0 {
 		lacked = d.oldest(before)
 	}
-	c.inFlight.events = append(c.inFlight.events, sent{key, before, at, lacked})
+	c.inFlight.events = append(c.inFlight.events, sent{key, before, to, at, lacked})
 }
 
 // unread returns the first unread event of each object, if the reader is stuck. A cache that was
@@ -77,17 +113,23 @@ func (c *Cache) unread(wasStale bool) map[string]sent {
 }
 
 func (c *Cache) collectUnread(t *collector, unread map[string]sent) {
+	// A late event does not make a cache fresh until the subject is known to have read it.
+	for _, s := range c.inFlight.events {
+		if unread == nil && s.before != c.ref.objects.Get(s.key) {
+			t.mayBePending(s.lacked.Stamp)
+		}
+	}
 	for key, s := range unread {
 		want := c.ref.objects.Get(key)
 		if want == s.before {
 			continue // it came and went
 		}
 		lacked := s.lacked
-		if d := c.diffs[key]; d != nil && len(d.pending) > 0 && !s.before.Exists() && !c.held.Get(key).Exists() {
-			lacked = d.oldest(State{}) // what was sent came and went, and the object has been made again since
+		if d := c.diffs[key]; d != nil && len(d.pending) > 0 && !s.before.Exists() && c.held.Get(key).UID != want.UID {
+			lacked = d.oldest(State{}) // the object that was sent is gone, and another has been made since
 		}
 		lacked.deletion = s.before.Exists() && s.before.UID != want.UID
-		if t.query.DoubtAll || !c.doubt.OnlyGhosts && c.doubt.covers(lacked) {
+		if t.query.DoubtAll || c.inFlight.closed || c.doubt.covers(lacked) && (!c.doubt.OnlyGhosts || lacked.deletion) {
 			t.atRisk(key, want, s.before, lacked.Stamp)
 			continue
 		}

@@ -39,6 +39,17 @@ func keepFirst(keys []string, key string, limit int) []string {
 // Differs reports whether the cache has any object otherwise than the reference does.
 func (c *Cache) Differs() bool { return len(c.diffs) > c.shortLived }
 
+// Differences returns the state in which the cache holds each object that differs from the reference.
+func (c *Cache) Differences() map[string]State {
+	held := map[string]State{}
+	for key, d := range c.diffs {
+		if !d.shortLived {
+			held[key] = c.held.Get(key)
+		}
+	}
+	return held
+}
+
 // Bytes is the estimated size of what the subject holds.
 func (c *Cache) Bytes() int64 {
 	if c.held == nil {

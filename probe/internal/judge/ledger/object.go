@@ -12,6 +12,8 @@ type ObjectDiff struct {
 	Lacked []Lacked
 	// Doubted is true if the cache's Doubt covers some of them.
 	Doubted bool
+	// MadeAgain is when an object that the cache lacks was last made, if it had come and gone before. Until then the cache was right.
+	MadeAgain time.Time
 }
 
 // Lacked is a change that a cache lacks. In a long backlog it can stand for several in a row, and then
@@ -30,6 +32,9 @@ func (c *Cache) DiffOf(key string) (ObjectDiff, bool) {
 	object := ObjectDiff{Held: c.held.Get(key), Current: c.ref.objects.Get(key), LastReceived: c.lastReceived}
 	if d := c.diffs[key]; d != nil {
 		object.Doubted = len(c.blamed(d, object.Current, Query{})) < len(d.pending)
+		if d.born != nil && !c.held.Get(key).Exists() {
+			object.MadeAgain = d.born.Seen
+		}
 		for _, s := range d.pending {
 			object.Lacked = append(object.Lacked, Lacked{Version: s.version, Seen: s.Seen, Deletion: s.deletion})
 		}

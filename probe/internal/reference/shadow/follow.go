@@ -175,6 +175,10 @@ func (w *watcher) apply(event *wire.Event) {
 	if w.mayBeBacklog(o.Version, stamp.Seen) {
 		stamp = w.lateStamp()
 	}
+	if ledger.Reached(w.head, o.Version) {
+		// The last verification took a quiet watch for proof that there was no such change.
+		stamp.Slack = ledger.AgeUnknown
+	}
 	stamp.MaybeLateBy = w.maybeLateBy(w.burst.note(stamp.Seen), stamp.Seen)
 	key, state, raw := kube.Key(o.Namespace, o.Name), stateOf(o), o.Raw
 	if event.Type == wire.Deleted {

@@ -1,6 +1,7 @@
 package caches
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/spec"
@@ -19,6 +20,8 @@ type Condition struct {
 	DoubtAll bool
 	// JustClosed says that it is too soon to tell. That delays no verdict, but no write is blamed on the cache.
 	JustClosed bool
+	// MayBeEmptySince, if set, is since when a new process may have had an empty cache in place of this one.
+	MayBeEmptySince time.Time
 	// Incomplete says that the subject may hold objects that the witness does not know of.
 	Incomplete bool
 	// Refill, if set, is a list that may replace the contents before the witness can tell that it has.
@@ -50,9 +53,18 @@ type Cache struct {
 
 // Replace gives the whole contents, as listed at version. The cache keeps the table.
 func (c *Cache) Replace(contents *ledger.Table, version string, at time.Time) {
+	c.takeList(version, func() bool { return c.ledger.Replace(contents, version, at) })
+}
+
+// Merge is Replace for a subject that keeps its own version of an object where that is later than the list's.
+func (c *Cache) Merge(contents *ledger.Table, version string, at time.Time) {
+	c.takeList(version, func() bool { return c.ledger.Merge(contents, version, at) })
+}
+
+func (c *Cache) takeList(version string, take func() (regressed bool)) {
 	regressed := false
 	c.shadow.Do(func() {
-		regressed = c.ledger.Replace(contents, version, at)
+		regressed = take()
 		c.restart.noteList(version)
 	})
 	if regressed && !c.isHandler() {
@@ -75,6 +87,11 @@ func (c *Cache) Repair(list *ledger.Table, version string, at time.Time) {
 	c.shadow.Do(func() { c.ledger.Repair(list, version, at) })
 }
 
+// MayHaveTaken says that the subject may have refilled the cache from a list, while its watch went on.
+func (c *Cache) MayHaveTaken(list *ledger.Table, version string, outOfDate bool, at time.Time) {
+	c.shadow.Do(func() { c.ledger.MayHaveTaken(list, version, outOfDate, at) })
+}
+
 // Rewatch says that a watch began that sends every object again, and no earlier deletion.
 func (c *Cache) Rewatch(at time.Time) {
 	c.shadow.Do(func() { c.ledger.Rewatch(at) })
@@ -83,15 +100,21 @@ func (c *Cache) Rewatch(at time.Time) {
 // TakeBackUnread says that the subject closed a watch without reading what it was stuck on.
 func (c *Cache) TakeBackUnread() { c.shadow.Do(c.ledger.TakeBackUnread) }
 
+// TakeBackSome says that the subject closed a watch at one of the events that it is not known to have read.
+func (c *Cache) TakeBackSome() { c.shadow.Do(c.ledger.TakeBackSome) }
+
+// MayHaveRead says that the subject closed a watch that it was stuck on, and may have read the rest first.
+func (c *Cache) MayHaveRead() { c.shadow.Do(c.ledger.MayHaveRead) }
+
 // SetDoubt says which changes the subject may have without our knowing.
 func (c *Cache) SetDoubt(doubt ledger.Doubt) {
 	c.shadow.Do(func() { c.ledger.SetDoubt(doubt) })
 }
 
-// DropIdleDoubt ends the doubt if it covers nothing, and reports whether it did.
-func (c *Cache) DropIdleDoubt(now time.Time) (dropped bool) {
+// DropIdleDoubt ends the doubt if it covers nothing that the reference has or may yet learn, and reports whether it did.
+func (c *Cache) DropIdleDoubt() (dropped bool) {
 	c.shadow.DoWithTrust(func(trust ledger.Trust) {
-		dropped = trust.Fault == "" && !c.ledger.DoubtMatters(now)
+		dropped = trust.Fault == "" && !c.ledger.DoubtMatters(trust.Verified)
 		if dropped {
 			c.ledger.SetDoubt(ledger.Doubt{})
 		}
@@ -104,22 +127,22 @@ func (c *Cache) SetRead(before time.Time, stuck bool) {
 	c.shadow.Do(func() { c.ledger.SetRead(before, stuck) })
 }
 
-// RecallSkipped takes the skipped keys of a Copy whose contents Replace has just restored.
-func (c *Cache) RecallSkipped(keys []string) {
-	c.shadow.Do(func() { c.ledger.RecallSkipped(keys) })
+// Recall takes the notes of a Copy whose contents Replace has just restored.
+func (c *Cache) Recall(notes ledger.Notes) {
+	c.shadow.Do(func() { c.ledger.Recall(notes) })
 }
 
-// Copy returns the contents, their version and the keys whose changes the cache has skipped. The
+// Copy returns the contents, their version and the notes on them. The
 // contents are nil if they are not known, or are too many.
-func (c *Cache) Copy(maxObjects int) (contents *ledger.Table, version string, skipped []string) {
+func (c *Cache) Copy(maxObjects int) (contents *ledger.Table, version string, notes ledger.Notes) {
 	c.shadow.Do(func() {
 		if held := c.ledger.Contents(); held != nil && held.Len() <= maxObjects {
 			contents = ledger.CopyOf(held)
 			version = c.ledger.Position()
-			skipped = c.ledger.Skipped()
+			notes = c.ledger.Notes()
 		}
 	})
-	return contents, version, skipped
+	return contents, version, notes
 }
 
 // Put says that an object reached the stage.
@@ -170,6 +193,12 @@ func (c *Cache) Differs() (differs bool) {
 	return differs
 }
 
+// Differences returns the state in which the cache holds each object that differs from the reference.
+func (c *Cache) Differences() (held map[string]ledger.State) {
+	c.shadow.Do(func() { held = c.ledger.Differences() })
+	return held
+}
+
 // Unserved reports whether the resource has been gone for the grace period.
 func (c *Cache) Unserved() (unserved bool) {
 	c.shadow.Do(func() { unserved = c.unserved })
@@ -211,7 +240,14 @@ func (c *Cache) observe(round judge.Round, limits spec.Limits) (o judge.Observat
 		q.WasStale = wasStale
 		evidence := c.ledger.Evidence(q)
 		evidence.Resumed = evidence.Resumed || c.condition.Incomplete
-		return evidence, c.condition.Facts
+		if since := c.condition.MayBeEmptySince; !since.IsZero() && (evidence.AtRiskSince.IsZero() || since.Before(evidence.AtRiskSince)) {
+			evidence.AtRiskSince = since
+		}
+		facts := c.condition.Facts
+		if !evidence.AtRiskSince.IsZero() {
+			facts.Habit = cmp.Or(facts.Habit, view.CauseInformerClosed) // as after MayHaveRead
+		}
+		return evidence, facts
 	})
 	if isHandler {
 		o.Evidence.Cost = nil // a handler holds nothing

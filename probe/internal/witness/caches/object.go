@@ -6,13 +6,14 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 )
 
 // CachedObject is what the subject holds and lacks of one object, with the limits that apply to it.
 type CachedObject struct {
 	ledger.ObjectDiff
 	Grace time.Duration
-	// ExcusedUntil ends the time that the subject has to catch up after an outage.
+	// ExcusedUntil ends the time that the subject has to catch up after an outage, or with an object that was made again.
 	ExcusedUntil time.Time
 	// MayHaveRecovered is true if an episode that is still open may already be over for the subject.
 	MayHaveRecovered bool
@@ -45,10 +46,12 @@ func (c *Cache) cachedObject(key string) (cached CachedObject, covers, unobserva
 	scope := c.shadow.Scope()
 	limits := c.set.Limits(scope)
 	cached.Grace = limits.Grace
+	referenceFails := false
 	c.shadow.DoWithTrust(func(trust ledger.Trust) {
 		if c.condition.Hidden {
 			return
 		}
+		referenceFails = trust.Fault != ""
 		unobservable = c.condition.Unobservable()
 		cached.ObjectDiff, covers = c.ledger.DiffOf(key)
 		mayBeUnused := c.condition.DoubtAll || c.condition.JustClosed
@@ -61,11 +64,12 @@ func (c *Cache) cachedObject(key string) (cached CachedObject, covers, unobserva
 		if c.restart.isBehind(c.ledger) {
 			cached.Grace = 0 // it has gone back in time, which is no ordinary race
 		}
-		cached.ExcusedUntil = trust.Recovered.Add(limits.MaxStaleness)
+		cached.ExcusedUntil = pace.Later(trust.Recovered.Add(limits.MaxStaleness), cached.MadeAgain.Add(cached.Grace))
 	})
 	// An object that a filtered cache has no word of may simply not match.
 	if scope.Selector+scope.FieldSelector != "" && !cached.Held.Exists() && len(cached.Lacked) == 0 {
 		covers = false
+		unobservable = unobservable || referenceFails // it may have come to match unseen
 	}
 	return cached, covers, unobservable
 }

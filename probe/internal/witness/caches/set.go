@@ -210,7 +210,7 @@ func (s *Set) Open(scope kube.Scope, stage view.Stage) (Handle, error) {
 	})
 	c.checker = &judge.Checker{
 		ID: id, Shadow: c.shadow, RejectAheadClaims: c.ledger.RejectAheadClaims,
-		Lacks: func(suspect ledger.Suspect, truth shadow.Reading) bool { return truth.State != suspect.Held },
+		Lacks: readingConfirms,
 	}
 	after := sort.Search(len(s.caches), func(n int) bool { return compareScopes(s.caches[n].shadow.Scope(), scope) > 0 })
 	s.caches = slices.Insert(s.caches, after, c)
@@ -270,4 +270,10 @@ func (s *Set) Close() {
 	for _, c := range s.all() {
 		c.Close()
 	}
+}
+
+// readingConfirms reports whether a direct read bears out that a cache has been wrong for as long as the reference says.
+func readingConfirms(suspect ledger.Suspect, truth shadow.Reading) bool {
+	// If the reference is behind, a missing object may have been deleted and made again only just now.
+	return truth.State != suspect.Held && (suspect.Held.Exists() || truth.Agrees)
 }

@@ -33,12 +33,16 @@ type Sink interface {
 // Handle is a Cache as its witness uses it. Cache documents the methods.
 type Handle interface {
 	Replace(contents *ledger.Table, version string, at time.Time)
+	Merge(contents *ledger.Table, version string, at time.Time)
+	MayHaveTaken(list *ledger.Table, version string, outOfDate bool, at time.Time)
 	Repair(list *ledger.Table, version string, at time.Time)
 	Resume(version string, at time.Time)
 	Presume(version string, at time.Time)
 	Rewatch(at time.Time)
-	RecallSkipped(keys []string)
+	Recall(ledger.Notes)
 	TakeBackUnread()
+	TakeBackSome()
+	MayHaveRead()
 
 	Put(key string, state ledger.State, size int, at time.Time)
 	PutReconciled(key string, state ledger.State, version string, at time.Time)
@@ -48,14 +52,15 @@ type Handle interface {
 
 	SetCondition(Condition)
 	SetDoubt(ledger.Doubt)
-	DropIdleDoubt(now time.Time) (dropped bool)
+	DropIdleDoubt() (dropped bool)
 	SetRead(before time.Time, stuck bool)
 
-	Copy(maxObjects int) (contents *ledger.Table, version string, skipped []string)
+	Copy(maxObjects int) (contents *ledger.Table, version string, notes ledger.Notes)
 	Divergent(now time.Time, limit int) map[string]string
 	StaleSince() (onset time.Time, confirmed bool)
 	Cost() view.Cost
 	Differs() bool
+	Differences() map[string]ledger.State
 	Unserved() bool
 	Shed() bool
 	Close()

@@ -3,6 +3,7 @@ package tap
 import (
 	"time"
 
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/habit"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 )
@@ -24,13 +25,20 @@ func (t *tracker) attach(c *call) *tracked {
 	began := informer.WatchBegan{Watch: watch, Reading: reading, ListKind: from.listKind, Habits: t.cfg.Habits}
 	if reading.Action == habit.TakeList {
 		list := from.list
-		if from.listKind == habit.OtherList {
+		if from.listKind == habit.OtherList || c.bare() {
 			list = list.clone() // other watches may go on from it too
 		}
 		began.List = s.takeListing(list)
 	}
+	if from.list != nil && !isVersion(from.list.askedFrom) || c.bare() {
+		s.starting.synced()
+	}
+	confused := t.forgetLookAlikes(s, c, from.informer)
 	i := t.assign(s, c, from.informer)
 	t.step(i, began, time.Now())
+	if confused && reading.Action == habit.Keep {
+		t.step(i, informer.Confused{Version: c.version}, time.Now())
+	}
 	return i
 }
 
@@ -38,15 +46,40 @@ func (t *tracker) attach(c *call) *tracked {
 func (t *tracker) attachSnapshot(c *call, snapshot *listing) *tracked {
 	s := t.enter(c)
 	defer t.mu.Unlock()
-	i := t.assign(s, c, s.refilledBy(c))
+	if !c.versioned() {
+		s.starting.synced()
+	}
+	refilled := s.refilledBy(c)
+	t.forgetLookAlikes(s, c, refilled)
+	i := t.assign(s, c, refilled)
 	s.tries = informer.Tries{} // the watch has lasted already
 	t.step(i, informer.SnapshotAccepted{Watch: t.watchOf(c), Snapshot: s.takeListing(snapshot)}, time.Now())
 	return i
 }
 
+// forgetLookAlikes is called before a watch is given to i, which may be nil. If it could as well be another
+// informer's, nobody knows any more which of the two copies is that one's. It reports whether there was such an informer.
+func (t *tracker) forgetLookAlikes(s *scope, c *call, i *tracked) bool {
+	if i == nil || c.bare() { // bare watches replace nothing, so between them the copies keep every ghost
+		return false
+	}
+	others := s.lookAlikes(c, i)
+	for _, other := range others {
+		version := other.state.Version
+		if ledger.Newer(i.state.Version, version) {
+			version = i.state.Version
+		}
+		t.step(other, informer.Confused{Version: version}, time.Now())
+	}
+	return len(others) > 0
+}
+
 // assign gives a watch to an informer, which it makes if i is nil.
 func (t *tracker) assign(s *scope, c *call, i *tracked) *tracked {
 	s.untrack(c)
+	if i == nil && len(s.informers) == 0 {
+		t.confirmRestart() // no earlier process had this informer
+	}
 	if i == nil {
 		i = s.unsynced
 		s.unsynced = nil
@@ -55,7 +88,12 @@ func (t *tracker) assign(s *scope, c *call, i *tracked) *tracked {
 		}
 		s.informers = append(s.informers, i)
 	}
+	if c.bare() {
+		t.confirmRestartBy(i)
+	}
 	i.watch = c
+	s.answered = true
+	t.reviewStarting(s, time.Now())
 	return i
 }
 
@@ -63,7 +101,7 @@ func (t *tracker) assign(s *scope, c *call, i *tracked) *tracked {
 func (t *tracker) watchOf(c *call) informer.Watch {
 	w := informer.Watch{
 		Version: c.version, Began: c.began, Accept: c.accept,
-		SingleName: c.singleName, Reflector: c.reflector, ClientGo: c.clientGo,
+		SingleName: c.singleName, Reflector: c.reflector, ClientGo: c.clientGo, Library: c.library,
 	}
 	switch {
 	case c.streaming:

@@ -26,6 +26,8 @@ type call struct {
 	// Set by traffic.
 	sequence uint64
 	process  int
+	// sentBefore is the latest version that the scope's informers had been sent when it began.
+	sentBefore string
 
 	answerOnce sync.Once
 	answered   chan struct{}
@@ -35,6 +37,8 @@ type call struct {
 	received atomic.Bool
 	// expired asks the forwarding half to end the watch with 410.
 	expired atomic.Bool
+	// interrupted is set if the tap has ended the call, with a 410 or without.
+	interrupted atomic.Bool
 
 	finishOnce sync.Once
 	ended      chan struct{}
@@ -81,12 +85,14 @@ func (c *call) finish(by proxy.Ending) {
 
 // end is finish, and also lets go of the request to the API server.
 func (c *call) end(by proxy.Ending) {
+	c.interrupted.Store(true)
 	c.exchange.Interrupt(func() []byte { return nil })
 	c.finish(by)
 }
 
 func (c *call) expire() {
 	c.expired.Store(true)
+	c.interrupted.Store(true)
 	c.exchange.Interrupt(func() []byte {
 		last := goneEvent(c)
 		if c.reply.gzip && last != nil {

@@ -1,6 +1,7 @@
 package tap
 
 import (
+	"hash/crc32"
 	"net/http"
 	"strings"
 
@@ -15,6 +16,10 @@ type clientSigns struct {
 	impersonates bool
 	// clientGo is true if the User-Agent has client-go's form, "name/version (os/arch) library/commit".
 	clientGo bool
+	// library is a fingerprint of the User-Agent, which tells apart the libraries of one process.
+	library uint32
+	// mergesLists is true of kubernetes-fluent-client, which takes from a list no older version of an object that it holds.
+	mergesLists bool
 }
 
 func clientSignsOf(r *http.Request) clientSigns {
@@ -25,6 +30,8 @@ func clientSignsOf(r *http.Request) clientSigns {
 		reflector:    kube.IsTrue(query, "sendInitialEvents") || kube.IsTrue(query, "allowWatchBookmarks") && query.Has("timeoutSeconds") && !python,
 		impersonates: r.Header.Get("Impersonate-User") != "",
 		clientGo:     strings.Contains(r.UserAgent(), " (linux/"),
+		library:      crc32.ChecksumIEEE([]byte(r.UserAgent())),
+		mergesLists:  strings.HasPrefix(r.UserAgent(), "kubernetes-fluent-client"),
 	}
 }
 

@@ -1,6 +1,7 @@
 package tap
 
 import (
+	"cmp"
 	"os"
 	"time"
 
@@ -30,6 +31,16 @@ func findEarlierRun(cfg spec.Tap) earlierRun {
 		run.began = info.ModTime()
 	}
 	return run
+}
+
+// followKey is called after a reload, which may have written the key to another folder.
+func (e *earlierRun) followKey(cfg spec.Tap) {
+	if keyPath(cfg) == e.keyPath {
+		return
+	}
+	e.keyPath = keyPath(cfg)
+	// A zero time leaves that of the new file, which is right if no process has been seen yet.
+	_ = os.Chtimes(e.keyPath, time.Time{}, cmp.Or(e.saved, e.began))
 }
 
 // widenStart turns the start of that first process into bounds, and saves any other start for the next tap.

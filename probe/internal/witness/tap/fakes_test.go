@@ -179,21 +179,26 @@ func (c *fakeCache) Progress(version string, _ time.Time) { c.sink.do(func() { c
 func (c *fakeCache) TakeBackUnread()                      { c.sink.do(func() { c.sink.takeBacks++ }) }
 func (c *fakeCache) Rewatch(time.Time)                    {}
 func (c *fakeCache) SetDoubt(ledger.Doubt)                {}
-func (c *fakeCache) DropIdleDoubt(time.Time) bool         { return false }
+func (c *fakeCache) DropIdleDoubt() bool                  { return false }
 func (c *fakeCache) SetRead(_ time.Time, stuck bool)      { c.sink.do(func() { c.stuck = stuck }) }
 func (c *fakeCache) SetCondition(to caches.Condition)     { c.sink.do(func() { c.condition = to }) }
 
-func (c *fakeCache) Copy(maxObjects int) (contents *ledger.Table, version string, skipped []string) {
+func (c *fakeCache) Copy(maxObjects int) (contents *ledger.Table, version string, notes ledger.Notes) {
 	c.sink.do(func() {
 		if c.contents != nil && !c.resumed && !c.presumed && c.contents.Len() <= maxObjects {
 			contents = ledger.CopyOf(c.contents)
 			version = c.version
 		}
 	})
-	return contents, version, nil
+	return contents, version, notes
 }
 
-func (c *fakeCache) RecallSkipped([]string) {}
+func (c *fakeCache) TakeBackSome()                                       { c.TakeBackUnread() }
+func (c *fakeCache) Merge(t *ledger.Table, version string, at time.Time) { c.Replace(t, version, at) }
+func (c *fakeCache) MayHaveTaken(*ledger.Table, string, bool, time.Time) {}
+func (c *fakeCache) Recall(ledger.Notes)                                 {}
+func (c *fakeCache) Differences() map[string]ledger.State                { return nil }
+func (c *fakeCache) MayHaveRead()                                        {}
 
 func (c *fakeCache) StaleSince() (onset time.Time, confirmed bool) {
 	c.sink.do(func() { onset = c.sink.staleSince })

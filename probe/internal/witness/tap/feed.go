@@ -19,6 +19,8 @@ type feed struct {
 	version string
 	// changes counts the events and watches that have passed. It needs no lock.
 	changes atomic.Uint64
+	// additions counts the ADDED events among them.
+	additions atomic.Uint64
 	// unread are the pieces of its watches that the client is not yet known to have read.
 	unread []piece
 	stuck  bool
@@ -45,6 +47,9 @@ func (f *feed) deliver(event *wire.Event, from piece) {
 	}
 	// Only now, so that a copy that was saved meanwhile is saved again.
 	f.changes.Add(1)
+	if event.Type == wire.Added {
+		f.additions.Add(1)
+	}
 }
 
 // restart is called as a watch begins. A client that asks for one has read what it will of the last.
@@ -56,6 +61,13 @@ func (f *feed) restart(version string, now time.Time) {
 	f.stuck = false
 	f.mu.Unlock()
 	f.cache.SetRead(now, false)
+}
+
+// latestVersion is the version of its last event, or the one from which its watch began.
+func (f *feed) latestVersion() string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.version
 }
 
 // replace switches to another cache in the middle of a watch, so its earlier contents are unknown.
@@ -72,23 +84,28 @@ type noCache struct {
 	close         func()
 }
 
-func (noCache) Replace(*ledger.Table, string, time.Time)   {}
-func (noCache) Repair(*ledger.Table, string, time.Time)    {}
-func (noCache) Resume(string, time.Time)                   {}
-func (noCache) Presume(string, time.Time)                  {}
-func (noCache) Rewatch(time.Time)                          {}
-func (noCache) TakeBackUnread()                            {}
-func (noCache) Put(string, ledger.State, int, time.Time)   {}
-func (noCache) Delete(string, string, time.Time)           {}
-func (noCache) Progress(string, time.Time)                 {}
-func (noCache) SetDoubt(ledger.Doubt)                      {}
-func (noCache) DropIdleDoubt(time.Time) bool               { return true }
-func (noCache) SetRead(time.Time, bool)                    {}
-func (noCache) SetCondition(caches.Condition)              {}
-func (noCache) Copy(int) (*ledger.Table, string, []string) { return nil, "", nil }
-func (noCache) RecallSkipped([]string)                     {}
-func (noCache) StaleSince() (time.Time, bool)              { return time.Time{}, false }
-func (noCache) Differs() bool                              { return false }
-func (noCache) Unserved() bool                             { return false }
-func (noCache) Shed() bool                                 { return false }
-func (c noCache) Close()                                   { c.close() }
+func (noCache) Replace(*ledger.Table, string, time.Time)            {}
+func (noCache) Repair(*ledger.Table, string, time.Time)             {}
+func (noCache) Resume(string, time.Time)                            {}
+func (noCache) Presume(string, time.Time)                           {}
+func (noCache) Rewatch(time.Time)                                   {}
+func (noCache) TakeBackUnread()                                     {}
+func (noCache) TakeBackSome()                                       {}
+func (noCache) Merge(*ledger.Table, string, time.Time)              {}
+func (noCache) MayHaveTaken(*ledger.Table, string, bool, time.Time) {}
+func (noCache) MayHaveRead()                                        {}
+func (noCache) Put(string, ledger.State, int, time.Time)            {}
+func (noCache) Delete(string, string, time.Time)                    {}
+func (noCache) Progress(string, time.Time)                          {}
+func (noCache) SetDoubt(ledger.Doubt)                               {}
+func (noCache) DropIdleDoubt() bool                                 { return true }
+func (noCache) SetRead(time.Time, bool)                             {}
+func (noCache) SetCondition(caches.Condition)                       {}
+func (noCache) Copy(int) (*ledger.Table, string, ledger.Notes)      { return nil, "", ledger.Notes{} }
+func (noCache) Recall(ledger.Notes)                                 {}
+func (noCache) Differences() map[string]ledger.State                { return nil }
+func (noCache) StaleSince() (time.Time, bool)                       { return time.Time{}, false }
+func (noCache) Differs() bool                                       { return false }
+func (noCache) Unserved() bool                                      { return false }
+func (noCache) Shed() bool                                          { return false }
+func (c noCache) Close()                                            { c.close() }

@@ -35,6 +35,12 @@ func (b *bench) bare() *exchange {
 	return w
 }
 
+// startUp makes a process's first request, and waits until its informers would all have started.
+func (b *bench) startUp() {
+	b.list("fieldSelector=metadata.name%3Dsettings", "1")
+	time.Sleep(startupTime)
+}
+
 func (b *bench) tell(habits spec.Habits) {
 	b.tracker.mu.Lock()
 	defer b.tracker.mu.Unlock()
@@ -69,7 +75,10 @@ func TestBareWatches(t *testing.T) {
 			time.Sleep(testLimit)
 			b.connection(http.StateActive)
 			b.list("labelSelector=x", "9")
-			b.after(retention, "")
+			b.after(retention, "[a@1] informer_stopped stopped informer_closed?") // the old process can list too
+			b.list("labelSelector=x", "9")
+			b.watch("9&labelSelector=x")
+			b.after(retention, "[]")
 		},
 		"the client lists before each": func(b *bench) {
 			b.bare().end()
@@ -122,6 +131,7 @@ func TestBareWatches(t *testing.T) {
 			b.count("take-backs", &b.sink.takeBacks, 1)
 		},
 		"waits that come and go": func(b *bench) {
+			b.startUp()
 			w := b.watch("").send(event("ADDED", "a@1"))
 			b.after(settle, "[a@1]")
 			w.drop()

@@ -27,6 +27,9 @@ type listing struct {
 	informer.List
 	page         string // the token for the next page
 	informerLike bool
+	// askedFrom is the version in its request, and library that of its maker.
+	askedFrom string
+	library   uint32
 }
 
 func (l *listing) clone() *listing {
@@ -54,6 +57,7 @@ func (l *listing) madeBeside(i *tracked) bool {
 func (t *tracker) listed(c *call, l *listing) {
 	s := t.enter(c)
 	defer t.mu.Unlock()
+	s.answered = true
 	if l.page == "" {
 		s.tries.AddList(l.informerLike, time.Now())
 		t.listedBeside(s, c, l)
@@ -109,21 +113,29 @@ func (t *tracker) takePage(c *call) *listing {
 		n = slices.IndexFunc(s.listings, func(l *listing) bool { return l.Unreadable != nil && l.Version == "" })
 	}
 	if n < 0 {
-		return &listing{List: informer.List{Began: c.began}}
+		return &listing{List: informer.List{Began: c.began}, library: c.library}
 	}
 	l := s.listings[n]
 	s.listings = slices.Delete(s.listings, n, n+1)
 	return l
 }
 
-// listingFor returns the latest complete list that a watch could go on from.
+// listingFor returns the latest complete list that a watch could go on from. Another library's counts only
+// if no informer of the scope uses that library.
 func (s *scope) listingFor(c *call) *listing {
+	var other *listing
 	for _, l := range slices.Backward(s.listings) {
-		if l.page == "" && l.Version == c.version {
+		if l.page != "" || l.Version != c.version {
+			continue
+		}
+		if l.library == c.library {
 			return l
 		}
+		if other == nil && !slices.ContainsFunc(s.informers, func(i *tracked) bool { return i.state.Library == l.library }) {
+			other = l
+		}
 	}
-	return nil
+	return other
 }
 
 // listingWithItem returns the latest list with an object at the watch's version: some clients take
@@ -138,7 +150,7 @@ func (t *tracker) listingWithItem(s *scope, c *call, idle *tracked) *listing {
 		return nil
 	}
 	for _, l := range slices.Backward(s.listings) {
-		if l.page != "" || l.Contents == nil || idle != nil && l.madeBeside(idle) {
+		if l.page != "" || l.Contents == nil || l.library != c.library || idle != nil && l.madeBeside(idle) {
 			continue
 		}
 		for _, state := range l.Contents.All() {
@@ -177,7 +189,7 @@ func (t *tracker) listedBeside(of *scope, c *call, l *listing) {
 			continue
 		}
 		reading := t.client(s, i.state.Reflector).OnListBesideWatch(lister, s == of)
-		t.step(i, informer.ListedBeside{List: l.List, Reading: reading}, time.Now())
+		t.step(i, informer.ListedBeside{List: l.List, Reading: reading, SameScope: s == of}, time.Now())
 	}
 }
 

@@ -2,6 +2,7 @@ package tap
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
@@ -24,18 +25,25 @@ func (t *tracker) reviewListStyles() {
 	for _, i := range t.informers() {
 		waits := i.state.SingleName && !i.state.Reflector
 		if !waits && (i.watch != nil || !i.state.Reported.Hidden) {
-			t.listStyles[i.state.ListStyle] = true
+			t.noteListStyle(i.state.Library, i.state.ListStyle)
 		}
 	}
 }
 
-// unlikeInformers reports whether the subject has informers, and none of them lists in this style.
-func (t *tracker) unlikeInformers(style informer.ListStyle) bool {
-	return style != informer.StyleMarked && len(t.listStyles) > 0 && !t.listStyles[style] && !t.listStyles[""]
+func (t *tracker) noteListStyle(library uint32, style informer.ListStyle) {
+	if !slices.Contains(t.listStyles[library], style) {
+		t.listStyles[library] = append(t.listStyles[library], style)
+	}
+}
+
+// unlikeInformers reports whether the subject has informers of a library, and none of them lists in this style.
+func (t *tracker) unlikeInformers(style informer.ListStyle, library uint32) bool {
+	styles := t.listStyles[library]
+	return style != informer.StyleMarked && len(styles) > 0 && !slices.Contains(styles, style) && !slices.Contains(styles, "")
 }
 
 // isRefusedRead reports whether a call is a list of the program's own, for which it lacks the right.
 // That shows among its rights, and is no failure of an informer.
 func (t *tracker) isRefusedRead(s *scope, c *call, code int) bool {
-	return code == http.StatusForbidden && len(s.informers) == 0 && t.unlikeInformers(c.listStyle()) && !t.sink.Named(s.Scope)
+	return code == http.StatusForbidden && len(s.informers) == 0 && t.unlikeInformers(c.listStyle(), c.library) && !t.sink.Named(s.Scope)
 }

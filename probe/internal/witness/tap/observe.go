@@ -78,7 +78,10 @@ func stateOf(o *wire.Object) ledger.State {
 }
 
 func (t *tracker) observeList(c *call) {
-	l := &listing{List: informer.List{Contents: ledger.NewTable(), Began: c.began, Style: c.listStyle()}, informerLike: c.informerLike()}
+	l := &listing{
+		List:         informer.List{Contents: ledger.NewTable(), Began: c.began, Style: c.listStyle()},
+		informerLike: c.informerLike(), askedFrom: c.version, library: c.library,
+	}
 	if c.page != "" {
 		t.catchUp(c)
 		l = t.takePage(c)
@@ -104,6 +107,8 @@ func (t *tracker) observeList(c *call) {
 	l.Version = meta.Version
 	l.page = meta.Continue
 	l.At = c.endedAt
+	l.OutOfDate = ledger.Newer(c.sentBefore, l.Version)
+	l.Merged = c.mergesLists
 	t.listed(c, l)
 }
 
@@ -132,7 +137,7 @@ func (t *tracker) observeWatch(c *call) (dropped bool) {
 	}
 	w.informer = t.attach(c)
 	if w.informer == nil {
-		w.snapshot = &listing{List: informer.List{Contents: ledger.NewTable(), Began: c.began, At: time.Now()}, informerLike: c.streaming}
+		w.snapshot = &listing{List: informer.List{Contents: ledger.NewTable(), Began: c.began, At: time.Now()}, informerLike: c.streaming, library: c.library}
 		w.version = ""
 		if !c.streaming {
 			w.adoptAt(time.Now().Add(informer.Settle))
@@ -175,7 +180,7 @@ func endingOf(c *call, code int) informer.Ending {
 		ending.By = informer.ByClient
 	case c.endedBy == byNetwork:
 		ending.By = informer.ByNetwork
-	case c.endedBy == byServer && c.timeout > 0 && c.endedAt.Sub(c.began) >= c.timeout:
+	case c.endedBy == byServer && !c.interrupted.Load() && c.timeout > 0 && c.endedAt.Sub(c.began) >= c.timeout:
 		ending.By = informer.ByTimeout
 	}
 	return ending
@@ -211,8 +216,8 @@ func (w *watcher) read() (code int, err error) {
 			continue
 		}
 		w.informer.feed.deliver(event, piece{w.call, w.call.queue.sent})
-		if w.call.snapshot && !w.call.streaming {
-			w.saver.hurry()
+		if w.call.bare() {
+			w.saver.noteBareEvent(event.Type == wire.Added)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package tap
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -41,7 +42,7 @@ func (s *scope) originOfBare(c *call) origin {
 		between := from.informer == nil || !l.Began.Before(from.informer.state.EndedAt) || from.informer.state.Ending.MustRelist()
 		// Before its first watch, a client may work through the list for as long as we keep that.
 		soon := from.informer == nil || c.began.Sub(l.At) < bareWatchGap
-		if between && soon && l.page == "" && l.Contents != nil {
+		if between && soon && !l.informerLike && l.library == c.library && l.page == "" && l.Contents != nil {
 			from.list = l
 			from.listKind = habit.SameScope
 			break
@@ -67,12 +68,12 @@ func (t *tracker) originOfVersion(s *scope, c *call) origin {
 		}
 	}
 	if l != nil {
-		return origin{informer: s.lastIdle(c), list: l, listKind: habit.SameScope}
+		return origin{informer: s.relistedBy(c, l.askedFrom), list: l, listKind: habit.SameScope}
 	}
 	if other := t.otherListingFor(s, c); other != nil {
 		return origin{informer: s.lastIdle(c), list: other, listKind: habit.OtherList}
 	}
-	if nearest != nil && nearest.state.Accept != c.accept {
+	if nearest != nil && (nearest.state.Accept != c.accept || nearest.awaitsSuccessor()) {
 		return origin{} // another informer's, which we do not know
 	}
 	return origin{informer: nearest}
@@ -80,7 +81,7 @@ func (t *tracker) originOfVersion(s *scope, c *call) origin {
 
 // refilledBy returns the informer whose contents the first events of a watch replace, or nil.
 func (s *scope) refilledBy(c *call) *tracked {
-	i := s.lastIdle(c)
+	i := s.relistedBy(c, c.version)
 	if i == nil || i.state.Phase == informer.Restored || i.state.Ending.ClosedByClient() {
 		return i
 	}
@@ -90,10 +91,33 @@ func (s *scope) refilledBy(c *call) *tracked {
 	return i
 }
 
+// relistedBy returns the informer that a list refills. client-go asks for the list from the version that it has reached.
+func (s *scope) relistedBy(c *call, askedFrom string) *tracked {
+	for _, i := range s.candidates(c) {
+		if i.state.Version == askedFrom && askedFrom != "" && !i.awaitsSuccessor() {
+			return i
+		}
+	}
+	return s.lastIdle(c)
+}
+
+// lookAlikes returns the other informers that a watch may just as well belong to, and that hold something else than i.
+func (s *scope) lookAlikes(c *call, i *tracked) []*tracked {
+	return slices.DeleteFunc(s.candidates(c), func(other *tracked) bool {
+		if other == i || other.state.OfEarlierProcess() || other.state.Reported.Hidden {
+			return true
+		}
+		// The version tells informers apart. Without one, only a sibling that has given up is ruled out.
+		mayBeTheMaker := other.state.Version == i.state.Version || !c.reflector && !other.state.Stopped
+		return !mayBeTheMaker || maps.Equal(other.feed.cache.Differences(), i.feed.cache.Differences())
+	})
+}
+
 // lastIdle returns the informer that a new list most likely refills: one that has long been idle
 // is rather one that died.
 func (s *scope) lastIdle(c *call) *tracked {
-	return s.bestIdle(c, func(a, b *tracked) int { return b.state.EndedAt.Compare(a.state.EndedAt) })
+	current := scope{informers: slices.DeleteFunc(slices.Clone(s.informers), (*tracked).awaitsSuccessor)}
+	return current.bestIdle(c, func(a, b *tracked) int { return b.state.EndedAt.Compare(a.state.EndedAt) })
 }
 
 // lastIdleBefore is lastIdle among the informers whose watch had ended when the call began.
@@ -112,17 +136,27 @@ func (s *scope) nearestIdle(c *call) *tracked {
 }
 
 func (s *scope) bestIdle(c *call, order func(a, b *tracked) int) *tracked {
-	idle := slices.DeleteFunc(slices.Clone(s.informers), func(i *tracked) bool { return i.watch != nil })
+	idle := s.candidates(c)
+	if len(idle) == 0 {
+		return nil
+	}
+	return slices.MinFunc(idle, order)
+}
+
+// candidates returns the informers without a watch that are the most like the maker of a call.
+func (s *scope) candidates(c *call) []*tracked {
+	idle := slices.DeleteFunc(slices.Clone(s.informers), func(i *tracked) bool {
+		otherLibrary := i.state.Library != 0 && i.state.Library != c.library
+		awaitsBareWatch := i.state.Bare && i.state.OfEarlierProcess() && !i.state.Listed
+		return i.watch != nil || otherLibrary || awaitsBareWatch && !c.bare() && i.state.Version != c.version
+	})
 	idle = prefer(idle, func(i *tracked) bool { return i.state.Accept == c.accept })
 	if c.watch {
 		// One process can have informers of several libraries on one scope.
 		idle = prefer(idle, func(i *tracked) bool { return i.state.Reflector == c.reflector })
 		idle = prefer(idle, func(i *tracked) bool { return i.state.Bare == c.bare() })
 	}
-	if len(idle) == 0 {
-		return nil
-	}
-	return slices.MinFunc(idle, order)
+	return idle
 }
 
 // prefer returns the informers that fit, or all of them if none does.

@@ -70,7 +70,8 @@ func (f *feed) reviewReader(progressOf func(*call) progress, now time.Time) {
 	p := progressOf(f.unread[0].call) // restart leaves only the pieces of one watch
 	if p.closed && f.stuck {
 		f.mu.Unlock()
-		return // what it had left unread is lost
+		f.cache.MayHaveRead() // a closed socket no longer tells how much of it was read
+		return
 	}
 	readBefore := f.unread[len(f.unread)-1].At.Add(time.Nanosecond)
 	mayLack := func(u piece) bool { return !p.covers(u.Sent) || u.call.clientGo && now.Sub(u.At) < rejectWindow }
@@ -102,7 +103,7 @@ func (f *feed) takeBackLast(closedAt time.Time) bool {
 	f.changes.Add(1)
 	f.mu.Unlock()
 	f.cache.SetRead(readBefore, true)
-	f.cache.TakeBackUnread()
+	f.cache.TakeBackSome()
 	return true
 }
 

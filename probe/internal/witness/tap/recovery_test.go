@@ -89,11 +89,22 @@ func TestAfterARestart(t *testing.T) {
 			},
 			func(b *bench) { b.after(2*retention, "[a@1] watch_not_reopened stopped informer_closed?") },
 		},
-		"client-go that does not come back has exited": {
+		"client-go that does not come back may have been stopped": {
 			func(b *bench) { b.reflector() },
 			func(b *bench) {
 				b.after(time.Minute, "[a@1] watch_not_reopened stopped resumed_without_list?") // it may be backing off
-				b.after(retention-time.Minute, "")
+				b.after(2*retention, "[a@1] watch_not_reopened stopped informer_closed?")
+			},
+		},
+		"client-go that does not come back has exited, if another of its informers starts from nothing": {
+			func(b *bench) {
+				b.reflector()
+				b.resource = "secrets"
+				b.reflector()
+			},
+			func(b *bench) {
+				b.reflector()
+				b.after(retention+time.Minute, "[a@1]")
 			},
 		},
 	} {

@@ -76,7 +76,15 @@ func (r *request) bare() bool { return r.snapshot && !r.streaming }
 // lists reports whether its answer can replace a cache's contents.
 func (r *request) lists() bool { return !r.watch || r.streaming }
 
-func (r *request) versioned() bool { return r.version != "" && r.version != "0" }
+func (r *request) versioned() bool { return isVersion(r.version) }
+
+// isVersion is false for the two values that ask for no version in particular.
+func isVersion(text string) bool { return text != "" && text != "0" }
+
+// startsReflector reports whether it is a first list of client-go's informer. Its later lists name a version.
+func (r *request) startsReflector() bool {
+	return r.streaming && !r.versioned() || !r.watch && r.version == "0" && r.limit > 0
+}
 
 // informerLike tells the requests of an informer from those of code that merely lists. Only
 // client-go's reflector gives a limit with version 0, where the server ignores it.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
+	"github.com/stalewatch/stalewatch/probe/internal/witness"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 )
 
@@ -40,23 +41,27 @@ func (s *saver) restore() {
 	slices.SortFunc(found, func(a, b foundCache) int {
 		return cmp.Or(cmp.Compare(a.Scope.String(), b.Scope.String()), cmp.Compare(a.Traits.Accept, b.Traits.Accept), cmp.Compare(a.Version, b.Version))
 	})
+	summary, _ := readSaved[savedSummary](filepath.Join(s.dir, summaryFile)) // nil if it cannot be trusted
 	bareCaches := 0
 	for _, cache := range found {
+		if cache.Traits.Bare && summary != nil && summary.UnsavedObjects {
+			cache.Traits.LostGhosts = true
+			s.warn(cache.file.remove()) // it does not say so, and the summary is about to be written anew
+		}
 		s.files[t.restore(cache.savedCache)] = cache.file
 		if cache.Traits.Bare {
 			bareCaches++
 		}
 	}
-	s.restoreSummary(bareCaches)
+	s.restoreSummary(summary, bareCaches)
 	s.save(false)
 }
 
-// restoreSummary takes the number of bare caches that were restored.
-func (s *saver) restoreSummary(bareCaches int) {
+// restoreSummary takes the last run's summary, which may be nil, and the number of bare caches that were restored.
+func (s *saver) restoreSummary(summary *savedSummary, bareCaches int) {
 	t := s.tracker
-	path := filepath.Join(s.dir, summaryFile)
-	summary, err := readSaved[savedSummary](path)
-	if err != nil {
+	if summary == nil {
+		t.lostSummary = t.restarted
 		t.lostBareCaches = t.restarted
 		if t.restarted {
 			t.earlierCaches = math.MaxInt
@@ -120,7 +125,7 @@ func (t *tracker) restore(saved *savedCache) *tracked {
 			}
 		}
 	}
-	t.step(i, informer.Loaded{Traits: saved.Traits, List: l, Skipped: saved.Skipped, ClosedByClient: saved.Closed}, t.born)
+	t.step(i, informer.Loaded{Traits: saved.Traits, List: l, Notes: saved.Notes, ClosedByClient: saved.Closed}, t.born)
 	return i
 }
 
@@ -152,4 +157,16 @@ func (t *tracker) restartGaps(now time.Time) []view.Gap {
 	return []view.Gap{{
 		Cause: view.CauseResumed, Witness: view.WitnessTap, Detail: "stalewatch restarted without all its saved caches, and some informers may not be back yet",
 	}}
+}
+
+// addRestartGaps also keeps the views from being fresh if it is known that an informer is missing, since it may belong to any of them.
+func (t *tracker) addRestartGaps(report *witness.Report, now time.Time) {
+	gaps := t.restartGaps(now)
+	report.Gaps = append(report.Gaps, gaps...)
+	if len(gaps) == 0 || t.lostSummary {
+		return
+	}
+	for n := range report.Observations {
+		report.Observations[n].Evidence.Resumed = true
+	}
 }

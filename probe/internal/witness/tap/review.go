@@ -24,7 +24,7 @@ func (t *tracker) review(now time.Time) {
 		resource := s.GroupResource()
 		t.watching[resource] = t.watching[resource] || i.watch != nil && !i.state.SingleName
 		t.capReached = t.capReached || i.state.Capacity == informer.OverCap
-		cached[resource] = cached[resource] || !i.state.Reported.Hidden
+		cached[resource] = cached[resource] || !i.state.Reported.Hidden && !i.state.OfEarlierProcess()
 	}
 	t.reviewListStyles()
 	t.admitOne(now)
@@ -106,7 +106,7 @@ func (t *tracker) reviewInformer(i *tracked, now time.Time) {
 		i.scope.tries = informer.Tries{}
 	}
 	i.feed.reviewReader(t.progressOf, now)
-	if i.state.DoubtMayClear() && i.feed.cache.DropIdleDoubt(now) {
+	if i.state.DoubtMayClear() && i.feed.cache.DropIdleDoubt() {
 		t.step(i, informer.DoubtCleared{}, now)
 	}
 	t.step(i, informer.Reviewed{Surroundings: t.surroundings(i, now)}, now)
@@ -120,7 +120,7 @@ func (t *tracker) reviewRetention(s *scope, now time.Time) {
 		}
 		t.step(i, informer.RetentionChecked{
 			Tries: s.tries, Named: t.sink.Named(s.Scope), Unserved: i.feed.cache.Unserved(),
-			SubjectGone: t.subjectGone(now), CapReached: t.capReached,
+			CapReached: t.capReached,
 		}, now)
 	}
 	s.removeClosed()

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 )
@@ -37,9 +38,10 @@ const (
 
 // saver keeps a file for each informer, and one with a summary.
 type saver struct {
-	tracker  *tracker
-	wake     chan struct{}
-	warnOnce sync.Once
+	tracker *tracker
+	// wake asks for a pass, and added also ends the rest after one.
+	wake, added pace.Waker
+	warnOnce    sync.Once
 
 	// mu is held while files change. It is taken before the tracker's lock, and never by an observer,
 	// so that a slow disk holds up no verdict.
@@ -75,8 +77,8 @@ type saveState struct {
 	// known is false if the contents must not be saved.
 	known bool
 	// stale is here because a cache can be found to have skipped a change without getting an event.
-	stale   bool
-	changes uint64
+	stale              bool
+	changes, additions uint64
 }
 
 type saveCandidate struct {
@@ -88,7 +90,7 @@ type saveCandidate struct {
 }
 
 func newSaver(t *tracker) *saver {
-	return &saver{tracker: t, dir: t.stateDir(), wake: make(chan struct{}, 1), files: map[*tracked]*savedFile{}}
+	return &saver{tracker: t, dir: t.stateDir(), wake: pace.NewWaker(), added: pace.NewWaker(), files: map[*tracked]*savedFile{}}
 }
 
 func (t *tracker) stateDir() string {
@@ -115,10 +117,13 @@ func (s *saver) followReload() {
 }
 
 // hurry asks for a pass now.
-func (s *saver) hurry() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
+func (s *saver) hurry() { s.wake.Wake() }
+
+// noteBareEvent is called for each event of a watch from no version.
+func (s *saver) noteBareEvent(added bool) {
+	s.hurry()
+	if added {
+		s.added.Wake()
 	}
 }
 
@@ -133,8 +138,22 @@ func (s *saver) run(ctx context.Context) {
 		case <-s.wake:
 		}
 		s.save(false)
-		time.Sleep(s.rest())
+		if s.warnsOfUnsavedObjects() {
+			time.Sleep(s.rest())
+			s.hurry() // to take the warning back as soon as it is untrue
+		} else {
+			pace.Sleep(ctx, s.rest(), s.added)
+		}
 	}
+}
+
+// warnsOfUnsavedObjects reports whether the summary says that a bare cache may have objects that its file lacks.
+// If one of those were deleted while the tap is down, nothing would ever show the ghost. The saver may
+// leave new objects for later only while the summary says so.
+func (s *saver) warnsOfUnsavedObjects() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.summary != nil && s.summary.UnsavedObjects
 }
 
 // rest keeps a busy bare watch from making the saver spin. A pass looks at every informer, so it grows with them.
@@ -148,8 +167,7 @@ func (s *saver) rest() time.Duration {
 // the copy and other contents, and after a kill the client's next watch would then seem to prove the copy.
 // The caller holds the tracker's lock.
 func (t *tracker) withdrawCopies(informers ...*tracked) {
-	// The copy of a bare cache is never taken as proof, and is the only record of its ghosts.
-	informers = slices.DeleteFunc(slices.Clone(informers), func(i *tracked) bool { return i.state.Bare })
+	informers = slices.DeleteFunc(slices.Clone(informers), func(i *tracked) bool { return i.state.OutlivesLists() })
 	if len(informers) > 0 {
 		t.observers.Go(func() { t.saver.withdraw(informers) })
 	}
@@ -182,7 +200,12 @@ func (s *saver) save(last bool) {
 	s.followReload()
 	now := time.Now()
 	candidates, summary := s.tracker.saveCandidates(now)
-	s.saveSummary(summary)
+	summary.UnsavedObjects = !last && slices.ContainsFunc(candidates, s.hasUnsavedObjects)
+	if last {
+		defer s.saveSummary(summary) // it vouches for the files, so it follows them
+	} else {
+		s.saveSummary(summary)
+	}
 	used := s.keepOnly(candidates)
 	for _, c := range candidates {
 		file := s.files[c.informer]
@@ -205,6 +228,11 @@ func (s *saver) save(last bool) {
 		s.warn(file.write(c, min(spaceLeft, maxSavedFile), now))
 		used += file.space
 	}
+}
+
+func (s *saver) hasUnsavedObjects(c saveCandidate) bool {
+	file := s.files[c.informer]
+	return c.traits.Bare && file != nil && file.hasContents && file.state.additions != c.additions
 }
 
 // keepOnly gives each candidate a savedFile, removes the others, and returns the space in use.
@@ -293,14 +321,14 @@ func withContents(saved savedCache, c saveCandidate) (whole savedCache, ok bool)
 	if !c.known {
 		return saved, false
 	}
-	contents, version, skipped := c.cache.Copy(maxSavedObjects)
+	contents, version, notes := c.cache.Copy(maxSavedObjects)
 	if contents == nil {
 		return saved, false
 	}
 	saved.Version = version
 	saved.Objects = maps.Collect(contents.All())
 	saved.Bytes = contents.Bytes()
-	saved.Skipped = skipped
+	saved.Notes = notes
 	return saved, true
 }
 
@@ -335,7 +363,9 @@ func (t *tracker) saveCandidates(now time.Time) ([]saveCandidate, savedSummary) 
 	if t.lostBareCaches && t.mayHaveInterrupted(now) {
 		summary.BareCaches++ // its client may not be back before we restart again
 	}
+	starting := 0
 	for _, s := range t.order {
+		starting += s.stillStarting(now)
 		if len(s.informers) == 0 && slices.ContainsFunc(s.syncing, func(c *call) bool { return c.bare() && !c.singleName }) {
 			summary.BareCaches++
 		}
@@ -347,17 +377,18 @@ func (t *tracker) saveCandidates(now time.Time) ([]saveCandidate, savedSummary) 
 				summary.BareCaches++
 			}
 			state := saveState{
-				traits:  i.state.Traits,
-				closed:  i.state.SavedAsClosed(),
-				known:   i.state.Uncertainty() != informer.Unreadable && (i.state.Bare || !s.mayRefill(i, now)),
-				changes: i.feed.changes.Load(),
+				traits:    i.state.Traits,
+				closed:    i.state.SavedAsClosed(),
+				known:     i.state.Uncertainty() != informer.Unreadable && (i.state.OutlivesLists() || !s.mayRefill(i, now)),
+				changes:   i.feed.changes.Load(),
+				additions: i.feed.additions.Load(),
 			}
 			candidates = append(candidates, saveCandidate{
 				saveState: state, informer: i, key: s.scopeKey, cache: i.feed.cache, restored: i.state.Phase == informer.Restored,
 			})
 		}
 	}
-	summary.Caches = max(len(candidates), t.awaitedCaches(now))
+	summary.Caches = max(len(candidates)+starting, t.awaitedCaches(now))
 	return candidates, summary
 }
 

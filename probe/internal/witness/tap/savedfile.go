@@ -32,17 +32,18 @@ type savedCache struct {
 	// Objects is nil, unlike an empty map, if the contents are not saved.
 	Objects map[string]ledger.State `json:"objects"`
 	Bytes   int64                   `json:"bytes"`
-	// Skipped are the keys whose changes the client was proven to have skipped.
-	Skipped []string `json:"skipped,omitempty"`
+	ledger.Notes
 }
 
 // savedSummary is the file with what the tap knows of the subject as a whole.
 type savedSummary struct {
-	// Caches counts the informers that should each have a file.
+	// Caches counts the informers that should each have a file, and those that were still starting.
 	Caches int `json:"caches"`
 	// BareCaches counts the caches that are fed by watches from no version. A restart that finds fewer
 	// saved has lost the only record of what they hold.
 	BareCaches int `json:"bareCaches"`
+	// UnsavedObjects is true if one of those may have been sent objects that its file lacks.
+	UnsavedObjects bool `json:"unsavedObjects,omitempty"`
 	// Exit is set once the subject has exited after a relist that the tap forced.
 	Exit exitAfterRelist `json:"exit,omitzero"`
 }

@@ -24,6 +24,7 @@ type tracked struct {
 
 // open makes an informer. While the cap on scopes is reached, it is followed but not judged.
 func (t *tracker) open(s *scope) *tracked {
+	t.replacePredecessor(s)
 	capacity := informer.WithinLimits
 	opened, err := t.sink.Open(s.Scope, view.StageDelivered)
 	if err != nil { // the sink reports it
@@ -36,7 +37,13 @@ func (t *tracker) open(s *scope) *tracked {
 // step gives an event to an informer's state machine, and carries out the actions. The caller holds the lock.
 func (t *tracker) step(i *tracked, event informer.Event, now time.Time) {
 	var actions []informer.Action
+	before := i.state.Outline()
 	i.state, actions = informer.Step(i.state, event, now)
+	if after := i.state.Outline(); after != before {
+		// Selectors can hold the names of objects, so they stay out of the log.
+		t.log.Debug("An informer has changed", "resource", i.scope.GroupResource(), "namespace", i.scope.Namespace,
+			"informer", slices.Index(i.scope.informers, i), "state", after)
+	}
 	for _, a := range actions {
 		t.perform(i, a, now)
 	}
@@ -47,6 +54,11 @@ func (t *tracker) perform(i *tracked, a informer.Action, now time.Time) {
 	switch a.Kind {
 	case informer.Replace:
 		cache.Replace(a.Contents, a.Version, a.At)
+	case informer.Merge:
+		cache.Merge(a.Contents, a.Version, a.At)
+	case informer.MayHaveTaken:
+		cache.MayHaveTaken(a.Contents, a.Version, a.OutOfDate, a.At)
+		i.feed.changes.Add(1)
 	case informer.Repair:
 		cache.Repair(a.Contents, a.Version, a.At)
 		i.feed.changes.Add(1)
@@ -58,8 +70,8 @@ func (t *tracker) perform(i *tracked, a informer.Action, now time.Time) {
 		cache.Rewatch(a.At)
 	case informer.TakeBackUnread:
 		cache.TakeBackUnread()
-	case informer.RecallSkipped:
-		cache.RecallSkipped(a.Keys)
+	case informer.Recall:
+		cache.Recall(a.Notes)
 	case informer.SetDoubt:
 		cache.SetDoubt(a.Doubt)
 	case informer.SetCondition:
@@ -96,6 +108,7 @@ func (t *tracker) surroundings(i *tracked, now time.Time) informer.Surroundings 
 		Tries:  s.tries,
 		Subject: informer.Subject{
 			Seen: t.known.seen, Gone: t.subjectGone(now), Connections: t.known.connections, Connected: t.known.connected,
+			Restarted: t.restartedWhileAway,
 		},
 	}
 	if i.watch != nil {
@@ -107,6 +120,7 @@ func (t *tracker) surroundings(i *tracked, now time.Time) informer.Surroundings 
 	around.Asking = slices.ContainsFunc(s.syncing, (*call).informerLike)
 	around.Refill = s.refill()
 	around.Replaced = slices.ContainsFunc(s.informers, func(other *tracked) bool { return other.state.Replaces(&i.state) })
+	around.FromStartup = s.askedAtStartup
 	around.OthersWatched = t.watching[s.GroupResource()]
 	return around
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/kube"
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 )
@@ -28,6 +29,8 @@ type tracker struct {
 	born       time.Time
 	// restarted is true if the tap has run here before.
 	restarted bool
+	// lostSummary is true if nothing says how many informers that run followed.
+	lostSummary bool
 	// lostBareCaches is true if that run may have followed a bare cache of which nothing is left.
 	lostBareCaches bool
 	// earlierCaches is the most informers that it may have followed, until as many are known again.
@@ -42,6 +45,10 @@ type tracker struct {
 	order []*scope
 	// admissions counts the tries to admit an informer that is over the cap on scopes.
 	admissions int
+	// restartInDoubt is true from a suspected restart of the subject until something confirms it.
+	restartInDoubt bool
+	// restartedWhileAway is true once a restored informer has started from nothing, so its process is a new one.
+	restartedWhileAway bool
 	// lingering is true once we have been told to stop. The subject may have been told so too.
 	lingering bool
 	// forced is the last relist that we forced, and exit the end of the process that followed one.
@@ -52,7 +59,7 @@ type tracker struct {
 	known      presence
 	watching   map[view.Resource]bool
 	capReached bool
-	listStyles map[informer.ListStyle]bool
+	listStyles map[uint32][]informer.ListStyle
 }
 
 // scopeKey keeps what the subject asks for itself apart from what it asks in another's name.
@@ -73,7 +80,13 @@ type scope struct {
 	tries   informer.Tries
 	// unsynced stands for a client that lists or tries, and has never got as far as a watch.
 	unsynced *tracked
+	starting startingInformers
 	rollback rollback
+	// asked is true once the subject has made a request for the scope in this run of the tap, and
+	// askedAtStartup if that was among the first of its process.
+	asked, askedAtStartup bool
+	// answered is true once that process has been given a list or a watch of the scope.
+	answered bool
 	used     time.Time
 }
 
@@ -86,7 +99,7 @@ type rollback struct {
 func newTracker(cfg spec.Tap, to caches.Sink, reconnect func(), log *slog.Logger) *tracker {
 	t := &tracker{
 		cfg: cfg, sink: to, log: log, reconnect: reconnect, born: time.Now(),
-		scopes: map[scopeKey]*scope{}, watching: map[view.Resource]bool{}, listStyles: map[informer.ListStyle]bool{},
+		scopes: map[scopeKey]*scope{}, watching: map[view.Resource]bool{}, listStyles: map[uint32][]informer.ListStyle{},
 		traffic: traffic{calls: map[view.Resource][]*call{}, expiring: map[resumption]time.Time{}, inUse: map[net.Conn]bool{}},
 	}
 	t.progressOf = t.askKernel
@@ -146,30 +159,6 @@ func (t *tracker) scope(key scopeKey) *scope {
 	return s
 }
 
-func (t *tracker) noteRestart(now presence) {
-	first := t.known.process == 0
-	t.known.process = now.process
-	t.sink.SetStarted(now.started)
-	if first {
-		return // it may be the process whose informers were restored
-	}
-	for _, s := range t.order {
-		t.forgetProcess(s, now.started)
-	}
-}
-
-// forgetProcess drops what belonged to the process before the one that has just started.
-func (t *tracker) forgetProcess(s *scope, started time.Time) {
-	for _, i := range s.informers {
-		t.step(i, informer.ProcessRestarted{}, started)
-	}
-	s.removeClosed()
-	t.dropUnsynced(s, started)
-	s.listings = nil
-	s.tries = informer.Tries{}
-	s.rollback = rollback{}
-}
-
 func (t *tracker) dropUnsynced(s *scope, now time.Time) {
 	if s.unsynced != nil {
 		t.step(s.unsynced, informer.Dropped{}, now)
@@ -181,11 +170,17 @@ func (t *tracker) tried(c *call) {
 	s := t.enter(c)
 	defer t.mu.Unlock()
 	s.syncing = append(s.syncing, c)
+	t.noteProcess(s, c)
+	for _, i := range s.informers {
+		if version := i.feed.latestVersion(); c.sentBefore == "" || ledger.Newer(version, c.sentBefore) {
+			c.sentBefore = version
+		}
+	}
 	t.noteRefill(s, time.Now())
 	if c.lists() {
 		t.withdrawCopies(s.informers...)
 	}
-	if c.bare() {
+	if c.bare() || c.startsReflector() {
 		t.saver.hurry()
 	}
 }
@@ -193,6 +188,12 @@ func (t *tracker) tried(c *call) {
 func (t *tracker) untrack(c *call) {
 	s := t.enter(c)
 	defer t.mu.Unlock()
+	if c.lists() && c.versioned() && slices.Contains(s.syncing, c) {
+		s.tries.Held = c.version
+	}
+	if s.isFirstTry(c) && slices.Contains(s.syncing, c) {
+		s.starting.tried(c)
+	}
 	s.untrack(c)
 }
 
@@ -256,7 +257,7 @@ func (t *tracker) failed(s *scope, c *call, code int) {
 		t.step(i, informer.RetryFailed{Began: c.began}, now)
 	}
 	s.tries.AddFailure(informer.FailedTry{
-		InformerLike: c.informerLike(), Resumes: c.watch && !c.snapshot, Code: code, Style: c.listStyle(),
+		InformerLike: c.informerLike(), Resumes: c.watch && !c.snapshot, Code: code, Style: c.listStyle(), Library: c.library,
 	}, now)
 }
 

@@ -238,7 +238,12 @@ func TestInformersThatStop(t *testing.T) {
 			b.informer().end()
 			b.after(testLimit/2, "[a@1] watch_not_reopened hidden stopped")
 		},
+		"closed by the client just after its process started": func(b *bench) {
+			b.informer().drop()
+			b.after(2*retention, "[a@1] watch_not_reopened stopped informer_closed?")
+		},
 		"closed by the client at once": func(b *bench) {
+			b.startUp()
 			b.informer().drop()
 			b.after(testLimit/2, "[a@1] watch_not_reopened hidden stopped")
 			b.after(retention, "")

@@ -140,8 +140,9 @@ func (t *traffic) begin(c *call, maxCalls int, observe func()) bool {
 	}
 	// A process that goes on from a version is the one that was there before.
 	afresh := !c.watch || c.snapshot
-	exited := (!t.left.IsZero() && c.multiplexed) || (!t.gone.IsZero() && (c.multiplexed || c.began.Sub(t.gone) >= informer.RestartGap))
-	if t.process == 0 || (afresh && exited) {
+	keepsNoConnection := !c.multiplexed && !c.startsReflector() && c.began.Sub(t.gone) < informer.RestartGap
+	exited := (!t.left.IsZero() && c.multiplexed) || (!t.gone.IsZero() && !keepsNoConnection)
+	if t.process == 0 || (afresh && !c.versioned() && exited) {
 		t.process++
 		t.started = c.began
 		t.exited = cmp.Or(t.gone, t.left)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/habit"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
 )
@@ -35,6 +36,7 @@ func (t *tracker) readTries(s *scope, resourceWatched bool, now time.Time) habit
 	case r.FailureRepeats(now):
 		seen.Refused = r.Refused()
 		seen.UnlikeInformers = t.unlikeInformers(r.FailedStyle())
+		seen.FailsSinceStartup = s.askedAtStartup && !s.answered && !r.NotFound()
 	case s.polled(now):
 		seen.Answered = true
 	default:
@@ -47,6 +49,9 @@ func (t *tracker) readTries(s *scope, resourceWatched bool, now time.Time) habit
 // reports whether the scope is to be named as listed and never watched.
 func (t *tracker) reviewUnwatched(s *scope, resourceWatched bool, now time.Time) (mention bool) {
 	reading := t.readTries(s, resourceWatched, now)
+	if reading.Action == habit.LeaveOut && t.reviewStarting(s, now) {
+		return false
+	}
 	if reading.Action == habit.LeaveOut || reading.Action == habit.Mention {
 		if len(s.syncing) == 0 || reading.Action == habit.Mention {
 			t.dropUnsynced(s, now)
@@ -65,14 +70,16 @@ func (t *tracker) reviewUnwatched(s *scope, resourceWatched bool, now time.Time)
 	} else {
 		t.step(s.unsynced, informer.KeptTrying{Tries: s.tries, Reading: reading, Hangs: t.hangs(s, now)}, now)
 	}
-	return reading.Doubt != ""
+	return reading.Doubt == view.CauseListedNotWatched
 }
 
 // informerMayBeTrying reports whether the scope's tries can be those of an informer that it has already.
 func (s *scope) informerMayBeTrying(now time.Time) bool {
 	return slices.ContainsFunc(s.informers, func(i *tracked) bool {
 		if i.watch == nil {
-			return !i.state.Reported.Hidden
+			// One that has had a list would name its version in the next.
+			triesAreOfNewOne := i.state.Reflector && s.starting.count > 0 && s.starting.fromNothing
+			return !i.state.Reported.Hidden && !i.state.OfEarlierProcess() && !triesAreOfNewOne
 		}
 		return now.Sub(i.state.BeganAt) < informer.Settle
 	})

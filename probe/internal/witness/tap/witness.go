@@ -63,7 +63,7 @@ func (w *tapWitness) Report(round judge.Round, earlier witness.Observations) wit
 	w.earlierRun.widenStart(&report)
 	w.tap.tracker.traffic.unobserved.addTo(&report)
 	report.State.QueuedBytes = new(w.tap.tracker.traffic.budget.Load())
-	report.Gaps = append(report.Gaps, w.tap.tracker.restartGaps(round.Now)...)
+	w.tap.tracker.addRestartGaps(&report, round.Now)
 	report.Gaps = append(report.Gaps, w.tap.certificateClients.gaps(round.Now)...)
 	report.Findings = append(report.Findings, w.tap.tracker.exitFinding())
 	report.Programs = w.programs.list()
@@ -88,7 +88,11 @@ func (w *tapWitness) Reconfigure(subject spec.Subject) error {
 		w.listeners.Store(startListeners(w.env, subject.Features, w.Set, w.addressWrites))
 		old.stop()
 	}
-	return w.tap.reconfigure(*subject.Tap)
+	if err := w.tap.reconfigure(*subject.Tap); err != nil {
+		return err
+	}
+	w.earlierRun.followKey(*subject.Tap)
+	return nil
 }
 
 // Linger implements witness.Forwarder.

@@ -169,6 +169,8 @@ type Stop struct {
 	// anything to have gone stale in it.
 	Renewed, Brief bool
 	SingleName     bool
+	// FromStartup is true if the subject asked for the scope as its process started.
+	FromStartup bool
 	// Replaced is true if another watch of the same scope has taken its place, and OthersWatched if
 	// one of the same resource is open.
 	Replaced, OthersWatched bool
@@ -181,7 +183,10 @@ type Stop struct {
 
 // OnStop says whether a cache that no longer watches is still judged.
 func (c Client) OnStop(s Stop) Reading {
-	wasWait := s.SingleName && (s.Closed || !s.Renewed && !s.Failed) || s.Closed && s.Brief && !s.Renewed && !c.Reflector
+	waitedForOneName := s.SingleName && (s.Closed || !s.Renewed && !s.Failed)
+	// Informers start with their process, and a program waits for something in the course of its work.
+	waitedBriefly := s.Closed && s.Brief && !s.Renewed && !c.Reflector && !s.FromStartup
+	wasWait := waitedForOneName || waitedBriefly
 	switch {
 	case s.Closed && s.Replaced, (s.Closed || s.LeftBehind) && c.StopsInformers:
 		return Reading{Action: LeaveOut}
@@ -218,6 +223,8 @@ type Tries struct {
 	OthersWatched bool
 	// UnlikeInformers is true if the subject has informers, and none of them lists in this style.
 	UnlikeInformers bool
+	// FailsSinceStartup is true if the lists have failed ever since the subject's process started, and the resource exists.
+	FailsSinceStartup bool
 }
 
 // OnTries says whether there is a cache behind requests that never reach a watch.
@@ -233,6 +240,12 @@ func (c Client) OnTries(t Tries) Reading {
 		return Reading{Action: LeaveOut}
 	case c.PlainLists == spec.PlainListsRefill && t.Answered && !t.OthersWatched:
 		return Reading{Action: TakeList}
+	case t.FailsSinceStartup && !t.UnlikeInformers && (t.OthersWatched || !t.Refused):
+		// Informers start with their process, but so may a loop that only reads.
+		if c.PlainLists == "" {
+			return Reading{Action: JudgeEmpty, Doubt: view.CauseNeverSynced}
+		}
+		return Reading{Action: JudgeEmpty}
 	case t.OthersWatched:
 		return Reading{Action: LeaveOut} // it has a cache, and reads past it
 	case t.Refused && t.UnlikeInformers && c.PlainLists == "" && !c.Named:

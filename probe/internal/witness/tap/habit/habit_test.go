@@ -40,7 +40,7 @@ func allHabits() []spec.Habits {
 func allClients() []Client {
 	var all []Client
 	for _, habits := range allHabits() {
-		for _, f := range flags(4) {
+		for _, f := range flags(5) {
 			all = append(all, Client{Habits: habits, Reflector: f[0], Impersonates: f[1], Named: f[2], StopsInformers: f[3]})
 		}
 	}
@@ -61,8 +61,8 @@ func allStarts() []Start {
 
 func allStops() []Stop {
 	var all []Stop
-	for _, f := range flags(9) {
-		all = append(all, Stop{f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8]})
+	for _, f := range flags(10) {
+		all = append(all, Stop{f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9]})
 	}
 	return all
 }
@@ -78,8 +78,8 @@ func allQuestions() []question {
 	for _, s := range allStops() {
 		add(s, func(c Client) Reading { return c.OnStop(s) })
 	}
-	for _, f := range flags(4) {
-		tries := Tries{f[0], f[1], f[2], f[3]}
+	for _, f := range flags(5) {
+		tries := Tries{f[0], f[1], f[2], f[3], f[4]}
 		add(tries, func(c Client) Reading { return c.OnTries(tries) })
 		add(f, func(c Client) Reading { return c.OnListBesideWatch(Client{Reflector: f[0], Impersonates: f[1]}, f[2]) })
 	}
@@ -183,8 +183,8 @@ func TestNoListCuresAnInformerOfClientGo(t *testing.T) {
 
 func TestRequestsInAnothersNameAreNeverAnEmptyCache(t *testing.T) {
 	for _, c := range allClients() {
-		for _, f := range flags(4) {
-			if got := c.OnTries(Tries{f[0], f[1], f[2], f[3]}); c.Impersonates && hasView(got) {
+		for _, f := range flags(5) {
+			if got := c.OnTries(Tries{f[0], f[1], f[2], f[3], f[4]}); c.Impersonates && hasView(got) {
 				t.Fatalf("%+v, on %v: %+v", c, f, got)
 			}
 		}

@@ -8,12 +8,13 @@ import (
 
 // Action is something that the caller of Step must do, in the order given. Its Kind says which other fields are set.
 type Action struct {
-	Kind     Kind
-	Contents *ledger.Table
-	Version  string
-	At       time.Time
-	Doubt    ledger.Doubt
-	Keys     []string
+	Kind      Kind
+	Contents  *ledger.Table
+	Version   string
+	At        time.Time
+	Doubt     ledger.Doubt
+	Notes     ledger.Notes
+	OutOfDate bool
 }
 
 // Kind is the kind of an Action.
@@ -21,15 +22,17 @@ type Kind int
 
 // These actions call the method of the same name on the informer's cache.Cache.
 const (
-	Replace Kind = iota // Contents, Version, At
-	Repair              // Contents, Version, At
-	Resume              // Version, At
-	Presume             // Version, At
-	Rewatch             // At
+	Replace      Kind = iota // Contents, Version, At
+	Merge                    // Contents, Version, At
+	Repair                   // Contents, Version, At
+	MayHaveTaken             // Contents, Version, OutOfDate, At
+	Resume                   // Version, At
+	Presume                  // Version, At
+	Rewatch                  // At
 	TakeBackUnread
-	RecallSkipped // Keys
-	SetDoubt      // Doubt
-	SetCondition  // the state's Reported
+	Recall       // Notes
+	SetDoubt     // Doubt
+	SetCondition // the state's Reported
 	Close
 )
 

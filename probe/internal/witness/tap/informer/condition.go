@@ -9,6 +9,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/spec"
 	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge"
+	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/habit"
 )
@@ -20,8 +21,9 @@ const (
 )
 
 const (
-	detailRepeating  = "the subject lists again and again, and keeps no watch"
-	detailLostGhosts = "stalewatch restarted and lost its copy of this cache. Watches from no version never repeat a deletion, " +
+	detailRepeating      = "the subject lists again and again, and keeps no watch"
+	detailOthersStarting = "several informers were failing to start, and not all of them have tried again yet"
+	detailLostGhosts     = "stalewatch has lost its copy of this cache. Watches from no version never repeat a deletion, " +
 		"so any object may be left in it: replace the pod, or set --tap.bare-watches=clear if each watch starts with nothing"
 )
 
@@ -41,6 +43,8 @@ type Surroundings struct {
 	Refill caches.Refill
 	// Replaced is true if another informer has taken its place, and OthersWatched if the resource has an open watch.
 	Replaced, OthersWatched bool
+	// FromStartup is true if the subject asked for the scope as its process started.
+	FromStartup bool
 }
 
 // Subject is what the tap's connections show of the subject.
@@ -48,6 +52,8 @@ type Subject struct {
 	// Seen is true once it has made a request, and Gone while it seems to have exited.
 	Seen, Gone  bool
 	Connections int
+	// Restarted is true if its process is known to be another than in the tap's last run.
+	Restarted bool
 	// Connected is when it last went from no connection to one.
 	Connected time.Time
 }
@@ -114,14 +120,19 @@ func (s *State) idleCondition(around *Surroundings, now time.Time) caches.Condit
 	switch {
 	case s.Process == Exited:
 		c.Hidden = true
+	case s.Process == SeemsRestarted:
+		c = caches.Condition{Facts: judge.Facts{Stopped: true, Habit: view.CauseInformerClosed}, DoubtAll: true}
+		c.Hidden = around.Client.StopsInformers
 	case s.Phase == Restored && !trying:
-		s.describeRestored(&c, now)
+		s.describeRestored(&c, around.Subject, now)
 	case c.Stopped:
 		reading := around.Client.OnStop(s.stop(around))
 		c.Hidden = reading.Action == habit.LeaveOut
 		c.DoubtAll = reading.Doubt != ""
 		c.Habit = reading.Doubt
 	}
+
+	c.MayBeEmptySince = s.mayBeEmptySince(around.Subject, now)
 
 	switch {
 	case around.Subject.Gone:
@@ -132,6 +143,28 @@ func (s *State) idleCondition(around *Surroundings, now time.Time) caches.Condit
 		c.Detail = DetailUnused
 	}
 	return c
+}
+
+// mayBeEmptySince is about an informer that could not reach the tap for a while. Its process may have been
+// restarted unseen, and then it holds nothing. Its next try shows that, so until one is overdue the cache
+// cannot be fresh for longer than the limit. The result is zero if none of this applies.
+func (s *State) mayBeEmptySince(subject Subject, now time.Time) time.Time {
+	nextTryWithin := ShortestPatience
+	if s.Reflector {
+		nextTryWithin = LongestBackoff
+	}
+	triedSinceReconnect := s.retriedAt.After(subject.Connected)
+	mayBeBackingOff := subject.Connections == 0 || now.Sub(subject.Connected) < nextTryWithin && !triedSinceReconnect
+	switch {
+	case !mayBeBackingOff:
+		return time.Time{}
+	case s.Phase == Restored:
+		return s.loadedAt.Add(-ledger.AgeUnknown) // nobody knows for how long the tap was down
+	case s.Ending.By == ByNetwork:
+		return s.EndedAt
+	default:
+		return time.Time{}
+	}
 }
 
 // patience is how long any client may take to come back, since nothing can turn stale within half the
@@ -150,13 +183,13 @@ func (s *State) cannotResync(tries *Tries, now time.Time) bool {
 }
 
 // describeRestored is for a restored informer whose client shows no sign of wanting a watch.
-func (s *State) describeRestored(c *caches.Condition, now time.Time) {
+func (s *State) describeRestored(c *caches.Condition, subject Subject, now time.Time) {
 	withinBackoff := now.Sub(s.loadedAt) < LongestBackoff || now.Sub(s.disconnectedAt) < LongestBackoff
 	switch {
 	case !s.Stopped && s.Reflector && withinBackoff:
 		c.DoubtAll = true // it may be waiting for its next try, and meanwhile gets no changes
-	case !s.Stopped && (s.Reflector || s.SingleName):
-		c.Hidden = true // if its process still ran, it would be back
+	case subject.Restarted, !s.Stopped && s.SingleName:
+		c.Hidden = true
 	default:
 		c.DoubtAll = true // it may have died with the connection, or with its process
 		c.Habit = view.CauseInformerClosed
@@ -173,6 +206,7 @@ func (s *State) stop(around *Surroundings) habit.Stop {
 		Renewed:       s.watches > 1,
 		Brief:         s.EndedAt.Sub(s.BeganAt) < around.patience(),
 		SingleName:    s.SingleName,
+		FromStartup:   around.FromStartup,
 		Replaced:      around.Replaced,
 		OthersWatched: around.OthersWatched,
 		LeftBehind:    s.CutOff() && reconnectedWithoutIt,
@@ -193,7 +227,7 @@ func (e Ending) detail() string {
 }
 
 func (e KeptTrying) condition() caches.Condition {
-	if e.Reading.Doubt != "" {
+	if e.Reading.Doubt == view.CauseListedNotWatched {
 		return caches.Condition{Facts: judge.Facts{OnlyListed: true, Habit: e.Reading.Doubt}, DoubtAll: true}
 	}
 	facts := e.Tries.facts()
@@ -205,5 +239,5 @@ func (e KeptTrying) condition() caches.Condition {
 	default:
 		facts.Detail = detailRepeating
 	}
-	return caches.Condition{Facts: facts}
+	return caches.Condition{Facts: facts, DoubtAll: e.Reading.Doubt != ""}
 }

@@ -23,14 +23,24 @@ func (t *transition) takeList(l List) {
 		t.ignoredExpiries = 0
 	}
 	t.ListStyle = cmp.Or(t.ListStyle, l.Style)
+	t.Merges = t.Merges || l.Merged
 	if l.Contents == nil {
 		t.do(Action{Kind: Resume, Version: l.Version, At: l.At})
 		t.setContents(Unknown, l.Version, l.Unreadable)
 		return
 	}
 	t.noteRollback(l)
-	t.do(Action{Kind: Replace, Contents: l.Contents, Version: l.Version, At: l.At})
+	if t.Contents == Empty && seen {
+		l.At = t.now // the new cache has not followed the changes since the list, and must not date them before now
+	}
+	if !l.Merged {
+		t.do(Action{Kind: Replace, Contents: l.Contents, Version: l.Version, At: l.At})
+		t.setContents(Known, l.Version, l.Unreadable)
+		return
+	}
+	t.do(Action{Kind: Merge, Contents: l.Contents, Version: l.Version, At: l.At})
 	t.setContents(Known, l.Version, l.Unreadable)
+	t.Doubt = view.CauseVersionRegression // it shows only while the client may hold a version that the cluster lacks
 }
 
 // presume takes the cache to be right up to a version, though the tap saw no list.
@@ -63,15 +73,22 @@ func (t *transition) noteRollback(l List) {
 
 func (t *transition) listedBeside(e ListedBeside) {
 	l := e.List
+	doubt := e.Reading.Doubt
+	if e.Reading.Action == habit.Repair && l.OutOfDate {
+		doubt = view.CauseListBesideWatch // clients that refill differ in what they take from an older list
+	}
 	switch {
+	case doubt != "":
+		if t.Doubt != doubt || l.OutOfDate {
+			t.do(Action{Kind: WithdrawCopy})
+		}
+		t.doubtUpTo(doubt, l.Version, l.At)
+		if e.SameScope && l.Contents != nil {
+			t.do(Action{Kind: MayHaveTaken, Contents: l.Contents, Version: l.Version, OutOfDate: l.OutOfDate, At: l.At})
+		}
 	case e.Reading.Action == habit.Repair && l.Contents != nil:
 		t.do(Action{Kind: Repair, Contents: l.Contents, Version: l.Version, At: l.At})
 		t.do(Action{Kind: WithdrawCopy})
-	case e.Reading.Doubt != "":
-		if t.Doubt != e.Reading.Doubt {
-			t.do(Action{Kind: WithdrawCopy})
-		}
-		t.doubtUpTo(e.Reading.Doubt, l.Version, l.At)
 	}
 }
 
@@ -87,6 +104,15 @@ func (t *transition) doubtUpTo(cause view.Cause, version string, at time.Time) {
 // does not know when an object was deleted. If the doubt stayed, every later missed delete would read as unknown.
 func (s *State) DoubtMayClear() bool {
 	return s.Doubt == view.CauseWatchRestarted && s.Phase != Restored
+}
+
+// keptTrying judges an empty cache, unless the client's lists show that it has filled one before.
+func (t *transition) keptTrying(e KeptTrying) {
+	if e.Tries.Held != "" && t.Version == "" {
+		t.Version = e.Tries.Held
+		t.do(Action{Kind: Resume, Version: t.Version, At: t.now})
+	}
+	t.report(e.condition())
 }
 
 func (t *transition) polled(e Polled) {

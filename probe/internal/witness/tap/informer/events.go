@@ -49,6 +49,8 @@ type (
 	ListedBeside struct {
 		List    List
 		Reading habit.Reading
+		// SameScope is false if the list only overlaps the informer's scope.
+		SameScope bool
 	}
 	// RefillBegan is a watch of the same scope whose first events may become this informer's contents.
 	RefillBegan struct{ Refill caches.Refill }
@@ -65,22 +67,27 @@ type (
 		// Hangs is true if a list is overdue.
 		Hangs bool
 	}
+	// MayBeStarting stands for a client that tried beside another, and may be waiting for its next try.
+	MayBeStarting struct{}
 	// ProcessRestarted is the first request of what seems to be a new process. Step takes the time of its start.
 	ProcessRestarted struct{}
+	// RestartConfirmed is an informer that starts from nothing after ProcessRestarted.
+	RestartConfirmed struct{}
 )
 
 // These events come from the tap itself.
 type (
 	// Loaded is the informer's file from the tap's last run. Step takes the time at which this run began.
 	Loaded struct {
-		Traits Traits
-		List   List
-		// Skipped are the keys whose changes the client was proven to have skipped.
-		Skipped        []string
+		Traits         Traits
+		List           List
+		Notes          ledger.Notes
 		ClosedByClient bool
 	}
 	// ReadFailed says that the tap could not follow a watch that is, or may be, this informer's.
 	ReadFailed struct{ Err error }
+	// Confused says that its copy may be another informer's. Neither had got beyond Version.
+	Confused struct{ Version string }
 	// MemoryChecked says whether the informer's objects have been dropped to save memory.
 	MemoryChecked struct{ Shed bool }
 	// Admitted says that an informer that was over the cap on scopes now has a cache.
@@ -96,7 +103,6 @@ type (
 		Tries Tries
 		// Named is true if the user named the resource, and Unserved if the cluster no longer has it.
 		Named, Unserved bool
-		SubjectGone     bool
 		// CapReached is true if some informer is over the cap on scopes.
 		CapReached bool
 	}
@@ -119,6 +125,9 @@ func (RefillBegan) isEvent()      {}
 func (Polled) isEvent()           {}
 func (KeptTrying) isEvent()       {}
 func (ProcessRestarted) isEvent() {}
+func (RestartConfirmed) isEvent() {}
+func (MayBeStarting) isEvent()    {}
+func (Confused) isEvent()         {}
 func (Loaded) isEvent()           {}
 func (ReadFailed) isEvent()       {}
 func (MemoryChecked) isEvent()    {}
@@ -141,7 +150,9 @@ type Watch struct {
 	SingleName bool
 	// Reflector is true if it has the options of client-go's informer, and ClientGo if it has client-go's User-Agent.
 	Reflector, ClientGo bool
-	Restart             Restart
+	// Library is a fingerprint of its User-Agent.
+	Library uint32
+	Restart Restart
 }
 
 // Restart says whether a watch may go on from one that a restart of the tap interrupted.
@@ -164,4 +175,8 @@ type List struct {
 	// Began is when it was asked for, and zero if the tap did not see that. At is when it ended.
 	Began, At time.Time
 	Style     ListStyle
+	// OutOfDate is true if the client had been sent a later version before it asked for the list.
+	OutOfDate bool
+	// Merged is true if the client keeps its own version of an object where that is later than the list's.
+	Merged bool
 }

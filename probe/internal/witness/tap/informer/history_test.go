@@ -141,6 +141,7 @@ func (h *history) disturb() {
 		ListedBeside{List: h.list(), Reading: lister.OnListBesideWatch(lister, true)},
 		RefillBegan{},
 		ProcessRestarted{},
+		RestartConfirmed{},
 	))
 }
 
@@ -153,5 +154,5 @@ func (h *history) review() {
 		h.step(DoubtCleared{})
 	}
 	h.step(Reviewed{Surroundings: h.surroundings()})
-	h.step(RetentionChecked{Tries: h.tries, Named: h.client.Named, SubjectGone: h.oneIn(8), CapReached: h.oneIn(8)})
+	h.step(RetentionChecked{Tries: h.tries, Named: h.client.Named, CapReached: h.oneIn(8)})
 }

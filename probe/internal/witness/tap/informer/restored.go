@@ -9,11 +9,12 @@ import (
 
 func (t *transition) loaded(e Loaded) {
 	t.takeList(e.List)
-	t.do(Action{Kind: RecallSkipped, Keys: e.Skipped})
+	t.do(Action{Kind: Recall, Notes: e.Notes})
 	// The client may have been sent more after the copy was saved. Its next watch can prove otherwise.
 	t.do(Action{Kind: SetDoubt, Doubt: ledger.Doubt{Until: t.now}})
 	t.Phase = Restored
 	t.Traits = e.Traits
+	t.watches = 1
 	t.loadedAt = t.now
 	t.EndedAt = t.now
 	if e.ClosedByClient {
@@ -43,8 +44,12 @@ func (t *transition) goOnFromSavedCopy(w Watch, habits spec.Habits) {
 // provesSavedCopy reports whether a watch shows that the client holds just what was saved. A watch from no
 // version shows nothing: the client may have got more deletions before the tap restarted, or restarted too.
 func (s *State) provesSavedCopy(w Watch) bool {
-	return !s.Bare && w.From == habit.FromVersion && w.Version == s.Version
+	return !s.OutlivesLists() && w.From == habit.FromVersion && w.Version == s.Version
 }
+
+// OutlivesLists reports whether some of the cache can survive the client's next list or watch. A saved copy
+// is then the only record of that, and so it is kept even where it may be out of date.
+func (s *State) OutlivesLists() bool { return s.Bare || s.Merges }
 
 // trustSavedCopy ends the doubt that came with loading, but not one that the copy was saved with.
 func (t *transition) trustSavedCopy() {
@@ -55,14 +60,18 @@ func (t *transition) trustSavedCopy() {
 	t.do(Action{Kind: SetDoubt, Doubt: doubt})
 }
 
-// losesGhosts reports whether a watch goes on with a bare cache whose contents a restart of the tap has lost.
+// losesGhosts reports whether a watch goes on with a bare cache of which the tap has lost its copy, or a part of it.
 func (s *State) losesGhosts(w Watch) bool {
-	if s.Phase == Restored {
-		resumesElsewhere := w.From == habit.FromVersion && w.Version != s.Version
-		return s.Bare && (s.Contents == Unknown || resumesElsewhere)
+	switch {
+	case s.Contents == Empty:
+		return w.From == habit.FromNothing && !w.SingleName && w.Restart == RecentRestartWithLoss
+	case !s.Bare || s.leftOut():
+		return false
+	case s.Phase == Restored && w.From == habit.FromVersion && w.Version != s.Version:
+		return true
+	default:
+		return s.Uncertainty() != Certain
 	}
-	newBareCache := s.Contents == Empty && w.From == habit.FromNothing && !w.SingleName
-	return newBareCache && w.Restart == RecentRestartWithLoss
 }
 
 // WorthSaving reports whether the informer should have a file for the tap's next run.
@@ -74,10 +83,10 @@ func (s *State) WorthSaving() bool {
 
 // SavedAsClosed reports whether its file should say that the client closed the last watch.
 func (s *State) SavedAsClosed() bool {
-	return s.Process == Exited || (s.Phase != Watching && s.Ending.ClosedByClient())
+	return s.OfEarlierProcess() || (s.Phase != Watching && s.Ending.ClosedByClient())
 }
 
 // leftOut reports whether the informer is hidden because it is no cache, and not because of a restart.
 func (s *State) leftOut() bool {
-	return s.Reported.Hidden && s.Phase != Restored && s.Process != Exited
+	return s.Reported.Hidden && s.Phase != Restored && !s.OfEarlierProcess()
 }

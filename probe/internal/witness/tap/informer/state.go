@@ -97,9 +97,10 @@ type Process int
 
 // The states of a process.
 const (
-	Running       Process = iota
-	MayHaveExited         // it was sent an error on a bare watch, and then had no connection for a while
-	Exited                // a new process seems to have started, which may also be the old one reconnecting
+	Running        Process = iota
+	MayHaveExited          // it was sent an error on a bare watch, and then had no connection for a while
+	SeemsRestarted         // the subject closed every connection and then listed, which the same process can do too
+	Exited                 // a new process has started its informers
 )
 
 // Uncertainty says why the tap's copy of a cache cannot stand for the client's.
@@ -133,11 +134,15 @@ type Traits struct {
 	Accept     string `json:"accept"`
 	SingleName bool   `json:"singleName"`
 	Reflector  bool   `json:"reflector"`
+	// Library is that of its last Watch, or 0 if that is not known.
+	Library uint32 `json:"library,omitempty"`
 	// Bare is true if it watches from no version, and Listed if it has been known to list.
 	Bare   bool `json:"bare"`
 	Listed bool `json:"listed"`
 	// ListStyle is that of its first list. Later ones may differ, as client-go's do.
 	ListStyle ListStyle `json:"listStyle,omitempty"`
+	// Merges is true if it keeps its own version of an object where that is later than a list's.
+	Merges bool `json:"merges,omitempty"`
 	// Stopped is true if it has given up watching while its process went on.
 	Stopped bool `json:"stopped"`
 	// LostGhosts is true if it may hold deleted objects, and a restart of the tap lost the record of them.
@@ -181,6 +186,9 @@ func (e Ending) ClosedByClient() bool { return e.By == ByClient || e.By == ByCli
 // tap has taken in the end.
 func (e Ending) MustRelist() bool { return e.Code != 0 || e.Forced || e.ClosedByClient() }
 
+// OfEarlierProcess reports whether the subject has restarted since the informer's last watch, or seems to have.
+func (s *State) OfEarlierProcess() bool { return s.Process == SeemsRestarted || s.Process == Exited }
+
 // CutOff reports whether it is a reflector that has had no watch since the subject lost every connection.
 func (s *State) CutOff() bool { return !s.disconnectedAt.IsZero() }
 
@@ -189,5 +197,25 @@ func (s *State) CutOff() bool { return !s.disconnectedAt.IsZero() }
 func (s *State) Replaces(old *State) bool {
 	startedLater := s.created.Sub(old.created) >= Settle
 	overlappedBriefly := old.EndedAt.Sub(s.created) < OverlapWindow
-	return s.Phase == Watching && startedLater && overlappedBriefly
+	sameClient := s.Library == old.Library && s.Reflector == old.Reflector && s.Bare == old.Bare
+	return s.Phase == Watching && sameClient && startedLater && overlappedBriefly
+}
+
+// Outline is the part of a State that a log shows. The enums are logged as their numbers.
+type Outline struct {
+	Phase                        Phase
+	Contents                     Contents
+	Process                      Process
+	Ending                       Ending
+	Version                      string
+	Habit                        view.Cause
+	Hidden, DoubtAll, Incomplete bool
+}
+
+// Outline returns the part of the state that a log shows.
+func (s *State) Outline() Outline {
+	return Outline{
+		Phase: s.Phase, Contents: s.Contents, Process: s.Process, Ending: s.Ending, Version: s.Version,
+		Habit: s.Reported.Habit, Hidden: s.Reported.Hidden, DoubtAll: s.Reported.DoubtAll, Incomplete: s.Reported.Incomplete,
+	}
 }

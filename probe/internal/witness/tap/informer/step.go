@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/stalewatch/stalewatch/probe/internal/judge"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
 )
 
@@ -39,13 +40,19 @@ func Step(s State, event Event, now time.Time) (State, []Action) {
 	case Polled:
 		t.polled(e)
 	case KeptTrying:
-		t.report(e.condition())
+		t.keptTrying(e)
+	case MayBeStarting:
+		t.report(caches.Condition{Facts: judge.Facts{Unsynced: true, Detail: detailOthersStarting}, DoubtAll: true})
 	case ProcessRestarted:
 		t.processRestarted()
+	case RestartConfirmed:
+		t.restartConfirmed()
 	case Loaded:
 		t.loaded(e)
 	case ReadFailed:
 		t.readError = e.Err
+	case Confused:
+		t.takeList(List{Version: e.Version, At: now})
 	case MemoryChecked:
 		t.memoryChecked(e)
 	case Admitted:
@@ -97,15 +104,33 @@ func (t *transition) refillBegan(e RefillBegan) {
 	t.report(c)
 }
 
-// processRestarted closes the informer, unless it is one of bare watches. Such a client looks the same
-// when it only reconnects, and then still holds everything, so its cache is kept for its next watch.
+// processRestarted keeps the cache in doubt. A process whose last watch has stopped, and that then lists
+// something, looks the same as a new one, and may still read its cache.
 func (t *transition) processRestarted() {
-	if !t.Bare || t.Phase == Watching {
+	wasNoCache := !t.Bare && (t.SingleName || t.Reported.Hidden)
+	switch {
+	case t.Phase == Watching || wasNoCache:
 		t.close()
-		return
+	case t.Reported.Hidden:
+		t.Process = Exited
+		t.EndedAt = t.now
+	default:
+		t.Process = SeemsRestarted
+		t.do(Action{Kind: Assess})
 	}
-	t.Process = Exited
-	t.EndedAt = t.now
+}
+
+// restartConfirmed closes the informer, unless it is one of bare watches. What such a client has made of
+// its objects can outlive its process, so its cache is kept for its next watch.
+func (t *transition) restartConfirmed() {
+	switch {
+	case t.Process != SeemsRestarted:
+	case t.Bare:
+		t.Process = Exited
+		t.EndedAt = t.now
+	default:
+		t.close()
+	}
 }
 
 // memoryChecked leaves the contents unknown when the memory is back, since only a new list can restore them.
@@ -142,9 +167,9 @@ func (t *transition) noteNoConnection() {
 	if wouldResume || t.CutOff() {
 		t.disconnectedAt = t.now
 	}
-	sentError := t.Ending.Code != 0 && !t.Ending.Forced
+	sentError := t.Ending.Code != 0 && !t.Ending.Forced || t.Ending.By == ByNetwork
 	switch {
-	case t.Process == Exited: // only its next watch changes that
+	case t.OfEarlierProcess(): // only its next watch changes that
 	case t.Bare && sentError && t.now.Sub(t.EndedAt) >= RestartGap:
 		t.Process = MayHaveExited
 	default:
@@ -168,10 +193,9 @@ func (t *transition) retentionChecked(e RetentionChecked) {
 	crowdsOutOthers := e.CapReached && t.Process != Exited
 	notWorthKeeping := hidden && (t.SingleName || t.Capacity == OverCap || crowdsOutOthers)
 
-	unjudged := t.Reported.Hidden || (e.SubjectGone && !e.Named)
 	longAgo := t.now.Sub(t.EndedAt) > Retention && t.now.Sub(t.disconnectedAt) > Retention
 
-	if gaveUpWithResource || notWorthKeeping || (unjudged && longAgo) {
+	if gaveUpWithResource || notWorthKeeping || (t.Reported.Hidden && longAgo) {
 		t.close()
 	}
 }

@@ -25,8 +25,8 @@ var phaseChanges = map[string][]string{
 	"Watching to Idle":     {"WatchEnded"},
 	"Unsynced to Closed":   {"Dropped"},
 	"Watching to Closed":   {"Dropped", "ProcessRestarted"},
-	"Restored to Closed":   {"Dropped", "ProcessRestarted", "RetentionChecked"},
-	"Idle to Closed":       {"Dropped", "ProcessRestarted", "RetentionChecked"},
+	"Restored to Closed":   {"Dropped", "ProcessRestarted", "RestartConfirmed", "RetentionChecked"},
+	"Idle to Closed":       {"Dropped", "ProcessRestarted", "RestartConfirmed", "RetentionChecked"},
 }
 
 var phaseNames = []string{"Unsynced", "Restored", "Watching", "Idle", "Closed"}

@@ -20,9 +20,12 @@ type Tries struct {
 	// lastFruitless is the time of the last one that failed or was an informer's. A plain list that works is neither.
 	lastFruitless time.Time
 	failure       failure
-	// code and style are those of the last one that failed. The code is 0 if it got no answer.
-	code  int
-	style ListStyle
+	// code, style and library are those of the last one that failed. The code is 0 if it got no answer.
+	code    int
+	style   ListStyle
+	library uint32
+	// Held is the version that the last list said its client had reached, or empty.
+	Held string
 	// Rejected is true if the client dropped a streaming list at once.
 	Rejected bool
 }
@@ -70,6 +73,7 @@ type FailedTry struct {
 	Resumes bool
 	Code    int
 	Style   ListStyle
+	Library uint32
 }
 
 // AddFailure counts a try that failed.
@@ -78,6 +82,7 @@ func (r *Tries) AddFailure(try FailedTry, now time.Time) {
 	r.lastFruitless = now
 	r.code = try.Code
 	r.style = try.Style
+	r.library = try.Library
 	switch {
 	case try.Code == http.StatusGone:
 		r.failure = noFailure // it only tells the client to list
@@ -91,11 +96,14 @@ func (r *Tries) AddFailure(try FailedTry, now time.Time) {
 // Failing reports whether the last try failed.
 func (r *Tries) Failing() bool { return r.failure != noFailure }
 
-// FailedStyle is the style of the last try that failed.
-func (r *Tries) FailedStyle() ListStyle { return r.style }
+// FailedStyle is the style of the last try that failed, and the library that made it.
+func (r *Tries) FailedStyle() (style ListStyle, library uint32) { return r.style, r.library }
 
 // Refused reports whether the last failure was an answer that waiting will not change.
 func (r *Tries) Refused() bool { return r.denied() || r.code == http.StatusInternalServerError }
+
+// NotFound reports whether the last failure said that the resource does not exist.
+func (r *Tries) NotFound() bool { return r.code == http.StatusNotFound }
 
 func (r *Tries) denied() bool {
 	return r.code == http.StatusUnauthorized || r.code == http.StatusForbidden
@@ -115,10 +123,15 @@ func (r *Tries) repeats(now time.Time) bool {
 	return r.ongoing(now) && r.last.Sub(r.first) >= time.Second
 }
 
-// ongoing reports whether another try is to be expected. Clients back off, so the longer one has
-// been trying, the longer the tap waits.
+// ongoing reports whether another try is to be expected.
 func (r *Tries) ongoing(now time.Time) bool {
-	return now.Sub(r.last) < min(ShortestPatience+4*r.last.Sub(r.first), LongestBackoff)
+	return now.Sub(r.last) < LongestWaitAfter(r.last.Sub(r.first))
+}
+
+// LongestWaitAfter is how long a client may wait for its next try. Clients back off, so that grows with the
+// time for which it has been trying.
+func LongestWaitAfter(tried time.Duration) time.Duration {
+	return min(ShortestPatience+4*tried, LongestBackoff)
 }
 
 // EndedBy reports whether an informer's watch has lasted, and so ends the run.

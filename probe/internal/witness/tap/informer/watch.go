@@ -117,11 +117,15 @@ func (t *transition) startWatch(w Watch) {
 	if t.losesGhosts(w) {
 		t.LostGhosts = true
 	}
+	if t.watches == 0 && w.Began.Before(t.created) {
+		t.created = w.Began // a streaming list makes an informer only once it has lasted
+	}
 	t.watches++
 	t.BeganAt = t.now
 	t.Process = Running
 	t.disconnectedAt = time.Time{}
 	t.Accept = w.Accept
+	t.Library = w.Library
 	t.SingleName = w.SingleName
 	t.Reflector = w.Reflector
 	// A client that has never listed still has the ghosts of its bare watches when it resumes from a version.
