@@ -65,7 +65,7 @@ func newTestbed(withManager bool) (*testbed, error) {
 		return nil, err
 	}
 	// After a SIGKILL, the servers may still be writing when the first try begins.
-	if t.close, err = startGuard(`rm -rf "$1" || { sleep 1; chmod -R u+w "$1"; rm -rf "$1"; }`, t.dir); err != nil {
+	if _, t.close, err = startGuard(`rm -rf "$1" || { sleep 1; chmod -R u+w "$1"; rm -rf "$1"; }`, t.dir); err != nil {
 		return nil, err
 	}
 	if t.keys, err = controlplane.WriteKeys(t.dir, nil); err != nil {
@@ -122,8 +122,8 @@ func (c *cluster) start(ctx context.Context) (err error) {
 }
 
 func (c *cluster) startServer(name string, args []string) (*process, error) {
-	// These servers live for seconds, and would spend much of that collecting garbage.
-	env := []string{"GOGC=400", "HOME=" + c.dir}
+	// These servers live for seconds, and collecting garbage would be a quarter of their work.
+	env := []string{"GOGC=off", "GOMEMLIMIT=600MiB", "HOME=" + c.dir}
 	server, err := startProcess(filepath.Join(c.dir, name+".log"), env, c.programs[name], args...)
 	if err != nil {
 		return nil, fmt.Errorf("starting %s: %w", name, err)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/stalewatch/stalewatch/internal/view"
 )
@@ -61,25 +62,25 @@ func newBaseline(clean []*record, comparesEnd bool) *baseline {
 	return b
 }
 
-// compare lists the ways in which a run differs from every clean run.
+// compare lists the ways in which a run differs from every clean run, the most harmful first.
 func (b *baseline) compare(r *record) []difference {
-	differences := slices.Concat(
-		b.extraWrites(r, ExtraCreate, "made", func(w write) bool { return w.created }),
-		b.extraWrites(r, ExtraDelete, "deleted", func(w write) bool { return w.deleted }),
-	)
+	differences := b.extraWrites(r, ExtraDelete, "deleted", func(w write) bool { return w.deleted })
 	if r.failure != nil {
 		differences = append(differences, difference{symptom: symptom{effect: r.failure.effect}, facts: []string{r.failure.message}})
 	} else {
 		differences = append(differences, b.endDifferences(r)...)
 	}
+	differences = append(differences, b.extraWrites(r, ExtraCreate, "made", func(w write) bool { return w.created })...)
 	return append(differences, b.staleWrites(r, differences)...)
 }
 
-// controllerWrites sorts the chosen writes of the controller by resource.
+// controllerWrites sorts the chosen writes of the controller by resource. It leaves out children that were made
+// for a deleted owner and then collected: no controller can rule that out, and Kubernetes provides for it.
 func controllerWrites(r *record, chosen func(write) bool) map[view.Resource][]write {
 	writes := map[view.Resource][]write{}
+	collected := r.collectedOrphans()
 	for _, w := range r.writes {
-		if w.actor == byController && chosen(w) {
+		if w.actor == byController && !collected[w.uid] && chosen(w) {
 			writes[w.resource] = append(writes[w.resource], w)
 		}
 	}
@@ -125,6 +126,22 @@ func (b *baseline) extraWrites(r *record, effect Effect, verb string, chosen fun
 	return sortByResource(differences)
 }
 
+// disagreements says where the clean runs made different numbers of objects. That is often the very bug that a
+// fault would bring out, and it hides that bug from the comparison.
+func (b *baseline) disagreements() []string {
+	var notes []string
+	for _, resource := range sortedResources(b.followed) {
+		var counts []int
+		for _, clean := range b.runs {
+			counts = append(counts, len(controllerWrites(clean, func(w write) bool { return w.created })[resource]))
+		}
+		if fewest, most := slices.Min(counts), slices.Max(counts); fewest != most {
+			notes = append(notes, fmt.Sprintf("with no fault at all, the controller made between %d and %d %s. It may race with its own cache.", fewest, most, resource))
+		}
+	}
+	return notes
+}
+
 // identities has the identity of each object of a run, by UID.
 func (b *baseline) identities(r *record) map[string]identity {
 	identities := map[string]identity{}
@@ -154,11 +171,23 @@ func (b *baseline) endDifferences(r *record) []difference {
 		byResource[id.resource] = d
 	}
 	var differences []difference
-	for resource, d := range byResource {
-		d.writes = controllerWrites(r, func(w write) bool { return slices.Contains(d.keys, w.key) && w.began.After(r.fault.began) })[resource]
+	orphans := r.orphans()
+	for _, d := range byResource {
+		d.writes = slices.DeleteFunc(writesTo(r, d), func(w write) bool { return w.began.Before(r.fault.began) })
+		if count, clean := len(writesTo(r, d)), len(writesTo(b.runs[0], d)); count < clean {
+			d.facts = append(d.facts, fmt.Sprintf("A write may be missing: the controller made %d to these objects, and %d in a clean run.", count, clean))
+		}
+		if slices.ContainsFunc(d.writes, func(w write) bool { return orphans[w.uid] }) {
+			d.facts = append(d.facts, "Some were made for an owner that was gone. --controller-manager shows whether the garbage collector puts that right.")
+		}
 		differences = append(differences, d)
 	}
 	return sortByResource(differences)
+}
+
+// writesTo returns the controller's writes, in any run, to the objects of a difference.
+func writesTo(r *record, d difference) []write {
+	return controllerWrites(r, func(w write) bool { return slices.Contains(d.keys, w.key) })[d.resource]
 }
 
 // compareGroup returns the objects that differ and a sentence on how, or nothing.
@@ -185,9 +214,28 @@ func (b *baseline) compareGroup(id identity, got group) (keys []string, fact str
 		return nil, ""
 	}
 	if paths := differingPaths(got.fields, alike); len(paths) > 0 {
-		return keys, fmt.Sprintf("At the end, %s differs in %s.", subject, somePaths(paths))
+		return keys, fmt.Sprintf("At the end, %s %s.", subject, describePaths(paths, got.fields, alike[0]))
 	}
 	return nil, ""
+}
+
+// describePaths says how fields differ, without their values.
+func describePaths(paths []string, got, clean fields) string {
+	byPhrase := map[string][]string{}
+	for _, path := range paths {
+		phrase := "has another value in "
+		if len(got[path]) == 0 {
+			phrase = "has nothing in "
+		} else if len(clean[path]) == 0 {
+			phrase = "also has "
+		}
+		byPhrase[phrase] = append(byPhrase[phrase], path)
+	}
+	var parts []string
+	for _, phrase := range slices.Sorted(maps.Keys(byPhrase)) {
+		parts = append(parts, phrase+somePaths(byPhrase[phrase]))
+	}
+	return strings.Join(parts, "; ")
 }
 
 // staleWrites reports the writes that stalewatch judged stale, if they did harm. Many do none: a correct

@@ -83,8 +83,7 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.report.Notes = notes
-	d.progress("The controller watches %s.", cmp.Or(joinResources(sortedResources(d.baseline.runs[0].watched)), "nothing"))
+	d.report.Notes = append(d.report.Notes, notes...)
 	if err := d.playTrials(ctx, trials); err != nil {
 		return nil, err
 	}
@@ -93,11 +92,12 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 			return nil, err
 		}
 	}
+	d.report.Notes = append(d.report.Notes, d.baseline.disagreements()...)
 	d.report.Findings = []Finding{}
 	for _, s := range d.suspects {
 		// The clean runs that came after it may have shown that a symptom is chance.
 		differences := withSymptoms(d.baseline.compare(s.record), s.symptoms)
-		d.report.Findings = append(d.report.Findings, findingsOf(s.trial, s.record, differences, d.options.Command)...)
+		d.report.Findings = append(d.report.Findings, findingsOf(s.trial, s.record, d.baseline.runs[0], differences, d.options.Command)...)
 	}
 	d.report.Seconds = seconds(time.Since(d.began))
 	return &d.report, nil
@@ -119,6 +119,9 @@ func (d *drill) learn(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := d.checkWork(first); err != nil {
+		return err
+	}
 	_, longestPause := workAfterWorkload(first)
 	d.quiet = max(d.quiet, longestPause+longestPause/2)
 	for len(d.baseline.runs) < firstCleanRuns {
@@ -126,6 +129,23 @@ func (d *drill) learn(ctx context.Context) error {
 			return err
 		}
 	}
+	return nil
+}
+
+// checkWork keeps a drill from passing only because the controller got nothing done.
+func (d *drill) checkWork(clean *record) error {
+	written := sortedResources(controllerWrites(clean, func(write) bool { return true }))
+	refusals := some(clean.refusals, 4, ", ")
+	switch {
+	case len(written) == 0 && refusals != "":
+		return fmt.Errorf("%w. Every write of the controller was refused: %s.%s", ErrCleanRun, refusals, clean.controllerOutput)
+	case len(written) == 0:
+		d.note("the controller wrote nothing in the clean runs, so only its exit or the workload's own checks can show a bug.")
+	case refusals != "":
+		d.note("even with no fault, some writes of the controller were refused: %s.", refusals)
+	}
+	d.progress("The controller watches %s.", cmp.Or(joinResources(sortedResources(clean.watched)), "nothing"))
+	d.progress("It writes %s.", cmp.Or(joinResources(written), "nothing"))
 	return nil
 }
 
@@ -167,6 +187,8 @@ func (d *drill) playClean(ctx context.Context, isOver func(*record, time.Duratio
 		return nil, err
 	case r.failure != nil && r.failure.effect == NeverQuiet:
 		return nil, fmt.Errorf("%w. %w If that is a heartbeat, name its field or resource with --ignore", ErrCleanRun, r.failure)
+	case r.failure != nil && r.failure.effect == WorkloadFailed:
+		return nil, fmt.Errorf("%w. %w%s", ErrCleanRun, r.failure, r.controllerOutput)
 	case r.failure != nil:
 		return nil, fmt.Errorf("%w. %w", ErrCleanRun, r.failure)
 	}
@@ -221,9 +243,13 @@ func (d *drill) try(ctx context.Context, t trial) (*record, error) {
 		d.note("%s was not played: its moment did not come.", t)
 		return first, nil
 	}
+	if count := len(first.collectedOrphans()); count > 0 {
+		d.note("under %s, the garbage collector removed %d children that were made for a deleted owner.", t, count)
+	}
 	if len(d.newSymptoms(t, first)) == 0 {
 		return first, nil
 	}
+	d.progress("That differed from the clean runs. Ruling out chance takes up to three more runs.")
 	if err := d.playControl(ctx, first); err != nil {
 		return nil, err
 	}
@@ -232,11 +258,11 @@ func (d *drill) try(ctx context.Context, t trial) (*record, error) {
 		return first, nil
 	}
 
-	d.progress("Repeating it, because of %s", symptoms[0].effect)
 	patience := d.shortPatience()
 	if slices.ContainsFunc(symptoms, func(s symptom) bool { return s.effect == EndState }) {
 		patience = d.options.Patience
 	}
+	d.progress("Repeating it, with up to %s for the controller to recover", patience)
 	second, err := d.playTrial(ctx, t, patience)
 	if err != nil {
 		return nil, err
@@ -246,6 +272,7 @@ func (d *drill) try(ctx context.Context, t trial) (*record, error) {
 		d.note("%s showed %s once, but not when repeated with more time.", t, symptoms[0].effect)
 		return first, nil
 	}
+	d.progress("It came again.")
 	d.suspects = append(d.suspects, suspect{trial: t, record: second, symptoms: repeated})
 	return first, nil
 }

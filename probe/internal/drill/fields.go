@@ -98,8 +98,9 @@ func (c change) isHeartbeat() bool {
 	return !slices.ContainsFunc(c.changedPaths(), func(path string) bool { return c.before.value(path) != c.after.value(path) })
 }
 
+// String leaves out the resource's group, to keep a story short.
 func (c change) String() string {
-	text := fmt.Sprintf("the %s of %s %s", c.what, c.resource, c.key)
+	text := fmt.Sprintf("the %s of %s %s", c.what, c.resource.Name, c.key)
 	if c.what == updated {
 		if paths := c.changedPaths(); len(paths) > 0 {
 			text += " (" + somePaths(paths) + ")"

@@ -109,7 +109,7 @@ func chooseResources(clean []*record, names []string) ([]view.Resource, error) {
 	return sortedResources(chosen), nil
 }
 
-func sortedResources(set map[view.Resource]bool) []view.Resource {
+func sortedResources[V any](set map[view.Resource]V) []view.Resource {
 	return slices.SortedFunc(maps.Keys(set), func(a, b view.Resource) int { return cmp.Compare(a.String(), b.String()) })
 }
 
@@ -149,7 +149,7 @@ func trialsOf(f Fault, resource view.Resource, writes []write, clean *record, o 
 	case Skip, Rewind:
 		moments = byPromise(slices.DeleteFunc(own, func(w write) bool { return promise(w, o) == 0 }), o)
 	case Crash:
-		moments = crashMoments(resource, writes)
+		moments = crashMoments(resource, writes, o)
 	case Definition:
 		if _, isCustom := clean.definitions[resource.String()]; isCustom {
 			moments = definitionMoments(own, writes, o)
@@ -213,7 +213,7 @@ func gapToNextEdit(w write, writes []write) time.Duration {
 
 // crashMoments are the controller's writes. Those come first that it follows with another before the workload
 // acts again, since a crash there leaves work half done, and among them the first of each verb.
-func crashMoments(resource view.Resource, writes []write) []write {
+func crashMoments(resource view.Resource, writes []write, o *Options) []write {
 	var firstOfVerb, halfDone, others []write
 	for i, w := range writes {
 		if w.actor != byController || w.resource != resource {
@@ -230,6 +230,8 @@ func crashMoments(resource view.Resource, writes []write) []write {
 			firstOfVerb = append(firstOfVerb, w)
 		}
 	}
+	// What was deleted and is not yet made again is the hardest to recover.
+	slices.SortStableFunc(firstOfVerb, func(a, b write) int { return cmp.Compare(promise(b, o), promise(a, o)) })
 	return slices.Concat(firstOfVerb, halfDone, others)
 }
 

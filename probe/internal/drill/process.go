@@ -12,32 +12,32 @@ import (
 	"syscall"
 )
 
-// killScript ends the process group $1. Where there is a /proc, it also ends the processes that left the
-// group, as timeout(1) and daemons do: they still have the mark $2 in their environment.
+// killScript ends the guard's process group. Where there is a /proc, it first ends the processes that have the
+// mark $1 in their environment, since timeout(1) and daemons leave their group.
 const killScript = `
-kill -KILL "-$1"
 for try in 1 2 3 4 5; do
-	marked=$(grep -ls "$2" /proc/[0-9]*/environ | cut -d/ -f3)
+	marked=$(grep -ls "$1" /proc/[0-9]*/environ | cut -d/ -f3)
 	[ -n "$marked" ] || break
 	kill -KILL $marked
-done`
+done
+kill -KILL 0`
 
 // startGuard starts a shell that runs a script when it is released, or when the drill dies, even by SIGKILL:
-// either closes its standard input. release returns once the script has ended.
-func startGuard(script string, args ...string) (release func(), err error) {
-	guard := exec.Command("/bin/sh", append([]string{"-c", "read -r line\n" + script, "drill-guard"}, args...)...)
+// either closes its standard input. It leads a process group of its own. release returns once the script has ended.
+func startGuard(script, argument string) (group int, release func(), err error) {
+	guard := exec.Command("/bin/sh", "-c", "trap '' HUP INT TERM; read -r line\n"+script, "drill-guard", argument)
 	guard.Env = []string{"PATH=" + os.Getenv("PATH") + ":/usr/bin:/bin"}
-	guard.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of reach of a signal to the drill's group
+	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	input, err := guard.StdinPipe()
 	if err != nil {
-		return nil, err
+		return 0, nil, err
 	}
 	if err := guard.Start(); err != nil {
-		return nil, err
+		return 0, nil, err
 	}
-	return sync.OnceFunc(func() {
+	return guard.Process.Pid, sync.OnceFunc(func() {
 		input.Close()
-		_ = guard.Wait() // it fails if nothing was left to end
+		_ = guard.Wait() // it may end by killing itself
 	}), nil
 }
 
@@ -58,29 +58,30 @@ func startProcess(logFile string, env []string, program string, args ...string) 
 	defer func() { _ = log.Close() }() // the child has its own copy
 
 	mark := "STALEWATCH_DRILL_" + rand.Text()
-	p := &process{cmd: exec.Command(program, args...), logFile: logFile, exited: make(chan struct{})}
+	group, release, err := startGuard(killScript, mark)
+	if err != nil {
+		return nil, err
+	}
+	p := &process{cmd: exec.Command(program, args...), logFile: logFile, exited: make(chan struct{}), releaseGuard: release}
 	p.cmd.Env = append(slices.Clone(env), mark+"=1")
 	p.cmd.Stdout = log
 	p.cmd.Stderr = log
-	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: group}
 	if err := p.cmd.Start(); err != nil {
+		release()
 		return nil, err
 	}
 	go func() {
 		_ = p.cmd.Wait() // ProcessState tells the rest
 		close(p.exited)
 	}()
-	p.releaseGuard, err = startGuard(killScript, fmt.Sprint(p.cmd.Process.Pid), mark)
-	if err != nil {
-		_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL)
-		return nil, err
-	}
 	return p, nil
 }
 
 // kill ends the process and its descendants at once, as a crash would.
 func (p *process) kill() {
 	p.releaseGuard()
+	_ = p.cmd.Process.Kill() // in case it has shed both its group and its mark
 	<-p.exited
 }
 

@@ -63,6 +63,10 @@ type change struct {
 type record struct {
 	writes  []write
 	changes []change
+	// refusals are the sorts of the controller's writes that the API server turned down.
+	refusals []string
+	// controllerOutput is the last that the controller printed, under a heading. It is empty for a test suite.
+	controllerOutput string
 	// watched are the resources that the controller watched.
 	watched map[view.Resource]bool
 	// followed has the API version of each resource whose changes were recorded.
@@ -77,6 +81,41 @@ type record struct {
 	// failure is set if the run could not reach its end.
 	failure *failure
 	fault   injected
+}
+
+// orphans has the UIDs of the objects that were made for an owner that had been deleted.
+func (r *record) orphans() map[string]bool {
+	deletedAt := map[string]uint64{}
+	for _, c := range r.changes {
+		if c.what == deleted {
+			deletedAt[c.uid] = c.version
+		}
+	}
+	orphans := map[string]bool{}
+	for _, c := range r.changes {
+		if c.what != created {
+			continue
+		}
+		for path, values := range c.after {
+			version, isDeleted := deletedAt[values[0]]
+			if isDeleted && version < c.version && shownPath(path) == "metadata.ownerReferences[].uid" {
+				orphans[c.uid] = true
+			}
+		}
+	}
+	return orphans
+}
+
+// collectedOrphans has the UIDs of the orphans that the garbage collector deleted.
+func (r *record) collectedOrphans() map[string]bool {
+	orphans := r.orphans()
+	collected := map[string]bool{}
+	for _, w := range r.writes {
+		if w.actor == byKubernetes && w.deleted && orphans[w.uid] {
+			collected[w.uid] = true
+		}
+	}
+	return collected
 }
 
 // injected is what a fault did in a run.

@@ -86,21 +86,25 @@ func (r *Report) Text() string {
 	for _, note := range r.Notes {
 		fmt.Fprintf(&out, "Note: %s\n", oneLine(note))
 	}
-	withFault := 0
+	clean, withFault := 0, 0
 	for _, run := range r.Runs {
-		if run.Fault != "" && run.Played {
+		if run.Fault == "" {
+			clean++
+		} else if run.Played {
 			withFault++
 		}
 	}
-	fmt.Fprintf(&out, "Findings: %d. Runs with a fault: %d. Time: %s.\n", len(r.Findings), withFault, time.Duration(r.Seconds)*time.Second)
+	fmt.Fprintf(&out, "Findings: %d. Clean runs: %d. Runs with a fault: %d. Time: %s.\n", len(r.Findings), clean, withFault, time.Duration(r.Seconds)*time.Second)
 	return Printable(out.String())
 }
 
 // stories tells the findings of one trial as one story.
 func stories(findings []Finding) string {
 	var out strings.Builder
+	told := map[string]bool{} // a write can have several effects
 	for i, f := range findings {
 		if i == 0 || findings[i-1].Replay != f.Replay {
+			clear(told)
 			fmt.Fprintf(&out, "FOUND by %s\n  %s\n", title(f.Fault, f.Group, f.Resource), oneLine(f.Story))
 			if len(f.Missed) > 0 {
 				fmt.Fprintf(&out, "  It got no event for %s.\n", oneLine(some(f.Missed, maxStoryLines, "; ")))
@@ -118,12 +122,15 @@ func stories(findings []Finding) string {
 		for _, w := range f.Writes {
 			line := fmt.Sprintf("at %.1fs: %s %s", w.Seconds, w.Verb, oneLine(w.Object))
 			if len(w.CacheLacked) > 0 {
-				line += "\n      while its cache lacked " + oneLine(some(w.CacheLacked, 3, "; "))
+				line += "\n      while its cache lacked " + oneLine(some(w.CacheLacked, 2, "; "))
 			}
-			writes = append(writes, line)
+			if !told[line] {
+				writes = append(writes, line)
+			}
+			told[line] = true
 		}
 		if len(writes) > 0 {
-			fmt.Fprintf(&out, "    %s\n", some(writes, maxStoryLines, "\n    "))
+			fmt.Fprintf(&out, "    %s\n", some(writes, 3, "\n    "))
 		}
 		if i == len(findings)-1 || findings[i+1].Replay != f.Replay {
 			fmt.Fprintf(&out, "\n  Remedy: %s\n  Replay: %s\n\n", f.Remedy, f.Replay)

@@ -88,6 +88,9 @@ func (t *testbed) play(ctx context.Context, options *Options, settings runSettin
 	}
 	result := r.soFar()
 	result.failure = failed
+	if controller := r.controller.Load(); controller != nil {
+		result.controllerOutput = "\nThe controller's last output:\n" + controller.LastOutput()
+	}
 	markStaleWrites(result.writes, r.judge.Snapshot())
 	if result.definitions, err = c.definitions(ctx); err != nil {
 		return nil, err
@@ -196,6 +199,7 @@ func (r *run) runManager() error {
 }
 
 func (r *run) playWorkload() error {
+	r.began = time.Now() // in case the run ends before the workload starts
 	if r.trial != nil {
 		r.arm()
 	}
@@ -337,6 +341,7 @@ func (r *run) soFar() *record {
 	result := &record{watched: map[view.Resource]bool{}, began: r.began, workloadEnded: r.workloadEnded, ended: time.Now()}
 	r.traffic.mu.Lock()
 	result.writes = slices.Clone(r.traffic.writes)
+	result.refusals = slices.Clone(r.traffic.refusals)
 	for resource := range r.traffic.lastWatch {
 		result.watched[resource] = true
 	}

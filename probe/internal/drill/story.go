@@ -11,7 +11,8 @@ const maxStoryLines = 6
 
 var remedies = map[Fault]string{
 	Lag: "Do not take what the cache lacks for what the cluster lacks. Derive children's names from their owner, or remember " +
-		"each create until the cache shows it. Send the resourceVersion with each change, and the UID with each delete.",
+		"each create until the cache shows it. Send the resourceVersion with each change, and the UID with each delete. " +
+		"If a write is skipped because the cached copy looks right, reconcile again when that copy changes.",
 	Skip: "Work from the current state, and not from having seen each step. After a list, treat what is gone as deleted, " +
 		"tombstones included. Hold an object with a finalizer if its deletion needs work.",
 	Rewind: "Before you make or destroy anything for an object, check with a live read that it is still that object, by UID, " +
@@ -22,7 +23,7 @@ var remedies = map[Fault]string{
 }
 
 // findingsOf tells the story of each effect of a trial.
-func findingsOf(t trial, r *record, differences []difference, command string) []Finding {
+func findingsOf(t trial, r, clean *record, differences []difference, command string) []Finding {
 	replay := fmt.Sprintf("%s --fault %s --resource %s", command, t.fault, t.resource)
 	if t.fault != Lag {
 		replay += " --at " + t.at.moment.String()
@@ -34,7 +35,7 @@ func findingsOf(t trial, r *record, differences []difference, command string) []
 			i = len(findings)
 			findings = append(findings, Finding{
 				Fault: t.fault, Group: t.resource.Group, Resource: t.resource.Name, Effect: d.effect, Objects: []string{},
-				Story: r.fault.story, Missed: missed(t, r), Remedy: remedies[t.fault], Replay: replay,
+				Story: r.fault.story + nextWrites(t, clean), Missed: missed(t, r), Remedy: remedies[t.fault], Replay: replay,
 			})
 		}
 		f := &findings[i]
@@ -51,6 +52,27 @@ func findingsOf(t trial, r *record, differences []difference, command string) []
 		}
 	}
 	return findings
+}
+
+// nextWrites says what a crash kept the controller from doing.
+func nextWrites(t trial, clean *record) string {
+	if t.fault != Crash {
+		return ""
+	}
+	var next []string
+	crashed := slices.IndexFunc(clean.writes, func(w write) bool { return w.moment == t.at.moment })
+	for _, w := range clean.writes[crashed+1:] {
+		if w.actor == byWorkload {
+			break
+		}
+		if w.actor == byController {
+			next = append(next, w.String())
+		}
+	}
+	if len(next) == 0 {
+		return ""
+	}
+	return " With no crash it goes on to " + some(next, 3, "; ") + "."
 }
 
 // lacked describes the changes that the fault was keeping from the controller at a time.

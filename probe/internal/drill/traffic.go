@@ -24,8 +24,9 @@ type traffic struct {
 	actors  map[string]actor
 	ignored []string
 
-	mu     sync.Mutex
-	writes []write
+	mu       sync.Mutex
+	writes   []write
+	refusals []string
 	// counts has the number of writes so far, by a moment without its nth.
 	counts map[moment]int
 	// states are those that answers have shown, so that a write that changed nothing is not recorded.
@@ -148,8 +149,12 @@ func (t *traffic) forwardWrite(r *http.Request, info kube.RequestInfo, who actor
 	w.began = time.Now()
 
 	response, body, err := t.forward(r)
-	if err != nil || response.StatusCode >= http.StatusMultipleChoices {
-		return response, err
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode >= http.StatusMultipleChoices {
+		t.addRefusal(w, response.StatusCode)
+		return response, nil
 	}
 	w.created = response.StatusCode == http.StatusCreated && info.Subresource == ""
 	w.deleted = info.Verb == "delete" || info.Verb == "deletecollection" || info.Subresource == "eviction"
@@ -225,6 +230,18 @@ func (t *traffic) add(w write) (after func(write)) {
 		return nil
 	}
 	return t.trigger.after
+}
+
+// addRefusal passes over conflicts and missing objects, which every controller meets.
+func (t *traffic) addRefusal(w write, code int) {
+	if w.actor != byController || code == http.StatusConflict || code == http.StatusNotFound {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if refusal := fmt.Sprintf("%s %s (%d)", w.verb, w.resource, code); !slices.Contains(t.refusals, refusal) {
+		t.refusals = append(t.refusals, refusal)
+	}
 }
 
 // latestVersion also asks the answers, since our own watch may not have shown the last write yet.
