@@ -68,7 +68,8 @@ func (c *Claim) Listed(objects int) {
 	first := a.promised > 0
 	a.held = objects
 	b.promise(a, 0)
-	if first && objects < Step && len(b.scopes) > keptScopes {
+	isOneOfMany := len(b.scopes) > keptScopes && a.number > keptScopes
+	if first && objects < Step && isOneOfMany {
 		if used := b.inUse(); used > b.share(smallKeptAt) {
 			b.shedOne(a, used)
 		}
