@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -134,6 +135,9 @@ func TestChildrenMadeUntilTheCacheShowsOneAreSuspect(t *testing.T) {
 	p.Eventually(sw.AtLeast("suspected_duplicates_total", nil, 1))
 	stop()
 	p.Now(sw.Equals("suspected_duplicates_total", nil, float64(p.made.Load()-1)), kinds("stale_writes_total", nil))
+	if _, report := p.Get("/api/v1/report"); !regexp.MustCompile(`; [1-9][0-9.]*s behind`).MatchString(report) {
+		t.Errorf("the cache lacked the first child for over a second, and the report does not say so:\n%s", report)
+	}
 	checkOutputs(p.sidecar, "equal children of Widget "+p.widgets.Key("shop"))
 }
 

@@ -34,7 +34,7 @@ const (
 // A healthy controller also makes children in bursts, and deletes some later. So all of this must hold: a later
 // reconcile sent the very same create while the cache lacked the earlier child; the subject deleted children as
 // soon as it saw them, and kept just as many as its first reconcile had made; and neither those children nor
-// their owner had changed.
+// their owner had changed. What falls a little short of that is only suspected.
 type duplicates struct {
 	caches Caches
 	// lacks reports whether nothing had told the subject of an object at a time, and for how long.
@@ -131,6 +131,10 @@ func (d *duplicates) created(c creation) {
 		behind, lacked := d.lacks(b.children[len(b.children)-1].id, c.began)
 		b.repeating = lacked && d.findOwner(b, c.id)
 		b.ownerChanged = b.ownerChanged || b.repeating && !d.ownerIsUnchanged(b)
+		if oldest := slices.IndexFunc(b.children, func(c *child) bool { return !c.arrived }); oldest >= 0 {
+			oldestBehind, _ := d.lacks(b.children[oldest].id, c.began)
+			behind = max(behind, oldestBehind)
+		}
 		b.behind = max(b.behind, behind)
 		b.longestGap = max(b.longestGap, gap)
 		b.unprompted = b.unprompted || d.events == b.eventsBefore
