@@ -97,6 +97,9 @@ func (s *Scope) Observe(key string, event *wire.Event, at time.Time) {
 	asDeleted := func() mark { return markOf(maphash.String(seed, event.Object.UID)) | deleted }
 	if event.Type == wire.Deleted {
 		remember(asDeleted())
+		if o := s.objects[key]; o != nil {
+			o.deletedAt = at
+		}
 		return
 	}
 	owners, err := event.Object.AppendOwners(d.owners[:0])
@@ -159,7 +162,10 @@ func (s *Scope) recreated(key string, owners []wire.Ownership, at time.Time, win
 	if len(owners) > 0 {
 		m.to = clip(string(owners[0].Manager))
 	}
-	o.add(m, window)
+	if o.isRemadeAsInAFight(at) {
+		o.add(m, window)
+	}
+	o.remadeAt = at
 	s.store(key, o, owners, at)
 }
 

@@ -169,6 +169,32 @@ func TestDeletingWhatAnotherCreates(t *testing.T) {
 	}
 }
 
+func TestARemakeIsAFightOnlyIfOneSideAnswersTheOther(t *testing.T) {
+	for name, c := range map[string]struct {
+		lives, isAbsent time.Duration
+		want            uint64
+	}{
+		"made again at once":   {time.Minute, time.Second, 1},
+		"deleted at once":      {time.Second, time.Minute, 1},
+		"whole passes":         {20 * time.Second, 15 * time.Second, 1},
+		"wanted now and then":  {10 * time.Second, 55 * time.Second, 0},
+		"wanted half the time": {40 * time.Second, 40 * time.Second, 0},
+	} {
+		w := newWorld(t, "widgets")
+		var most uint64
+		for uid := range 10 {
+			w.send(wire.Added, "x", fmt.Sprint(uid), map[string]string{"maker": `{"f:spec":{}}`})
+			most = max(most, w.contested().Total())
+			w.now = w.now.Add(c.lives)
+			w.send(wire.Deleted, "x", fmt.Sprint(uid), nil)
+			w.now = w.now.Add(c.isAbsent)
+		}
+		if most != c.want {
+			t.Errorf("%s: %d objects are contested", name, most)
+		}
+	}
+}
+
 func TestPathsShowNoValueAndElementsStayApart(t *testing.T) {
 	element := func(name string) string {
 		return `{"f:env":{"k:{\"name\":\"` + name + `\"}":{"f:value":{}}},"f:set":{"v:\"` + name + `\"":{}}}`

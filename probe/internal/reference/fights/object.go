@@ -15,6 +15,8 @@ const (
 	takesForFight = 3
 	// minPause is the shortest pause that a fight is taken to make between two rounds.
 	minPause = 5 * time.Second
+	// remakeReaction is how soon a writer deletes an object that it objects to, or makes one that it misses.
+	remakeReaction = 5 * time.Second
 	// maxMoves is how many of an object's moves are kept.
 	maxMoves = 16
 )
@@ -32,6 +34,8 @@ type object struct {
 	// earlier is the fingerprint from before we kept its owners.
 	earlier mark
 	changed time.Time
+	// deletedAt and remadeAt are zero unless that happened while the object was kept.
+	deletedAt, remadeAt time.Time
 	// stored is higher for an object that changed later, also within one tick of the clock.
 	stored uint64
 	moves  []move
@@ -99,6 +103,17 @@ func countRepeats(m move, others []move) (count int) {
 
 func (o *object) movedSince(t time.Time) bool {
 	return len(o.moves) > 0 && o.moves[len(o.moves)-1].at.After(t)
+}
+
+// isRemadeAsInAFight reports whether the create answers the delete, or the delete had answered the create before.
+// An object that is wanted only now and then also comes and goes, but stays for a while each time.
+func (o *object) isRemadeAsInAFight(at time.Time) bool {
+	if o.deletedAt.IsZero() {
+		return true // the first time cannot be timed, and is no fight by itself
+	}
+	lived := o.deletedAt.Sub(o.remadeAt)
+	wasAbsent := at.Sub(o.deletedAt)
+	return min(lived, wasAbsent) <= remakeReaction || areEvenTurns(lived, wasAbsent)
 }
 
 func (o *object) changedHandsAt(at time.Time) bool {

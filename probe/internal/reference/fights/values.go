@@ -151,11 +151,15 @@ func (s *setting) set(value uint64, at time.Time) bool {
 // undoesAsInAFight tells a fight from one writer that sets something for a moment, such as a lock, and takes it
 // back. It is given the value that was undone, how long that lasted, and how long the one before had.
 func undoesAsInAFight(undone uint64, lasted, earlierLasted time.Duration) bool {
-	shorter, longer := min(lasted, earlierLasted), max(lasted, earlierLasted)
 	restoredAtOnce := undone == absent && lasted <= reactionTime
-	bothReact := longer <= reactionTime
-	evenTurns := longer <= longestTurn && longer <= 2*shorter
-	return restoredAtOnce || bothReact || evenTurns
+	bothReact := max(lasted, earlierLasted) <= reactionTime
+	return restoredAtOnce || bothReact || areEvenTurns(lasted, earlierLasted)
+}
+
+// areEvenTurns reports whether two states lasted as they do when two writers each go over many objects.
+func areEvenTurns(one, other time.Duration) bool {
+	shorter, longer := min(one, other), max(one, other)
+	return longer <= longestTurn && longer/2 <= shorter
 }
 
 // soleManager names the manager that owns a field and everything in it. It is empty if there are none or several.
