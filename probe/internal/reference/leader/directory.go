@@ -12,7 +12,10 @@ import (
 const (
 	// maxInDirectory is the number of Leases beyond which a list costs the server more than it saves.
 	maxInDirectory = "1000"
-	listTimeout    = 5 * time.Second
+	// listTimeout is generous, since one failure makes every leader unknown until its next renewal.
+	listTimeout = 15 * time.Second
+	// leastAge spaces the lists while followers poll quickly, as all do after a failure. Most leaders renew no more often.
+	leastAge = 2 * time.Second
 	// retryList is the pause after a list that was refused, or was too long.
 	retryList = 10 * time.Minute
 )
@@ -44,7 +47,7 @@ func (d *Directory) get(ctx context.Context, client *kube.Client, key string, ma
 	if errors.Is(d.err, errNoDirectory) {
 		maxAge = retryList
 	}
-	if time.Since(d.listed) > maxAge {
+	if time.Since(d.listed) > max(maxAge, leastAge) {
 		leases, err := listAll(ctx, client)
 		if ctx.Err() != nil {
 			return record{}, time.Now(), ctx.Err() // that this follower has ended is no answer for the others

@@ -92,7 +92,7 @@ func (f *Follower) run(ctx context.Context, client *kube.Client, limit time.Dura
 // readShared also returns the time of the reading, which may be up to maxAge ago.
 func (f *Follower) readShared(ctx context.Context, client *kube.Client, maxAge time.Duration) (record, time.Time, error) {
 	if f.directory != nil {
-		r, at, err := f.directory.get(ctx, client, f.object.Key(), max(maxAge, time.Second/2))
+		r, at, err := f.directory.get(ctx, client, f.object.Key(), maxAge)
 		if !errors.Is(err, errNoDirectory) {
 			return r, at, err
 		}
