@@ -73,6 +73,13 @@ func TestAStoppedInformerStaysInDoubt(t *testing.T) {
 			w.stopInformer(0)
 			staysInDoubt(w)
 		}},
+		"its streaming list had not counted as accepted yet": {alone(streamingClientGo).with(javaScript, inTwo), func(w *world) {
+			w.restartControllerAfter(2 * time.Second)
+			w.awaitWatch()
+			w.wait(time.Second)
+			w.stopInformer(0)
+			staysInDoubt(w)
+		}},
 		"the sidecar was down": {alone(plainClientGo).with(plainClientGo, inTwo), func(w *world) {
 			w.killSidecar()
 			w.stopInformer(0)
@@ -141,6 +148,16 @@ func TestNoInformerSpeaksForAnother(t *testing.T) {
 			w.wait(time.Minute)
 			w.startSidecar()
 			w.await(longestRetry, w.isHealthy)
+			w.recovers()
+		}},
+		"the controller and the sidecar restart after an outage": {alone(plainClientGo).with(plainClientGo, inTwo), func(w *world) {
+			w.outage(func() {
+				w.wait(limit)
+				w.stopSidecar()
+			})
+			w.restartControllerAfter(time.Second)
+			w.wait(time.Minute)
+			w.startSidecar()
 			w.recovers()
 		}},
 		"a bare watch loop shares its scope with an informer that lists": {alone(pythonBare).with(pythonList, inOne), func(w *world) {
@@ -240,6 +257,16 @@ func TestWhatAClientMayHaveKept(t *testing.T) {
 			w.impose(rule{target: allItsWatches, refuses: http.StatusTooManyRequests})
 			lift()
 			w.wait(3 * limit)
+		}},
+		"client-go cannot decode an event just after its streaming list": {alone(streamingClientGo), func(w *world) {
+			w.endWatches(allItsWatches, http.StatusGone)
+			w.wait(100 * time.Millisecond)
+			w.edit(objectB, nil)
+			w.awaitWatch()
+			w.wait(300 * time.Millisecond)
+			w.edit(objectA, func(o *object) { o.undecodable = true })
+			w.wait(3 * limit)
+			w.expect(delivered, view.Unknown, view.CauseNeverSynced)
 		}},
 		"client-go over HTTP/1 cannot decode an object": {alone(plainClientGo).over(http1), func(w *world) {
 			w.edit(objectA, func(o *object) { o.undecodable = true })
@@ -374,6 +401,17 @@ func TestAges(t *testing.T) {
 			w.edit(objectA, nil)
 			w.impose(rule{target: allItsWatches, refuses: http.StatusServiceUnavailable})
 			w.wait(2 * limit)
+		}},
+		"a late event is written to a frozen process while the reference is blind": {alone(javaScript), func(w *world) {
+			liftOurs := w.refuse(target{party: theSidecar}, http.StatusInternalServerError)
+			lift := w.impose(rule{target: allItsWatches, stalls: true})
+			w.wait(time.Second)
+			w.edit(objectA, nil)
+			w.controller.host.setFrozen(true)
+			w.wait(2 * limit)
+			lift()
+			liftOurs()
+			w.expect(delivered, view.Stale, view.CauseNotReading)
 		}},
 		"a reload keeps the limit of a named resource": {alone(javaScript), func(w *world) {
 			w.loseDeletion()

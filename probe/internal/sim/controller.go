@@ -30,6 +30,8 @@ type informerSetup struct {
 	scope    scope
 	// refillInterval is the time between the lists with which kubernetes-fluent-client repairs its cache.
 	refillInterval time.Duration
+	// retriesExpired makes Python try the same version once more after a 410, before it lists.
+	retriesExpired bool
 }
 
 func (s informerSetup) String() string {

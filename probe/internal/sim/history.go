@@ -344,7 +344,7 @@ func storeUndecodableObject(w *world) func() {
 
 func stopAnInformer(w *world) func() {
 	i := w.pickInformer()
-	if w.random.IntN(2) == 0 {
+	if w.random.IntN(2) == 0 && !w.controller.host.isFrozen() {
 		w.notef("%s is stopped, and its cache is still used", i.name)
 		w.locked(func() { i.givesUp = true })
 		i.stop()

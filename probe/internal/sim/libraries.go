@@ -101,6 +101,9 @@ func runPythonList(ctx context.Context, i *informer) {
 		}
 		for err == nil {
 			err = i.watchOnce(ctx, withPythonTimeout(fromVersion(listed.version)), &listed.version)
+			if i.retriesExpired && codeOf(err) == http.StatusGone {
+				err = i.watchOnce(ctx, withPythonTimeout(fromVersion(listed.version)), &listed.version)
+			}
 		}
 		sleep(ctx, time.Second)
 	}

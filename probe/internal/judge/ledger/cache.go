@@ -218,7 +218,7 @@ func (c *Cache) listedVersion(key string, held State) string {
 	}
 	if want := c.ref.objects.Get(key); Reached(c.ref.position, c.position) && Reached(c.position, want.Version) {
 		// The reference has passed the list and saw no deletion, so the list is not ahead of it.
-		return "1"
+		return oldestVersion
 	}
 	return c.position
 }

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -46,7 +47,7 @@ func (c *Cache) TakeBackUnread() {
 	for key, s := range c.unread(false) {
 		c.held.Put(key, s.before, 0)
 		if c.ref != nil {
-			c.witnessed(key, s.before, c.listedVersion(key, s.before), s.at)
+			c.witnessed(key, s.before, cmp.Or(s.before.Version, oldestVersion), s.at)
 			c.lackAgain(key, s.lacked)
 		}
 	}
@@ -115,8 +116,13 @@ func (c *Cache) unread(wasStale bool) map[string]sent {
 func (c *Cache) collectUnread(t *collector, unread map[string]sent) {
 	// A late event does not make a cache fresh until the subject is known to have read it.
 	for _, s := range c.inFlight.events {
-		if unread == nil && s.before != c.ref.objects.Get(s.key) {
-			t.mayBePending(s.lacked.Stamp)
+		stamp := s.lacked.Stamp
+		sentWhileBlind := s.lacked.version == "" && !s.at.After(t.query.Reference.Recovered)
+		if sentWhileBlind {
+			stamp.Slack = AgeUnknown // the reference could not say how late it was
+		}
+		if (unread == nil || sentWhileBlind) && s.before != c.ref.objects.Get(s.key) {
+			t.mayBePending(stamp)
 		}
 	}
 	for key, s := range unread {

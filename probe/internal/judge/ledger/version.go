@@ -49,6 +49,9 @@ func Newer(a, b string) bool {
 	return ordered && order > 0
 }
 
+// oldestVersion stands for the version of an absence that is not ahead of anything.
+const oldestVersion = "1"
+
 // Ordered reports whether the version is a number.
 func Ordered(version string) bool { return Reached(version, "1") }
 

@@ -141,3 +141,14 @@ func TestTheExpiredEventInEveryEncoding(t *testing.T) {
 		}
 	}
 }
+
+func TestAHealOfAWatchThatIsPastItsTimeoutIsNoTimeout(t *testing.T) {
+	onBench(t, spec.Tap{HealAfter: healAfter}, func(b *bench) {
+		b.list("", "5", "a@1")
+		w := b.watch("5&timeoutSeconds=1")
+		time.Sleep(time.Minute)
+		b.turnStale()
+		<-w.received
+		b.after(time.Minute, "[a@1] watch_not_reopened stopped")
+	})
+}

@@ -19,6 +19,8 @@ const (
 	// An unmarked snapshot is taken to be complete after this pause, or this long in all.
 	snapshotPause   = 500 * time.Millisecond
 	longestSnapshot = 4 * time.Second
+	// quicklyDecoded is a number of objects that any client decodes within rejectWindow.
+	quicklyDecoded = 100
 	// singleNameAge is how long a watch of one name must last to be more than a wait for that object.
 	singleNameAge = 5 * time.Second
 )
@@ -116,12 +118,13 @@ func (t *tracker) observeList(c *call) {
 // feeds an informer.
 type watcher struct {
 	*tracker
-	call     *call
-	snapshot *listing
-	complete bool // the snapshot is
-	informer *tracked
-	progress progress // of the client, when a snapshot was last held back
-	version  string   // where the client would resume
+	call        *call
+	snapshot    *listing
+	complete    bool // the snapshot is
+	completedAt time.Time
+	informer    *tracked
+	progress    progress // of the client, when a snapshot was last held back
+	version     string   // where the client would resume
 }
 
 // observeWatch reports whether the client closed a watch that it had accepted.
@@ -157,6 +160,9 @@ func (t *tracker) observeWatch(c *call) (dropped bool) {
 	// The client keeps a complete snapshot however the server ends the watch, even with an error.
 	if w.snapshot != nil && !dropped && (w.complete || (!c.streaming && c.whole)) {
 		w.adopt()
+	}
+	if w.snapshot != nil && dropped && w.keptForAWhile() {
+		w.adoptDropped()
 	}
 	if w.snapshot != nil && w.complete {
 		// The client may yet resume from it.
@@ -236,6 +242,7 @@ func (w *watcher) collect(event *wire.Event) {
 	case w.complete:
 	case o.InitialEventsEnd, !w.call.streaming && event.Type != wire.Added:
 		w.complete = true
+		w.completedAt = at
 		w.adoptAt(at.Add(w.settleTime(w.call)))
 	case !w.call.streaming && at.Sub(w.call.began) < longestSnapshot:
 		w.adoptAt(at.Add(snapshotPause))
@@ -268,6 +275,21 @@ func (w *watcher) adopt() {
 	w.informer = w.attachSnapshot(w.call, w.snapshot)
 	w.snapshot = nil
 	w.saver.hurry()
+}
+
+// keptForAWhile reports whether the client closed a streaming list later than it would have on failing to decode
+// it. A long list can take it longer, so this holds only for a short one.
+func (w *watcher) keptForAWhile() bool {
+	isShort := w.snapshot.Contents != nil && w.snapshot.Contents.Len() <= quicklyDecoded
+	return w.call.streaming && w.complete && isShort && w.call.endedAt.Sub(w.completedAt) > 2*rejectWindow
+}
+
+// adoptDropped takes a streaming list that the client accepted, and whose watch it closed soon after.
+func (w *watcher) adoptDropped() {
+	if w.call.endedAt.Sub(w.snapshot.At) < rejectWindow {
+		w.snapshot.Contents = nil // they have the last event, which the client may have failed to decode
+	}
+	w.adopt()
 }
 
 // giveUp takes a watch that we cannot follow. Its view is unknown until the client lists again.

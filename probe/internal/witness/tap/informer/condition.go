@@ -188,7 +188,7 @@ func (s *State) describeRestored(c *caches.Condition, subject Subject, now time.
 	switch {
 	case !s.Stopped && s.Reflector && withinBackoff:
 		c.DoubtAll = true // it may be waiting for its next try, and meanwhile gets no changes
-	case subject.Restarted, !s.Stopped && s.SingleName:
+	case subject.Restarted && !withinBackoff, !s.Stopped && s.SingleName:
 		c.Hidden = true
 	default:
 		c.DoubtAll = true // it may have died with the connection, or with its process
