@@ -119,6 +119,18 @@ func TestNoInformerSpeaksForAnother(t *testing.T) {
 		"three of client-go's fail to start": {
 			alone(plainClientGo).with(plainClientGo, inOne).with(streamingClientGo, inOne), startsWhileRefused(allItsWatches, http.StatusForbidden),
 		},
+		"two of client-go's start in an outage, and are then refused": {alone(plainClientGo).with(plainClientGo, inOne), func(w *world) {
+			w.killController()
+			w.wait(time.Second)
+			w.outage(func() {
+				w.startController()
+				w.wait(30 * time.Second)
+			})
+			lift := w.refuse(allItsWatches, http.StatusForbidden)
+			w.wait(time.Minute)
+			lift()
+			w.recovers()
+		}},
 		"three libraries are throttled as they start": {
 			alone(pythonList).with(javaScript, inOne).with(fluentClient, inOne), startsWhileRefused(allItsWatches, http.StatusTooManyRequests),
 		},

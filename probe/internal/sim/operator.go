@@ -97,6 +97,9 @@ func (w *world) cacheViews() []viewID {
 
 // isHealthy reports whether the controller truly is. The caller holds the lock.
 func (w *world) isHealthy() bool {
+	if w.controller.host.isFrozen() {
+		return false
+	}
 	for _, i := range w.controller.informers {
 		if !i.watching || len(w.wrongObjects(i.scope.resource, slack)) > 0 {
 			return false

@@ -142,7 +142,8 @@ func (c *Cache) collectLag(t *collector, key string, d *diff) {
 	if heldUnknown || c.resumed && !held.Exists() && d.pending[0].Slack == AgeUnknown {
 		reason = view.Behind // it changed before we saw the cache, which may or may not hold an older version
 	}
-	if len(blamed) < len(d.pending) && (reason == view.Missing || reason == view.Replaced) {
+	_, hasAlternative := c.alternatives[key]
+	if (hasAlternative || len(blamed) < len(d.pending)) && (reason == view.Missing || reason == view.Replaced) {
 		reason = view.Behind // whether it holds the object, and which, depends on the changes that are in doubt
 	}
 	if t.addAs(reason, key, want, held, d.dated(blamed[0], holds).Stamp) {

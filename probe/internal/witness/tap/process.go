@@ -41,6 +41,11 @@ func (t *tracker) forgetProcess(s *scope, started time.Time) {
 	s.tries = informer.Tries{}
 	s.rollback = rollback{}
 	s.starting = startingInformers{}
+	for _, i := range s.informers {
+		if i.state.Process == informer.SeemsRestarted {
+			s.starting.predecessors++
+		}
+	}
 	s.asked = false
 	s.answered = false
 }

@@ -19,6 +19,8 @@ const shortestRetry = 700 * time.Millisecond
 type startingInformers struct {
 	count       int
 	first, last time.Time
+	// predecessors is how many the earlier process had. Their tries may have drifted apart before the tap sees any.
+	predecessors int
 	// fromNothing is true if one of them has asked for a list in the way that only a new informer of client-go does.
 	fromNothing bool
 	// These count the tries since burstBegan. An informer whose streaming list fails goes on to a plain one
@@ -41,7 +43,7 @@ func (s *scope) isFirstTry(c *call) bool {
 // tried takes a first list that has ended, and that no watch has gone on from yet.
 func (r *startingInformers) tried(c *call) {
 	if r.count == 0 || c.began.Sub(r.last) > informer.LongestBackoff {
-		*r = startingInformers{first: c.began}
+		*r = startingInformers{first: c.began, count: r.predecessors}
 	}
 	r.last = c.began
 	r.fromNothing = r.fromNothing || c.startsReflector() && !c.streaming
@@ -62,6 +64,7 @@ func (r *startingInformers) tried(c *call) {
 // synced takes a watch that goes on from a first list.
 func (r *startingInformers) synced() {
 	r.count = max(r.count-1, 0)
+	r.predecessors = max(r.predecessors-1, 0)
 	r.burstBegan = time.Time{}
 }
 
