@@ -425,6 +425,16 @@ func TestAges(t *testing.T) {
 			liftOurs()
 			w.expect(delivered, view.Stale, view.CauseNotReading)
 		}},
+		"a change comes while our own watch pauses between two short ones": {alone(javaScript), func(w *world) {
+			w.stallWatches(allItsWatches)
+			for range 8 {
+				w.wait(1700 * time.Millisecond)
+				w.endWatches(target{party: theSidecar}, 0)
+			}
+			w.wait(10 * time.Millisecond)
+			w.edit(objectA, nil)
+			w.wait(2 * limit)
+		}},
 		"a reload keeps the limit of a named resource": {alone(javaScript), func(w *world) {
 			w.loseDeletion()
 			w.expect(delivered, view.Stale, view.CauseEventLost)

@@ -222,6 +222,7 @@ func (w *watcher) conclude(err error, resumable, lasted bool) time.Duration {
 	case err == nil && w.failures == 1:
 		return 0
 	case err == nil:
+		w.catchingUp = true // the next watch replays what happens during the pause
 		return min(w.backoff.Step(), scale/6)
 	case code == http.StatusGone:
 		return spread

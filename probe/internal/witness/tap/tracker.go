@@ -188,7 +188,8 @@ func (t *tracker) tried(c *call) {
 func (t *tracker) untrack(c *call) {
 	s := t.enter(c)
 	defer t.mu.Unlock()
-	if c.lists() && c.versioned() && slices.Contains(s.syncing, c) {
+	// A client that the tap saw start from nothing, and that has had no watch since, has no cache from earlier.
+	if c.lists() && c.versioned() && s.starting.count == 0 && slices.Contains(s.syncing, c) {
 		s.tries.Held = c.version
 	}
 	if s.isFirstTry(c) && slices.Contains(s.syncing, c) {

@@ -352,6 +352,18 @@ func TestInformersThatNeverSync(t *testing.T) {
 			})
 			b.after(0, "unsynced forbidden")
 		},
+		"only watches are forbidden, and later lists name a version": func(b *bench) {
+			b.list(firstList, "5", "a@1")
+			repeat(func() {
+				b.get("watch=1&resourceVersion=5", http.StatusForbidden).end()
+				b.list("resourceVersion=5", "5", "a@1")
+			})
+			b.after(0, "unsynced forbidden")
+		},
+		"lists name a version that the tap never saw it reach": func(b *bench) {
+			repeat(func() { b.get("resourceVersion=5", http.StatusForbidden).end() })
+			b.after(0, "[] resumed forbidden")
+		},
 		"streaming lists are dropped half way": func(b *bench) {
 			repeat(func() { b.get(streamingList, http.StatusOK).send(event("ADDED", "a@1")).drop() })
 			b.after(0, "unsynced never_synced")
