@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// docs/hook-protocol.md defines what follows.
+// PROTOCOL.md defines what follows.
 const (
 	protocol = 1
 

@@ -18,7 +18,7 @@ import (
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
-// docs/hook-protocol.md defines the messages and these limits.
+// probe/hook/PROTOCOL.md defines the messages and these limits.
 const (
 	protocol = 1
 
