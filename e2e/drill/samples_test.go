@@ -22,13 +22,11 @@ type sample struct {
 	lacked string
 }
 
-const editWidget = `kubectl patch widget one --type=merge -p '{"spec":{"size":2}}'`
-
 func TestEachFaultFindsItsBugAndSparesTheTwin(t *testing.T) {
 	t.Parallel()
 	for _, s := range []sample{
 		{
-			name: "replicas", workload: []string{createWidget, "sleep 0.5", editWidget, awaitReady},
+			name: "replicas", workload: []string{createWidget, awaitReady},
 			fault: "lag", resource: "configmaps",
 			effect: "extra_create", object: "configmaps default/one-", lacked: "the creation of configmaps default/one-",
 		},
@@ -40,7 +38,7 @@ func TestEachFaultFindsItsBugAndSparesTheTwin(t *testing.T) {
 		{
 			name: "storage", workload: []string{createWidget, awaitReady, deleteWidget, createWidget, awaitReady},
 			fault: "rewind", resource: "widgets.example.com",
-			effect: "extra_delete", object: "configmaps default/one", lacked: "the deletion of widgets.example.com default/one",
+			effect: "extra_delete", object: "configmaps default/one", lacked: "the deletion of widgets default/one",
 		},
 		{
 			name: "pair", workload: []string{createWidget, awaitReady},

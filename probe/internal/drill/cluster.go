@@ -46,7 +46,7 @@ type testbed struct {
 	keys controlplane.Keys
 	// programs has the path of each program, by name.
 	programs map[string]string
-	close    func()
+	remove   func()
 }
 
 func newTestbed(withManager bool) (*testbed, error) {
@@ -65,11 +65,11 @@ func newTestbed(withManager bool) (*testbed, error) {
 		return nil, err
 	}
 	// After a SIGKILL, the servers may still be writing when the first try begins.
-	if _, t.close, err = startGuard(`rm -rf "$1" || { sleep 1; chmod -R u+w "$1"; rm -rf "$1"; }`, t.dir); err != nil {
+	if _, t.remove, err = startGuard(`rm -rf "$1" || { sleep 1; chmod -R u+w "$1"; rm -rf "$1"; }`, t.dir); err != nil {
 		return nil, err
 	}
 	if t.keys, err = controlplane.WriteKeys(t.dir, nil); err != nil {
-		t.close()
+		t.remove()
 		return nil, err
 	}
 	return t, nil

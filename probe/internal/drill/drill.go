@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -74,7 +75,7 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer t.close()
+	defer t.remove()
 	d := &drill{options: &options, testbed: t, began: time.Now(), quiet: options.Quiet}
 	if err := d.learn(ctx); err != nil {
 		return nil, err
@@ -272,7 +273,11 @@ func (d *drill) try(ctx context.Context, t trial) (*record, error) {
 		d.note("%s showed %s once, but not when repeated with more time.", t, symptoms[0].effect)
 		return first, nil
 	}
-	d.progress("It came again.")
+	// The report comes only at the end, and a CI job may be cut off before that.
+	for _, found := range withSymptoms(d.baseline.compare(second), repeated) {
+		firstLine, _, _ := strings.Cut(found.facts[0], "\n")
+		d.progress("It came again: %s. %s", found.effect, firstLine)
+	}
 	d.suspects = append(d.suspects, suspect{trial: t, record: second, symptoms: repeated})
 	return first, nil
 }

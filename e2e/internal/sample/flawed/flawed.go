@@ -7,6 +7,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -104,11 +106,16 @@ func (c *controller) replicas(ctx context.Context, r ctrl.Request) (ctrl.Result,
 			Namespace: r.Namespace, GenerateName: r.Name + "-", Labels: labels,
 			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(widget, widget.GroupVersionKind())},
 		}}
-		return ctrl.Result{}, c.Create(ctx, child)
+		return ctrl.Result{RequeueAfter: 500 * time.Millisecond}, c.Create(ctx, child)
 	case 1:
 		return ctrl.Result{}, c.setPhase(ctx, widget, "Ready")
 	default:
-		return ctrl.Result{}, client.IgnoreNotFound(c.Delete(ctx, &children.Items[0]))
+		slices.SortFunc(children.Items, func(a, b corev1.ConfigMap) int { return strings.Compare(a.Name, b.Name) })
+		var errs []error
+		for _, surplus := range children.Items[1:] {
+			errs = append(errs, client.IgnoreNotFound(c.Delete(ctx, &surplus)))
+		}
+		return ctrl.Result{}, errors.Join(errs...)
 	}
 }
 
