@@ -8,15 +8,15 @@ import (
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
 )
 
-// A rewind shows these controllers an earlier number of replicas, and they do make and delete Pods for it.
-// They end in the right state all the same, and survive the other faults.
+// These controllers believe a list from the past: they go back to the earlier template, make Pods for it, and end
+// on a higher revision. They survive the other faults.
 func TestKubeControllerManager(t *testing.T) {
 	t.Parallel()
 	manager := rig.Kubernetes(t, "", "kube-controller-manager") +
-		` --kubeconfig="$KUBECONFIG" --controllers=deployment,replicaset --secure-port=0 --leader-elect-resource-namespace=default`
+		` --kubeconfig="$KUBECONFIG" --controllers=deployment,replicaset --secure-port=0 --flex-volume-plugin-dir=` + t.TempDir()
 	r := drill(t, "--controller", manager, "--workload", "./rollout.sh")
 	for _, f := range r.Findings {
-		if f.Fault != "rewind" || f.Effect != "extra_create" && f.Effect != "extra_delete" {
+		if f.Fault != "rewind" {
 			t.Errorf("unexpected finding: %+v", f)
 		}
 	}
