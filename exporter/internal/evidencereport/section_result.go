@@ -40,6 +40,28 @@ func headline(p *page) (text, tone string) {
 	}
 }
 
+// resultRow is a view that may stand for its subject in the result.
+type resultRow struct {
+	View
+	what string
+}
+
+// resultRowOf takes the gaps longest first. A view that was never stale shows its subject's longest gap if that
+// is worse than its own, so that a controller that was not running does not read as fresh.
+func resultRowOf(v View, gaps []SubjectGap) resultRow {
+	row := resultRow{View: v, what: fmt.Sprintf("%s, %s", v.GroupResource(), v.Stage)}
+	longest := slices.IndexFunc(gaps, func(g SubjectGap) bool { return g.Cluster == v.Cluster && g.Subject == v.Subject })
+	if longest < 0 || v.Stale > 0 {
+		return row
+	}
+	if notProven := min(gaps[longest].Duration-v.Unproven, v.Fresh); notProven > 0 {
+		row.Fresh -= notProven
+		row.Unproven += notProven
+		row.what = fmt.Sprintf("as a whole (%s)", gaps[longest].Cause)
+	}
+	return row
+}
+
 // resultSection gives each subject the times of its worst view.
 func resultSection(p *page) *section {
 	s := &section{
@@ -47,15 +69,18 @@ func resultSection(p *page) *section {
 		Table: layout.NewTable("Controller", "Worst resource", "Limit", "Fresh", "Stale", "Unproven", "Standby"),
 		words: []string{"limit", "fresh", "stale", "unproven", "breach"},
 	}
-	views := slices.Clone(p.Views)
-	slices.SortStableFunc(views, func(a, b View) int {
+	var rows []resultRow
+	for _, v := range p.Views {
+		rows = append(rows, resultRowOf(v, p.SubjectGaps))
+	}
+	slices.SortStableFunc(rows, func(a, b resultRow) int {
 		return cmp.Or(cmp.Compare(b.Stale, a.Stale), cmp.Compare(len(b.Breaches), len(a.Breaches)), cmp.Compare(b.Unproven, a.Unproven))
 	})
 	shown := map[string]bool{}
-	for _, v := range views {
-		if name := p.subject(v.Cluster, v.Subject); !shown[name] && len(shown) < maxResults {
+	for _, row := range rows {
+		if name := p.subject(row.Cluster, row.Subject); !shown[name] && len(shown) < maxResults {
 			shown[name] = true
-			s.addTimes(v, p.Length, name, fmt.Sprintf("%s, %s", v.GroupResource(), v.Stage))
+			s.addTimes(row.View, p.Length, name, row.what)
 		}
 	}
 	s.Table.Trimmed()
