@@ -20,7 +20,11 @@ func TestUnreachableFollowsTheLatestRequest(t *testing.T) {
 	}
 	expect := func(path string, want bool) {
 		t.Helper()
-		if _, err := client.Do(t.Context(), Request{Path: path}); err == nil || client.Unreachable() != want {
+		resp, err := client.Do(t.Context(), Request{Path: path})
+		if err == nil {
+			resp.Body.Close()
+		}
+		if err == nil || client.Unreachable() != want {
 			t.Errorf("%s: unreachable is %t, after the error %v", path, client.Unreachable(), err)
 		}
 	}
