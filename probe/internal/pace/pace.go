@@ -38,6 +38,9 @@ func (w Waker) Wake() {
 
 // Sleep waits for d or for the waker, which may be nil. It returns false once ctx is done.
 func Sleep(ctx context.Context, d time.Duration, waker Waker) bool {
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {

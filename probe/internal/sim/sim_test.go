@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -81,6 +82,9 @@ var summary string
 
 func TestMain(m *testing.M) {
 	debug.SetGCPercent(800) // the heap is tiny, and collecting it often would take a third of the time
+	// On one processor a history replays more faithfully. Go 1.26's race detector also crashes if two
+	// processors fire the timers of one synctest bubble at once.
+	runtime.GOMAXPROCS(1)
 	code := m.Run()
 	if summary != "" {
 		fmt.Println(summary)
