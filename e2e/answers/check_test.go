@@ -58,7 +58,7 @@ func TestCheckSaysWhatWouldMakeItKnown(t *testing.T) {
 	c := shared.Get(t)
 	reader := c.ServiceAccount(t, c.Namespace(t), "reader", cluster.Rule("", "configmaps"))
 	for resource, want := range map[string]string{
-		"configmaps":          "Turn on a witness",
+		"configmaps":          "Turn on the tap or the hook",
 		"deployments":         "Grant its service account",
 		"gadgets.example.com": "gadgets",
 	} {

@@ -62,7 +62,7 @@ func TestServesWithNoAPIServerFromTheStart(t *testing.T) {
 	s.Eventually(sw.Unknown(subject), sw.Absent("staleness_seconds", nil), sw.AtLeast("rest_client_requests_total", sw.Labels{"code": "503"}, 1))
 	s.Signal(syscall.SIGHUP) // with no config file, it must do no harm
 	page(t, s, "/freshz", 200)
-	contains(t, page(t, s, "/", 200), "<h1>unknown</h1>")
+	contains(t, page(t, s, "/", 200), "<h1>API server away</h1>", "<title>unknown")
 
 	lift()
 	s.Eventually(sw.Fresh(subject))
