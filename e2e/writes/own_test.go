@@ -3,6 +3,7 @@ package writes_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,6 +43,7 @@ func TestAWriteFromACopyOlderThanTheSubjectsOwnWriteIsStale(t *testing.T) {
 	s.Eventually(sw.Divergent(delivered(widgets), 0, 6, 0, 0), sw.AtLeast("staleness_seconds", delivered(widgets), 3),
 		requests("patch", "ok", 8), kinds("stale_writes_total", nil), kinds("racing_writes_total", nil))
 
+	lastWrites := time.Now()
 	setStatus("patched")
 	setStatus("patched") // this one follows an answer again
 	label()              // a no-op, which only a copy without the label calls for
@@ -56,4 +58,5 @@ func TestAWriteFromACopyOlderThanTheSubjectsOwnWriteIsStale(t *testing.T) {
 	if diff := cmp.Diff(map[string]string{"patched": "patch overwrote", "repeated": "patch overwrote", "deleted": "delete overwrote"}, s.named()); diff != "" {
 		t.Error(diff)
 	}
+	s.Eventually(sw.AtLeast("last_sign_of_life_timestamp_seconds", nil, float64(lastWrites.Unix())))
 }

@@ -15,6 +15,7 @@ const (
 	SignMetrics  SignSource = "metrics"  // its metrics page answered
 	SignWorkload SignSource = "workload" // a pod became ready, or went on passing its probes
 	SignWrite    SignSource = "write"    // it wrote a status
+	SignTap      SignSource = "tap"      // a write of its own passed the tap, and was accepted
 )
 
 // SignOfLife is a moment at which the subject provably did something. The zero value is none.

@@ -29,6 +29,7 @@ var signWording = map[view.SignSource]string{
 	view.SignMetrics:  "its metrics page answered",
 	view.SignWorkload: "a pod of it was ready",
 	view.SignWrite:    "it wrote a status",
+	view.SignTap:      "it wrote through the tap",
 }
 
 func (b builder) addLife(out *Subject, s *view.Subject) {

@@ -45,6 +45,8 @@ type Recorder struct {
 	duplicates *duplicates
 	// undecided are changes that count as while_stale if the next round shows that their episode went on.
 	undecided []verdict
+	// lastWrite is when the latest write that was accepted began.
+	lastWrite time.Time
 }
 
 // NewRecorder makes a recorder. dropped is requests.Observer.Dropped.
@@ -121,6 +123,16 @@ func (rec *Recorder) Finished(r *requests.Request) {
 		rec.record(r, &o)
 		rec.followChildren(r, &o)
 	}
+	if o.write != nil && r.Accepted() && r.Began.After(rec.lastWrite) {
+		rec.lastWrite = r.Began
+	}
+}
+
+// LastWrite returns when the subject last made a write that was accepted, or zero if it has made none.
+func (rec *Recorder) LastWrite() time.Time {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	return rec.lastWrite
 }
 
 // stores reports whether a write asks to change something stored, as a review or a token request does not.

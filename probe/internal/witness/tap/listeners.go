@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/spec"
+	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/writes"
 	"github.com/stalewatch/stalewatch/probe/internal/pace"
 	"github.com/stalewatch/stalewatch/probe/internal/witness"
@@ -68,6 +69,7 @@ func (l *listeners) addFindings(report *witness.Report, now time.Time, churnWind
 	if l.writes != nil {
 		report.Findings = append(report.Findings, l.writes.Findings(now, churnWindow)...)
 		report.Findings = append(report.Findings, l.address.current())
+		report.LastSign = view.SignOfLife{Source: view.SignTap, Time: l.writes.LastWrite()}
 	}
 	if l.usage != nil {
 		l.usage.AddTo(report, now)
