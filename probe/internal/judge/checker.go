@@ -32,7 +32,6 @@ type Checker struct {
 	mu              sync.Mutex
 	onset           time.Time // zero unless stale
 	confirmed, read time.Time
-	lastWorking     time.Time
 	reading         bool
 	pause           time.Duration
 	backoff         wait.Backoff
@@ -64,10 +63,6 @@ func (k *Checker) decide(c *Case) Ruling {
 	defer k.mu.Unlock()
 	c.Confirmed = k.confirmed
 	c.WasStale = !k.onset.IsZero()
-	if !c.requestsFail() {
-		k.lastWorking = c.Now
-	}
-	c.LastWorking = k.lastWorking
 	ruling := Decide(c)
 	k.onset = time.Time{}
 	if ruling.Verdict == view.Stale {

@@ -10,10 +10,6 @@ import (
 // that the verdict can go from fresh to stale with nothing in between.
 const ConfirmWindow = 2 * time.Second
 
-// shortFailure is how long failing requests leave a verdict fresh, if it can still be proven. A restart of the
-// API server or a burst of 429s is often over by then.
-const shortFailure = 10 * time.Second
-
 // Case is everything that the verdict on one cache, and its cause, depend on.
 type Case struct {
 	Observation
@@ -21,8 +17,6 @@ type Case struct {
 	// Confirmed is when a direct read last bore out the oldest differences.
 	Confirmed time.Time
 	WasStale  bool
-	// LastWorking is the last round in which neither our requests nor the subject's were failing.
-	LastWorking time.Time
 	// Others are the round's observations of the same resource, and Definition is its CRD, if any.
 	Others     []Observation
 	Definition *view.Definition
@@ -38,34 +32,11 @@ type Ruling struct {
 // Decide gives the verdict on one cache, whichever witness observed it.
 func Decide(c *Case) Ruling {
 	ruling := decideAsLeader(c)
-	if ruling.Verdict == view.Unknown && c.isFreshDespiteFailure() {
-		ruling = Ruling{Verdict: view.Fresh}
-	}
 	// A standby serves webhooks from its caches and takes the Lease with them, so what is proven counts.
 	if c.Standby() && c.Stage.IsCache() && (ruling.Verdict != view.Stale || !c.hasCache()) {
 		return Ruling{Verdict: view.Standby}
 	}
 	return ruling
-}
-
-// requestsFail reports whether our requests or the subject's fail in a way that may pass by itself.
-func (c *Case) requestsFail() bool {
-	return c.Reference.Fault == view.CauseReferenceBlind || c.Facts.Failing
-}
-
-// isFreshDespiteFailure reports whether a failure is young, and the cache is fresh apart from it. That is as
-// sound as during a stall that nobody has noticed: whatever the reference lacks has happened since it was
-// last verified, and a fresh verdict needs that to be within the limit.
-func (c *Case) isFreshDespiteFailure() bool {
-	if !c.requestsFail() || !c.Stage.IsCache() || c.Now.Sub(c.LastWorking) > shortFailure {
-		return false
-	}
-	working := *c
-	working.Facts.Failing = false
-	if working.Reference.Fault == view.CauseReferenceBlind {
-		working.Reference.Fault = ""
-	}
-	return decideAsLeader(&working).Verdict == view.Fresh
 }
 
 // hasCache is false for an informer that has yet to start, or that was stopped when the replica stopped being the leader.

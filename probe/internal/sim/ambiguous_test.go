@@ -441,17 +441,5 @@ func TestAges(t *testing.T) {
 			w.reload(settings{limit: time.Minute, named: []namedResource{{inOne, limit}}})
 			w.wait(limit)
 		}},
-		"a short outage leaves a cache fresh, and a long one does not": {alone(javaScript), func(w *world) {
-			var since time.Time
-			w.locked(func() { since = w.sidecar.views[delivered].since })
-			w.outage(func() { w.wait(2 * time.Second) })
-			w.wait(limit)
-			w.locked(func() {
-				if !w.sidecar.views[delivered].since.Equal(since) {
-					w.violatef(unexpected, "the verdict changed")
-				}
-			})
-			w.outage(func() { w.expect(delivered, view.Unknown, view.CauseReferenceBlind) })
-		}},
 	})
 }
