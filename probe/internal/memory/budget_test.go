@@ -2,6 +2,7 @@ package memory
 
 import (
 	"log/slog"
+	"math/rand/v2"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -215,7 +216,7 @@ func TestScopesThatStartTogetherAreAdmittedOnlyAsFarAsTheyWillFit(t *testing.T) 
 
 func TestSmallScopesAreShedDownToASampleAndComeBackTogether(t *testing.T) {
 	inProcess(t, func(t *testing.T, p *process) {
-		claims := claimMany(p, 2000)
+		claims := claimMany(p, 1500)
 		for _, claim := range claims {
 			claim.Listed(1)
 		}
@@ -280,6 +281,23 @@ func TestWhatIsReservedForViewsIsNotGivenToScopes(t *testing.T) {
 		time.Sleep(2 * reviewInterval)
 		if reserved != keptScopes || countJudged(claims) != len(claims) {
 			t.Errorf("%d scopes were judged, and then %d", reserved, countJudged(claims))
+		}
+	})
+}
+
+func TestTheLatestSmallScopesAreShedWhateverOrderTheyListIn(t *testing.T) {
+	inProcess(t, func(t *testing.T, p *process) {
+		claims := claimMany(p, 2000)
+		listed := 0
+		for _, i := range rand.New(rand.NewPCG(1, 1)).Perm(len(claims)) {
+			if claims[i].WhyShed() == "" {
+				listed++
+				p.usedMiB.Store(int64(listed / 25))
+				claims[i].Listed(1)
+			}
+		}
+		if countJudged(claims[:1000]) != 1000 || countJudged(claims) == len(claims) {
+			t.Errorf("%d scopes are judged, and %d of the first 1,000", countJudged(claims), countJudged(claims[:1000]))
 		}
 	})
 }

@@ -53,8 +53,8 @@ func (c *Claim) Holds(objects, keyLength int) {
 }
 
 // Listed says that a list has ended, well or not, and left so many objects. What the scope costs now shows
-// in the memory in use. Thousands that start together can each prove larger than was allowed for, so one that
-// finds too much in use after its first list is shed at once.
+// in the memory in use. Thousands that start together can each prove larger than was allowed for, so each
+// first list is a moment to check that the others still fit.
 func (c *Claim) Listed(objects int) {
 	if c == nil {
 		return
@@ -65,15 +65,11 @@ func (c *Claim) Listed(objects int) {
 	if a.isShed() {
 		return
 	}
-	first := a.promised > 0
 	a.held = objects
-	b.promise(a, 0)
-	isOneOfMany := len(b.scopes) > keptScopes && a.number > keptScopes
-	if first && objects < Step && isOneOfMany {
-		if used := b.inUse(); used > b.share(smallKeptAt) {
-			b.shedOne(a, used)
-		}
+	if a.promised > 0 && objects < Step {
+		b.shedUnstarted()
 	}
+	b.promise(a, 0)
 }
 
 // ShedIfFull sheds the claim's own scope if too much memory is in use, and reports whether it is shed.

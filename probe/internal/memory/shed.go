@@ -80,6 +80,31 @@ func (b *Budget) shedLargest() {
 	}
 }
 
+// shedUnstarted sheds small scopes that have yet to finish their first list, until the rest are expected to fit.
+// The latest go first. Lists end in any order, and a few scopes shed here and there would leave no view fresh.
+func (b *Budget) shedUnstarted() {
+	if len(b.scopes) <= keptScopes {
+		return
+	}
+	used := b.inUse()
+	// The promise is for a scope with no objects, and one that reads whole objects takes up to twice that. Those
+	// that would have fitted after all are soon taken back.
+	fits := func() bool { return used+b.reserved+2*(b.promised-b.reserved) <= b.share(smallKeptAt) }
+	if fits() {
+		return
+	}
+	unstarted := slices.DeleteFunc(slices.Collect(maps.Values(b.scopes)), func(a *account) bool {
+		return a.promised == 0 || a.number <= keptScopes || a.size() >= Step || a.objects >= Step
+	})
+	slices.SortFunc(unstarted, func(x, y *account) int { return y.number - x.number })
+	for _, a := range unstarted {
+		if fits() {
+			return
+		}
+		b.shedOne(a, used+b.promised)
+	}
+}
+
 func (b *Budget) shedOne(a *account, used int64) {
 	a.objects = a.size()
 	a.counted = a.objects < Step // which is near enough
