@@ -27,9 +27,6 @@ const (
 	// smallFitAt takes the place of fitAt for a small scope among many. Each adds to the garbage of every round
 	// of judging, and to the requests under way when all change at once.
 	smallFitAt = 0.66
-	// That fit is an estimate, made before the scope starts. As scopes finish their first lists, it is made again
-	// from what is measured, and has to stay within smallKeptAt.
-	smallKeptAt = 0.72
 	// Step is how many objects a holder takes in between two calls that ask for memory. A scope with fewer is small.
 	Step = 512
 	// scopeBytes is what a scope costs with no objects: mostly its watch, and the stacks that wait on it.

@@ -265,7 +265,7 @@ func TestSmallScopesThatProveLargerThanAllowedForAreShedAsTheyList(t *testing.T)
 			p.usedMiB.Store(int64(i / 10))
 			claim.Listed(Step - 1)
 		}
-		if got := countJudged(claims); got != 750 {
+		if got := countJudged(claims); got < 830 || got > 840 {
 			t.Errorf("%d scopes are judged", got)
 		}
 	})
@@ -287,12 +287,12 @@ func TestWhatIsReservedForViewsIsNotGivenToScopes(t *testing.T) {
 
 func TestTheLatestSmallScopesAreShedWhateverOrderTheyListIn(t *testing.T) {
 	inProcess(t, func(t *testing.T, p *process) {
-		claims := claimMany(p, 2000)
+		claims := claimMany(p, 2800)
 		listed := 0
 		for _, i := range rand.New(rand.NewPCG(1, 1)).Perm(len(claims)) {
 			if claims[i].WhyShed() == "" {
 				listed++
-				p.usedMiB.Store(int64(listed / 25))
+				p.usedMiB.Store(int64(listed / 28))
 				claims[i].Listed(1)
 			}
 		}

@@ -87,9 +87,11 @@ func (b *Budget) shedUnstarted() {
 		return
 	}
 	used := b.inUse()
-	// The promise is for a scope with no objects, and one that reads whole objects takes up to twice that. Those
-	// that would have fitted after all are soon taken back.
-	fits := func() bool { return used+b.reserved+2*(b.promised-b.reserved) <= b.share(smallKeptAt) }
+	fits := func() bool {
+		// The promise is for a scope with no objects. One that reads whole objects takes half as much again.
+		forScopes := b.promised - b.reserved
+		return used+b.promised+forScopes/2 <= b.share(fitAt)
+	}
 	if fits() {
 		return
 	}
