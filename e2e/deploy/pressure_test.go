@@ -64,8 +64,8 @@ func (s *site) underPressure(t *testing.T) {
 
 	inPod(&stopped).Watch(40, path+"/configmaps"+load.StreamingList)
 	stopped.Store(true)
+	client.Follow() // before the others fill the cap on scopes, beyond which no list is kept
 	client.Watch(2000, path+"/serviceaccounts"+load.StreamingList+"&fieldSelector=metadata.name=account-%d")
-	client.Follow()
 	client.Watch(25, path+"/secrets"+load.StreamingList)
 	for i := range 5000 {
 		conn, err := dial(t.Context(), "tcp", "127.0.0.1:9976")
