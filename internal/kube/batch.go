@@ -3,6 +3,7 @@ package kube
 import (
 	"bufio"
 	"net"
+	"runtime"
 	"time"
 )
 
@@ -43,6 +44,11 @@ type pausingReader struct {
 func (r *pausingReader) Read(p []byte) (int, error) {
 	if r.busy && r.drained {
 		time.Sleep(batchTime)
+	}
+	// HTTP/2 buffers what it reads until each stream's reader takes it. When thousands of watches get an event
+	// at once, those readers must run between two reads, or all of the events would be in memory together.
+	if !r.drained {
+		runtime.Gosched()
 	}
 	n, err := r.conn.Read(p)
 	r.drained = n < len(p)
