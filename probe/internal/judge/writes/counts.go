@@ -193,10 +193,7 @@ func (rec *Recorder) Findings(now time.Time, window time.Duration) []view.Findin
 	slices.SortFunc(loops, func(a, b loop) int { return cmp.Or(a.since.Compare(b.since), cmp.Compare(a.key, b.key)) })
 
 	findings := []view.Finding{rec.skipped()}
-	byName := func(a, b view.Resource) int {
-		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Name, b.Name))
-	}
-	for _, resource := range slices.SortedFunc(maps.Keys(rec.counts.resources), byName) {
+	for _, resource := range slices.SortedFunc(maps.Keys(rec.counts.resources), view.CompareResources) {
 		c := rec.counts.resources[resource]
 		if len(c.requests.Counts) > 0 {
 			findings = append(findings, c.requests.Clone())
