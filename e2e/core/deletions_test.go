@@ -13,6 +13,7 @@ func TestIncident22StuckDeletion(t *testing.T) {
 	w, s := watchWorker(t)
 	w.create(t, "b", "spec: {size: 1}", "True")
 	w.objects.Delete("b")
+	w.objects.AwaitGone("b")
 	s.Eventually(caughtUpByStatus, sw.Equals("shadow_objects", widgets, 1), sw.Equals("stuck_deletions", widgets, 0))
 	in := incident.Play(t, "22")
 	in.Default(incident.Pod{Cluster: shared.Get(t), Watches: w.objects})

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 
@@ -117,11 +118,16 @@ func TestALoopThatSharesAWorkerIsFoundAndTimersAreNot(t *testing.T) {
 		stamp(t.Context(), loopers, nameOf(event))
 	})
 
-	every(t, objects*spacing, func(ctx context.Context) {
-		for _, name := range names {
-			stamp(ctx, tickers, name)
-		}
+	// The timer starts when a pass has ended, so its worker rests however slow the API server is.
+	var timer sync.WaitGroup
+	timer.Go(func() {
+		wait.UntilWithContext(t.Context(), func(ctx context.Context) {
+			for _, name := range names {
+				stamp(ctx, tickers, name)
+			}
+		}, objects*spacing)
 	})
+	t.Cleanup(timer.Wait)
 	for _, name := range names {
 		queued.Update(name)
 		every(t, objects*spacing, func(ctx context.Context) { stamp(ctx, staggerers, name) })

@@ -219,7 +219,7 @@ var descriptors = []Descriptor{
 		Kind: FindingLooping, Warning: true, Logged: true,
 		Help:   "Objects that the subject has kept changing in answer to its own changes, or failing on from one version, for a whole window.",
 		Noun:   "looping object",
-		Advice: "If each change prompts the next, find the field that differs every time, such as a timestamp. If each is refused, restart the controller.",
+		Advice: "If each change prompts the next, find the field that differs every time, such as a timestamp. If a timer leaves the controller no rest, slow it down. If each is refused, restart the controller.",
 	},
 	{
 		Kind: FindingAPIWarnings, Warning: true, Logged: true,

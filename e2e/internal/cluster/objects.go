@@ -1,11 +1,14 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -121,6 +124,18 @@ func (o *Objects) Delete(names ...string) {
 	for _, name := range names {
 		rig.Check(o.t, o.Client.Delete(context.Background(), name, metav1.DeleteOptions{}))
 	}
+}
+
+// AwaitGone waits until a deleted object has lost its finalizers, and no longer exists.
+func (o *Objects) AwaitGone(name string) {
+	o.t.Helper()
+	rig.Eventually(o.t, name+" to be gone", func() error {
+		_, err := o.Client.Get(context.Background(), name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return nil
+		}
+		return cmp.Or(err, errors.New("it still exists"))
+	})
 }
 
 // Get reads one object.
