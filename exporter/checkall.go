@@ -11,8 +11,8 @@ import (
 
 	"github.com/stalewatch/stalewatch/exporter/internal/config"
 	"github.com/stalewatch/stalewatch/exporter/internal/discover"
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/exporter/internal/report"
+	"github.com/stalewatch/stalewatch/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 

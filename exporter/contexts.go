@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/exporter/internal/report"
+	"github.com/stalewatch/stalewatch/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 

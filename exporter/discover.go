@@ -9,8 +9,8 @@ import (
 
 	"github.com/stalewatch/stalewatch/exporter/internal/config"
 	"github.com/stalewatch/stalewatch/exporter/internal/discover"
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/printable"
 )
 
 type discoverCommand struct {

@@ -27,8 +27,8 @@ import (
 	"github.com/stalewatch/stalewatch/exporter/internal/footprintreport"
 	"github.com/stalewatch/stalewatch/exporter/internal/inject"
 	"github.com/stalewatch/stalewatch/exporter/internal/logqueue"
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/exporter/internal/webhook"
+	"github.com/stalewatch/stalewatch/internal/printable"
 )
 
 const (

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -16,6 +15,7 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/prometheus/common/version"
 
+	"github.com/stalewatch/stalewatch/internal/printable"
 	"github.com/stalewatch/stalewatch/probe/internal/drill"
 )
 
@@ -64,7 +64,7 @@ func run(args []string) int {
 }
 
 func fail(err error) int {
-	fmt.Fprintln(os.Stderr, "stalewatch-drill:", drill.Printable(err.Error()))
+	fmt.Fprintln(os.Stderr, "stalewatch-drill:", printable.Text(err.Error()))
 	if errors.Is(err, drill.ErrCleanRun) {
 		return exitCleanRunFailed
 	}
@@ -119,7 +119,7 @@ func replayCommand(app *kingpin.Application, args []string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	words := []string{shellQuote(args[0])}
+	words := []string{printable.ShellWord(args[0])}
 	for _, element := range parsed.Elements {
 		flag, isFlag := element.Clause.(*kingpin.FlagClause)
 		if !isFlag {
@@ -128,19 +128,10 @@ func replayCommand(app *kingpin.Application, args []string) (string, error) {
 		switch model := flag.Model(); {
 		case slices.Contains([]string{"fault", "resource", "at", "output"}, model.Name):
 		case !model.IsBoolFlag():
-			words = append(words, "--"+model.Name, shellQuote(*element.Value))
+			words = append(words, "--"+model.Name, printable.ShellWord(*element.Value))
 		case *element.Value == "true":
 			words = append(words, "--"+model.Name)
 		}
 	}
 	return strings.Join(words, " "), nil
-}
-
-var plainWord = regexp.MustCompile(`^[\w./:-]+$`)
-
-func shellQuote(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

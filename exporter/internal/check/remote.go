@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/exporter/internal/report"
 	"github.com/stalewatch/stalewatch/exporter/internal/web"
 	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/printable"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/layout"
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/printable"
 )
 
 // maxNames is how many kinds the text names in one list. The JSON has all.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
+	"github.com/stalewatch/stalewatch/internal/printable"
 )
 
 // minLimit is the resolution of the log.

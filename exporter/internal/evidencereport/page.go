@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/layout"
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
+	"github.com/stalewatch/stalewatch/internal/printable"
 )
 
 // sections make the details that follow the first page, in this order.

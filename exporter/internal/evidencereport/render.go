@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/layout"
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
+	"github.com/stalewatch/stalewatch/internal/printable"
 )
 
 //go:embed report.html

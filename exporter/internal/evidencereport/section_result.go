@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/layout"
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
+	"github.com/stalewatch/stalewatch/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 

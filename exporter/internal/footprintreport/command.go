@@ -17,9 +17,9 @@ import (
 	"github.com/stalewatch/stalewatch/exporter/internal/check"
 	"github.com/stalewatch/stalewatch/exporter/internal/evidence"
 	"github.com/stalewatch/stalewatch/exporter/internal/evidencereport"
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/footprint"
 	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/printable"
 )
 
 type command struct {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/stalewatch/stalewatch/exporter/internal/evidence"
 	"github.com/stalewatch/stalewatch/exporter/internal/layout"
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/footprint"
+	"github.com/stalewatch/stalewatch/internal/printable"
 )
 
 const draftSuffix = "-trimmed"

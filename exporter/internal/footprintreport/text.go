@@ -8,8 +8,8 @@ import (
 	"text/tabwriter"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/evidence"
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/footprint"
+	"github.com/stalewatch/stalewatch/internal/printable"
 )
 
 var headings = map[footprint.State]string{

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
+	"github.com/stalewatch/stalewatch/internal/printable"
 )
 
 //go:embed parts.html

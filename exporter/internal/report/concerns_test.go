@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/fixture"
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
+	"github.com/stalewatch/stalewatch/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 

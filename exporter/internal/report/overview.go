@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/layout"
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
+	"github.com/stalewatch/stalewatch/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 

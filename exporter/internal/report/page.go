@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/layout"
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
+	"github.com/stalewatch/stalewatch/internal/printable"
 )
 
 // Each file in page/ whose name starts with a number is a section. They are shown in that order, and

@@ -6,7 +6,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
+	"github.com/stalewatch/stalewatch/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 

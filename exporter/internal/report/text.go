@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/layout"
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
+	"github.com/stalewatch/stalewatch/internal/printable"
 )
 
 // WriteText writes the report for a terminal: a table for each subject, then what needs attention,

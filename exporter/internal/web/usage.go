@@ -6,7 +6,7 @@ import (
 	"net/http"
 
 	"github.com/stalewatch/stalewatch/exporter/internal/evidence"
-	"github.com/stalewatch/stalewatch/exporter/internal/printable"
+	"github.com/stalewatch/stalewatch/internal/printable"
 )
 
 // UsagePath is where `stalewatch footprint` reads a sidecar.

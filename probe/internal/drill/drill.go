@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/stalewatch/stalewatch/internal/printable"
 )
 
 const (
@@ -105,7 +107,7 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 }
 
 func (d *drill) progress(format string, args ...any) {
-	fmt.Fprintln(d.options.Progress, Printable(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(d.options.Progress, printable.Text(fmt.Sprintf(format, args...)))
 }
 
 // shortPatience is how long a run waits for more to happen, unless it is to confirm a finding.

@@ -117,6 +117,7 @@ func (p *process) LastOutput() string {
 	if text == "" {
 		return "    (none)"
 	}
+	text = strings.ReplaceAll(text, "\t", "    ") // or the tabs of a stack trace would be spelled out
 	lines := strings.Split(text, "\n")
 	return "    " + strings.Join(lines[max(0, len(lines)-maxLines):], "\n    ")
 }

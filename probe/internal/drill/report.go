@@ -8,9 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf16"
 
+	"github.com/stalewatch/stalewatch/internal/printable"
 	"github.com/stalewatch/stalewatch/internal/view"
 )
 
@@ -84,7 +83,7 @@ func (r *Report) Text() string {
 	var out strings.Builder
 	out.WriteString(stories(r.Findings))
 	for _, note := range r.Notes {
-		fmt.Fprintf(&out, "Note: %s\n", oneLine(note))
+		fmt.Fprintf(&out, "Note: %s\n", printable.Line(note))
 	}
 	clean, withFault := 0, 0
 	for _, run := range r.Runs {
@@ -95,7 +94,7 @@ func (r *Report) Text() string {
 		}
 	}
 	fmt.Fprintf(&out, "Findings: %d. Clean runs: %d. Runs with a fault: %d. Time: %s.\n", len(r.Findings), clean, withFault, time.Duration(r.Seconds)*time.Second)
-	return Printable(out.String())
+	return printable.Text(out.String())
 }
 
 // stories tells the findings of one trial as one story.
@@ -105,24 +104,24 @@ func stories(findings []Finding) string {
 	for i, f := range findings {
 		if i == 0 || findings[i-1].Replay != f.Replay {
 			clear(told)
-			fmt.Fprintf(&out, "FOUND by %s\n  %s\n", title(f.Fault, f.Group, f.Resource), oneLine(f.Story))
+			fmt.Fprintf(&out, "FOUND by %s\n  %s\n", title(f.Fault, f.Group, f.Resource), printable.Line(f.Story))
 			if len(f.Missed) > 0 {
-				fmt.Fprintf(&out, "  It got no event for %s.\n", oneLine(some(f.Missed, maxStoryLines, "; ")))
+				fmt.Fprintf(&out, "  It got no event for %s.\n", printable.Line(some(f.Missed, maxStoryLines, "; ")))
 			}
 		}
 		fmt.Fprintf(&out, "\n  %s\n", f.Effect)
 		var differences, writes []string
 		for _, text := range f.Differences {
 			if len(f.Objects) > 0 { // the others quote a command's output, which has its own indent
-				text = oneLine(text)
+				text = printable.Line(text)
 			}
 			differences = append(differences, strings.ReplaceAll(text, "\n", "\n    "))
 		}
 		fmt.Fprintf(&out, "    %s\n", some(differences, maxStoryLines, "\n    "))
 		for _, w := range f.Writes {
-			line := fmt.Sprintf("at %.1fs: %s %s", w.Seconds, w.Verb, oneLine(w.Object))
+			line := fmt.Sprintf("at %.1fs: %s %s", w.Seconds, w.Verb, printable.Line(w.Object))
 			if len(w.CacheLacked) > 0 {
-				line += "\n      while its cache lacked " + oneLine(some(w.CacheLacked, 2, "; "))
+				line += "\n      while its cache lacked " + printable.Line(some(w.CacheLacked, 2, "; "))
 			}
 			if !told[line] {
 				writes = append(writes, line)
@@ -142,7 +141,7 @@ func stories(findings []Finding) string {
 // JSON renders the report for programs.
 func (r *Report) JSON() string {
 	encoded, _ := json.MarshalIndent(r, "", "  ") // these types cannot fail
-	return Printable(string(encoded)) + "\n"
+	return printable.Text(string(encoded)) + "\n"
 }
 
 type junitSuite struct {
@@ -169,7 +168,7 @@ type junitFailure struct {
 
 // JUnit renders the report with one test case for each fault and resource that was played.
 func (r *Report) JUnit() string {
-	suite := junitSuite{Name: "stalewatch-drill", Seconds: r.Seconds, Notes: Printable(strings.Join(r.Notes, "\n"))}
+	suite := junitSuite{Name: "stalewatch-drill", Seconds: r.Seconds, Notes: printable.Text(strings.Join(r.Notes, "\n"))}
 	for _, run := range r.Runs {
 		if run.Fault == "" || !run.Played {
 			continue
@@ -185,7 +184,7 @@ func (r *Report) JUnit() string {
 	for i, c := range suite.Cases {
 		findings := slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool { return title(f.Fault, f.Group, f.Resource) != c.Name })
 		if len(findings) > 0 {
-			suite.Cases[i].Failure = &junitFailure{Message: string(findings[0].Effect), Text: Printable(stories(findings))}
+			suite.Cases[i].Failure = &junitFailure{Message: string(findings[0].Effect), Text: printable.Text(stories(findings))}
 			suite.Failures++
 		}
 	}
@@ -193,22 +192,3 @@ func (r *Report) JUnit() string {
 	encoded, _ := xml.MarshalIndent(suite, "", "  ") // these types cannot fail
 	return xml.Header + string(encoded) + "\n"
 }
-
-// Printable spells out, in JSON's \u notation, whatever a terminal would act on and not show. It keeps line
-// breaks and tabs.
-func Printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if r == '\n' || r == '\t' || unicode.IsPrint(r) {
-			out.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&out, `\u%04x`, unit)
-		}
-	}
-	return out.String()
-}
-
-// oneLine keeps a name from the cluster from starting a line of its own.
-func oneLine(text string) string { return strings.ReplaceAll(text, "\n", `\n`) }
