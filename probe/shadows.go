@@ -16,13 +16,18 @@ const totalsLife = 10 * time.Minute
 type shadowTotals struct {
 	relists, repairs uint64
 	last             map[*shadow.Shadow]view.ShadowState
-	updated          time.Time
+	// spare is an empty map for the next round.
+	spare   map[*shadow.Shadow]view.ShadowState
+	updated time.Time
 }
 
 // sum counts each shadow once, and passes over nil.
 func (t *shadowTotals) sum(shadows []*shadow.Shadow, now time.Time) view.ShadowState {
 	var sum view.ShadowState
-	states := make(map[*shadow.Shadow]view.ShadowState, len(t.last))
+	states := t.spare
+	if states == nil {
+		states = map[*shadow.Shadow]view.ShadowState{}
+	}
 	for _, s := range shadows {
 		if _, counted := states[s]; counted || s == nil {
 			continue
@@ -43,6 +48,8 @@ func (t *shadowTotals) sum(shadows []*shadow.Shadow, now time.Time) view.ShadowS
 			sum.LastVerified = state.LastVerified
 		}
 	}
+	clear(t.last)
+	t.spare = t.last
 	t.last = states
 	t.updated = now
 	sum.Relists = t.relists

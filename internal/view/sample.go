@@ -9,6 +9,9 @@ import (
 // outdated objects cannot hide one ghost. Deletions come first, since they may be revocations. An
 // object that is given twice is kept once, under its graver reason.
 func Sample(objects []Object) []Object {
+	if len(objects) == 0 {
+		return nil
+	}
 	gravity := func(o Object) int { return slices.Index([]Reason{Replaced, Ghost}, o.Reason) }
 	order := func(a, b Object) int {
 		return cmp.Or(cmp.Compare(gravity(b), gravity(a)), cmp.Compare(b.Age, a.Age), cmp.Compare(a.Key, b.Key), cmp.Compare(a.Reason, b.Reason))

@@ -49,7 +49,7 @@ type Report struct {
 	State        *view.WitnessState
 	Observations []judge.Observation
 	// Findings each name their resource, unless they are about the subject as a whole. They are published
-	// as they are, so a witness that goes on counting in one reports a Clone.
+	// as they are, so a witness that goes on counting in one reports a Clone. The list itself is copied.
 	Findings []view.Finding
 	// Usage is nil unless the witness records which rights the subject uses.
 	Usage *footprint.Usage

@@ -36,6 +36,34 @@ type resourceCounts struct {
 	judgedAt time.Time
 	// onlyRead is true until the resource is watched, judged or written. It has no counters of writes to show.
 	onlyRead bool
+	// copies are the counters as they were last reported, or nil if they may have changed since.
+	copies []view.Finding
+}
+
+// isWritable reports whether the resource has counters of writes to show.
+func (r *resourceCounts) isWritable() bool {
+	return r.requests.Resource != (view.Resource{}) && !r.onlyRead
+}
+
+func (r *resourceCounts) showsWrites() bool {
+	return r.isWritable() || r.stale.Total()+r.racing.Total() > 0
+}
+
+// reported returns copies of the counters. Snapshots never change them, so many can share the same.
+func (r *resourceCounts) reported() []view.Finding {
+	if r.copies != nil {
+		return r.copies
+	}
+	if len(r.requests.Counts) > 0 {
+		r.copies = append(r.copies, r.requests.Clone())
+	}
+	if r.isWritable() || r.warnings.Total() > 0 {
+		r.copies = append(r.copies, r.warnings.Clone())
+	}
+	if r.showsWrites() {
+		r.copies = append(r.copies, r.stale.Clone(), r.racing.Clone(), r.suspects.Clone())
+	}
+	return r.copies
 }
 
 func newCounts() *counts { return &counts{resources: map[view.Resource]*resourceCounts{}} }
@@ -59,6 +87,7 @@ func (c *counts) ofRead(resource view.Resource) *resourceCounts {
 	return c.findOrAdd(resource)
 }
 
+// findOrAdd returns counters that the caller is about to change.
 func (c *counts) findOrAdd(resource view.Resource) *resourceCounts {
 	if c.resources[resource] == nil && len(c.resources) >= maxResources {
 		c.uncounted++
@@ -76,7 +105,9 @@ func (c *counts) findOrAdd(resource view.Resource) *resourceCounts {
 			warnings: view.Finding{Kind: view.FindingAPIWarnings, Resource: resource},
 		}
 	}
-	return c.resources[resource]
+	counters := c.resources[resource]
+	counters.copies = nil
+	return counters
 }
 
 // retire drops the counters of resources that are no longer watched or asked for, such as deleted CRDs.
@@ -85,7 +116,10 @@ func (c *counts) retire(now time.Time, judged []view.ResourceState) {
 	for _, state := range judged {
 		// A cache that is kept by lists alone may have met the cap, and must not lack a 0 for its stale writes.
 		mayBeCapped := c.onlyRead >= maxOnlyRead && len(c.resources) < maxResources
-		if c.resources[state.Resource] != nil || mayBeCapped {
+		switch counters := c.resources[state.Resource]; {
+		case counters != nil && !counters.onlyRead:
+			counters.judgedAt = now
+		case counters != nil || mayBeCapped:
 			c.of(state.Resource).judgedAt = now
 		}
 	}
@@ -177,9 +211,9 @@ func withExample(examples []view.Example, latest view.Example) []view.Example {
 	return slices.Delete(examples, drop, drop+1)
 }
 
-// Findings returns copies of the subject's counters and loops. It must be called several times a second,
-// since it also moves the search for loops and duplicates on.
-func (rec *Recorder) Findings(now time.Time, window time.Duration) []view.Finding {
+// AppendFindings adds copies of the subject's counters and loops to a list. It must be called several times
+// a second, since it also moves the search for loops and duplicates on.
+func (rec *Recorder) AppendFindings(findings []view.Finding, now time.Time, window time.Duration) []view.Finding {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	duplicates, suspects := rec.duplicates.settle(now)
@@ -192,17 +226,12 @@ func (rec *Recorder) Findings(now time.Time, window time.Duration) []view.Findin
 	loops := slices.Concat(rec.retries.find(now, window), rec.echoes.find(now, window), rec.rounds.find(now, window))
 	slices.SortFunc(loops, func(a, b loop) int { return cmp.Or(a.since.Compare(b.since), cmp.Compare(a.key, b.key)) })
 
-	findings := []view.Finding{rec.skipped()}
+	findings = append(findings, rec.skipped())
 	for _, resource := range slices.SortedFunc(maps.Keys(rec.counts.resources), view.CompareResources) {
-		c := rec.counts.resources[resource]
-		if len(c.requests.Counts) > 0 {
-			findings = append(findings, c.requests.Clone())
-		}
-		if resource != (view.Resource{}) && !c.onlyRead || c.warnings.Total() > 0 {
-			findings = append(findings, c.warnings.Clone())
-		}
-		if resource != (view.Resource{}) && !c.onlyRead || c.stale.Total()+c.racing.Total() > 0 {
-			findings = append(findings, c.stale.Clone(), c.racing.Clone(), c.suspects.Clone(), loopFinding(resource, loops))
+		counters := rec.counts.resources[resource]
+		findings = append(findings, counters.reported()...)
+		if counters.showsWrites() {
+			findings = append(findings, loopFinding(resource, loops))
 		}
 	}
 	return findings
@@ -212,10 +241,15 @@ func (rec *Recorder) skipped() view.Finding {
 	dropped, _ := rec.dropped()
 	c := rec.counts
 	finding := view.Finding{Kind: view.FindingSkippedRequests}
-	finding.Add(c.unreadable, string(view.SkipUnreadable))
-	finding.Add(dropped, string(view.SkipOverload))
+	add := func(count uint64, reason view.SkipReason) {
+		if count > 0 {
+			finding.Add(count, string(reason))
+		}
+	}
+	add(c.unreadable, view.SkipUnreadable)
+	add(dropped, view.SkipOverload)
 	ofLoops := rec.echoes.skipped + rec.rounds.skipped + rec.retries.skipped
-	finding.Add(c.uncounted+c.forgotten+rec.episodes.skipped+ofLoops+rec.duplicates.skipped, string(view.SkipLimit))
+	add(c.uncounted+c.forgotten+rec.episodes.skipped+ofLoops+rec.duplicates.skipped, view.SkipLimit)
 	return finding
 }
 
@@ -235,6 +269,8 @@ func loopFinding(resource view.Resource, loops []loop) view.Finding {
 			finding.Examples = append(finding.Examples, view.Example{Key: l.key, Time: l.since, Verb: l.verb, PerMinute: l.perMinute, Note: note})
 		}
 	}
-	finding.Add(uint64(len(keys)))
+	if len(keys) > 0 {
+		finding.Add(uint64(len(keys)))
+	}
 	return finding
 }

@@ -27,7 +27,7 @@ func TestKindsThatAreOnlyListedCostFewSeries(t *testing.T) {
 
 	series := 0
 	countsStaleWrites := map[string]bool{}
-	for _, f := range rec.Findings(epoch, window) {
+	for _, f := range rec.AppendFindings(nil, epoch, window) {
 		counts := f.Kind.Descriptor().ZeroCounts()
 		maps.Copy(counts, f.Counts)
 		series += len(counts)

@@ -51,7 +51,7 @@ func round(rec *Recorder, now int, stage view.Stage, verdict view.Verdict) *view
 }
 
 func total(rec *Recorder, kind view.FindingKind) (sum uint64) {
-	for _, f := range rec.Findings(epoch, window) {
+	for _, f := range rec.AppendFindings(nil, epoch, window) {
 		if f.Kind == kind {
 			sum += f.Total()
 		}

@@ -287,6 +287,9 @@ func (d *Detector) Contested(scopes []*Scope, window time.Duration, now time.Tim
 			}
 		}
 	}
+	if len(contested) == 0 {
+		return view.NewFinding(view.FindingContested, 0), view.NewFinding(view.FindingBursts, 0)
+	}
 	keys := slices.SortedFunc(maps.Keys(contested), func(a, b string) int {
 		return cmp.Or(cmp.Compare(contested[b].count, contested[a].count), cmp.Compare(a, b))
 	})

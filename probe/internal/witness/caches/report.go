@@ -11,7 +11,7 @@ import (
 )
 
 // findingsPerResource is about how many a witness reports, with those that it adds to our report.
-const findingsPerResource = 8
+const findingsPerResource = 12
 
 // Report implements witness.Witness.
 func (s *Set) Report(round judge.Round, _ witness.Observations) witness.Report {
@@ -65,7 +65,8 @@ func (s *Set) Report(round judge.Round, _ witness.Observations) witness.Report {
 			unobserved(t.Scope, s.firstStage, judge.Facts{WitnessDown: true, Detail: s.state.Detail})
 		}
 	}
-	report.Findings = make([]view.Finding, 0, findingsPerResource*(len(observed)+1))
+	s.findings = slices.Grow(s.findings[:0], findingsPerResource*(len(observed)+1))
+	report.Findings = s.findings
 	for _, resource := range slices.SortedFunc(maps.Keys(observed), view.CompareResources) {
 		report.Findings = s.appendFindings(report.Findings, resource, dangling[resource], round)
 	}

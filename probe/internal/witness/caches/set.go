@@ -51,6 +51,8 @@ type Set struct {
 	dropped   map[kube.Scope]view.Stage
 	unwatched map[view.Resource]uint64
 	counters  map[view.Resource]*counters
+	// findings is the space for those of a report, which each round uses again.
+	findings []view.Finding
 }
 
 type counters struct {

@@ -67,7 +67,7 @@ func (l *listeners) observe(x *proxy.Exchange) *proxy.Hooks {
 
 func (l *listeners) addFindings(report *witness.Report, now time.Time, churnWindow time.Duration) {
 	if l.writes != nil {
-		report.Findings = append(report.Findings, l.writes.Findings(now, churnWindow)...)
+		report.Findings = l.writes.AppendFindings(report.Findings, now, churnWindow)
 		report.Findings = append(report.Findings, l.address.current())
 		report.LastSign = view.SignOfLife{Source: view.SignTap, Time: l.writes.LastWrite()}
 	}

@@ -191,6 +191,7 @@ func (s *Server) connect(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	return &tls.Config{
 		Certificates: []tls.Certificate{s.options.Certificate}, MinVersion: tls.VersionTLS12, NextProtos: []string{protocol},
 		DynamicRecordSizingDisabled: true, // small records only help where packets can be lost
+		SessionTicketsDisabled:      true, // each connection has settings of its own, so no ticket could be used
 		// An API server asks in the same way, and a client that has no certificate sends none.
 		ClientAuth: tls.RequestClientCert,
 		VerifyConnection: func(state tls.ConnectionState) error {
