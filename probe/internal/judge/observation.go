@@ -66,6 +66,7 @@ type Facts struct {
 	Unsynced    bool // it lists, and reaches no lasting watch
 	Failing     bool // its lists or watches fail
 	Reopening   bool // it is between two watches
+	Refilling   bool // it has been sent a list that the witness cannot count yet
 	WatchClosed bool // its watch ended, and it has not asked for another
 	Stopped     bool // it no longer tries to list or watch
 	Blocked     bool // a handler has not returned

@@ -10,6 +10,9 @@ import (
 // that the verdict can go from fresh to stale with nothing in between.
 const ConfirmWindow = 2 * time.Second
 
+// refillWindow is a little more than the tap takes to accept a streaming list.
+const refillWindow = 2500 * time.Millisecond
+
 // Case is everything that the verdict on one cache, and its cause, depend on.
 type Case struct {
 	Observation
@@ -72,6 +75,8 @@ func decideAsLeader(c *Case) Ruling {
 		return unknown(view.CauseStarting, "") // its informers start only now that it leads
 	case overdue && !ref.Recovered.IsZero() && e.Since(ref.Recovered) <= c.Limit:
 		return unknown(view.CauseRecovering, "")
+	case overdue && c.Facts.Refilling && c.Now.Sub(c.due()) < refillWindow:
+		return unknown(view.CauseUnconfirmed, "") // the list may have cured it in time
 	case overdue && (e.Proven || c.isConfirmed()):
 		return stale
 	case overdue:

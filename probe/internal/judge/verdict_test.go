@@ -50,3 +50,20 @@ func TestJudgeKeepsItsPromises(t *testing.T) {
 		t.Fatalf("only these verdicts came up: %v", seen)
 	}
 }
+
+func TestAListUnderWayPutsOffAStaleVerdictOnlyForAMoment(t *testing.T) {
+	for overdueBy, want := range map[time.Duration]view.Verdict{time.Second: view.Unknown, 3 * time.Second: view.Stale} {
+		oldest := epoch().Add(-time.Minute - overdueBy)
+		c := &Case{
+			Round: Round{Now: epoch()}, Confirmed: epoch(),
+			Observation: Observation{
+				ID: view.ID{Stage: view.StageDelivered}, Limit: time.Minute, Facts: Facts{Refilling: true},
+				Reference: ledger.Trust{Verified: epoch(), Limit: time.Minute},
+				Evidence:  ledger.Evidence{AsOf: epoch(), Oldest: oldest, Earliest: oldest},
+			},
+		}
+		if got := Decide(c).Verdict; got != want {
+			t.Errorf("overdue by %s: %s, want %s", overdueBy, got, want)
+		}
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 )
 
 const (
@@ -41,6 +42,8 @@ type oracle struct {
 	// reference is disturbed while the sidecar cannot be expected to know the cluster, and ownWatch
 	// while its watch is held up with no sign of that.
 	reference, ownWatch disturbance
+	// wrongUntil has the last moment at which a cache had an object wrong, which can fall between two rounds.
+	wrongUntil map[objectID]time.Time
 }
 
 // disturbance counts the faults of one sort that are under way.
@@ -268,7 +271,11 @@ func (w *world) checkBlame(id viewID, result *view.Result, record *viewRecord, w
 	}
 	record.misnamedSince = map[wrongObject]time.Time{}
 	for _, o := range result.Objects {
-		if time.Since(record.wrongAt[o.Key]) > settleTime {
+		wrongAt := record.wrongAt[o.Key]
+		if id.stage != view.StageReconciled {
+			wrongAt = pace.Later(wrongAt, w.oracle.wrongUntil[objectID{id.resource, o.Key}])
+		}
+		if time.Since(wrongAt) > settleTime {
 			w.violatef(wrongObjects, "%s is %q, and %s is right", id, describe(result), o.Key)
 		}
 		if o.Reason == view.Behind || id.stage == view.StageReconciled {

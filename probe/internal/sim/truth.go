@@ -93,6 +93,9 @@ func (i *informer) reason(key string) view.Reason {
 
 // compare is called whenever the cache or storage changes an object.
 func (i *informer) compare(key string) {
+	if !i.wrongSince[key].IsZero() {
+		i.oracle.wrongUntil[objectID{i.scope.resource, key}] = time.Now()
+	}
 	if i.reason(key) == "" {
 		delete(i.wrongSince, key)
 	} else if i.wrongSince[key].IsZero() {

@@ -75,7 +75,7 @@ func play(seed uint64, s setup, dir string, trace bool, script func(*world)) out
 		network: &network{listeners: map[string]*listener{}}, storage: newStorage(), waitingSince: map[string]time.Time{},
 	}
 	w.journal.trace = trace
-	w.oracle.settings = s.settings
+	w.oracle = oracle{settings: s.settings, wrongUntil: map[objectID]time.Time{}}
 	w.notef("settings: %s", s.settings)
 	for n, i := range s.informers {
 		w.notef("informer %d: %s", n+1, i)

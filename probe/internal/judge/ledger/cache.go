@@ -274,6 +274,9 @@ func (c *Cache) witnessed(key string, held State, version string, at time.Time) 
 		d.pending = c.measure(d.pending, len(d.pending), at)
 		d.ahead = nil
 	case held == want:
+		if reached == 0 && len(d.pending) > 0 && d.pending[0].version == "" {
+			reached = 1 // it had held an object whose deletion we never saw, and now has let go of it
+		}
 		d.pending = c.measure(d.pending, reached, at)
 		d.ahead = nil
 		if early {

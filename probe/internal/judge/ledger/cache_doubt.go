@@ -44,7 +44,8 @@ func (c *Cache) DoubtMatters(now time.Time) bool {
 			return true
 		}
 	}
-	return false
+	// An event that settles a change in doubt is taken back if the subject does not read it.
+	return slices.ContainsFunc(c.inFlight.events, func(s sent) bool { return c.doubt.covers(s.lacked) })
 }
 
 // blamed returns those of an object's pending changes that the subject lacks even if the doubt is in

@@ -196,3 +196,54 @@ func TestAResumedCacheIsNotSaidToLackWhatItMayHold(t *testing.T) {
 		}
 	}
 }
+
+func TestADoubtMattersUntilTheEventThatSettlesItIsRead(t *testing.T) {
+	s := newStorage()
+	s.write("a", false)
+	c := s.cache()
+	c.SetRead(s.now, false)
+	s.write("a", true)
+	c.SetDoubt(Doubt{Until: s.now, OnlyGhosts: true})
+	s.write("a", false, c)
+	later := s.now.Add(time.Second)
+	if !c.DoubtMatters(later) {
+		t.Error("the doubt ended, though the subject may never read the event that replaces its ghost")
+	}
+	c.SetRead(later, false)
+	if c.DoubtMatters(later) {
+		t.Error("the doubt outlasts the event")
+	}
+}
+
+func TestAResumedCacheThatDoesNotReadADeletionStillHoldsTheObject(t *testing.T) {
+	s := newStorage()
+	s.write("a", false)
+	resumedAt := s.head()
+	s.write("a", true)
+	c := s.cache()
+	c.Resume(resumedAt, s.now)
+	c.SetRead(s.now, false)
+	c.Put("a", State{}, s.head(), 0, s.now)
+	c.SetRead(s.now, true)
+	c.TakeBackUnread()
+	if got := s.evidence(c).Keys["a"]; got != view.Ghost {
+		t.Errorf("the deleted object is %q", got)
+	}
+	s.write("a", false)
+	if got := s.evidence(c).Keys["a"]; got != view.Replaced {
+		t.Errorf("made again, the object is %q", got)
+	}
+}
+
+func TestAGhostFromAnOldListIsForgottenOnceItsDeletionArrives(t *testing.T) {
+	s := newStorage()
+	s.write("a", false)
+	oldList, listedAt := CopyOf(s.ref.objects), s.head()
+	c := s.cache()
+	s.write("a", true, c)
+	c.Replace(oldList, listedAt, s.now)
+	c.Put("a", State{}, s.head(), 0, s.now)
+	if object, _ := c.DiffOf("a"); len(object.Lacked) > 0 {
+		t.Errorf("the cache is right, and is said to lack %+v", object.Lacked)
+	}
+}

@@ -44,9 +44,9 @@ func (c *Cache) collectUnlisted(t *collector) {
 		return // they are in doubt, or within the grace period
 	}
 	t.Divergent[view.Missing] = c.ref.objects.Len()
-	if t.Keys != nil {
+	if keys := t.Keys; keys != nil {
 		for key := range c.ref.objects.All() {
-			t.Keys[key] = view.Missing
+			keys[key] = view.Missing
 		}
 	}
 }

@@ -16,6 +16,9 @@ type sent struct {
 	lacked step
 }
 
+// unseenObject stands for an object that a cache holds, and that was deleted before we could see it.
+func unseenObject() State { return State{Version: oldestVersion, UID: 1} }
+
 // inFlight remembers the events that the subject is not yet known to have read. The ledger counts
 // each as delivered at once, since nearly all are, and takes that back while the reader is stuck.
 type inFlight struct {
@@ -87,6 +90,9 @@ func (c *Cache) noteSent(key string, to State, at time.Time) {
 		return
 	}
 	before := c.held.Get(key)
+	if c.resumed && !before.Exists() && !to.Exists() {
+		before = unseenObject() // the deletion shows that the list which we missed had the object
+	}
 	if before == to {
 		return
 	}

@@ -85,6 +85,10 @@ func (p *listPass) item(ctx context.Context, o *wire.Object) error {
 	}
 	p.Do(func() {
 		stamp := p.lateStamp()
+		if truth.State != p.ref.Objects().Get(key) && ledger.Reached(p.head, truth.State.Version) {
+			// The last verification passed without this change, so it does not date it.
+			stamp.Slack = ledger.AgeUnknown
+		}
 		p.ref.Item(key, truth.State, stamp)
 		p.noteDeletion(key, o, stamp.Seen)
 		p.inspect(key, truth.Object, stamp)

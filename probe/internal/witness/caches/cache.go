@@ -35,6 +35,8 @@ type Refill interface {
 	HasBegun() bool
 }
 
+func (c *Condition) isRefilling() bool { return c.Refill != nil && c.Refill.HasBegun() }
+
 // Cache is one informer, at one stage.
 type Cache struct {
 	set     *Set
@@ -244,6 +246,7 @@ func (c *Cache) observe(round judge.Round, limits spec.Limits) (o judge.Observat
 			evidence.AtRiskSince = since
 		}
 		facts := c.condition.Facts
+		facts.Refilling = c.condition.isRefilling()
 		if !evidence.AtRiskSince.IsZero() {
 			facts.Habit = cmp.Or(facts.Habit, view.CauseInformerClosed) // as after MayHaveRead
 		}

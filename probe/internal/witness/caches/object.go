@@ -57,8 +57,7 @@ func (c *Cache) cachedObject(key string) (cached CachedObject, covers, unobserva
 		mayBeUnused := c.condition.DoubtAll || c.condition.JustClosed
 		// What a list beside the watch has shown is known for each object, and is weighed with the write.
 		mayHaveCaughtUp := cached.Doubted && c.condition.Habit != view.CauseListBesideWatch
-		mayBeRefilled := c.condition.Refill != nil && c.condition.Refill.HasBegun()
-		if len(cached.Lacked) > 0 && (mayBeUnused || mayHaveCaughtUp || mayBeRefilled) {
+		if len(cached.Lacked) > 0 && (mayBeUnused || mayHaveCaughtUp || c.condition.isRefilling()) {
 			covers = false
 		}
 		if c.restart.isBehind(c.ledger) {

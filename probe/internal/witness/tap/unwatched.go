@@ -68,7 +68,7 @@ func (t *tracker) reviewUnwatched(s *scope, resourceWatched bool, now time.Time)
 		latest := s.listings[len(s.listings)-1]
 		t.step(s.unsynced, informer.Polled{List: latest.List, Complete: latest.page == ""}, now)
 	} else {
-		t.step(s.unsynced, informer.KeptTrying{Tries: s.tries, Reading: reading, Hangs: t.hangs(s, now)}, now)
+		t.step(s.unsynced, informer.KeptTrying{Tries: s.tries, Reading: reading, Hangs: t.hangs(s, now), Refill: s.refill()}, now)
 	}
 	return reading.Doubt == view.CauseListedNotWatched
 }

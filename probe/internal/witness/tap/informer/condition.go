@@ -239,5 +239,5 @@ func (e KeptTrying) condition() caches.Condition {
 	default:
 		facts.Detail = detailRepeating
 	}
-	return caches.Condition{Facts: facts, DoubtAll: e.Reading.Doubt != ""}
+	return caches.Condition{Facts: facts, DoubtAll: e.Reading.Doubt != "", Refill: e.Refill}
 }

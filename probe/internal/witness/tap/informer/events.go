@@ -66,6 +66,8 @@ type (
 		Reading habit.Reading
 		// Hangs is true if a list is overdue.
 		Hangs bool
+		// Refill is a list under way, or nil.
+		Refill caches.Refill
 	}
 	// MayBeStarting stands for a client that tried beside another, and may be waiting for its next try.
 	MayBeStarting struct{}
