@@ -1,13 +1,94 @@
 package sim
 
 import (
+	"net/http"
 	"testing"
 	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
 )
+
+func (s setup) refillingEvery(interval time.Duration) setup {
+	s.informers[0].refillInterval = interval
+	return s
+}
+
+// awaitRefill returns within 10 ms of the controller's next list.
+func (w *world) awaitRefill() {
+	began := time.Now()
+	for listed := false; !listed; {
+		w.wait(10 * time.Millisecond)
+		w.locked(func() { listed = w.shownAt.After(began) })
+	}
+}
 
 // TestRareHistories has the shortest form of each history in which only a random seed found a wrong verdict.
 func TestRareHistories(t *testing.T) {
 	playScenes(t, map[string]scene{
+		"a process starts during an outage, and its informers get through one by one": {
+			alone(pythonList).with(plainClientGo, inTwo), func(w *world) {
+				// With some of these lengths, client-go is in the middle of a long wait when the outage ends.
+				for _, seconds := range []int{40, 60, 80, 100} {
+					w.killController()
+					w.wait(time.Second)
+					w.outage(func() {
+						w.startController()
+						w.wait(time.Duration(seconds) * time.Second)
+					})
+					w.recovers()
+				}
+			},
+		},
+		"a list beside the watch is overtaken by an event, and then every request is refused": {
+			alone(fluentClient).refillingEvery(45 * time.Second), func(w *world) {
+				w.awaitRefill()
+				w.remove(objectA)
+				w.wait(500 * time.Millisecond)
+				defer w.refuse(allItsWatches, http.StatusTooManyRequests)()
+				w.wait(3 * limit)
+			},
+		},
+		"an object is deleted and made again while the process is frozen": {alone(fluentClient), func(w *world) {
+			w.remove(objectA)
+			w.wait(time.Second)
+			w.controller.host.setFrozen(true)
+			w.edit(objectA, nil)
+			w.wait(2 * time.Second)
+			w.loseEvent(objectA, func() { w.remove(objectA) })
+			w.wait(5 * time.Second)
+			w.edit(objectA, nil)
+			w.expect(delivered, view.Stale, view.CauseNotReading)
+		}},
+		"a frozen process is sent a change that a stall has held up for everyone": {alone(javaScript), func(w *world) {
+			lift := w.impose(rule{target: target{party: theController}, stalls: true})
+			liftOurs := w.impose(rule{target: target{party: theSidecar}, stalls: true})
+			w.edit(objectA, nil)
+			w.wait(7 * time.Second)
+			w.controller.host.setFrozen(true)
+			lift()
+			w.wait(10 * time.Millisecond)
+			liftOurs()
+			w.expect(delivered, view.Stale, view.CauseNotReading)
+		}},
+		"a thawed process is refused, and then an object that it has just read is deleted": {
+			alone(controllerRuntime).over(webSocket), func(w *world) {
+				w.controller.host.setFrozen(true)
+				w.edit(objectA, nil)
+				w.wait(2 * time.Second)
+				defer w.refuse(allItsWatches, http.StatusForbidden)()
+				w.wait(100 * time.Millisecond)
+				w.remove(objectA)
+				w.edit(objectB, nil)
+				w.wait(5 * time.Second)
+				w.controller.host.setFrozen(false)
+				w.expect(delivered, view.Stale, view.CauseForbidden)
+				w.locked(func() {
+					if result := w.sidecar.result(delivered); len(result.Objects) != 2 {
+						w.violatef(unexpected, "both objects are wrong, and the view is %q", describe(result))
+					}
+				})
+			},
+		},
 		"after a restore, an edit gets a version that the reference has passed": {
 			alone(streamingClientGo).with(streamingClientGo, allDeployments).naming(allDeployments, time.Minute), func(w *world) {
 				w.locked(func() { w.controller.reconcilerHung = true })

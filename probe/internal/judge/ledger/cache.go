@@ -311,6 +311,7 @@ func (c *Cache) Changed(change Change) {
 		c.updateSample(change)
 		return
 	}
+	c.redateUnread(change)
 	d := c.diffs[change.Key]
 	if d == nil {
 		if c.resumed && Reached(c.floor, change.Version) {

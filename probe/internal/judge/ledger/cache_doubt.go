@@ -19,9 +19,14 @@ type Doubt struct {
 	OnlyGhosts bool
 	// ExceptSkipped leaves out the objects that were given to Recall as skipped.
 	ExceptSkipped bool
+	// earlierUntil is the Until of an earlier doubt that had no version, and that this one adds to.
+	earlierUntil time.Time
 }
 
 func (d Doubt) covers(s step) bool {
+	if !d.earlierUntil.IsZero() && s.happenedBy(d.earlierUntil) {
+		return true
+	}
 	if order, ordered := Compare(s.version, d.Version); ordered {
 		return order <= 0
 	}
@@ -31,8 +36,20 @@ func (d Doubt) covers(s step) bool {
 // happenedBy is true also of a change that the reference saw late, if it may have happened by then.
 func (s step) happenedBy(moment time.Time) bool { return !s.earliest().After(moment) }
 
-// SetDoubt replaces the doubt. Replace and Resume end it.
-func (c *Cache) SetDoubt(d Doubt) { c.doubt = d }
+// SetDoubt replaces the doubt, or adds to it if the new one has a version: a list that the subject may
+// have taken says nothing about what it may have caught up on before. Replace and Resume end every doubt.
+func (c *Cache) SetDoubt(d Doubt) {
+	earlier := c.doubt
+	switch {
+	case d.Version == "":
+	case earlier.Version == "":
+		d.earlierUntil = earlier.Until
+	default:
+		d.earlierUntil = earlier.earlierUntil
+		d.Version = advance(earlier.Version, d.Version)
+	}
+	c.doubt = d
+}
 
 // DoubtMatters reports whether the doubt covers a difference, or may yet do so.
 func (c *Cache) DoubtMatters(now time.Time) bool {

@@ -247,3 +247,20 @@ func TestAGhostFromAnOldListIsForgottenOnceItsDeletionArrives(t *testing.T) {
 		t.Errorf("the cache is right, and is said to lack %+v", object.Lacked)
 	}
 }
+
+func TestAnOldListAddsToTheDoubtThatWasThere(t *testing.T) {
+	for name, earlier := range map[string]func(*storage) Doubt{
+		"of ghosts":    func(s *storage) Doubt { return Doubt{Until: s.now, OnlyGhosts: true} },
+		"of a version": func(s *storage) Doubt { return Doubt{Version: s.head(), Until: s.now} },
+	} {
+		s := newStorage()
+		s.write("a", false)
+		c, oldVersion := s.cache(), s.head()
+		s.write("a", true)
+		c.SetDoubt(earlier(s))
+		c.SetDoubt(Doubt{Version: oldVersion, Until: s.now})
+		if e := s.evidence(c); len(e.Keys) > 0 || len(e.AtRisk) != 1 {
+			t.Errorf("after a doubt %s, %v is blamed and %v is at risk", name, e.Keys, e.AtRisk)
+		}
+	}
+}

@@ -103,6 +103,19 @@ func (c *Cache) noteSent(key string, to State, at time.Time) {
 	c.inFlight.events = append(c.inFlight.events, sent{key, before, to, at, lacked})
 }
 
+// redateUnread takes a change of the reference. A reader that still holds the state before it was right until
+// then, whatever it has been sent. A reader that keeps up needs this only if the change may be older than it looks.
+func (c *Cache) redateUnread(change Change) {
+	if !c.inFlight.stuck && change.earliestPossible().Equal(change.Seen) {
+		return
+	}
+	for n := range c.inFlight.events {
+		if s := &c.inFlight.events[n]; s.key == change.Key && s.before == change.From {
+			s.lacked = step{Stamp: change.Stamp, version: change.Version}
+		}
+	}
+}
+
 // unread returns the first unread event of each object, if the reader is stuck. A cache that was
 // stale gets no such benefit of the doubt, or writing to a frozen process would cure it for a second.
 func (c *Cache) unread(wasStale bool) map[string]sent {
@@ -143,6 +156,10 @@ func (c *Cache) collectUnread(t *collector, unread map[string]sent) {
 		lacked.deletion = s.before.Exists() && s.before.UID != want.UID
 		if t.query.DoubtAll || c.inFlight.closed || c.doubt.covers(lacked) && (!c.doubt.OnlyGhosts || lacked.deletion) {
 			t.atRisk(key, want, s.before, lacked.Stamp)
+			// Whether or not it has read the event, it lacks what has happened to that object since.
+			if d := c.diffs[key]; d != nil && !d.shortLived && d.ahead == nil && s.before.UID == c.held.Get(key).UID {
+				c.collectLag(t, key, d)
+			}
 			continue
 		}
 		if t.add(key, want, s.before, lacked.Stamp) && c.inFlight.stuck {

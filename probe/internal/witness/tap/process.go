@@ -23,12 +23,13 @@ func (t *tracker) noteRestart(now presence) {
 	}
 	t.restartInDoubt = true
 	for _, s := range t.order {
-		t.forgetProcess(s, now.started)
+		t.forgetProcess(s, now)
 	}
 }
 
 // forgetProcess drops what belonged to the process before the one that has just started.
-func (t *tracker) forgetProcess(s *scope, started time.Time) {
+func (t *tracker) forgetProcess(s *scope, subject presence) {
+	started := subject.started
 	for _, i := range s.informers {
 		// A watch that is still being read belongs to the process that runs now.
 		if i.watch == nil || i.watch.received.Load() || t.progressOf(i.watch).closed {
@@ -45,6 +46,9 @@ func (t *tracker) forgetProcess(s *scope, started time.Time) {
 		if i.state.Process == informer.SeemsRestarted {
 			s.starting.predecessors++
 		}
+	}
+	if subject.turnedAway.After(subject.exited) {
+		s.starting.triedUnseen(subject.exited, started)
 	}
 	s.asked = false
 	s.answered = false
@@ -78,6 +82,7 @@ func (t *tracker) confirmRestart() {
 			t.step(i, informer.RestartConfirmed{}, time.Now())
 		}
 		s.removeClosed()
+		t.reviewStarting(s, time.Now())
 	}
 }
 

@@ -21,6 +21,8 @@ type startingInformers struct {
 	first, last time.Time
 	// predecessors is how many the earlier process had. Their tries may have drifted apart before the tap sees any.
 	predecessors int
+	// unseen is true if they have tried while no connection got through the tap.
+	unseen bool
 	// fromNothing is true if one of them has asked for a list in the way that only a new informer of client-go does.
 	fromNothing bool
 	// These count the tries since burstBegan. An informer whose streaming list fails goes on to a plain one
@@ -61,6 +63,15 @@ func (r *startingInformers) tried(c *call) {
 	r.count = max(r.count, r.streaming, r.plain)
 }
 
+// triedUnseen is for a new process whose connections failed at some time between the two given. It may have
+// started as many informers as the one before had, and each may now be waiting for its next try.
+func (r *startingInformers) triedUnseen(from, until time.Time) {
+	r.count = r.predecessors
+	r.first = from
+	r.last = until
+	r.unseen = true
+}
+
 // synced takes a watch that goes on from a first list.
 func (r *startingInformers) synced() {
 	r.count = max(r.count-1, 0)
@@ -74,10 +85,15 @@ func (r *startingInformers) mayBeBackingOff(now time.Time) bool {
 	return r.count > 0 && tried > shortestRetry && now.Sub(r.last) < informer.LongestWaitAfter(tried)
 }
 
-// reviewStarting keeps the scope from being fresh while one of its informers has a watch and another may
-// still be empty. It reports whether that is so.
+// reviewStarting keeps the scope from being fresh while one of its informers may still be empty, and nothing
+// else would show that. It reports whether that is so.
 func (t *tracker) reviewStarting(s *scope, now time.Time) bool {
-	if !s.starting.mayBeBackingOff(now) || !slices.ContainsFunc(s.informers, func(i *tracked) bool { return i.watch != nil }) {
+	if !s.starting.mayBeBackingOff(now) {
+		return false
+	}
+	anotherWatches := slices.ContainsFunc(s.informers, func(i *tracked) bool { return i.watch != nil })
+	noneHasShown := s.starting.unseen && !slices.ContainsFunc(s.informers, (*tracked).awaitsSuccessor)
+	if !anotherWatches && !noneHasShown {
 		return false
 	}
 	if s.unsynced == nil {

@@ -51,6 +51,8 @@ type presence struct {
 	connected time.Time
 	// disconnected is when its last connection ended.
 	disconnected time.Time
+	// turnedAway is when a connection last failed before its first request, as the API server was out of reach.
+	turnedAway time.Time
 	// left is when it closed every connection soon after a multiplexed call. That makes a new process
 	// only once a new list follows.
 	left time.Time
@@ -97,6 +99,9 @@ func (t *traffic) connectionChanged(conn net.Conn, state http.ConnState) {
 		}
 		t.inUse[conn] = true
 	case http.StateHijacked, http.StateClosed: // a WebSocket watch shows as an open call instead
+		if state == http.StateHijacked && !t.inUse[conn] {
+			t.turnedAway = time.Now()
+		}
 		delete(t.inUse, conn)
 	}
 	now := time.Now()

@@ -22,7 +22,7 @@ const (
 
 const (
 	detailRepeating      = "the subject lists again and again, and keeps no watch"
-	detailOthersStarting = "several informers were failing to start, and not all of them have tried again yet"
+	detailOthersStarting = "informers were failing to start, and not all of them have tried again yet"
 	detailLostGhosts     = "stalewatch has lost its copy of this cache. Watches from no version never repeat a deletion, " +
 		"so any object may be left in it: replace the pod, or set --tap.bare-watches=clear if each watch starts with nothing"
 )

@@ -163,6 +163,8 @@ type Ending struct {
 	By EndedBy
 	// Code is that of the watch's ERROR event, or of the latest failed try since. It is 0 if there was none.
 	Code int
+	// WithError is true if the watch itself ended with an ERROR event.
+	WithError bool
 	// Forced is true if the tap had asked for the end, to make the client list again.
 	Forced bool
 }
@@ -184,7 +186,7 @@ func (e Ending) ClosedByClient() bool { return e.By == ByClient || e.By == ByCli
 
 // MustRelist reports whether the watch cannot be resumed. The client can then begin its list before the
 // tap has taken in the end.
-func (e Ending) MustRelist() bool { return e.Code != 0 || e.Forced || e.ClosedByClient() }
+func (e Ending) MustRelist() bool { return e.WithError || e.Forced || e.ClosedByClient() }
 
 // OfEarlierProcess reports whether the subject has restarted since the informer's last watch, or seems to have.
 func (s *State) OfEarlierProcess() bool { return s.Process == SeemsRestarted || s.Process == Exited }

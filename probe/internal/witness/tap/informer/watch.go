@@ -139,6 +139,7 @@ func (t *transition) watchEnded(e WatchEnded) {
 	}
 	t.EndedAt = t.now
 	t.Ending = e.Ending
+	t.Ending.WithError = e.Ending.Code != 0
 	t.Version = e.Version
 	if e.Ending.By == ByClientUnread {
 		// There is no telling how many of the last events it kept, so none of them is blamed.
