@@ -45,7 +45,7 @@ func rightsSection(p *page) *section {
 	s := &section{
 		Title: "Rights granted against rights used",
 		Intro: "The rights that were refused (missing), and the high-risk ones that were granted and not seen in use (unseen). " +
-			"`stalewatch footprint` lists all.",
+			"The command stalewatch footprint lists them all.",
 		Table: layout.NewTable("Controller", "Resource", "Verbs", "State", "Why it matters"),
 	}
 	var caveats []string

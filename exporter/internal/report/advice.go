@@ -178,7 +178,7 @@ var adviceByCause = map[view.Cause]advice{
 		"Say which it is. Set --tap.plain-lists to refill if it keeps what it lists, to read if it does not, and to start if it should be watching.",
 	},
 	view.CauseAgeUnknown: {
-		"The controller already lacked a change when stalewatch first looked, so it is not known for how long.",
+		"The controller lacks a change that stalewatch may have seen late, as when it has just started, so its age is not known.",
 		"Wait. The controller either catches up, or passes the limit and counts as stale.",
 	},
 	view.CauseUnconfirmed: {
