@@ -39,6 +39,13 @@ func TestRareHistories(t *testing.T) {
 				}
 			},
 		},
+		"a bare watcher is restarted just after its connection has broken": {alone(pythonBare), func(w *world) {
+			w.breakConnections(allItsWatches, true)
+			w.wait(30 * time.Millisecond)
+			w.remove(objectA)
+			w.restartControllerAfter(100 * time.Millisecond)
+			w.expect(delivered, view.Unknown, view.CauseWatchRestarted)
+		}},
 		"a list beside the watch is overtaken by an event, and then every request is refused": {
 			alone(fluentClient).refillingEvery(45 * time.Second), func(w *world) {
 				w.awaitRefill()

@@ -74,16 +74,20 @@ func (c *Cache) blamed(d *diff, want State, q Query) queue {
 	case c.doubt.ExceptSkipped && d.skipped:
 		return d.pending
 	}
-	first := slices.IndexFunc(d.pending, func(s step) bool { return !c.doubt.covers(s) })
-	// A ghost that is made again later was still a ghost until then.
-	wasGhost := first > 0 && d.pending[first-1].deletion
-	if c.doubt.OnlyGhosts && want.Exists() && !wasGhost {
-		return d.pending
+	covered := slices.IndexFunc(d.pending, func(s step) bool { return !c.doubt.covers(s) })
+	if covered < 0 {
+		covered = len(d.pending)
 	}
-	if first < 0 || wasGhost && !want.Exists() {
-		return nil // in the second case the subject may have let go of the object, and missed only its brief return
+	if c.doubt.OnlyGhosts && want.Exists() {
+		// A ghost that is made again later was still a ghost until then.
+		for covered > 0 && !d.pending[covered-1].deletion {
+			covered--
+		}
 	}
-	return d.pending[first:]
+	if covered > 0 && d.pending[covered-1].deletion && !want.Exists() {
+		return nil // the subject may have let go of the object, and missed only its brief return
+	}
+	return d.pending[covered:]
 }
 
 // atRisk counts an object that the subject may or may not have wrong.

@@ -264,3 +264,15 @@ func TestAnOldListAddsToTheDoubtThatWasThere(t *testing.T) {
 		}
 	}
 }
+
+func TestAGhostInDoubtIsBlamedOnlyFromWhenItWasMadeAgain(t *testing.T) {
+	s := newStorage()
+	s.write("a", false)
+	c := s.cache()
+	s.write("a", true)
+	s.write("a", false)
+	c.SetDoubt(Doubt{Until: s.now, OnlyGhosts: true})
+	if e := s.evidence(c); !e.Oldest.Equal(s.now) {
+		t.Errorf("the cache is blamed for %s", e.Age())
+	}
+}

@@ -24,7 +24,7 @@ func (s *State) Earlier(w Watch, connected time.Time) habit.Earlier {
 		return habit.Interrupted // it goes on with no list, so it may have kept those events after all
 	case s.Ending.ClosedByClient() || s.Process != Running:
 		return habit.Closed
-	case s.hadStopped(connected):
+	case s.hadStopped(connected), s.Bare && s.Ending.By == ByNetwork && connected.After(s.EndedAt):
 		return habit.Closed // a process with no watch open can be restarted unseen
 	default:
 		return habit.Ended
