@@ -129,12 +129,14 @@ func (d *duplicates) created(c creation) {
 	if made.afterPause || made.afterStatus {
 		gap := c.began.Sub(b.lastCreate)
 		behind, lacked := d.lacks(b.children[len(b.children)-1].id, c.began)
+		if oldest := slices.IndexFunc(b.children, func(c *child) bool { return !c.arrived }); oldest >= 0 {
+			// The last child may be so new that the reference lacks it too.
+			oldestBehind, oldestLacked := d.lacks(b.children[oldest].id, c.began)
+			behind = max(behind, oldestBehind)
+			lacked = lacked || oldestLacked
+		}
 		b.repeating = lacked && d.findOwner(b, c.id)
 		b.ownerChanged = b.ownerChanged || b.repeating && !d.ownerIsUnchanged(b)
-		if oldest := slices.IndexFunc(b.children, func(c *child) bool { return !c.arrived }); oldest >= 0 {
-			oldestBehind, _ := d.lacks(b.children[oldest].id, c.began)
-			behind = max(behind, oldestBehind)
-		}
 		b.behind = max(b.behind, behind)
 		b.longestGap = max(b.longestGap, gap)
 		b.unprompted = b.unprompted || d.events == b.eventsBefore

@@ -19,14 +19,17 @@ type family struct {
 	version         int
 	owner           caches.CachedObject
 	made            []creation
-	cached          int // how many of made the cache has
+	cached          int      // how many of made the cache has
+	unseen          objectID // a child that the reference has not seen yet
 	found, suspects []verdict
 }
 
 func newFamily() *family {
 	f := &family{clock: epoch, version: 1}
 	f.owner.Held = ledger.State{Version: "1", UID: ledger.Fingerprint("owner")}
-	lacks := func(objectID, time.Time) (time.Duration, bool) { return time.Second, f.cached < len(f.made) }
+	lacks := func(id objectID, _ time.Time) (time.Duration, bool) {
+		return time.Second, f.cached < len(f.made) && id != f.unseen
+	}
 	f.duplicates = newDuplicates(f, lacks, func(string) []view.Resource { return []view.Resource{{Name: "others"}, widget.resource} })
 	return f
 }
@@ -72,6 +75,8 @@ func (f *family) play(steps string) {
 			f.create(uint64(f.version) + 1)
 		case '.':
 			f.wait(500 * time.Millisecond)
+		case 'n': // the reference is slow to see the newest child
+			f.unseen = f.made[len(f.made)-1].id
 		case '_':
 			f.wait(time.Minute)
 		case '1': // the watch brings one child
@@ -117,6 +122,7 @@ func TestOnlyRepeatedCreatesThatEndAsSurplusAreDuplicates(t *testing.T) {
 		want  int
 	}{
 		"nine for three":                    {"ccc.ccc.ccc.wdddddd", 6},
+		"the reference is a moment late":    {"cccnscccnscccwdddddd", 6},
 		"four for two":                      {"ccsccswdd", 2},
 		"after a batch that did not fit":    {"c.c.c.....wdd_ccsccswdd", 2},
 		"deleted in two goes":               {"cccscccscccswddd...ddd", 6},
