@@ -35,7 +35,7 @@ demo: ## Watch stalewatch catch a stalled watch and a lost delete; STAY=1 keeps 
 tools: ## Install the outside programs that tests need, where an installer is at hand
 	@hack/install-tools.sh test
 
-test: tools test-unit test-e2e test-deploy ## Run all tests
+test: tools test-unit test-e2e ## Run all tests but those on a real node
 
 test-unit: ## Run the unit tests and fuzz seeds under the race detector
 	$(GOTEST) $(RACE) ./...
@@ -50,10 +50,12 @@ e2e-programs:
 	cd e2e && go build -buildvcs=false -ldflags='-s -w' -o ../bin/e2e/ ./cmd/...
 	cd e2e && go list -export -deps -test ./... >/dev/null
 
-# The hook's own tests run again here, against the newest client-go.
+# The longest packages start first. The hook's own tests run again here, against the newest client-go.
+# The drill starts many API servers, which would disturb what other tests time, so it runs alone.
 test-e2e: e2e-programs ## Run the binary against a real API server
-	cd e2e && $(GOTEST) $(E2E_FLAGS) -p=2 $$(go list ./... | grep -v '/deploy$$') \
-		github.com/stalewatch/stalewatch/probe/hook
+	cd e2e && $(GOTEST) $(E2E_FLAGS) -p=2 ./tap ./crd ./core ./monitoring ./discover ./clients \
+		$$(go list ./... | grep -Ev '/(deploy|drill)$$') github.com/stalewatch/stalewatch/probe/hook
+	cd e2e && $(GOTEST) $(E2E_FLAGS) ./drill
 
 # A whole node takes the processors that the other packages need for their timings, so it runs alone.
 test-deploy: e2e-programs ## Run the image, chart and webhook on a real node (Linux, root)
