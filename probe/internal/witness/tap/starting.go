@@ -96,9 +96,7 @@ func (t *tracker) reviewStarting(s *scope, now time.Time) bool {
 	if !anotherWatches && !noneHasShown {
 		return false
 	}
-	if s.unsynced == nil {
-		s.unsynced = t.open(s)
-	}
+	t.openUnsynced(s)
 	t.step(s.unsynced, informer.MayBeStarting{}, now)
 	return true
 }

@@ -22,9 +22,25 @@ type tracked struct {
 	firstRelist time.Time
 }
 
-// open makes an informer. While the cap on scopes is reached, it is followed but not judged.
+// open makes an informer, which takes the place of one from before a restart if there is any.
 func (t *tracker) open(s *scope) *tracked {
 	t.replacePredecessor(s)
+	return t.newInformer(s)
+}
+
+// openUnsynced gives a scope the informer that stands for clients without a watch, unless it has it.
+func (t *tracker) openUnsynced(s *scope) {
+	if s.unsynced != nil {
+		return
+	}
+	t.replacePredecessor(s)
+	if s.unsynced == nil { // that can confirm a restart, which opens it too
+		s.unsynced = t.newInformer(s)
+	}
+}
+
+// newInformer makes one that is followed, but not judged while the cap on scopes is reached.
+func (t *tracker) newInformer(s *scope) *tracked {
 	capacity := informer.WithinLimits
 	opened, err := t.sink.Open(s.Scope, view.StageDelivered)
 	if err != nil { // the sink reports it

@@ -61,9 +61,7 @@ func (t *tracker) reviewUnwatched(s *scope, resourceWatched bool, now time.Time)
 	if t.subjectGone(now) || s.informerMayBeTrying(now) {
 		return false
 	}
-	if s.unsynced == nil {
-		s.unsynced = t.open(s)
-	}
+	t.openUnsynced(s)
 	if reading.Action == habit.TakeList {
 		latest := s.listings[len(s.listings)-1]
 		t.step(s.unsynced, informer.Polled{List: latest.List, Complete: latest.page == ""}, now)
