@@ -65,8 +65,8 @@ func (l *lane) kinds() []kind {
 	}
 	if !l.sidecarAway && l.mortal {
 		kinds = append(kinds,
-			kind{"kill the sidecar", away(l.sidecar.Kill, l.sidecar.Restart), true},
-			kind{"restart the sidecar", once(func() { l.sidecar.Interrupt(); l.sidecar.Restart() }), true})
+			kind{"kill the sidecar", away(l.sidecar.Kill, l.restartSidecar), true},
+			kind{"restart the sidecar", once(func() { l.sidecar.Interrupt(); l.restartSidecar() }), true})
 	}
 	return kinds
 }

@@ -39,6 +39,8 @@ type lane struct {
 	diary       []string
 	rightUntil  map[string]time.Time // by object
 
+	sidecarRestartedAt time.Time
+
 	lacking   time.Time // the oldest change that the last look found lacking
 	overdueAt time.Time // when the cache may last have been beyond the limit
 	// disturbedAt is when the reference was last under a fault, and soundSince when it was first seen
@@ -85,6 +87,11 @@ func startLane(t *testing.T, c *cluster.Cluster, objects *cluster.Objects, witne
 	l.controller = sample.Start(t, access, options)
 	l.startedAt, l.liftedAt = time.Now(), time.Now()
 	return l
+}
+
+func (l *lane) restartSidecar() {
+	l.sidecar.Restart()
+	l.sidecarRestartedAt = time.Now()
 }
 
 func (l *lane) note(format string, args ...any) {
@@ -157,11 +164,18 @@ func (l *lane) noteReference(m sw.Metrics, now time.Time) {
 	}
 	verified := time.UnixMilli(int64(1000 * m.Sum("shadow_last_verified_timestamp_seconds", sw.Resource("configmaps"))))
 	switch {
-	case m.Sum("shadow_up", sw.Resource("configmaps")) == 0 || !verified.After(l.disturbedAt):
+	case m.Sum("shadow_up", sw.Resource("configmaps")) == 0 || !verified.After(l.disturbedAt), l.awaitsFirstRequest(m, now):
 		l.soundSince = time.Time{}
 	case l.soundSince.IsZero():
 		l.soundSince = now
 	}
+}
+
+// awaitsFirstRequest reports whether a tap has just restarted, and says that its controller has not come back yet.
+// One that is backing off then looks like one that has exited, so neither can be proven stale.
+func (l *lane) awaitsFirstRequest(m sw.Metrics, now time.Time) bool {
+	const longestBackoff = 75 * time.Second // a little more than client-go's
+	return m.Cause(sw.View("configmaps", "delivered")) == "witness_down" && now.Sub(l.sidecarRestartedAt) < longestBackoff
 }
 
 func (l *lane) lastSaid(state string) bool {
