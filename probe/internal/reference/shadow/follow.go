@@ -242,6 +242,8 @@ func (w *watcher) fail(err error) {
 	// A verification finds an etcd restore only until storage has passed our version again. In a long
 	// outage it may have, and a resumed watch would skip changes in silence.
 	w.mayBeRestored = w.mayBeRestored || time.Since(w.firstFailure) > w.timeScale()/2
+	// A small scope is cheap enough to check after a short outage too.
+	w.uncompared = w.ref.Objects().Len() <= maxCompared
 	w.catchingUp = true
 	w.setFailure(&w.streamErr, err)
 }

@@ -116,6 +116,7 @@ func (p *listPass) end(version string) error {
 	p.corrections = p.stillWrong
 	p.listing = false
 	p.mayBeRestored = false
+	p.uncompared = false
 	p.listedAt = time.Now()
 	p.markVerified(p.began, version)
 	p.pool.listed.Wake()

@@ -55,8 +55,10 @@ type Shadow struct {
 	lastChanged string
 	// mayBeRestored asks for a list, once the watch has replayed what it can.
 	mayBeRestored bool
-	watched       bool // a watch has been allowed
-	pending       pendingCheck
+	// uncompared does the same, unless the next verification finds the reference equal to its page.
+	uncompared bool
+	watched    bool // a watch has been allowed
+	pending    pendingCheck
 	// mismatchAt is the time of a direct read that waits for a verification.
 	mismatchAt time.Time
 	// These wait for the audit. resumed is true once a watch has opened after a failure.

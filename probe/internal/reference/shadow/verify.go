@@ -105,7 +105,7 @@ func (v *verifier) attempt(ctx context.Context) time.Duration {
 	switch code := kube.Code(err); {
 	case ctx.Err() != nil, v.needList, v.listing, !v.listedAt.Equal(listedAt):
 		// A list has taken over.
-	case code == http.StatusGone, code == http.StatusNotFound, err == nil && v.mayBeRestored:
+	case code == http.StatusGone, code == http.StatusNotFound, err == nil && (v.mayBeRestored || v.uncompared):
 		v.relist()
 	case errors.Is(err, errContradicted):
 		v.repairs++
@@ -154,6 +154,7 @@ func (v *verifier) verify(ctx context.Context, began time.Time) (head, bookmark 
 	var equal bool
 	v.Do(func() {
 		equal = page.equals(v.ref.Objects())
+		v.uncompared = v.uncompared && !equal
 		if v.pending.began.Equal(began) {
 			v.pending = pendingCheck{began: began, head: head, answered: time.Now()}
 		}
@@ -170,6 +171,8 @@ func (v *verifier) verify(ctx context.Context, began time.Time) (head, bookmark 
 		if err == nil && page.complete && !v.changedSince(began) {
 			err = errContradicted
 		}
+		// The watch may have caught up with the page only now.
+		v.uncompared = v.uncompared && !page.equals(v.ref.Objects())
 	})
 	return head, bookmark, err
 }
