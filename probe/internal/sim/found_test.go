@@ -13,12 +13,48 @@ func (s setup) refillingEvery(interval time.Duration) setup {
 	return s
 }
 
+func (s setup) selecting() setup {
+	s.informers[0].scope.selects = true
+	return s
+}
+
+func (s setup) limitedTo(limit time.Duration) setup {
+	s.settings.limit = limit
+	return s
+}
+
 // awaitRefill returns within 10 ms of the controller's next list.
 func (w *world) awaitRefill() {
 	began := time.Now()
 	for listed := false; !listed; {
 		w.wait(10 * time.Millisecond)
 		w.locked(func() { listed = w.shownAt.After(began) })
+	}
+}
+
+// undoEditInShortOutage leaves the cache with an edit that storage has lost. Then another object changes at the given pace.
+func undoEditInShortOutage(pace time.Duration) func(*world) {
+	selected := func(o *object) { o.selected = true }
+	return func(w *world) {
+		backup := w.head()
+		w.edit(objectA, selected)
+		w.edit(objectB, selected)
+		w.wait(time.Second)
+		w.outage(func() {
+			w.wait(5 * time.Second)
+			w.restoreStorage(backup)
+		})
+		// Storage passes its earlier version before anyone watches again.
+		for range 50 {
+			w.edit(objectB, selected)
+		}
+		for began := time.Now(); time.Since(began) < 75*time.Second; w.wait(pace) {
+			w.edit(objectB, selected)
+			if time.Since(began) > 10*time.Second {
+				pace = time.Second
+			}
+		}
+		w.expect(delivered, view.Stale, "")
 	}
 }
 
@@ -112,6 +148,23 @@ func TestRareHistories(t *testing.T) {
 					w.edit(objectID{deployments, "one/c"}, func(o *object) { o.observed = o.generation })
 					w.wait(2 * time.Millisecond)
 				}
+				w.wait(time.Minute)
+			},
+		},
+		"a restore in a short outage undoes an edit in a scope with a label selector": {
+			alone(javaScript).selecting().limitedTo(time.Minute), undoEditInShortOutage(time.Second),
+		},
+		"a restore in a short outage undoes an edit in a scope that never rests": {
+			alone(javaScript).limitedTo(time.Minute), undoEditInShortOutage(3 * time.Millisecond),
+		},
+		"two informers fail on an event just after their first streaming lists, and recover one by one": {
+			alone(streamingClientGo).with(streamingClientGo, inOne), func(w *world) {
+				w.restartControllerAfter(2 * time.Second)
+				w.wait(1500 * time.Millisecond)
+				w.locked(func() { w.controller.informers[1].givesUp = true })
+				w.edit(objectA, func(o *object) { o.undecodable = true })
+				w.wait(time.Second)
+				w.edit(objectA, func(o *object) { o.undecodable = false })
 				w.wait(time.Minute)
 			},
 		},

@@ -82,7 +82,11 @@ func (t *tracker) originOfVersion(s *scope, c *call) origin {
 // refilledBy returns the informer whose contents the first events of a watch replace, or nil.
 func (s *scope) refilledBy(c *call) *tracked {
 	i := s.relistedBy(c, c.version)
-	if i == nil || i.state.Phase == informer.Restored || i.state.Ending.ClosedByClient() {
+	if i == nil || i.state.Phase == informer.Restored {
+		return i
+	}
+	// A client may close its old watch only after it has opened a new one, but not one that streams its lists.
+	if i.state.Ending.ClosedByClient() && !c.streaming {
 		return i
 	}
 	if i.state.EndedAt.Sub(c.began) > informer.CloseDelay {
