@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/kube"
+	"github.com/stalewatch/stalewatch/internal/view"
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/caches"
@@ -80,32 +81,35 @@ func (f *feed) replace(with caches.Handle, now time.Time) {
 
 // noCache stands in for the cache of an informer that is over the cap on scopes.
 type noCache struct {
-	caches.Handle // nil: it supplies the methods that only the hook calls
-	close         func()
+	close func()
 }
 
-func (noCache) Replace(*ledger.Table, string, time.Time)            {}
-func (noCache) Repair(*ledger.Table, string, time.Time)             {}
-func (noCache) Resume(string, time.Time)                            {}
-func (noCache) Presume(string, time.Time)                           {}
-func (noCache) Rewatch(time.Time)                                   {}
-func (noCache) TakeBackUnread()                                     {}
-func (noCache) TakeBackSome()                                       {}
-func (noCache) Merge(*ledger.Table, string, time.Time)              {}
-func (noCache) MayHaveTaken(*ledger.Table, string, bool, time.Time) {}
-func (noCache) MayHaveRead()                                        {}
-func (noCache) Put(string, ledger.State, int, time.Time)            {}
-func (noCache) Delete(string, string, time.Time)                    {}
-func (noCache) Progress(string, time.Time)                          {}
-func (noCache) SetDoubt(ledger.Doubt)                               {}
-func (noCache) DropIdleDoubt() bool                                 { return true }
-func (noCache) SetRead(time.Time, bool)                             {}
-func (noCache) SetCondition(caches.Condition)                       {}
-func (noCache) Copy(int) (*ledger.Table, string, ledger.Notes)      { return nil, "", ledger.Notes{} }
-func (noCache) Recall(ledger.Notes)                                 {}
-func (noCache) Differences() map[string]ledger.State                { return nil }
-func (noCache) StaleSince() (time.Time, bool)                       { return time.Time{}, false }
-func (noCache) Differs() bool                                       { return false }
-func (noCache) Unserved() bool                                      { return false }
-func (noCache) Shed() bool                                          { return false }
-func (c noCache) Close()                                            { c.close() }
+func (noCache) Replace(*ledger.Table, string, time.Time)              {}
+func (noCache) Repair(*ledger.Table, string, time.Time)               {}
+func (noCache) Resume(string, time.Time)                              {}
+func (noCache) Presume(string, time.Time)                             {}
+func (noCache) Rewatch(time.Time)                                     {}
+func (noCache) TakeBackUnread()                                       {}
+func (noCache) TakeBackSome()                                         {}
+func (noCache) Merge(*ledger.Table, string, time.Time)                {}
+func (noCache) MayHaveTaken(*ledger.Table, string, bool, time.Time)   {}
+func (noCache) MayHaveRead()                                          {}
+func (noCache) Put(string, ledger.State, int, time.Time)              {}
+func (noCache) PutReconciled(string, ledger.State, string, time.Time) {}
+func (noCache) PutDropped(string, ledger.State, string, time.Time)    {}
+func (noCache) Delete(string, string, time.Time)                      {}
+func (noCache) Progress(string, time.Time)                            {}
+func (noCache) SetDoubt(ledger.Doubt)                                 {}
+func (noCache) DropIdleDoubt() bool                                   { return true }
+func (noCache) SetRead(time.Time, bool)                               {}
+func (noCache) SetCondition(caches.Condition)                         {}
+func (noCache) Copy(int) (*ledger.Table, string, ledger.Notes)        { return nil, "", ledger.Notes{} }
+func (noCache) Recall(ledger.Notes)                                   {}
+func (noCache) Differences() map[string]ledger.State                  { return nil }
+func (noCache) StaleSince() (time.Time, bool)                         { return time.Time{}, false }
+func (noCache) Divergent(time.Time, int) map[string]string            { return nil }
+func (noCache) Cost() view.Cost                                       { return view.Cost{} }
+func (noCache) Differs() bool                                         { return false }
+func (noCache) Unserved() bool                                        { return false }
+func (noCache) Shed() bool                                            { return false }
+func (c noCache) Close()                                              { c.close() }
