@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -169,4 +170,50 @@ func TestRareHistories(t *testing.T) {
 			},
 		},
 	})
+}
+
+// TestAProcessThatFreezesOnItsFirstEvents freezes a process before the tap has taken the first events of its
+// watch for accepted. What the watch sends from then on is not in its cache, however the watch ends.
+func TestAProcessThatFreezesOnItsFirstEvents(t *testing.T) {
+	beginnings := map[string]func(*world){
+		"a restart": func(w *world) { w.restartControllerAfter(2 * time.Second) },
+		"a relist":  func(w *world) { w.endWatches(allItsWatches, http.StatusGone) },
+	}
+	endings := map[string]func(*world){
+		"stays open": func(*world) {},
+		"ends":       func(w *world) { w.endWatches(allItsWatches, 0) },
+		"expires":    func(w *world) { w.endWatches(allItsWatches, http.StatusGone) },
+		"breaks":     func(w *world) { w.breakConnections(allItsWatches, true) },
+	}
+	freeze := func(begin, end func(*world), changes int) func(*world) {
+		return func(w *world) {
+			begin(w)
+			w.wait(50 * time.Millisecond)
+			w.awaitWatch()
+			w.wait(50 * time.Millisecond)
+			w.controller.host.setFrozen(true)
+			for range changes {
+				w.edit(objectA, nil)
+			}
+			w.wait(3 * time.Second)
+			end(w)
+			w.wait(3 * limit)
+			w.controller.host.setFrozen(false)
+			w.recovers()
+		}
+	}
+	scenes := map[string]scene{}
+	for _, client := range []library{streamingClientGo, pythonBare} {
+		for beginning, begin := range beginnings {
+			for ending, end := range endings {
+				for _, changes := range []int{0, 1} {
+					name := fmt.Sprintf("%s, %s, %d changes, and the watch %s", client, beginning, changes, ending)
+					scenes[name] = scene{alone(client), freeze(begin, end, changes)}
+				}
+			}
+			name := fmt.Sprintf("%s, %s, more changes than the tap keeps apart, and the watch ends", client, beginning)
+			scenes[name] = scene{alone(client), freeze(begin, endings["ends"], 300)}
+		}
+	}
+	playScenes(t, scenes)
 }

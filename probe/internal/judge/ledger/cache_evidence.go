@@ -139,8 +139,8 @@ func (c *Cache) collectLag(t *collector, key string, d *diff) {
 		return
 	}
 	reason := reasonOf(want, held)
-	if heldUnknown || c.resumed && !held.Exists() && d.pending[0].Slack == AgeUnknown {
-		reason = view.Behind // it changed before we saw the cache, which may or may not hold an older version
+	if heldUnknown || c.mayHoldUnseen(held, d.pending[0]) {
+		reason = view.Behind
 	}
 	_, hasAlternative := c.alternatives[key]
 	if (hasAlternative || len(blamed) < len(d.pending)) && (reason == view.Missing || reason == view.Replaced) {
@@ -154,6 +154,13 @@ func (c *Cache) collectLag(t *collector, key string, d *diff) {
 		t.deletions(blamed)
 		t.pending(blamed[min(len(blamed)-1, 2)].Stamp) // a burst is noticed only at its third event
 	}
+}
+
+// mayHoldUnseen reports whether a cache whose list we missed may hold an older version of an object. That is
+// so unless the reference saw the oldest change that it lacks as that happened.
+func (c *Cache) mayHoldUnseen(held State, oldest step) bool {
+	seenToHappen := oldest.version != "" && oldest.Slack != AgeUnknown
+	return c.resumed && !held.Exists() && !seenToHappen
 }
 
 // passed reports whether the side that had yet to see a short-lived object never will.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/stalewatch/stalewatch/internal/view"
 )
 
 // sent is an event that was written to the subject's socket.
@@ -162,7 +164,11 @@ func (c *Cache) collectUnread(t *collector, unread map[string]sent) {
 			}
 			continue
 		}
-		if t.add(key, want, s.before, lacked.Stamp) && c.inFlight.stuck {
+		reason := reasonOf(want, s.before)
+		if c.mayHoldUnseen(s.before, lacked) {
+			reason = view.Behind
+		}
+		if t.addAs(reason, key, want, s.before, lacked.Stamp) && c.inFlight.stuck {
 			t.NotRead = true
 		}
 		t.deletions(queue{lacked})

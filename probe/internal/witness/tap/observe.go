@@ -11,19 +11,11 @@ import (
 	"github.com/stalewatch/stalewatch/probe/internal/judge/ledger"
 	"github.com/stalewatch/stalewatch/probe/internal/wire"
 	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/informer"
+	"github.com/stalewatch/stalewatch/probe/internal/witness/tap/proxy"
 )
 
-const (
-	// resettle replaces informer.Settle when an informer relists, whose old contents are judged meanwhile.
-	resettle = 500 * time.Millisecond
-	// An unmarked snapshot is taken to be complete after this pause, or this long in all.
-	snapshotPause   = 500 * time.Millisecond
-	longestSnapshot = 4 * time.Second
-	// quicklyDecoded is a number of objects that any client decodes within rejectWindow.
-	quicklyDecoded = 100
-	// singleNameAge is how long a watch of one name must last to be more than a wait for that object.
-	singleNameAge = 5 * time.Second
-)
+// singleNameAge is how long a watch of one name must last to be more than a wait for that object.
+const singleNameAge = 5 * time.Second
 
 var errSharded = errors.New("the subject asks for one shard of the objects, which stalewatch cannot follow")
 
@@ -118,13 +110,17 @@ func (t *tracker) observeList(c *call) {
 // feeds an informer.
 type watcher struct {
 	*tracker
-	call        *call
-	snapshot    *listing
+	call     *call
+	snapshot *listing
+	// snapshotEnd is how far the client must read to have all that is in the snapshot.
+	snapshotEnd proxy.Sent
 	complete    bool // the snapshot is
 	completedAt time.Time
-	informer    *tracked
-	progress    progress // of the client, when a snapshot was last held back
-	version     string   // where the client would resume
+	// later are the events after a complete snapshot, until an informer takes them.
+	later    []sentEvent
+	informer *tracked
+	progress progress // of the client, when a snapshot was last held back
+	version  string   // where the client would resume
 }
 
 // observeWatch reports whether the client closed a watch that it had accepted.
@@ -157,19 +153,8 @@ func (t *tracker) observeWatch(c *call) (dropped bool) {
 		dropped = c.endedBy == byClient
 	}
 	c.whole = errors.Is(err, io.EOF)
-	// The client keeps a complete snapshot however the server ends the watch, even with an error.
-	if w.snapshot != nil && !dropped && (w.complete || (!c.streaming && c.whole)) {
-		w.adopt()
-	}
-	if w.snapshot != nil && dropped && w.keptForAWhile() {
-		w.adoptDropped()
-	}
-	if w.snapshot != nil && w.complete {
-		// The client may yet resume from it.
-		w.snapshot.Version = w.version
-		t.listed(c, w.snapshot)
-	} else if w.snapshot != nil && dropped && c.streaming {
-		t.cutShort(c)
+	if w.snapshot != nil {
+		w.endSnapshot(dropped)
 	}
 	t.detach(c, w.informer, endingOf(c, code), w.version)
 	return dropped && w.informer != nil
@@ -219,77 +204,17 @@ func (w *watcher) read() (code int, err error) {
 		}
 		if w.snapshot != nil {
 			w.collect(event)
-			continue
-		}
-		w.informer.feed.deliver(event, piece{w.call, w.call.queue.sent})
-		if w.call.bare() {
-			w.saver.noteBareEvent(event.Type == wire.Added)
+		} else {
+			w.deliver(event, w.call.queue.sent)
 		}
 	}
 }
 
-func (w *watcher) collect(event *wire.Event) {
-	o, at := &event.Object, w.call.queue.at
-	w.snapshot.At = at
-	switch event.Type {
-	case wire.Bookmark:
-	case wire.Deleted:
-		w.collectInto(w.snapshot, w.call.scope, o, ledger.State{})
-	default:
-		w.collectInto(w.snapshot, w.call.scope, o, stateOf(o))
+func (w *watcher) deliver(event *wire.Event, sent proxy.Sent) {
+	w.informer.feed.deliver(event, piece{w.call, sent})
+	if w.call.bare() {
+		w.saver.noteBareEvent(event.Type == wire.Added)
 	}
-	switch {
-	case w.complete:
-	case o.InitialEventsEnd, !w.call.streaming && event.Type != wire.Added:
-		w.complete = true
-		w.completedAt = at
-		w.adoptAt(at.Add(w.settleTime(w.call)))
-	case !w.call.streaming && at.Sub(w.call.began) < longestSnapshot:
-		w.adoptAt(at.Add(snapshotPause))
-	}
-}
-
-func (w *watcher) adoptAt(when time.Time) {
-	w.call.queue.alarm = when
-	w.call.queue.onAlarm = w.adoptIfReading
-}
-
-// adoptIfReading waits with a snapshot for as long as the client has stopped short of its end.
-func (w *watcher) adoptIfReading() {
-	now := w.progressOf(w.call)
-	moving := w.progress != progress{} && w.progress != now
-	if now.covers(w.call.queue.sent) || moving {
-		w.adopt()
-		return
-	}
-	w.progress = now
-	w.adoptAt(time.Now().Add(reviewInterval))
-}
-
-func (w *watcher) adopt() {
-	if w.complete {
-		// Initial events come in name order, so until then no version speaks for the whole.
-		w.snapshot.Version = w.version
-	}
-	w.catchUp(w.call)
-	w.informer = w.attachSnapshot(w.call, w.snapshot)
-	w.snapshot = nil
-	w.saver.hurry()
-}
-
-// keptForAWhile reports whether the client closed a streaming list later than it would have on failing to decode
-// it. A long list can take it longer, so this holds only for a short one.
-func (w *watcher) keptForAWhile() bool {
-	isShort := w.snapshot.Contents != nil && w.snapshot.Contents.Len() <= quicklyDecoded
-	return w.call.streaming && w.complete && isShort && w.call.endedAt.Sub(w.completedAt) > 2*rejectWindow
-}
-
-// adoptDropped takes a streaming list that the client accepted, and whose watch it closed soon after.
-func (w *watcher) adoptDropped() {
-	if w.call.endedAt.Sub(w.snapshot.At) < rejectWindow {
-		w.snapshot.Contents = nil // they have the last event, which the client may have failed to decode
-	}
-	w.adopt()
 }
 
 // giveUp takes a watch that we cannot follow. Its view is unknown until the client lists again.

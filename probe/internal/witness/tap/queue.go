@@ -67,9 +67,7 @@ type queue struct {
 
 	// Only the reader uses the rest.
 	unread []byte
-	// at is when the bytes last read were forwarded.
-	at time.Time
-	// sent has that time too, and says how far those bytes reach.
+	// sent says when the bytes last read were forwarded, and how far they reach.
 	sent proxy.Sent
 	// wakes counts the reader's last wake-ups that followed each other quickly.
 	wakes int
@@ -227,7 +225,6 @@ func (q *queue) Read(p []byte) (int, error) {
 			q.fireAlarm()
 		}
 		q.unread = next.data
-		q.at = next.At
 		q.sent = next.Sent
 	}
 	n := copy(p, q.unread)
