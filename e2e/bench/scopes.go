@@ -94,7 +94,8 @@ func (b *bench) scopeCost(t rig.T) {
 	out := table{crowdHead()}
 	for i, c := range []crowd{
 		{TenantOptions: load.TenantOptions{Resources: 1, ObjectBytes: 2000}, what: "behind the tap", mode: tapped},
-		{TenantOptions: load.TenantOptions{Resources: 10, ObjectBytes: 2000, Status: true}, what: "with a status", mode: oneSubject},
+		// A config file may give one subject no more than 200 namespaces.
+		{TenantOptions: load.TenantOptions{Resources: 25, ObjectBytes: 2000, Status: true}, what: "with a status", mode: oneSubject},
 		{TenantOptions: load.TenantOptions{Resources: 100, ObjectBytes: 2000, Status: true}, what: "with a status, each a view", mode: subjectEach},
 	} {
 		if len(*chosenCrowds) > 0 && !slices.Contains(*chosenCrowds, i+1) {
