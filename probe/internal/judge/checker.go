@@ -31,6 +31,7 @@ type Checker struct {
 
 	mu              sync.Mutex
 	onset           time.Time // zero unless stale
+	failingSince    time.Time // zero unless the subject's requests fail
 	confirmed, read time.Time
 	reading         bool
 	pause           time.Duration
@@ -63,6 +64,12 @@ func (k *Checker) decide(c *Case) Ruling {
 	defer k.mu.Unlock()
 	c.Confirmed = k.confirmed
 	c.WasStale = !k.onset.IsZero()
+	if !c.Facts.isFailing() {
+		k.failingSince = time.Time{}
+	} else if k.failingSince.IsZero() {
+		k.failingSince = c.Now
+	}
+	c.FailingSince = k.failingSince
 	ruling := Decide(c)
 	k.onset = time.Time{}
 	if ruling.Verdict == view.Stale {

@@ -91,3 +91,6 @@ type Facts struct {
 
 // Unobservable reports whether the witness cannot see the cache.
 func (f Facts) Unobservable() bool { return f.unobservableCause() != "" }
+
+// isFailing reports whether the informer's lists or watches get errors.
+func (f Facts) isFailing() bool { return f.Failing || f.Denied }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 )
 
 // ConfirmWindow is how long before a difference outlasts the limit a direct read may confirm it, so
@@ -20,6 +21,8 @@ type Case struct {
 	// Confirmed is when a direct read last bore out the oldest differences.
 	Confirmed time.Time
 	WasStale  bool
+	// FailingSince is since when the subject's lists or watches have failed without a break.
+	FailingSince time.Time
 	// Others are the round's observations of the same resource, and Definition is its CRD, if any.
 	Others     []Observation
 	Definition *view.Definition
@@ -35,11 +38,35 @@ type Ruling struct {
 // Decide gives the verdict on one cache, whichever witness observed it.
 func Decide(c *Case) Ruling {
 	ruling := decideAsLeader(c)
+	if ruling.Verdict == view.Unknown && c.isFreshDespiteFailures() {
+		ruling = Ruling{Verdict: view.Fresh}
+	}
 	// A standby serves webhooks from its caches and takes the Lease with them, so what is proven counts.
 	if c.Standby() && c.Stage.IsCache() && (ruling.Verdict != view.Stale || !c.hasCache()) {
 		return Ruling{Verdict: view.Standby}
 	}
 	return ruling
+}
+
+// isFreshDespiteFailures is for a cache whose requests, or ours, have only just begun to fail. Whatever either
+// side misses as a result cannot be overdue yet, so a restart of the API server need not change any verdict.
+func (c *Case) isFreshDespiteFailures() bool {
+	isBlind := c.Reference.Fault == view.CauseReferenceBlind
+	// After an outage the subject is given the limit anew, since it may be waiting for its next try.
+	failingFor := c.Now.Sub(pace.Later(c.FailingSince, c.Reference.Recovered))
+	failsBriefly := c.Facts.isFailing() && failingFor <= c.Limit
+	if !isBlind && !failsBriefly {
+		return false
+	}
+	without := *c
+	if isBlind {
+		without.Reference.Fault = "" // its last verification still has to be within the limit
+	}
+	if failsBriefly {
+		without.Facts.Failing = false
+		without.Facts.Denied = false
+	}
+	return decideAsLeader(&without).Verdict == view.Fresh
 }
 
 // hasCache is false for an informer that has yet to start, or that was stopped when the replica stopped being the leader.

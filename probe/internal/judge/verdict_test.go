@@ -10,7 +10,7 @@ import (
 )
 
 // Whatever the evidence, fresh needs a verified reference and a seeing witness, and a new accusation
-// needs a confirmed difference older than the limit.
+// also needs a working reference and a confirmed difference older than the limit.
 func TestJudgeKeepsItsPromises(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	ago := func() time.Time {
@@ -36,12 +36,12 @@ func TestJudgeKeepsItsPromises(t *testing.T) {
 		c.Evidence.Earliest = c.Evidence.Oldest
 		e, verdict := c.Evidence, Decide(c).Verdict
 		seen[verdict] = true
-		seeing := c.Reference.Fault == "" && !c.Facts.WitnessDown && c.Now.Sub(c.Reference.Verified) <= c.Limit && c.Now.Sub(e.AsOf) <= c.Limit
+		seeing := !c.Facts.WitnessDown && c.Now.Sub(c.Reference.Verified) <= c.Limit && c.Now.Sub(e.AsOf) <= c.Limit
 		overdue := !e.Oldest.IsZero() && e.AsOf.Sub(e.Oldest) > c.Limit
 		switch {
 		case verdict != view.Stale && c.Standby() != (verdict == view.Standby),
 			verdict == view.Fresh && (!seeing || overdue || e.Resumed),
-			verdict == view.Stale && (!overdue || !c.WasStale && (!seeing || c.Confirmed.Sub(e.Oldest) < c.Limit-ConfirmWindow)),
+			verdict == view.Stale && (!overdue || !c.WasStale && (!seeing || c.Reference.Fault != "" || c.Confirmed.Sub(e.Oldest) < c.Limit-ConfirmWindow)),
 			verdict != view.Stale && c.WasStale && overdue:
 			t.Fatalf("%s for %+v", verdict, c)
 		}
@@ -64,6 +64,60 @@ func TestAListUnderWayPutsOffAStaleVerdictOnlyForAMoment(t *testing.T) {
 		}
 		if got := Decide(c).Verdict; got != want {
 			t.Errorf("overdue by %s: %s, want %s", overdueBy, got, want)
+		}
+	}
+}
+
+func TestAFailureChangesNoVerdictUntilItCouldHideAnOverdueChange(t *testing.T) {
+	ago := func(seconds time.Duration) time.Time { return epoch().Add(-seconds * time.Second) }
+	for name, test := range map[string]struct {
+		change func(*Case)
+		want   view.Cause // empty for fresh
+	}{
+		"our requests have just begun to fail": {func(c *Case) { c.Reference.Fault = view.CauseReferenceBlind }, ""},
+		"our last verification has run out": {func(c *Case) {
+			c.Reference.Fault = view.CauseReferenceBlind
+			c.Reference.Verified = ago(61)
+		}, view.CauseReferenceBlind},
+		"our rights were withdrawn": {func(c *Case) { c.Reference.Fault = view.CauseReferenceForbidden }, view.CauseReferenceForbidden},
+		"a change falls due while we are blind": {func(c *Case) {
+			c.Reference.Fault = view.CauseReferenceBlind
+			c.Evidence.Oldest = ago(61)
+		}, view.CauseReferenceBlind},
+		"its watches have just begun to fail": {func(c *Case) { c.Facts.Failing = true }, ""},
+		"its watches have failed for the limit": {func(c *Case) {
+			c.Facts.Failing = true
+			c.FailingSince = ago(61)
+		}, view.CauseWatchFailing},
+		"its watches failed through an outage that has just ended": {func(c *Case) {
+			c.Facts.Failing = true
+			c.FailingSince = ago(300)
+			c.Reference.Recovered = ago(20)
+		}, ""},
+		"it has been refused for the limit": {func(c *Case) {
+			c.Facts = Facts{Failing: true, Denied: true}
+			c.FailingSince = ago(61)
+		}, view.CauseForbidden},
+		"it is refused, and has never synced": {func(c *Case) { c.Facts = Facts{Failing: true, Denied: true, Unsynced: true} }, view.CauseForbidden},
+		"its watches fail, and its list went unseen": {func(c *Case) {
+			c.Facts.Failing = true
+			c.Evidence.Resumed = true
+		}, view.CauseWatchFailing},
+	} {
+		c := &Case{
+			Round: Round{Now: epoch()}, FailingSince: ago(5),
+			Observation: Observation{
+				ID: view.ID{Stage: view.StageDelivered}, Limit: time.Minute,
+				Reference: ledger.Trust{Verified: ago(30), Limit: time.Minute}, Evidence: ledger.Evidence{AsOf: epoch()},
+			},
+		}
+		test.change(c)
+		want := Ruling{Verdict: view.Unknown, Cause: test.want}
+		if test.want == "" {
+			want.Verdict = view.Fresh
+		}
+		if got := Decide(c); got != want {
+			t.Errorf("%s: %+v, want %+v", name, got, want)
 		}
 	}
 }
