@@ -136,7 +136,6 @@ func (r *round) add(report witness.Report, kind witnessKind) {
 // addFindings sorts findings by resource. A witness reports those of one resource together, so they are
 // added in runs.
 func (r *round) addFindings(findings []view.Finding) {
-	const usualFindings = 4 // how many more the other witnesses and the search for fights tend to add
 	for len(findings) > 0 {
 		resource := findings[0].Resource
 		n := 1
@@ -144,7 +143,7 @@ func (r *round) addFindings(findings []view.Finding) {
 			n++
 		}
 		if r.findings[resource] == nil {
-			r.findings[resource] = make([]view.Finding, 0, n+usualFindings)
+			r.findings[resource] = make([]view.Finding, 0, 3*n) // with room for those that tend to follow
 		}
 		r.findings[resource] = view.MergeFindings(r.findings[resource], findings[:n]...)
 		findings = findings[n:]

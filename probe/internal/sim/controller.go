@@ -79,7 +79,7 @@ func (w *world) startController() {
 func (c *controller) newTransport() *http.Transport {
 	return &http.Transport{
 		DialContext:         c.host.dial,
-		TLSClientConfig:     &tls.Config{InsecureSkipVerify: true, CurvePreferences: cheapCurves()},
+		TLSClientConfig:     &tls.Config{InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{tls.CurveP256}},
 		TLSHandshakeTimeout: 10 * time.Second,
 		IdleConnTimeout:     90 * time.Second,
 		DisableCompression:  true,

@@ -104,18 +104,19 @@ type addressPatterns struct {
 	host, port []byte
 	// hostAndColon is what comes before the port where the two are joined.
 	hostAndColon []byte
-	// apart matches the two as values of their own.
-	apart *regexp.Regexp
+	// apart matches the two as values of their own. It is large and seldom needed, so it is compiled on first use.
+	apart func() *regexp.Regexp
 }
 
 func newAddressPatterns(address netip.AddrPort) addressPatterns {
 	host, port := address.Addr().String(), strconv.Itoa(int(address.Port()))
 	between := `(?s:.{0,` + strconv.Itoa(addressSpan) + `})`
+	apart := valuePattern(host) + between + valuePattern(port) + `|` + valuePattern(port) + between + valuePattern(host)
 	return addressPatterns{
 		host:         []byte(host),
 		port:         []byte(port),
 		hostAndColon: []byte(strings.TrimSuffix(address.String(), port)),
-		apart:        regexp.MustCompile(valuePattern(host) + between + valuePattern(port) + `|` + valuePattern(port) + between + valuePattern(host)),
+		apart:        sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(apart) }),
 	}
 }
 
@@ -145,7 +146,7 @@ func (p addressPatterns) foundIn(body []byte) bool {
 			continue
 		}
 		near := body[max(at-2*addressSpan, 0):min(at+2*addressSpan, len(body))]
-		if bytes.Contains(near, p.host) && p.apart.Match(near) {
+		if bytes.Contains(near, p.host) && p.apart().Match(near) {
 			return true
 		}
 	}

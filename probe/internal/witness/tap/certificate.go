@@ -88,7 +88,7 @@ func saveKey(cfg spec.Tap, content []byte) error {
 	}
 	err := os.MkdirAll(filepath.Dir(keyPath(cfg)), dirMode)
 	if err == nil {
-		err = writeAtomically(keyPath(cfg), content, 0o600)
+		err = writeIfChanged(keyPath(cfg), content, 0o600)
 	}
 	if err != nil {
 		return fmt.Errorf("save the tap's key: %w", err)
@@ -144,7 +144,7 @@ func publish(cfg spec.Tap, certificate tls.Certificate, clusterCA []byte) error 
 	}
 	ours := certificatePEM(certificate.Certificate[1])
 	bundle := slices.Concat(ours, bytes.ReplaceAll(clusterCA, ours, nil))
-	if err := writeAtomically(filepath.Join(cfg.Dir, "ca.crt"), bundle, 0o644); err != nil {
+	if err := writeIfChanged(filepath.Join(cfg.Dir, "ca.crt"), bundle, 0o644); err != nil {
 		return fmt.Errorf("write the tap's ca.crt: %w", err)
 	}
 	return nil
@@ -163,10 +163,15 @@ func link(target, path string) error {
 	return os.Symlink(target, path)
 }
 
-func writeAtomically(path string, content []byte, mode fs.FileMode) error {
+// writeIfChanged needs no space for a file that is as it should be.
+func writeIfChanged(path string, content []byte, mode fs.FileMode) error {
 	if current, err := os.ReadFile(path); err == nil && bytes.Equal(current, content) {
 		return nil
 	}
+	return writeAtomically(path, content, mode)
+}
+
+func writeAtomically(path string, content []byte, mode fs.FileMode) error {
 	file, err := os.CreateTemp(filepath.Dir(path), temporaryPrefix+"*")
 	if err != nil {
 		return err

@@ -131,17 +131,19 @@ func (s *saver) run(ctx context.Context) {
 	ticker := time.NewTicker(reviewInterval)
 	defer ticker.Stop()
 	for {
+		wasWoken := false
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		case <-s.wake:
+			wasWoken = true
 		}
 		s.save(false)
 		if s.warnsOfUnsavedObjects() {
 			time.Sleep(s.rest())
 			s.hurry() // to take the warning back as soon as it is untrue
-		} else {
+		} else if wasWoken {
 			pace.Sleep(ctx, s.rest(), s.added)
 		}
 	}
@@ -237,15 +239,19 @@ func (s *saver) hasUnsavedObjects(c saveCandidate) bool {
 
 // keepOnly gives each candidate a savedFile, removes the others, and returns the space in use.
 func (s *saver) keepOnly(candidates []saveCandidate) (used int) {
+	for _, c := range candidates {
+		if s.files[c.informer] == nil {
+			s.files[c.informer] = &savedFile{path: s.newPath()}
+		}
+		used += s.files[c.informer].space
+	}
+	if len(s.files) == len(candidates) {
+		return used
+	}
 	kept := make(map[*tracked]*savedFile, len(candidates))
 	for _, c := range candidates {
-		file := s.files[c.informer]
-		if file == nil {
-			file = &savedFile{path: s.newPath()}
-		}
+		kept[c.informer] = s.files[c.informer]
 		delete(s.files, c.informer)
-		kept[c.informer] = file
-		used += file.space
 	}
 	for _, file := range s.files {
 		s.warn(file.remove())
@@ -271,7 +277,11 @@ func (s *saver) saveSummary(summary savedSummary) {
 	}
 }
 
+// writeSaved makes the folder if it is missing.
 func writeSaved(path string, content []byte) error {
+	if err := writeAtomically(path, content, 0o600); !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
