@@ -94,7 +94,7 @@ func (k *Checker) shouldRead(c *Case) bool {
 		return false
 	case c.WasStale:
 		return since > c.Limit // in case the reference has gone wrong since
-	case !c.Now.Before(c.due().Add(-ConfirmWindow)):
+	case !c.Now.Before(c.confirmFrom()):
 		return !c.isConfirmed()
 	default:
 		return k.confirmed.Before(e.Oldest) && since > 10*time.Second // it has begun to count as divergence

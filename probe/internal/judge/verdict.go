@@ -11,6 +11,10 @@ import (
 // that the verdict can go from fresh to stale with nothing in between.
 const ConfirmWindow = 2 * time.Second
 
+// statusConfirmWindow takes its place for the status witness, and is three rounds. That witness hears of a finished
+// reconcile through our own watch, which can be late, so only the read shows that the subject is still behind.
+const statusConfirmWindow = 750 * time.Millisecond
+
 // refillWindow is a little more than the tap takes to accept a streaming list.
 const refillWindow = 2500 * time.Millisecond
 
@@ -60,7 +64,9 @@ func (c *Case) isFreshDespiteFailures() bool {
 	}
 	without := *c
 	if isBlind {
-		without.Reference.Fault = "" // its last verification still has to be within the limit
+		// Its last verification still has to be within the limit, and within this stage's own.
+		without.Reference.Fault = ""
+		without.Reference.Limit = min(c.Reference.Limit, c.Limit)
 	}
 	if failsBriefly {
 		without.Facts.Failing = false
@@ -130,4 +136,12 @@ func (c *Case) due() time.Time {
 }
 
 // isConfirmed reports whether the last direct read is recent enough to blame the subject on.
-func (c *Case) isConfirmed() bool { return !c.Confirmed.Before(c.due().Add(-ConfirmWindow)) }
+func (c *Case) isConfirmed() bool { return !c.Confirmed.Before(c.confirmFrom()) }
+
+// confirmFrom is the time from which a direct read counts.
+func (c *Case) confirmFrom() time.Time {
+	if c.Witness == view.WitnessStatus {
+		return c.due().Add(-statusConfirmWindow)
+	}
+	return c.due().Add(-ConfirmWindow)
+}

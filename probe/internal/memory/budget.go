@@ -39,7 +39,7 @@ const (
 	burstTime = 5 * time.Second
 	// letGoTime is how long holders get to drop a scope, before another is shed.
 	letGoTime = 500 * time.Millisecond
-	// A scope stays shed for shortestWait at least, and twice as long each further time.
+	// A scope stays shed for shortestWait at least, and twice as long each further time, unless it had been back for longestWait.
 	shortestWait, longestWait = 15 * time.Second, 30 * time.Minute
 	// listLife is how long a list is taken to be held, and how long a scope with no claim is remembered.
 	listLife       = time.Minute
@@ -101,6 +101,8 @@ type account struct {
 	objects int
 	counted bool
 	reason  string
+	// takenBackAt is when it last stopped being shed.
+	takenBackAt time.Time
 }
 
 func (a *account) size() int {

@@ -114,6 +114,9 @@ func (b *Budget) shedOne(a *account, used int64) {
 	a.held = 0
 	a.listed = 0
 	a.shedAt = time.Now()
+	if time.Since(a.takenBackAt) > longestWait {
+		a.wait = 0
+	}
 	a.wait = min(max(2*a.wait, shortestWait), longestWait)
 	b.lastShed = a.shedAt
 	a.reason = b.explain(a, used)
@@ -200,6 +203,7 @@ func (b *Budget) mayReturn(a *account, used int64) bool {
 
 func (b *Budget) takeBack(a *account) {
 	a.shedAt = time.Time{}
+	a.takenBackAt = time.Now()
 	a.reason = ""
 	if a.claim != nil {
 		b.promise(a, a.need())

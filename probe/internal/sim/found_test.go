@@ -169,6 +169,75 @@ func TestRareHistories(t *testing.T) {
 				w.wait(time.Minute)
 			},
 		},
+		"a process starts during an outage, and its lists are then refused": {alone(javaScript), func(w *world) {
+			w.outage(func() {
+				w.killController()
+				w.wait(limit)
+				w.startController()
+				w.wait(limit / 2)
+				w.impose(rule{target: allItsWatches, refuses: http.StatusTooManyRequests})
+			})
+			w.wait(3 * limit)
+		}},
+		"a frozen bare watcher is restarted just after its watch has ended": {alone(pythonBare).over(webSocket), func(w *world) {
+			w.controller.host.setFrozen(true)
+			w.edit(objectB, nil)
+			w.wait(3 * time.Second)
+			w.endWatches(allItsWatches, 0)
+			w.wait(3 * time.Millisecond)
+			w.remove(objectA)
+			w.restartControllerAfter(100 * time.Millisecond)
+			w.expect(delivered, view.Unknown, view.CauseWatchRestarted)
+		}},
+		"an old list beside the watch lacks an object that has lost an event": {
+			alone(fluentClient).refillingEvery(45 * time.Second), func(w *world) {
+				w.awaitRefill()
+				w.remove(objectA)
+				w.impose(rule{target: allItsWatches, listsAt: w.head()})
+				w.edit(objectA, nil)
+				w.wait(time.Second)
+				w.loseEvent(objectA, func() { w.edit(objectA, nil) })
+				w.wait(time.Minute)
+			},
+		},
+		"of two caches that lack a change, the one that has just listed again is used for a write": {
+			alone(streamingClientGo).with(javaScript, scope{resource: configMaps}), func(w *world) {
+				w.loseEvent(objectA, func() { w.edit(objectA, nil) })
+				w.wait(2 * limit)
+				w.endWatches(target{theController, configMaps, "one"}, http.StatusGone)
+				w.wait(100 * time.Millisecond)
+				w.awaitWatch()
+				w.wait(50 * time.Millisecond)
+				w.writeBlindly(w.controller.informers[0], objectA.key)
+			},
+		},
+		"an object that a cache lacks is made again while the reference is blind, and then written": {alone(javaScript), func(w *world) {
+			w.remove(objectA)
+			w.wait(time.Second)
+			w.loseEvent(objectA, func() { w.edit(objectA, nil) })
+			w.wait(2 * grace)
+			w.refuse(target{party: both}, http.StatusInternalServerError)
+			w.wait(time.Second)
+			w.change(objectA, remaking)
+			w.writeBlindly(w.controller.informers[0], objectA.key)
+		}},
+		"a reconcile ends just within the limit, while our own watch is late": {alone(javaScript).with(javaScript, allDeployments).
+			naming(allDeployments, time.Minute), func(w *world) {
+			w.locked(func() { w.controller.reconcilerHung = true })
+			w.edit(objectID{deployments, "one/a"}, nil)
+			w.wait(reconcileLag - 1500*time.Millisecond)
+			w.impose(rule{target: target{party: theSidecar}, delay: 5 * time.Second})
+			w.edit(objectID{deployments, "one/a"}, func(o *object) { o.observed = o.generation })
+			w.wait(10 * time.Second)
+		}},
+		"an edit waits while the reference is blind, and its limit is shorter than that of caches": {
+			alone(javaScript).with(javaScript, allDeployments).naming(allDeployments, 5*time.Minute), func(w *world) {
+				w.refuse(target{party: both}, http.StatusTooManyRequests)
+				w.wait(time.Second)
+				w.edit(objectID{deployments, "one/a"}, nil)
+				w.wait(2 * reconcileLag)
+			},
+		},
 	})
 }
 

@@ -444,6 +444,7 @@ func runShortOfMemory(w *world) func() {
 	s := w.sidecar
 	w.notef("the sidecar runs short of memory")
 	s.shortOfMemory.Store(true)
+	s.shortages++
 	calm := w.disturb(&w.oracle.reference)
 	return func() {
 		w.notef("the sidecar has memory again")

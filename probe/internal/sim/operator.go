@@ -205,6 +205,9 @@ func (w *world) expectFresh() {
 	if slices.Contains(passingCauses(), result.Cause) && w.await(settleTime, allFresh) {
 		return // another cause has only just ended
 	}
+	if result.Cause == view.CauseMemoryLimit && w.await(w.sidecar.shedFor(), allFresh) {
+		return
+	}
 	// The controller may be deaf after all, which a quiet cluster had hidden.
 	if !w.await(0, w.isHealthy) {
 		w.operate()

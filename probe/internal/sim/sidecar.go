@@ -103,6 +103,8 @@ type sidecar struct {
 	probe          *probe.Probe
 	dir            string
 	shortOfMemory  atomic.Bool
+	// shortages counts the times that it has been short of memory.
+	shortages int
 
 	// These are under the world's lock.
 	dead   bool
@@ -145,6 +147,9 @@ func (s *sidecar) memoryInUse() int64 {
 	}
 	return memoryLimit / 4
 }
+
+// shedFor is how long a scope may stay shed. docs/performance.md says that this doubles each time.
+func (s *sidecar) shedFor() time.Duration { return 15 * time.Second / 2 << s.shortages }
 
 func (w *world) reload(next settings) {
 	w.locked(func() {

@@ -142,8 +142,10 @@ func (c *Cache) collectLag(t *collector, key string, d *diff) {
 	if heldUnknown || c.mayHoldUnseen(held, d.pending[0]) {
 		reason = view.Behind
 	}
-	_, hasAlternative := c.alternatives[key]
-	if (hasAlternative || len(blamed) < len(d.pending)) && (reason == view.Missing || reason == view.Replaced) {
+	if other, found := c.alternatives[key]; found && reasonOf(want, other.state) != reason {
+		reason = view.Behind
+	}
+	if len(blamed) < len(d.pending) && (reason == view.Missing || reason == view.Replaced) {
 		reason = view.Behind // whether it holds the object, and which, depends on the changes that are in doubt
 	}
 	if t.addAs(reason, key, want, held, d.dated(blamed[0], holds).Stamp) {

@@ -46,20 +46,24 @@ func (c *Cache) cachedObject(key string) (cached CachedObject, covers, unobserva
 	scope := c.shadow.Scope()
 	limits := c.set.Limits(scope)
 	cached.Grace = limits.Grace
-	referenceFails := false
 	c.shadow.DoWithTrust(func(trust ledger.Trust) {
 		if c.condition.Hidden {
 			return
 		}
-		referenceFails = trust.Fault != ""
 		unobservable = c.condition.Unobservable()
 		cached.ObjectDiff, covers = c.ledger.DiffOf(key)
 		mayBeUnused := c.condition.DoubtAll || c.condition.JustClosed
 		// What a list beside the watch has shown is known for each object, and is weighed with the write.
 		mayHaveCaughtUp := cached.Doubted && c.condition.Habit != view.CauseListBesideWatch
-		if len(cached.Lacked) > 0 && (mayBeUnused || mayHaveCaughtUp || c.condition.isRefilling()) {
+		switch {
+		case len(cached.Lacked) == 0:
+		case mayHaveCaughtUp || c.condition.isRefilling():
+			unobservable = true // it may be better informed than any other cache
+		case mayBeUnused:
 			covers = false
 		}
+		// An object that the cache lacks may have been made, or come to match its selectors, only just now.
+		unobservable = unobservable || trust.Fault != "" && !cached.Held.Exists()
 		if c.restart.isBehind(c.ledger) {
 			cached.Grace = 0 // it has gone back in time, which is no ordinary race
 		}
@@ -68,7 +72,6 @@ func (c *Cache) cachedObject(key string) (cached CachedObject, covers, unobserva
 	// An object that a filtered cache has no word of may simply not match.
 	if scope.Selector+scope.FieldSelector != "" && !cached.Held.Exists() && len(cached.Lacked) == 0 {
 		covers = false
-		unobservable = unobservable || referenceFails // it may have come to match unseen
 	}
 	return cached, covers, unobservable
 }

@@ -258,7 +258,8 @@ func (t *tracker) failed(s *scope, c *call, code int) {
 		t.step(i, informer.RetryFailed{Began: c.began}, now)
 	}
 	s.tries.AddFailure(informer.FailedTry{
-		InformerLike: c.informerLike(), Resumes: c.watch && !c.snapshot, Code: code, Style: c.listStyle(), Library: c.library,
+		InformerLike: c.informerLike(), Resumes: c.watch && !c.snapshot, Versioned: c.versioned(),
+		Code: code, Style: c.listStyle(), Library: c.library,
 	}, now)
 }
 
@@ -301,6 +302,7 @@ func (t *tracker) detach(c *call, i *tracked, ending informer.Ending, version st
 		if ending.ClosedByClient() && c.reflector && c.clientGo && i.feed.takeBackLast(c.endedAt) {
 			ending.By = informer.ByClientUnread
 		}
+		ending.Stuck = i.feed.isStuck()
 		// After an error event the connection may still be open, and c.endedAt not yet set.
 		endedAt := now
 		if ending.Code == 0 {

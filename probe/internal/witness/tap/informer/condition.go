@@ -132,7 +132,7 @@ func (s *State) idleCondition(around *Surroundings, now time.Time) caches.Condit
 		c.Habit = reading.Doubt
 	}
 
-	c.MayBeEmptySince = s.mayBeEmptySince(around.Subject, now)
+	c.MayBeEmptySince = s.mayBeEmptySince(around, now)
 
 	switch {
 	case around.Subject.Gone:
@@ -145,10 +145,12 @@ func (s *State) idleCondition(around *Surroundings, now time.Time) caches.Condit
 	return c
 }
 
-// mayBeEmptySince is about an informer that could not reach the tap for a while. Its process may have been
-// restarted unseen, and then it holds nothing. Its next try shows that, so until one is overdue the cache
-// cannot be fresh for longer than the limit. The result is zero if none of this applies.
-func (s *State) mayBeEmptySince(subject Subject, now time.Time) time.Time {
+// mayBeEmptySince is about an informer that could not reach the tap for a while, or whose failing tries name no
+// version. Its process may have been restarted unseen, and then it holds nothing. Its next try can show that, so
+// until one is overdue the cache cannot be fresh for longer than the limit. The result is zero if none of this applies.
+func (s *State) mayBeEmptySince(around *Surroundings, now time.Time) time.Time {
+	subject := around.Subject
+	failsFromNothing := around.Tries.Failing() && around.Tries.fromNothing && around.Tries.ongoing(now)
 	nextTryWithin := ShortestPatience
 	if s.Reflector {
 		nextTryWithin = LongestBackoff
@@ -156,11 +158,11 @@ func (s *State) mayBeEmptySince(subject Subject, now time.Time) time.Time {
 	triedSinceReconnect := s.retriedAt.After(subject.Connected)
 	mayBeBackingOff := subject.Connections == 0 || now.Sub(subject.Connected) < nextTryWithin && !triedSinceReconnect
 	switch {
-	case !mayBeBackingOff:
+	case !mayBeBackingOff && !failsFromNothing:
 		return time.Time{}
 	case s.Phase == Restored:
 		return s.loadedAt.Add(-ledger.AgeUnknown) // nobody knows for how long the tap was down
-	case s.Ending.By == ByNetwork:
+	case s.Ending.By == ByNetwork || failsFromNothing:
 		return s.EndedAt
 	default:
 		return time.Time{}

@@ -167,6 +167,8 @@ type Ending struct {
 	WithError bool
 	// Forced is true if the tap had asked for the end, to make the client list again.
 	Forced bool
+	// Stuck is true if the client had stopped reading the watch.
+	Stuck bool
 }
 
 // EndedBy is who ended a watch.

@@ -24,6 +24,8 @@ type Tries struct {
 	code    int
 	style   ListStyle
 	library uint32
+	// fromNothing is true if that one named no version, so that it can be a new process's.
+	fromNothing bool
 	// Held is the version that the last list said its client had reached, or empty.
 	Held string
 	// Rejected is true if the client dropped a streaming list at once.
@@ -71,9 +73,11 @@ type FailedTry struct {
 	InformerLike bool
 	// Resumes is true of a watch from a version.
 	Resumes bool
-	Code    int
-	Style   ListStyle
-	Library uint32
+	// Versioned is true of any request that names a version.
+	Versioned bool
+	Code      int
+	Style     ListStyle
+	Library   uint32
 }
 
 // AddFailure counts a try that failed.
@@ -83,6 +87,7 @@ func (r *Tries) AddFailure(try FailedTry, now time.Time) {
 	r.code = try.Code
 	r.style = try.Style
 	r.library = try.Library
+	r.fromNothing = !try.Versioned
 	switch {
 	case try.Code == http.StatusGone:
 		r.failure = noFailure // it only tells the client to list

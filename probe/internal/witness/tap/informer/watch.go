@@ -26,6 +26,8 @@ func (s *State) Earlier(w Watch, connected time.Time) habit.Earlier {
 		return habit.Closed
 	case s.hadStopped(connected), s.Bare && s.Ending.By == ByNetwork && connected.After(s.EndedAt):
 		return habit.Closed // a process with no watch open can be restarted unseen
+	case s.Ending.Stuck && connected.After(s.EndedAt):
+		return habit.Closed // and a frozen one often is
 	default:
 		return habit.Ended
 	}
