@@ -238,6 +238,21 @@ func TestRareHistories(t *testing.T) {
 				w.wait(2 * reconcileLag)
 			},
 		},
+		"two informers that started some seconds apart fail on one event, and only the later one recovers": {
+			alone(plainClientGo).with(plainClientGo, inOne), func(w *world) {
+				w.restartControllerAfter(2 * time.Second)
+				later := w.controller.informers[1]
+				later.stop()
+				w.wait(5 * time.Second)
+				later.start()
+				w.wait(5 * time.Second)
+				w.locked(func() { w.controller.informers[0].givesUp = true })
+				w.edit(objectA, func(o *object) { o.undecodable = true })
+				w.wait(time.Second)
+				w.edit(objectA, func(o *object) { o.undecodable = false })
+				w.wait(time.Minute)
+			},
+		},
 	})
 }
 

@@ -41,6 +41,8 @@ type State struct {
 	loadedAt time.Time
 	// BeganAt and EndedAt are the times of its last watch.
 	BeganAt, EndedAt time.Time
+	// firstEndedAt is when its first watch ended, or zero.
+	firstEndedAt time.Time
 	// polledAt is the time of the last list that filled it without a watch.
 	polledAt time.Time
 	// retriedAt is when it last began a list or watch that failed.
@@ -197,12 +199,13 @@ func (s *State) OfEarlierProcess() bool { return s.Process == SeemsRestarted || 
 func (s *State) CutOff() bool { return !s.disconnectedAt.IsZero() }
 
 // Replaces reports whether s has taken the place of an informer that has no watch. One that had run
-// beside it from the start, or for long, is another cache.
+// beside it from the start, or for long, or whose own watch ended no later, is another cache.
 func (s *State) Replaces(old *State) bool {
 	startedLater := s.created.Sub(old.created) >= Settle
 	overlappedBriefly := old.EndedAt.Sub(s.created) < OverlapWindow
 	sameClient := s.Library == old.Library && s.Reflector == old.Reflector && s.Bare == old.Bare
-	return s.Phase == Watching && sameClient && startedLater && overlappedBriefly
+	outlastedIt := s.firstEndedAt.IsZero() || s.firstEndedAt.Sub(old.EndedAt) > CloseDelay
+	return s.Phase == Watching && sameClient && startedLater && overlappedBriefly && outlastedIt
 }
 
 // Outline is the part of a State that a log shows. The enums are logged as their numbers.

@@ -140,6 +140,7 @@ func (t *transition) watchEnded(e WatchEnded) {
 		t.Phase = Idle
 	}
 	t.EndedAt = t.now
+	t.firstEndedAt = cmp.Or(t.firstEndedAt, t.now)
 	t.Ending = e.Ending
 	t.Ending.WithError = e.Ending.Code != 0
 	t.Version = e.Version
