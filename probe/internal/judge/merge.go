@@ -26,6 +26,14 @@ func (d decided) objectsAtRisk() int {
 	return len(d.Evidence.AtRisk)
 }
 
+// permanence is 0 for an unknown verdict that another will follow in moments, and 1 for any other verdict.
+func (d decided) permanence() int {
+	if d.Cause == view.CauseAgeUnknown || d.Cause == view.CauseUnconfirmed || d.Cause == view.CauseReferenceBehind {
+		return 0
+	}
+	return 1
+}
+
 // Resource judges every cache of one resource, and makes one result for each stage and witness.
 func Resource(round Round, observations []Observation, definition *view.Definition) []view.Result {
 	// There can be thousands, four times a second, and an observation is too large to copy for each.
@@ -50,7 +58,7 @@ func merge(caches []decided) []view.Result {
 		return cmp.Or(
 			cmp.Compare(slices.Index(stages, a.Stage), slices.Index(stages, b.Stage)), cmp.Compare(a.Witness, b.Witness),
 			cmp.Compare(slices.Index(verdicts, a.Verdict), slices.Index(verdicts, b.Verdict)),
-			cmp.Compare(b.objectsAtRisk(), a.objectsAtRisk()),
+			cmp.Compare(b.objectsAtRisk(), a.objectsAtRisk()), cmp.Compare(b.permanence(), a.permanence()),
 			cmp.Compare(b.Evidence.Age(), a.Evidence.Age()), cmp.Compare(a.Limit, b.Limit), cmp.Compare(a.Cause, b.Cause),
 		)
 	})

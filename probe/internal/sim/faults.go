@@ -159,6 +159,7 @@ func (w *world) restoreStorage(version int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.storage.restore(version)
+	w.restoredAt = time.Now()
 	for _, i := range w.allInformers() {
 		i.compareAll()
 	}

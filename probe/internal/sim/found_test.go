@@ -253,6 +253,56 @@ func TestRareHistories(t *testing.T) {
 				w.wait(time.Minute)
 			},
 		},
+		"a bare watcher that may have let go of an object misses its brief return": {alone(pythonBare), func(w *world) {
+			w.impose(rule{target: allItsWatches, delay: time.Hour})
+			w.remove(objectA)
+			w.restartControllerAfter(2 * time.Second)
+			w.awaitWatch()
+			w.edit(objectA, nil)
+			w.wait(2 * time.Second)
+			w.remove(objectA)
+			w.wait(2 * limit)
+			w.edit(objectA, nil)
+			w.wait(2 * limit)
+		}},
+		"an event that cannot be decoded closely follows a streaming relist": {alone(controllerRuntime), func(w *world) {
+			w.loseEvent(objectA, func() { w.edit(objectA, nil) })
+			w.wait(limit / 2)
+			w.endWatches(allItsWatches, http.StatusGone)
+			w.wait(50 * time.Millisecond)
+			w.awaitWatch()
+			w.wait(50 * time.Millisecond)
+			w.locked(func() { w.controller.informers[0].givesUp = true })
+			w.edit(objectB, func(o *object) { o.undecodable = true })
+			w.wait(2 * limit)
+		}},
+		"an outage makes a process look restarted, and one of its two failing informers recovers": {
+			alone(streamingClientGo).over(http1).with(pythonBare, inOne).with(streamingClientGo, inOne), func(w *world) {
+				w.locked(func() { w.controller.informers[2].givesUp = true })
+				w.edit(objectA, func(o *object) { o.undecodable = true })
+				w.wait(200 * time.Millisecond)
+				w.outage(func() { w.wait(25 * time.Second) })
+				w.wait(time.Minute)
+				w.edit(objectA, func(o *object) { o.undecodable = false })
+				w.wait(2 * time.Minute)
+			},
+		},
+		"a new process is refused over HTTP/1 first, and then over HTTP/2": {
+			alone(pythonBare).over(http2).with(javaScript, inTwo).with(streamingClientGo, inTwo), func(w *world) {
+				// Which informer starts first depends on the moment.
+				for range 6 {
+					lift := w.refuse(allItsWatches, http.StatusInternalServerError)
+					w.wait(50 * time.Millisecond)
+					w.remove(objectA)
+					w.restartControllerAfter(200 * time.Millisecond)
+					w.wait(2 * limit)
+					lift()
+					w.wait(2 * limit)
+					w.edit(objectA, nil)
+					w.recovers()
+				}
+			},
+		},
 	})
 }
 

@@ -152,6 +152,9 @@ func (i *informer) lack(key string) lack {
 	if !inHistory {
 		l.oldest = max(l.oldest, wrongFor)
 	}
+	if !inHistory && held != nil {
+		l.oldest = max(l.oldest, time.Since(i.restoredAt))
+	}
 	return l
 }
 

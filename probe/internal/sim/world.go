@@ -50,7 +50,9 @@ type world struct {
 	waitingSince map[string]time.Time
 	// shownAt is when the answer to a list or a write last showed the controller anything.
 	shownAt time.Time
-	oracle  oracle
+	// restoredAt is when etcd was last restored.
+	restoredAt time.Time
+	oracle     oracle
 
 	journal journal
 }

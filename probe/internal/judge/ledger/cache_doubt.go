@@ -84,7 +84,7 @@ func (c *Cache) blamed(d *diff, want State, q Query) queue {
 			covered--
 		}
 	}
-	if covered > 0 && d.pending[covered-1].deletion && !want.Exists() {
+	if d.pending[:covered].hasDeletion() && !want.Exists() {
 		return nil // the subject may have let go of the object, and missed only its brief return
 	}
 	return d.pending[covered:]

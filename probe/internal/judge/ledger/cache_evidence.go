@@ -131,9 +131,10 @@ func (c *Cache) collectLag(t *collector, key string, d *diff) {
 	if heldUnknown && !want.Exists() {
 		blamed = nil
 	}
-	if doubted := len(d.pending) - len(blamed); doubted > 0 {
+	doubted := d.pending[:len(d.pending)-len(blamed)]
+	if len(doubted) > 0 {
 		t.atRisk(key, want, held, d.oldest(held).Stamp)
-		holds = holds && !d.pending[doubted-1].deletion
+		holds = holds && !doubted.hasDeletion()
 	}
 	if len(blamed) == 0 {
 		return
@@ -145,7 +146,7 @@ func (c *Cache) collectLag(t *collector, key string, d *diff) {
 	if other, found := c.alternatives[key]; found && reasonOf(want, other.state) != reason {
 		reason = view.Behind
 	}
-	if len(blamed) < len(d.pending) && (reason == view.Missing || reason == view.Replaced) {
+	if len(doubted) > 0 && (!holds || reason == view.Replaced) {
 		reason = view.Behind // whether it holds the object, and which, depends on the changes that are in doubt
 	}
 	if t.addAs(reason, key, want, held, d.dated(blamed[0], holds).Stamp) {

@@ -102,6 +102,10 @@ func (q queue) through(version string) int {
 	return 0
 }
 
+func (q queue) hasDeletion() bool {
+	return slices.ContainsFunc(q, func(s step) bool { return s.deletion })
+}
+
 // measure removes the first n steps, which reached the stage at the given time.
 func (b *queues) measure(q queue, n int, at time.Time) queue {
 	for _, s := range q[:n] {

@@ -81,11 +81,9 @@ func (t *tracker) assign(s *scope, c *call, i *tracked) *tracked {
 		t.confirmRestart() // no earlier process had this informer
 	}
 	if i == nil {
+		t.openUnsynced(s)
 		i = s.unsynced
 		s.unsynced = nil
-		if i == nil {
-			i = t.open(s)
-		}
 		s.informers = append(s.informers, i)
 	}
 	if c.bare() {

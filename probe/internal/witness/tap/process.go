@@ -9,7 +9,7 @@ import (
 
 // The tap cannot see processes. It suspects a restart when every connection closes and a list follows, but
 // a process whose last watch has stopped can do the same. So the informers from before stay in doubt, until
-// an informer that starts from nothing confirms the restart.
+// an informer that starts from nothing confirms the restart, or one that goes on from a version refutes it.
 
 // startupTime is how soon after its first request a process has asked for everything that it always watches.
 const startupTime = 10 * time.Second
@@ -59,6 +59,12 @@ func (t *tracker) noteProcess(s *scope, c *call) {
 	if c.startsReflector() {
 		t.confirmRestart()
 	}
+	// An informer of client-go that names a version has had a list, and none has been asked for since the suspicion.
+	hasHadList := c.clientGo && c.versioned() && (c.lists() || c.reflector)
+	isEarlierReflector := func(i *tracked) bool { return i.state.Reflector && i.awaitsSuccessor() }
+	if hasHadList && slices.ContainsFunc(s.informers, isEarlierReflector) {
+		t.refuteRestart()
+	}
 	if s.asked {
 		return
 	}
@@ -83,6 +89,17 @@ func (t *tracker) confirmRestart() {
 		}
 		s.removeClosed()
 		t.reviewStarting(s, time.Now())
+	}
+}
+
+// refuteRestart takes the informers from before a suspected restart for the running process's again.
+func (t *tracker) refuteRestart() {
+	t.restartInDoubt = false
+	for _, s := range t.order {
+		for _, i := range s.informers {
+			t.step(i, informer.RestartRefuted{}, time.Now())
+		}
+		s.starting = startingInformers{}
 	}
 }
 

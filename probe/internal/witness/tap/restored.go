@@ -114,7 +114,7 @@ func (t *tracker) restore(saved *savedCache) *tracked {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.scope(scopeKey{saved.Scope, saved.Impersonates})
-	i := t.open(s)
+	i := t.newInformer(s)
 	s.informers = append(s.informers, i)
 	l := informer.List{Version: saved.Version, At: t.born}
 	if saved.Objects != nil {

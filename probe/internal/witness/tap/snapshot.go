@@ -20,6 +20,8 @@ const (
 	longestSnapshot = 4 * time.Second
 	// quicklyDecoded is a number of objects that any client decodes within rejectWindow.
 	quicklyDecoded = 100
+	// quickestDecoding is how soon a client that is not busy can have got through that many.
+	quickestDecoding = 10 * time.Millisecond
 	// maxLaterEvents bounds the events that are kept apart from a complete snapshot. More are merged into it.
 	maxLaterEvents = 256
 	// readPoll is how often the tap asks whether a client has read the snapshot of a watch that has ended.
@@ -148,8 +150,10 @@ func (w *watcher) readsSnapshotSoon() bool {
 }
 
 // keptForAWhile reports whether the client closed a streaming list later than it would have on failing to decode
-// it. A long list can take it longer, so this holds only for a short one.
+// it, or only after a further event. A long list can take it longer, so this holds only for a short one.
 func (w *watcher) keptForAWhile() bool {
 	isShort := w.snapshot.Contents != nil && w.snapshot.Contents.Len() <= quicklyDecoded
-	return w.call.streaming && w.complete && isShort && w.call.endedAt.Sub(w.completedAt) > 2*rejectWindow
+	closedLate := w.call.endedAt.Sub(w.completedAt) > 2*rejectWindow
+	gotFurtherEvent := w.snapshot.At.Sub(w.completedAt) > quickestDecoding
+	return w.call.streaming && w.complete && isShort && (closedLate || gotFurtherEvent)
 }

@@ -96,7 +96,10 @@ func (t *tracker) reviewStarting(s *scope, now time.Time) bool {
 	if !anotherWatches && !noneHasShown {
 		return false
 	}
-	t.openUnsynced(s)
+	if s.unsynced == nil {
+		s.unsynced = t.newInformer(s)
+		s.unsyncedIsGuess = true
+	}
 	t.step(s.unsynced, informer.MayBeStarting{}, now)
 	return true
 }

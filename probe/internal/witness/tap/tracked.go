@@ -22,21 +22,17 @@ type tracked struct {
 	firstRelist time.Time
 }
 
-// open makes an informer, which takes the place of one from before a restart if there is any.
-func (t *tracker) open(s *scope) *tracked {
-	t.replacePredecessor(s)
-	return t.newInformer(s)
-}
-
-// openUnsynced gives a scope the informer that stands for clients without a watch, unless it has it.
+// openUnsynced gives a scope the informer that stands for clients without a watch, unless it has it. That takes
+// the place of one from before a restart, if there is any.
 func (t *tracker) openUnsynced(s *scope) {
-	if s.unsynced != nil {
+	if s.unsynced != nil && !s.unsyncedIsGuess {
 		return
 	}
 	t.replacePredecessor(s)
 	if s.unsynced == nil { // that can confirm a restart, which opens it too
 		s.unsynced = t.newInformer(s)
 	}
+	s.unsyncedIsGuess = false
 }
 
 // newInformer makes one that is followed, but not judged while the cap on scopes is reached.

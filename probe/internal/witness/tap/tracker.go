@@ -80,8 +80,10 @@ type scope struct {
 	tries   informer.Tries
 	// unsynced stands for a client that lists or tries, and has never got as far as a watch.
 	unsynced *tracked
-	starting startingInformers
-	rollback rollback
+	// unsyncedIsGuess is true while nothing has shown that client, so that it has replaced no earlier informer.
+	unsyncedIsGuess bool
+	starting        startingInformers
+	rollback        rollback
 	// asked is true once the subject has made a request for the scope in this run of the tap, and
 	// askedAtStartup if that was among the first of its process.
 	asked, askedAtStartup bool

@@ -39,6 +39,8 @@ type traffic struct {
 	dropped time.Time // when the client last closed a watch
 	// lastShared is when a multiplexed call last began or ended.
 	lastShared time.Time
+	// backOverHTTP1 is when the subject started afresh over HTTP/1 after it had left, until its next multiplexed call.
+	backOverHTTP1 time.Time
 	// hungUp is when the client last closed a connection.
 	hungUp time.Time
 }
@@ -143,23 +145,9 @@ func (t *traffic) begin(c *call, maxCalls int, observe func()) bool {
 		t.missed++
 		return false
 	}
-	// A process that goes on from a version is the one that was there before.
 	afresh := !c.watch || c.snapshot
-	keepsNoConnection := !c.multiplexed && !c.startsReflector() && c.began.Sub(t.gone) < informer.RestartGap
-	exited := (!t.left.IsZero() && c.multiplexed) || (!t.gone.IsZero() && !keepsNoConnection)
-	if t.process == 0 || (afresh && !c.versioned() && exited) {
-		t.process++
-		t.started = c.began
-		t.exited = cmp.Or(t.gone, t.left)
-	}
-	if !t.gone.IsZero() {
-		t.gone = time.Time{}
-		t.dropped = time.Time{}
-	}
-	t.left = time.Time{}
-	if c.multiplexed {
-		t.lastShared = c.began
-	}
+	// A process that goes on from a version is the one that was there before.
+	t.countProcess(c, afresh && !c.versioned())
 	if afresh {
 		maps.DeleteFunc(t.expiring, func(r resumption, _ time.Time) bool { return r.scope == c.scope })
 	}
@@ -170,6 +158,32 @@ func (t *traffic) begin(c *call, maxCalls int, observe func()) bool {
 	t.calls[c.scope.GroupResource()] = append(t.calls[c.scope.GroupResource()], c)
 	observe()
 	return true
+}
+
+// countProcess takes a call as it begins, and counts a new process if the call seems to be its first.
+func (t *traffic) countProcess(c *call, fromNothing bool) {
+	keepsNoConnection := !c.multiplexed && !c.startsReflector() && c.began.Sub(t.gone) < informer.RestartGap
+	hadLeft := !t.left.IsZero() || c.began.Sub(t.backOverHTTP1) < startupTime
+	exited := (hadLeft && c.multiplexed) || (!t.gone.IsZero() && !keepsNoConnection)
+	switch {
+	case t.process == 0 || (fromNothing && exited):
+		t.process++
+		t.started = c.began
+		t.exited = cmp.Or(t.gone, t.left, t.backOverHTTP1)
+		t.backOverHTTP1 = time.Time{}
+	case c.multiplexed:
+		t.backOverHTTP1 = time.Time{}
+	case fromNothing && !t.left.IsZero():
+		t.backOverHTTP1 = c.began
+	}
+	if !t.gone.IsZero() {
+		t.gone = time.Time{}
+		t.dropped = time.Time{}
+	}
+	t.left = time.Time{}
+	if c.multiplexed {
+		t.lastShared = c.began
+	}
 }
 
 // retire forgets a call that has been observed to its end.

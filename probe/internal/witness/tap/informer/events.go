@@ -75,6 +75,8 @@ type (
 	ProcessRestarted struct{}
 	// RestartConfirmed is an informer that starts from nothing after ProcessRestarted.
 	RestartConfirmed struct{}
+	// RestartRefuted is an informer from before ProcessRestarted that goes on.
+	RestartRefuted struct{}
 )
 
 // These events come from the tap itself.
@@ -128,6 +130,7 @@ func (Polled) isEvent()           {}
 func (KeptTrying) isEvent()       {}
 func (ProcessRestarted) isEvent() {}
 func (RestartConfirmed) isEvent() {}
+func (RestartRefuted) isEvent()   {}
 func (MayBeStarting) isEvent()    {}
 func (Confused) isEvent()         {}
 func (Loaded) isEvent()           {}

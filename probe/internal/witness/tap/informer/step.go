@@ -47,6 +47,8 @@ func Step(s State, event Event, now time.Time) (State, []Action) {
 		t.processRestarted()
 	case RestartConfirmed:
 		t.restartConfirmed()
+	case RestartRefuted:
+		t.restartRefuted()
 	case Loaded:
 		t.loaded(e)
 	case ReadFailed:
@@ -130,6 +132,13 @@ func (t *transition) restartConfirmed() {
 		t.EndedAt = t.now
 	default:
 		t.close()
+	}
+}
+
+func (t *transition) restartRefuted() {
+	if t.Process == SeemsRestarted {
+		t.Process = Running
+		t.do(Action{Kind: Assess})
 	}
 }
 
