@@ -303,6 +303,28 @@ func TestRareHistories(t *testing.T) {
 				}
 			},
 		},
+		"a thawed process cannot decode an event of a watch that has ended meanwhile": {alone(streamingClientGo), func(w *world) {
+			w.controller.host.setFrozen(true)
+			w.edit(objectA, func(o *object) { o.undecodable = true })
+			w.wait(2 * time.Second)
+			w.endWatches(allItsWatches, http.StatusInternalServerError)
+			w.wait(2 * limit)
+			w.controller.host.setFrozen(false)
+			w.wait(limit)
+		}},
+		"a thawed process reads a deletion and closes its watch, and the object has been made again": {alone(pythonList).over(webSocket), func(w *world) {
+			w.controller.host.setFrozen(true)
+			w.remove(objectA)
+			w.wait(2 * time.Second)
+			w.locked(func() { w.controller.informers[0].givesUp = true })
+			w.endWatches(allItsWatches, http.StatusGone)
+			w.wait(time.Second)
+			w.edit(objectA, nil)
+			w.edit(objectB, nil)
+			w.wait(2 * limit)
+			w.controller.host.setFrozen(false)
+			w.wait(limit)
+		}},
 	})
 }
 

@@ -86,7 +86,7 @@ func (c *Cache) collectDiffs(t *collector) {
 		case d.ahead != nil:
 			c.collectAhead(t, key, d)
 		case !isUnread:
-			c.collectLag(t, key, d)
+			c.collectLag(t, key, d, true)
 		}
 	}
 	c.collectUnread(t, unread)
@@ -122,9 +122,10 @@ func (c *Cache) collectAhead(t *collector, key string, d *diff) {
 	}
 }
 
-func (c *Cache) collectLag(t *collector, key string, d *diff) {
+// collectLag counts an object that is behind. objectKnown is false if the subject may hold another of that name, or none.
+func (c *Cache) collectLag(t *collector, key string, d *diff, objectKnown bool) {
 	want, held := c.ref.objects.Get(key), c.held.Get(key)
-	holds := held.Exists()
+	holds := held.Exists() && objectKnown
 	blamed := c.lackedByAlternative(key, c.blamed(d, want, t.query))
 	// With no version to go by, nothing says what it held of the objects that were there before we saw it.
 	heldUnknown := c.resumed && c.floor == ""
@@ -140,7 +141,7 @@ func (c *Cache) collectLag(t *collector, key string, d *diff) {
 		return
 	}
 	reason := reasonOf(want, held)
-	if heldUnknown || c.mayHoldUnseen(held, d.pending[0]) {
+	if heldUnknown || !objectKnown || c.mayHoldUnseen(held, d.pending[0]) {
 		reason = view.Behind
 	}
 	if other, found := c.alternatives[key]; found && reasonOf(want, other.state) != reason {

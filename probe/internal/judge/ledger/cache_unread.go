@@ -159,8 +159,9 @@ func (c *Cache) collectUnread(t *collector, unread map[string]sent) {
 		if t.query.DoubtAll || c.inFlight.closed || c.doubt.covers(lacked) && (!c.doubt.OnlyGhosts || lacked.deletion) {
 			t.atRisk(key, want, s.before, lacked.Stamp)
 			// Whether or not it has read the event, it lacks what has happened to that object since.
-			if d := c.diffs[key]; d != nil && !d.shortLived && d.ahead == nil && s.before.UID == c.held.Get(key).UID {
-				c.collectLag(t, key, d)
+			sameObject := s.before.UID == c.held.Get(key).UID
+			if d := c.diffs[key]; d != nil && !d.shortLived && d.ahead == nil && (sameObject || want.Exists()) {
+				c.collectLag(t, key, d, sameObject)
 			}
 			continue
 		}

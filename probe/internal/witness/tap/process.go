@@ -38,7 +38,7 @@ func (t *tracker) forgetProcess(s *scope, subject presence) {
 	}
 	s.removeClosed()
 	t.dropUnsynced(s, started)
-	s.listings = nil
+	s.listings = slices.DeleteFunc(s.listings, func(l *listing) bool { return l.Began.Before(started) })
 	s.tries = informer.Tries{}
 	s.rollback = rollback{}
 	s.starting = startingInformers{}

@@ -67,13 +67,17 @@ func (f *feed) reviewReader(progressOf func(*call) progress, now time.Time) {
 		f.mu.Unlock()
 		return
 	}
-	p := progressOf(f.unread[0].call) // restart leaves only the pieces of one watch
-	if p.closed && f.stuck {
+	last := f.unread[len(f.unread)-1] // restart leaves only the pieces of one watch
+	p := progressOf(last.call)
+	// A closed socket no longer tells how much of it was read. Nor does anything tell whether client-go
+	// gave up at an event of a watch that was over by then.
+	mayHaveGivenUp := last.call.clientGo && last.call.received.Load() && p.covers(last.Sent)
+	if f.stuck && (p.closed || mayHaveGivenUp) {
 		f.mu.Unlock()
-		f.cache.MayHaveRead() // a closed socket no longer tells how much of it was read
+		f.cache.MayHaveRead()
 		return
 	}
-	readBefore := f.unread[len(f.unread)-1].At.Add(time.Nanosecond)
+	readBefore := last.At.Add(time.Nanosecond)
 	mayLack := func(u piece) bool { return !p.covers(u.Sent) || u.call.clientGo && now.Sub(u.At) < rejectWindow }
 	if first := slices.IndexFunc(f.unread, mayLack); first >= 0 {
 		readBefore = f.unread[first].At

@@ -169,7 +169,10 @@ func (t *traffic) countProcess(c *call, fromNothing bool) {
 	case t.process == 0 || (fromNothing && exited):
 		t.process++
 		t.started = c.began
-		t.exited = cmp.Or(t.gone, t.left, t.backOverHTTP1)
+		if c.began.Sub(t.backOverHTTP1) < startupTime {
+			t.started = t.backOverHTTP1
+		}
+		t.exited = cmp.Or(t.gone, t.left, t.started)
 		t.backOverHTTP1 = time.Time{}
 	case c.multiplexed:
 		t.backOverHTTP1 = time.Time{}
