@@ -29,13 +29,26 @@ type Checker struct {
 	// seemed to be ahead of it.
 	RejectAheadClaims func(before time.Time)
 
-	mu              sync.Mutex
-	onset           time.Time // zero unless stale
-	failingSince    time.Time // zero unless the subject's requests fail
-	confirmed, read time.Time
-	reading         bool
-	pause           time.Duration
-	backoff         wait.Backoff
+	mu                 sync.Mutex
+	onset              time.Time // zero unless stale
+	failing, refilling streak
+	confirmed, read    time.Time
+	reading            bool
+	pause              time.Duration
+	backoff            wait.Backoff
+}
+
+// streak is the rounds in a row in which something has been true.
+type streak struct{ began time.Time }
+
+// note takes a round, and returns the time of the streak's first one, or zero if there is no streak.
+func (s *streak) note(isTrue bool, now time.Time) time.Time {
+	if !isTrue {
+		s.began = time.Time{}
+	} else if s.began.IsZero() {
+		s.began = now
+	}
+	return s.began
 }
 
 // Observe calls read while the reference stands still, and returns what it found.
@@ -64,12 +77,8 @@ func (k *Checker) decide(c *Case) Ruling {
 	defer k.mu.Unlock()
 	c.Confirmed = k.confirmed
 	c.WasStale = !k.onset.IsZero()
-	if !c.Facts.isFailing() {
-		k.failingSince = time.Time{}
-	} else if k.failingSince.IsZero() {
-		k.failingSince = c.Now
-	}
-	c.FailingSince = k.failingSince
+	c.FailingSince = k.failing.note(c.Facts.isFailing(), c.Now)
+	c.RefillingSince = k.refilling.note(c.Facts.Refilling, c.Now)
 	ruling := Decide(c)
 	k.onset = time.Time{}
 	if ruling.Verdict == view.Stale {

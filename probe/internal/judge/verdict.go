@@ -25,8 +25,8 @@ type Case struct {
 	// Confirmed is when a direct read last bore out the oldest differences.
 	Confirmed time.Time
 	WasStale  bool
-	// FailingSince is since when the subject's lists or watches have failed without a break.
-	FailingSince time.Time
+	// These say since when the subject's lists or watches have failed, and since when it has been refilling, without a break.
+	FailingSince, RefillingSince time.Time
 	// Others are the round's observations of the same resource, and Definition is its CRD, if any.
 	Others     []Observation
 	Definition *view.Definition
@@ -108,8 +108,8 @@ func decideAsLeader(c *Case) Ruling {
 		return unknown(view.CauseStarting, "") // its informers start only now that it leads
 	case overdue && !ref.Recovered.IsZero() && e.Since(ref.Recovered) <= c.Limit:
 		return unknown(view.CauseRecovering, "")
-	case overdue && c.Facts.Refilling && c.Now.Sub(c.due()) < refillWindow:
-		return unknown(view.CauseUnconfirmed, "") // the list may have cured it in time
+	case overdue && c.Facts.Refilling && c.Now.Sub(pace.Later(c.due(), c.RefillingSince)) < refillWindow:
+		return unknown(view.CauseUnconfirmed, "") // the list may have cured it
 	case overdue && (e.Proven || c.isConfirmed()):
 		return stale
 	case overdue:

@@ -19,6 +19,11 @@ func (s setup) selecting() setup {
 	return s
 }
 
+func (s setup) withBallast() setup {
+	s.ballast = 600
+	return s
+}
+
 func (s setup) limitedTo(limit time.Duration) setup {
 	s.settings.limit = limit
 	return s
@@ -324,6 +329,35 @@ func TestRareHistories(t *testing.T) {
 			w.wait(2 * limit)
 			w.controller.host.setFrozen(false)
 			w.wait(limit)
+		}},
+		"a new process streams its list to a sidecar that has restarted": {alone(streamingClientGo), func(w *world) {
+			w.controller.host.setFrozen(true)
+			w.killSidecar()
+			w.wait(time.Second)
+			w.startSidecar()
+			w.wait(5 * time.Second)
+			w.remove(objectA)
+			w.wait(2 * limit)
+			w.restartControllerAfter(time.Second)
+			w.recovers()
+		}},
+		"an object that a frozen bare watcher was told to delete is made again after its restart": {alone(pythonBare).over(http2), func(w *world) {
+			w.controller.host.setFrozen(true)
+			w.edit(objectA, nil)
+			w.wait(2 * time.Second)
+			w.remove(objectA)
+			w.wait(limit)
+			w.restartControllerAfter(time.Second)
+			w.impose(rule{target: allItsWatches, delay: limit / 2})
+			w.wait(2 * limit)
+			w.edit(objectA, nil)
+			w.wait(2 * limit)
+		}},
+		"an event that cannot be decoded closely follows a long streaming list": {alone(streamingClientGo).withBallast(), func(w *world) {
+			w.restartControllerAfter(2 * time.Second)
+			w.wait(1500 * time.Millisecond)
+			w.edit(objectA, func(o *object) { o.undecodable = true })
+			w.wait(3 * limit)
 		}},
 	})
 }

@@ -341,6 +341,9 @@ func (c *Cache) Changed(change Change) {
 		if d.ahead != nil && !held.Exists() && change.From.UID == change.To.UID {
 			c.disprove(d, change.From.Version) // the object has outlived its supposed deletion
 		}
+		if last := len(d.pending) - 1; last >= 0 && !change.From.Exists() {
+			d.pending[last].deletion = true // it led to no object, even if we did not see how
+		}
 		d.pending = c.push(d.pending, stepOf(change), maxQueue)
 		d.ahead = nil
 		if change.To.Exists() && change.From.UID != change.To.UID && len(d.pending) > 1 {

@@ -18,10 +18,10 @@ const (
 	// An unmarked snapshot is taken to be complete after this pause, or this long in all.
 	snapshotPause   = 500 * time.Millisecond
 	longestSnapshot = 4 * time.Second
-	// quicklyDecoded is a number of objects that any client decodes within rejectWindow.
-	quicklyDecoded = 100
-	// quickestDecoding is how soon a client that is not busy can have got through that many.
+	// A client decodes decodingBatch objects in quickestDecoding if it is idle, and in slowestDecoding at worst.
+	decodingBatch    = 100
 	quickestDecoding = 10 * time.Millisecond
+	slowestDecoding  = 200 * time.Millisecond
 	// maxLaterEvents bounds the events that are kept apart from a complete snapshot. More are merged into it.
 	maxLaterEvents = 256
 	// readPoll is how often the tap asks whether a client has read the snapshot of a watch that has ended.
@@ -127,7 +127,9 @@ func (w *watcher) endSnapshot(dropped bool) {
 		w.adopt()
 	case dropped && w.keptForAWhile():
 		if c.endedAt.Sub(w.snapshot.At) < rejectWindow {
-			w.snapshot.Contents = nil // they have the last event, which the client may have failed to decode
+			// Both have the last event, which the client may have failed to decode.
+			w.snapshot.Contents = nil
+			w.snapshot.Version = ""
 		}
 		w.adopt()
 	case w.complete:
@@ -150,10 +152,13 @@ func (w *watcher) readsSnapshotSoon() bool {
 }
 
 // keptForAWhile reports whether the client closed a streaming list later than it would have on failing to decode
-// it, or only after a further event. A long list can take it longer, so this holds only for a short one.
+// it, or only after a further event.
 func (w *watcher) keptForAWhile() bool {
-	isShort := w.snapshot.Contents != nil && w.snapshot.Contents.Len() <= quicklyDecoded
-	closedLate := w.call.endedAt.Sub(w.completedAt) > 2*rejectWindow
-	gotFurtherEvent := w.snapshot.At.Sub(w.completedAt) > quickestDecoding
-	return w.call.streaming && w.complete && isShort && (closedLate || gotFurtherEvent)
+	if !w.call.streaming || !w.complete || w.snapshot.Contents == nil {
+		return false
+	}
+	batches := time.Duration(1 + w.snapshot.Contents.Len()/decodingBatch)
+	closedLate := w.call.endedAt.Sub(w.completedAt) > batches*slowestDecoding
+	gotFurtherEvent := w.snapshot.At.Sub(w.completedAt) > batches*quickestDecoding
+	return closedLate || gotFurtherEvent
 }
