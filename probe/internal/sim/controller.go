@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -50,9 +51,14 @@ type controller struct {
 	// These are under the world's lock. killedAt is zero while the process runs.
 	killedAt       time.Time
 	reconcilerHung bool
+	// diedBetweenBareWatches is true if a bare watch loop was waiting to try again after an error.
+	diedBetweenBareWatches bool
 }
 
 func (w *world) startController() {
+	if w.controller != nil && w.controller.diedBetweenBareWatches {
+		time.Sleep(time.Until(w.controller.killedAt.Add(noticeableRestart)))
+	}
 	c := &controller{world: w, host: w.network.newHost()}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.pooled = c.newTransport()
@@ -88,13 +94,14 @@ func (c *controller) newTransport() *http.Transport {
 
 func (w *world) killController() {
 	c := w.controller
-	c.host.kill()
-	c.cancel()
 	w.locked(func() {
 		if c.killedAt.IsZero() {
 			c.killedAt = time.Now()
+			c.diedBetweenBareWatches = slices.ContainsFunc(c.informers, func(i *informer) bool { return i.library == pythonBare && !i.watching })
 		}
 	})
+	c.host.kill()
+	c.cancel()
 }
 
 // informer is a cache, and the loop of a client library that fills it.

@@ -359,6 +359,68 @@ func TestRareHistories(t *testing.T) {
 			w.edit(objectA, func(o *object) { o.undecodable = true })
 			w.wait(3 * limit)
 		}},
+		"an old list may have brought a ghost back, and then another library lists": {
+			alone(fluentClient).refillingEvery(45*time.Second).with(javaScript, inOne).naming(inOne, limit), func(w *world) {
+				lift := w.impose(rule{target: allItsWatches, listsAt: w.head()})
+				w.remove(objectA)
+				w.awaitRefill()
+				lift()
+				w.controller.informers[1].stop()
+				w.wait(time.Second)
+				w.controller.informers[1].start()
+				w.wait(2 * limit)
+			},
+		},
+		"a restore falls into the pause before our own watch is reopened": {alone(javaScript).selecting().limitedTo(20 * time.Second), func(w *world) {
+			w.endWatches(target{party: theSidecar}, http.StatusInternalServerError)
+			w.wait(3 * time.Second)
+			backup := w.head()
+			w.edit(objectA, nil)
+			w.wait(10 * time.Millisecond)
+			w.outage(func() {
+				w.wait(50 * time.Millisecond)
+				w.restoreStorage(backup)
+			})
+			w.edit(objectID{deployments, "one/a"}, nil)
+			w.edit(objectB, nil)
+			w.wait(time.Minute)
+		}},
+		"our own watch is late with a deletion from before a bare watcher's restart": {alone(pythonBare).limitedTo(time.Minute), func(w *world) {
+			w.killController()
+			lift := w.impose(rule{target: target{party: theSidecar}, stalls: true})
+			w.remove(objectA)
+			w.wait(2 * time.Second)
+			w.startController()
+			w.wait(3 * time.Second)
+			lift()
+			w.wait(2 * time.Minute)
+		}},
+		"of two informers of a new process that speak different protocols, one is stopped": {
+			alone(pythonList).with(pythonList, inOne), func(w *world) {
+				w.setup.informers[1].protocol = http2
+				// Which informer starts first depends on the moment.
+				for range 6 {
+					w.restartControllerAfter(100 * time.Millisecond)
+					w.wait(limit)
+					w.controller.informers[0].stop()
+					w.edit(objectA, nil)
+					w.wait(2 * limit)
+					w.restartControllerAfter(5 * time.Second)
+					w.recovers()
+				}
+			},
+		},
+		"an object that came and went is made again unseen, and then written": {alone(streamingClientGo), func(w *world) {
+			w.remove(objectA)
+			w.wait(time.Second)
+			w.stallWatches(allItsWatches)
+			w.edit(objectA, nil)
+			w.remove(objectA)
+			w.wait(2 * grace)
+			w.impose(rule{target: target{party: theSidecar}, stalls: true})
+			w.edit(objectA, nil)
+			w.writeBlindly(w.controller.informers[0], objectA.key)
+		}},
 	})
 }
 

@@ -14,6 +14,9 @@ const (
 	longestRetry = 75 * time.Second
 	// shortestRestart is how long a killed controller stays away at least.
 	shortestRestart = 10 * time.Millisecond
+	// noticeableRestart takes its place between two bare watches. docs/clients.md says that a quicker restart
+	// looks like the loop's next try.
+	noticeableRestart = 1500 * time.Millisecond
 	// mostRemedies is more than any act has faults.
 	mostRemedies = 8
 )

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
+	"github.com/stalewatch/stalewatch/probe/internal/pace"
 )
 
 // apply puts one event into the cache.
@@ -100,6 +101,8 @@ func (i *informer) compare(key string) {
 		delete(i.wrongSince, key)
 	} else if i.wrongSince[key].IsZero() {
 		i.wrongSince[key] = time.Now()
+	} else if lacked, inHistory := i.changesLacked(key); inHistory && len(lacked) > 0 {
+		i.wrongSince[key] = pace.Later(i.wrongSince[key], lacked[0].at) // it has caught up in part
 	}
 }
 
@@ -130,21 +133,7 @@ type lack struct {
 func (i *informer) lack(key string) lack {
 	wrongFor := time.Since(i.wrongSince[key])
 	l := lack{key: key, reason: i.reason(key), youngest: wrongFor, oldest: wrongFor}
-	history := i.storage.history[objectID{i.scope.resource, key}]
-	held := i.cache[key]
-	// A version that is not in the history was undone by a restore.
-	inHistory := held != nil && slices.ContainsFunc(history, func(c change) bool { return c.version == held.version })
-	if held != nil {
-		history = changesAfter(history, held.version)
-	} else {
-		// It lacks the change that last brought the object into the scope.
-		for n, c := range slices.Backward(history) {
-			if i.scope.filter(c.before) == nil {
-				history = history[n:]
-				break
-			}
-		}
-	}
+	history, inHistory := i.changesLacked(key)
 	if len(history) > 0 {
 		l.oldest = time.Since(history[0].at)
 		l.youngest = min(wrongFor, l.oldest)
@@ -152,10 +141,27 @@ func (i *informer) lack(key string) lack {
 	if !inHistory {
 		l.oldest = max(l.oldest, wrongFor)
 	}
-	if !inHistory && held != nil {
+	if !inHistory && i.cache[key] != nil {
 		l.oldest = max(l.oldest, time.Since(i.restoredAt))
 	}
 	return l
+}
+
+// changesLacked returns the changes to an object that the cache lacks. inHistory is false if it holds no version
+// of the object, or one that a restore has undone.
+func (i *informer) changesLacked(key string) (lacked []change, inHistory bool) {
+	history := i.storage.history[objectID{i.scope.resource, key}]
+	if held := i.cache[key]; held != nil {
+		isHeld := func(c change) bool { return c.version == held.version && c.after != nil && c.after.uid == held.uid }
+		return changesAfter(history, held.version), slices.ContainsFunc(history, isHeld)
+	}
+	// It lacks the change that last brought the object into the scope.
+	for n, c := range slices.Backward(history) {
+		if i.scope.filter(c.before) == nil {
+			return history[n:], false
+		}
+	}
+	return history, false
 }
 
 // noteGeneration follows since when each generation of a Deployment has waited for its status.

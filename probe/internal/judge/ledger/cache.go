@@ -311,6 +311,9 @@ func (c *Cache) Changed(change Change) {
 		c.updateSample(change)
 		return
 	}
+	if !change.To.Exists() && c.wasGoneAtRewatch(change.Key) {
+		change.Slack = max(change.Slack, change.Seen.Sub(c.rewatchedAt)) // the reference has heard of it late
+	}
 	c.redateUnread(change)
 	d := c.diffs[change.Key]
 	if d == nil {

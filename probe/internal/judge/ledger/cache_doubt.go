@@ -124,4 +124,12 @@ func (c *Cache) Rewatch(at time.Time) {
 	c.rewatchedAt = at
 	c.position = ""
 	c.horizon = horizon{}
+	if c.held != nil {
+		c.held.newRound()
+	}
+}
+
+// wasGoneAtRewatch reports whether the last such watch has sent its first events, and left out an object that the cache holds.
+func (c *Cache) wasGoneAtRewatch(key string) bool {
+	return !c.rewatchedAt.IsZero() && c.position != "" && c.held.isUnwritten(key)
 }

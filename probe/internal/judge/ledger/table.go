@@ -196,6 +196,12 @@ func (t *Table) newRound() {
 	t.round ^= markBit
 }
 
+// isUnwritten reports whether the table has an object that was not Put in this round.
+func (t *Table) isUnwritten(key string) bool {
+	r := t.row(allKeys.find(key))
+	return r != nil && r.size&markBit != t.round
+}
+
 // unwritten yields the keys that were not Put in this round. The caller may delete each as it comes.
 func (t *Table) unwritten() iter.Seq[string] {
 	return func(yield func(string) bool) {

@@ -222,7 +222,7 @@ func (w *watcher) conclude(err error, resumable, lasted bool) time.Duration {
 	case err == nil && w.failures == 1:
 		return 0
 	case err == nil:
-		w.catchingUp = true // the next watch replays what happens during the pause
+		w.noteBreak() // the next watch replays what happens during the pause
 		return min(w.backoff.Step(), scale/6)
 	case code == http.StatusGone:
 		return spread
@@ -242,8 +242,12 @@ func (w *watcher) fail(err error) {
 	// A verification finds an etcd restore only until storage has passed our version again. In a long
 	// outage it may have, and a resumed watch would skip changes in silence.
 	w.mayBeRestored = w.mayBeRestored || time.Since(w.firstFailure) > w.timeScale()/2
-	// A small scope is cheap enough to check after a short outage too.
+	w.noteBreak()
+	w.setFailure(&w.streamErr, err)
+}
+
+// noteBreak is for a time without a watch. A small scope is cheap enough to check for a restore after any.
+func (w *watcher) noteBreak() {
 	w.uncompared = w.ref.Objects().Len() <= maxCompared
 	w.catchingUp = true
-	w.setFailure(&w.streamErr, err)
 }

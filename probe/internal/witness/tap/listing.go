@@ -189,7 +189,8 @@ func (t *tracker) listedBeside(of *scope, c *call, l *listing) {
 			continue
 		}
 		reading := t.client(s, i.state.Reflector).OnListBesideWatch(lister, s == of)
-		t.step(i, informer.ListedBeside{List: l.List, Reading: reading, SameScope: s == of}, time.Now())
+		sameLibrary := i.state.Library == 0 || i.state.Library == l.library
+		t.step(i, informer.ListedBeside{List: l.List, Reading: reading, MayBeItsOwn: s == of && sameLibrary}, time.Now())
 	}
 }
 

@@ -32,9 +32,8 @@ func (t *tracker) forgetProcess(s *scope, subject presence) {
 	started := subject.started
 	for _, i := range s.informers {
 		// A watch that is still being read belongs to the process that runs now.
-		if i.watch == nil || i.watch.received.Load() || t.progressOf(i.watch).closed {
-			t.step(i, informer.ProcessRestarted{}, started)
-		}
+		isBeingRead := i.watch != nil && !i.watch.received.Load() && !t.progressOf(i.watch).closed
+		t.step(i, informer.ProcessRestarted{HasNewWatch: isBeingRead}, started)
 	}
 	s.removeClosed()
 	t.dropUnsynced(s, started)

@@ -83,7 +83,7 @@ func (t *transition) listedBeside(e ListedBeside) {
 			t.do(Action{Kind: WithdrawCopy})
 		}
 		t.doubtUpTo(doubt, l.Version, l.At)
-		if e.SameScope && l.Contents != nil {
+		if e.MayBeItsOwn && l.Contents != nil {
 			t.do(Action{Kind: MayHaveTaken, Contents: l.Contents, Version: l.Version, OutOfDate: l.OutOfDate, At: l.At})
 		}
 	case e.Reading.Action == habit.Repair && l.Contents != nil:

@@ -49,8 +49,8 @@ type (
 	ListedBeside struct {
 		List    List
 		Reading habit.Reading
-		// SameScope is false if the list only overlaps the informer's scope.
-		SameScope bool
+		// MayBeItsOwn is false if the list only overlaps the informer's scope, or is another library's.
+		MayBeItsOwn bool
 	}
 	// RefillBegan is a watch of the same scope whose first events may become this informer's contents.
 	RefillBegan struct{ Refill caches.Refill }
@@ -72,7 +72,10 @@ type (
 	// MayBeStarting stands for a client that tried beside another, and may be waiting for its next try.
 	MayBeStarting struct{}
 	// ProcessRestarted is the first request of what seems to be a new process. Step takes the time of its start.
-	ProcessRestarted struct{}
+	ProcessRestarted struct {
+		// HasNewWatch is true if the open watch is that process's already.
+		HasNewWatch bool
+	}
 	// RestartConfirmed is an informer that starts from nothing after ProcessRestarted.
 	RestartConfirmed struct{}
 	// RestartRefuted is an informer from before ProcessRestarted that goes on.

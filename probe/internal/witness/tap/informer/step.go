@@ -44,7 +44,7 @@ func Step(s State, event Event, now time.Time) (State, []Action) {
 	case MayBeStarting:
 		t.report(caches.Condition{Facts: judge.Facts{Unsynced: true, Detail: detailOthersStarting}, DoubtAll: true})
 	case ProcessRestarted:
-		t.processRestarted()
+		t.processRestarted(e)
 	case RestartConfirmed:
 		t.restartConfirmed()
 	case RestartRefuted:
@@ -108,9 +108,12 @@ func (t *transition) refillBegan(e RefillBegan) {
 
 // processRestarted keeps the cache in doubt. A process whose last watch has stopped, and that then lists
 // something, looks the same as a new one, and may still read its cache.
-func (t *transition) processRestarted() {
+func (t *transition) processRestarted(e ProcessRestarted) {
 	wasNoCache := !t.Bare && (t.SingleName || t.Reported.Hidden)
 	switch {
+	case e.HasNewWatch:
+		t.created = t.now
+		t.firstEndedAt = time.Time{}
 	case t.Phase == Watching || wasNoCache:
 		t.close()
 	case t.Reported.Hidden:
