@@ -27,7 +27,7 @@ type Checker struct {
 	Lacks func(ledger.Suspect, shadow.Reading) bool
 	// RejectAheadClaims, if set, is called when a direct read sides with the reference against a witness that
 	// seemed to be ahead of it.
-	RejectAheadClaims func(before time.Time)
+	RejectAheadClaims func(readAt time.Time, grace time.Duration)
 
 	mu                 sync.Mutex
 	onset              time.Time // zero unless stale
@@ -124,7 +124,7 @@ func (k *Checker) confirm(c *Case) {
 		rejected = err == nil && reading.Agrees && reading.State != e.LongestAhead.Held
 	}
 	if rejected {
-		k.Shadow.Do(func() { k.RejectAheadClaims(c.Now.Add(-c.Grace)) })
+		k.Shadow.Do(func() { k.RejectAheadClaims(c.Now, c.Grace) })
 	}
 
 	k.mu.Lock()

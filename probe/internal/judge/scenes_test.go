@@ -261,7 +261,7 @@ func TestDroppingAnOutdatedObjectKeepsItsAge(t *testing.T) {
 	s.expect(t, c.Evidence, 10.5, view.Fresh, "")
 	s.expect(t, c.Evidence, 11.5, view.Unknown, view.CauseAgeUnknown)
 	s.ref.Advance("12")
-	c.RejectAheadClaims(at(11))
+	c.RejectAheadClaims(at(11), 0)
 	s.expect(t, c.Evidence, 12, view.Stale, view.CauseEventLost)
 }
 
@@ -288,7 +288,7 @@ func TestADroppedObjectGetsNoSecondGracePeriod(t *testing.T) {
 		if reads != test.want || reads && o.Evidence.LongestAhead.Key != "a" {
 			t.Errorf("%s: a read of %q is due: %t", name, o.Evidence.LongestAhead.Key, reads)
 		}
-		c.RejectAheadClaims(now.Add(-grace))
+		c.RejectAheadClaims(now, grace)
 		if e := c.Evidence(ledger.Query{Now: now}); e.Oldest.Equal(at(1)) != test.want {
 			t.Errorf("%s: after the read, it is behind since %v", name, e.Oldest)
 		}

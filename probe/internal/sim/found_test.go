@@ -421,6 +421,58 @@ func TestRareHistories(t *testing.T) {
 			w.edit(objectA, nil)
 			w.writeBlindly(w.controller.informers[0], objectA.key)
 		}},
+		"an outage with a restore makes a client that merges its lists look restarted": {alone(fluentClient).over(http2), func(w *world) {
+			backup := w.head()
+			w.edit(objectA, nil)
+			w.wait(time.Second)
+			w.outage(func() {
+				w.wait(5 * time.Second)
+				w.restoreStorage(backup)
+			})
+			w.wait(3 * limit)
+		}},
+		"a bare watcher is restarted while an outage has broken its WebSocket": {alone(pythonBare).over(webSocket), func(w *world) {
+			w.stallWatches(allItsWatches)
+			w.remove(objectA)
+			w.wait(time.Second)
+			w.outage(func() { w.wait(10 * time.Millisecond) })
+			w.restartControllerAfter(2 * time.Second)
+			w.expect(delivered, view.Unknown, view.CauseWatchRestarted)
+		}},
+		"a restore undoes an edit that only the controller has had": {alone(javaScript).limitedTo(time.Minute), func(w *world) {
+			lift := w.impose(rule{target: target{party: theSidecar}, stalls: true})
+			backup := w.head()
+			w.edit(objectA, nil)
+			w.wait(4 * time.Second)
+			w.killServer()
+			w.restoreStorage(backup)
+			lift()
+			w.startServer()
+			w.wait(2 * time.Minute)
+		}},
+		"an object that a cache lacks is made again unseen, and then written": {alone(streamingClientGo), func(w *world) {
+			w.remove(objectA)
+			w.wait(time.Second)
+			w.loseEvent(objectA, func() { w.edit(objectA, nil) })
+			w.stallWatches(allItsWatches)
+			w.wait(2 * grace)
+			w.impose(rule{target: target{party: theSidecar}, stalls: true})
+			w.change(objectA, remaking)
+			w.writeBlindly(w.controller.informers[0], objectA.key)
+		}},
+		"a saved cache lacks an object, and a restore has left it ahead of storage": {alone(plainClientGo), func(w *world) {
+			w.relistWithout(objectA, 3*time.Second)
+			backup := w.head()
+			w.edit(objectB, nil)
+			w.wait(2 * time.Second)
+			w.outage(func() {
+				w.killSidecar()
+				w.wait(limit)
+				w.restoreStorage(backup)
+			})
+			w.startSidecar()
+			w.wait(3 * limit)
+		}},
 	})
 }
 

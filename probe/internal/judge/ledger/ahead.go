@@ -41,7 +41,8 @@ func (c *Cache) referenceHasPassed(claim *aheadClaim, key string, trust Trust) b
 	if !claim.listed && claim.version == c.ref.objects.Get(key).Version {
 		return false
 	}
-	return Reached(c.ref.position, claim.version) || Reached(trust.Head, claim.version)
+	verifiedSince := !trust.Verified.Before(c.lastReceived) // so a later version is one that a restore has undone
+	return Reached(c.ref.position, claim.version) || Reached(trust.Head, claim.version) || verifiedSince && Newer(claim.version, trust.Head)
 }
 
 // acceptAhead believes the witness for now, and ends the changes that were pending.
@@ -72,12 +73,17 @@ func (c *Cache) disprove(d *diff, version string) {
 	d.ahead = nil
 }
 
-// RejectAheadClaims is called after a direct read has agreed with the reference. Each object that seemed
-// ahead, and has differed since before the given time, then counts as behind.
-func (c *Cache) RejectAheadClaims(before time.Time) {
+// RejectAheadClaims is called after a direct read at readAt has agreed with the reference. Each object that seemed
+// ahead, and had differed for the grace period by then, counts as behind.
+func (c *Cache) RejectAheadClaims(readAt time.Time, grace time.Duration) {
 	for key, d := range c.diffs {
-		if d.ahead != nil && !d.shortLived && d.ahead.differsSince().Before(before) {
-			c.disprove(d, c.ref.objects.Get(key).Version)
+		if d.ahead == nil || d.shortLived || readAt.Sub(d.ahead.differsSince()) <= grace {
+			continue
 		}
+		want := c.ref.objects.Get(key)
+		if !d.ahead.listed && Newer(d.ahead.version, want.Version) {
+			d.ahead.since = readAt // the event was true until a restore undid it, which may have been only just now
+		}
+		c.disprove(d, want.Version)
 	}
 }

@@ -33,7 +33,7 @@ func TestDroppedObjectsMatchModel(t *testing.T) {
 				held = State{}
 				w.cache.Replace(NewTable(), strconv.Itoa(100+step-w.rand.IntN(4)), w.now)
 			default:
-				w.cache.RejectAheadClaims(w.now)
+				w.cache.RejectAheadClaims(w.now, 0)
 			}
 			if held == want {
 				wrongSince = time.Time{}

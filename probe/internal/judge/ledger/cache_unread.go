@@ -13,6 +13,8 @@ type sent struct {
 	key    string
 	before State // what the subject holds until it reads the event
 	after  State
+	// unsure is true if the subject may hold something else than before.
+	unsure bool
 	at     time.Time
 	// lacked is the oldest change that the event settles. An event that was late does not start a new age.
 	lacked step
@@ -95,14 +97,15 @@ func (c *Cache) noteSent(key string, to State, at time.Time) {
 	if c.resumed && !before.Exists() && !to.Exists() {
 		before = unseenObject() // the deletion shows that the list which we missed had the object
 	}
-	if before == to {
+	_, unsure := c.alternatives[key]
+	if before == to && !unsure {
 		return
 	}
 	lacked := step{Stamp: Stamp{Seen: at}}
 	if d := c.diffs[key]; d != nil && !d.shortLived && len(d.pending) > 0 {
 		lacked = d.oldest(before)
 	}
-	c.inFlight.events = append(c.inFlight.events, sent{key, before, to, at, lacked})
+	c.inFlight.events = append(c.inFlight.events, sent{key: key, before: before, after: to, unsure: unsure, at: at, lacked: lacked})
 }
 
 // redateUnread takes a change of the reference. A reader that still holds the state before it was right until
@@ -128,6 +131,7 @@ func (c *Cache) unread(wasStale bool) map[string]sent {
 	for _, s := range c.inFlight.events {
 		// To lack an object has been wrong only since it was last made.
 		if earlier, found := first[s.key]; !found || !earlier.before.Exists() && !s.before.Exists() {
+			s.unsure = s.unsure || earlier.unsure
 			first[s.key] = s
 		}
 	}
@@ -166,7 +170,7 @@ func (c *Cache) collectUnread(t *collector, unread map[string]sent) {
 			continue
 		}
 		reason := reasonOf(want, s.before)
-		if c.mayHoldUnseen(s.before, lacked) {
+		if s.unsure || c.mayHoldUnseen(s.before, lacked) {
 			reason = view.Behind
 		}
 		if t.addAs(reason, key, want, s.before, lacked.Stamp) && c.inFlight.stuck {

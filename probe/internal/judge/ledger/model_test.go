@@ -213,7 +213,7 @@ func TestCacheSurvivesFaults(t *testing.T) {
 					t.Fatalf("%s, seed %d, step %d: found %v of %v", style, seed, step, e.Keys, want)
 				}
 			}
-			w.cache.RejectAheadClaims(w.now.Add(time.Second))
+			w.cache.RejectAheadClaims(w.now, -time.Second)
 			if diff := cmp.Diff(w.differences(), w.evidence().Keys); diff != "" {
 				t.Fatalf("%s, seed %d, with nothing ahead:\n%s", style, seed, diff)
 			}

@@ -184,8 +184,8 @@ func (rec *Recorder) judge(r *requests.Request, cached caches.CachedObject) outc
 		k := knowledgeOf(w.began, &cached.ObjectDiff, last.remembered(w.began, &cached), rec.otherSightings(o.id, w)...)
 		o.kind = kindOf(w, &k)
 		o.behind = k.behind(w.began)
-		// A change to an object that neither the cache nor the reference has shows that it was made only just now.
-		isNew := w.accepted() && r.Verb != "create" && !cached.Held.Exists() && !cached.Current.Exists()
+		// An object that neither the cache nor the reference has was made only just now.
+		isNew := !w.created && w.answer.Exists() && !cached.Held.Exists() && w.answer.UID != cached.Current.UID
 		o.racing = o.behind <= cached.Grace || w.began.Before(cached.ExcusedUntil) || isNew
 	}
 	// Most subjects make many Events and watch none, and those would crowd out what matters.

@@ -49,6 +49,8 @@ type call struct {
 	// stopped where another event can follow.
 	observed chan struct{}
 	whole    bool
+	// socket is set by the observer for a WebSocket.
+	socket *socketReader
 }
 
 func newCall(req request, budget *budget, exchange *proxy.Exchange) *call {
@@ -108,7 +110,8 @@ func (c *call) content() (io.Reader, error) {
 	case c.sharded:
 		return nil, errSharded
 	case c.reply.websocket:
-		return newSocketReader(c.queue, c.reply.contentType), nil
+		c.socket = newSocketReader(c.queue, c.reply.contentType)
+		return c.socket, nil
 	case c.reply.gzip:
 		return wire.NewGzipReader(c.queue), nil
 	default:

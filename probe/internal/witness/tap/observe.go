@@ -166,10 +166,11 @@ func endingOf(c *call, code int) informer.Ending {
 	if code != 0 {
 		return ending
 	}
+	socketBroke := c.socket != nil && c.whole && !c.socket.sawClose && !c.interrupted.Load()
 	switch {
 	case c.endedBy == byClient:
 		ending.By = informer.ByClient
-	case c.endedBy == byNetwork:
+	case c.endedBy == byNetwork || socketBroke:
 		ending.By = informer.ByNetwork
 	case c.endedBy == byServer && !c.interrupted.Load() && c.timeout > 0 && c.endedAt.Sub(c.began) >= c.timeout:
 		ending.By = informer.ByTimeout

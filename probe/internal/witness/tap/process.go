@@ -124,5 +124,7 @@ func (t *tracker) confirmRestartBy(i *tracked) {
 
 // awaitsSuccessor reports whether a new list of its scope would fill another cache, and not this one again.
 func (i *tracked) awaitsSuccessor() bool {
-	return i.state.Process == informer.SeemsRestarted && !i.state.Bare
+	// An outage alone can look like a restart, and a client that merges its lists then keeps some of its cache.
+	mayOutliveList := i.state.Bare || i.state.Merges && !i.state.Ending.ClosedByClient()
+	return i.state.Process == informer.SeemsRestarted && !mayOutliveList
 }

@@ -24,6 +24,8 @@ type socketReader struct {
 	// prefixed gives each message the length prefix that a protobuf stream has.
 	prefixed bool
 	message  bytes.Buffer
+	// sawClose is true once the server has sent the frame with which it ends in good order.
+	sawClose bool
 }
 
 func newSocketReader(r io.Reader, contentType string) *socketReader {
@@ -53,6 +55,7 @@ func (s *socketReader) readMessage() error {
 		}
 		last, err := s.readFrame(begun)
 		if errors.Is(err, errSocketClosed) {
+			s.sawClose = true
 			return io.EOF
 		}
 		if errors.Is(err, io.EOF) {

@@ -180,7 +180,7 @@ func (s *State) cannotResync(tries *Tries, now time.Time) bool {
 	closedItsWatch := s.Phase != Restored && s.Reflector && s.Ending.ClosedByClient()
 	// A streaming list that is closed young counts as a try itself, and that alone is no second list.
 	listedSince := tries.informerLike > 0 && !tries.Failing() && tries.last.Sub(s.EndedAt) > CloseDelay
-	stillWithoutWatch := now.Sub(tries.first) >= Settle && now.Sub(tries.last) < LongestBackoff
+	stillWithoutWatch := now.Sub(tries.first) >= Settle && now.Sub(tries.lastFruitless) < LongestBackoff
 	return closedItsWatch && listedSince && stillWithoutWatch
 }
 
