@@ -33,6 +33,7 @@ type Checker struct {
 	onset              time.Time // zero unless stale
 	failing, refilling streak
 	confirmed, read    time.Time
+	confirmedOldest    time.Time // the evidence's Oldest as of confirmed
 	reading            bool
 	pause              time.Duration
 	backoff            wait.Backoff
@@ -75,6 +76,9 @@ func (k *Checker) StaleSince() (time.Time, bool) {
 func (k *Checker) decide(c *Case) Ruling {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	if k.confirmedOldest.Sub(c.Evidence.Oldest) > time.Second && !c.Evidence.Oldest.IsZero() {
+		k.confirmed = time.Time{} // an older difference has turned up since that read
+	}
 	c.Confirmed = k.confirmed
 	c.WasStale = !k.onset.IsZero()
 	c.FailingSince = k.failing.note(c.Facts.isFailing(), c.Now)
@@ -131,6 +135,7 @@ func (k *Checker) confirm(c *Case) {
 	defer k.mu.Unlock()
 	if confirmed {
 		k.confirmed = c.Now
+		k.confirmedOldest = e.Oldest
 	}
 	if confirmed || rejected || k.pause == 0 {
 		k.backoff = pace.NewBackoff(c.Limit / 4)

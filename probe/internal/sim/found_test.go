@@ -473,6 +473,19 @@ func TestRareHistories(t *testing.T) {
 			w.startSidecar()
 			w.wait(3 * limit)
 		}},
+		"a thawed process reads of an object that is gone again, and opens no other watch": {alone(controllerRuntime), func(w *world) {
+			w.remove(objectA)
+			w.wait(time.Second)
+			w.controller.host.setFrozen(true)
+			w.edit(objectA, nil)
+			w.wait(2 * time.Second)
+			w.locked(func() { w.controller.informers[0].givesUp = true })
+			w.endWatches(allItsWatches, http.StatusGone)
+			w.wait(time.Second)
+			w.remove(objectA)
+			w.controller.host.setFrozen(false)
+			w.wait(3 * limit)
+		}},
 	})
 }
 

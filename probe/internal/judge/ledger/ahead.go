@@ -8,6 +8,8 @@ type aheadClaim struct {
 	version string
 	// listed is true if the claim comes from a list, and false if from an event.
 	listed bool
+	// beforeReference is true if the reference's first list came later, and so is hardly behind.
+	beforeReference bool
 	// lacked is the oldest change that the cache lacked when it let go of the object. An absence is no
 	// proof of a deletion, so that change limits freshness until the reference confirms the claim.
 	lacked *step
@@ -41,8 +43,7 @@ func (c *Cache) referenceHasPassed(claim *aheadClaim, key string, trust Trust) b
 	if !claim.listed && claim.version == c.ref.objects.Get(key).Version {
 		return false
 	}
-	verifiedSince := !trust.Verified.Before(c.lastReceived) // so a later version is one that a restore has undone
-	return Reached(c.ref.position, claim.version) || Reached(trust.Head, claim.version) || verifiedSince && Newer(claim.version, trust.Head)
+	return Reached(c.ref.position, claim.version) || Reached(trust.Head, claim.version) || claim.beforeReference
 }
 
 // acceptAhead believes the witness for now, and ends the changes that were pending.
@@ -52,6 +53,7 @@ func (c *Cache) acceptAhead(d *diff, held State, version string, at time.Time) {
 	}
 	d.ahead.version = version
 	d.ahead.listed = at.Equal(c.listedAt)
+	d.ahead.beforeReference = at.After(c.lastReceived) && at.Equal(c.emptySince)
 	if held.Exists() {
 		d.ahead.lacked = nil
 	} else if len(d.pending) > 0 {

@@ -161,7 +161,8 @@ func (c *Cache) collectLag(t *collector, key string, d *diff, objectKnown bool) 
 }
 
 // mayHoldUnseen reports whether a cache whose list we missed may hold an older version of an object. That is
-// so unless the reference saw the oldest change that it lacks as that happened, and the cache has had all that went before.
+// so unless the reference saw the oldest change that it lacks as that happened, and the cache has had all
+// that went before.
 func (c *Cache) mayHoldUnseen(held State, oldest step) bool {
 	seenToHappen := oldest.version != "" && oldest.Slack != AgeUnknown
 	return c.resumed && !held.Exists() && (!seenToHappen || Newer(c.comparedAt, c.position))

@@ -152,8 +152,11 @@ func (c *Cache) collectUnread(t *collector, unread map[string]sent) {
 	}
 	for key, s := range unread {
 		want := c.ref.objects.Get(key)
-		if want == s.before {
-			continue // it came and went
+		if want == s.before { // it came and went, which matters only if the subject has read that it came
+			if d := c.diffs[key]; c.inFlight.closed && d != nil && !d.shortLived && d.ahead == nil {
+				t.atRisk(key, want, c.held.Get(key), d.pending[0].Stamp)
+			}
+			continue
 		}
 		lacked := s.lacked
 		if d := c.diffs[key]; d != nil && len(d.pending) > 0 && !s.before.Exists() && c.held.Get(key).UID != want.UID {

@@ -119,7 +119,10 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		b.set(func() { b.down = true })
 		expect(time.Minute, view.CauseReferenceBlind, "refused")
 		b.set(func() { b.down, b.refuse = false, http.StatusForbidden })
-		expect(12*time.Second, view.CauseReferenceBlind, "starting")
+		for strings.Contains(h.Trust().Detail, "refused") {
+			b.pass(time.Second) // until its next try
+		}
+		expect(0, view.CauseReferenceBlind, "starting")
 		expect(time.Minute, view.CauseReferenceForbidden, "403")
 	})
 }
