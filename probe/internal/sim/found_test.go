@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -486,6 +487,37 @@ func TestRareHistories(t *testing.T) {
 			w.controller.host.setFrozen(false)
 			w.wait(3 * limit)
 		}},
+		"two informers get through their first lists seconds apart, and the earlier one is stopped": {
+			alone(streamingClientGo).with(streamingClientGo, inOne), func(w *world) {
+				// How far apart they are depends on their waits.
+				for _, seconds := range []int{10, 15, 20, 25} {
+					w.edit(objectB, func(o *object) { o.undecodable = true })
+					w.restartControllerAfter(2 * time.Second)
+					w.wait(time.Duration(seconds) * time.Second)
+					w.edit(objectB, func(o *object) { o.undecodable = false })
+					w.await(longestRetry, w.isHealthy)
+					w.wait(3 * time.Second)
+					slices.MinFunc(w.controller.informers, func(a, b *informer) int { return a.syncedAt.Compare(b.syncedAt) }).stop()
+					w.edit(objectA, nil)
+					w.wait(2 * limit)
+					w.restartControllerAfter(2 * time.Second)
+					w.recovers()
+				}
+			},
+		},
+		"an object comes and goes while our own watch stalls, and the controller has only seen it come": {
+			alone(javaScript).limitedTo(20 * time.Second), func(w *world) {
+				w.remove(objectA)
+				w.wait(time.Second)
+				w.impose(rule{target: target{party: theSidecar}, stalls: true})
+				w.edit(objectA, nil)
+				w.wait(time.Second)
+				w.stallWatches(allItsWatches)
+				w.wait(3 * time.Second)
+				w.remove(objectA)
+				w.wait(time.Minute)
+			},
+		},
 	})
 }
 

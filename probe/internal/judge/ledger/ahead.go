@@ -83,8 +83,9 @@ func (c *Cache) RejectAheadClaims(readAt time.Time, grace time.Duration) {
 			continue
 		}
 		want := c.ref.objects.Get(key)
-		if !d.ahead.listed && Newer(d.ahead.version, want.Version) {
-			d.ahead.since = readAt // the event was true until a restore undid it, which may have been only just now
+		// A version that the server has sent was true once. A deletion or a restore may have ended that only just now.
+		if c.held.Get(key).Exists() || !d.ahead.listed && Newer(d.ahead.version, want.Version) {
+			d.ahead.since = readAt
 		}
 		c.disprove(d, want.Version)
 	}

@@ -13,7 +13,7 @@ import (
 func (t *tracker) attach(c *call) *tracked {
 	s := t.enter(c)
 	defer t.mu.Unlock()
-	watch, from := t.watchOf(c), t.originOf(s, c)
+	watch, from := t.watchOf(s, c), t.originOf(s, c)
 	start := habit.Start{From: watch.From, List: from.listKind, SingleName: c.singleName}
 	if from.informer != nil {
 		start.Earlier = from.informer.state.Earlier(watch, t.traffic.subject().connected)
@@ -46,6 +46,7 @@ func (t *tracker) attach(c *call) *tracked {
 func (t *tracker) attachSnapshot(c *call, snapshot *listing) *tracked {
 	s := t.enter(c)
 	defer t.mu.Unlock()
+	watch := t.watchOf(s, c)
 	if !c.versioned() {
 		s.starting.synced()
 	}
@@ -53,7 +54,7 @@ func (t *tracker) attachSnapshot(c *call, snapshot *listing) *tracked {
 	t.forgetLookAlikes(s, c, refilled)
 	i := t.assign(s, c, refilled)
 	s.tries = informer.Tries{} // the watch has lasted already
-	t.step(i, informer.SnapshotAccepted{Watch: t.watchOf(c), Snapshot: s.takeListing(snapshot)}, time.Now())
+	t.step(i, informer.SnapshotAccepted{Watch: watch, Snapshot: s.takeListing(snapshot)}, time.Now())
 	return i
 }
 
@@ -96,10 +97,13 @@ func (t *tracker) assign(s *scope, c *call, i *tracked) *tracked {
 }
 
 // watchOf describes a watch to the state machine.
-func (t *tracker) watchOf(c *call) informer.Watch {
+func (t *tracker) watchOf(s *scope, c *call) informer.Watch {
 	w := informer.Watch{
 		Version: c.version, Began: c.began, Accept: c.accept,
 		SingleName: c.singleName, Reflector: c.reflector, ClientGo: c.clientGo, Library: c.library,
+	}
+	if s.starting.mayBeBackingOff(c.began) {
+		w.FirstTried = s.starting.first
 	}
 	switch {
 	case c.streaming:

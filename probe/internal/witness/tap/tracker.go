@@ -220,7 +220,7 @@ func (t *tracker) refused(c *call) {
 		t.failed(s, c, code)
 	}
 	if i := s.nearestIdle(c); i != nil && c.watch {
-		t.step(i, informer.WatchRefused{Watch: t.watchOf(c)}, time.Now())
+		t.step(i, informer.WatchRefused{Watch: t.watchOf(s, c)}, time.Now())
 	}
 	// A client that may list but not watch does hold what it listed.
 	if l := s.listingFor(c); c.watch && !c.snapshot && l != nil {

@@ -153,6 +153,8 @@ type Watch struct {
 	From    habit.From
 	Version string
 	Began   time.Time
+	// FirstTried is when informers of its scope began to ask for their first lists, if some are still at it.
+	FirstTried time.Time
 	// Accept is the request's header. It tells apart the informers of one scope, such as a typed and a metadata one.
 	Accept     string
 	SingleName bool

@@ -119,8 +119,9 @@ func (t *transition) startWatch(w Watch) {
 	if t.losesGhosts(w) {
 		t.LostGhosts = true
 	}
-	if t.watches == 0 && w.Began.Before(t.created) {
-		t.created = w.Began // a streaming list makes an informer only once it has lasted
+	// The tap makes an informer only once its watch has lasted.
+	if asked := cmp.Or(w.FirstTried, w.Began); t.watches == 0 && asked.Before(t.created) {
+		t.created = asked
 	}
 	t.watches++
 	t.BeganAt = t.now
