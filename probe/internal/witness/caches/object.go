@@ -32,7 +32,8 @@ func (s *Set) CachedObject(resource view.Resource, key string) CachedObject {
 		}
 		cached, covers, unobservable := c.cachedObject(key)
 		if unobservable {
-			return CachedObject{}
+			best = CachedObject{}
+			break
 		}
 		if covers && (!found || lacksLess(cached.ObjectDiff, best.ObjectDiff)) {
 			best, found = cached, true
