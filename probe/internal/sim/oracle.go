@@ -362,7 +362,10 @@ func (w *world) expectOfWrite(key string) (mayCount, mustCount bool) {
 		isCached = true
 		l := i.lack(key)
 		mayCount = mayCount && l.oldest > grace-slack
-		isPlainCase := l.reason == view.Outdated && l.youngest > grace+slack && i.watching
+		// Any list with a selector may have shown the program that an object was gone for a while.
+		lacked, _ := i.changesLacked(key)
+		wasGone := slices.ContainsFunc(lacked, func(c change) bool { return i.scope.filter(c.after) == nil })
+		isPlainCase := l.reason == view.Outdated && l.youngest > grace+slack && i.watching && !wasGone
 		neverShown := time.Since(w.shownAt) > l.oldest+slack
 		mustCount = mustCount && isPlainCase && neverShown && !w.oracle.reference.within(l.oldest+w.oracle.recovery())
 	}

@@ -148,7 +148,7 @@ func (s *sidecar) memoryInUse() int64 {
 	return memoryLimit / 4
 }
 
-// shedFor is how long a scope may stay shed. docs/performance.md says that this doubles each time.
+// shedFor is how long a scope may stay shed. docs/tap.md says that this doubles each time.
 func (s *sidecar) shedFor() time.Duration { return 15 * time.Second / 2 << s.shortages }
 
 func (w *world) reload(next settings) {
