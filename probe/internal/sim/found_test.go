@@ -518,6 +518,14 @@ func TestRareHistories(t *testing.T) {
 				w.wait(time.Minute)
 			},
 		},
+		"a bare watcher is restarted some seconds after its watch has ended in good order": {alone(pythonBare), func(w *world) {
+			w.locked(func() { w.controller.informers[0].givesUp = true })
+			w.endWatches(allItsWatches, 0)
+			w.wait(time.Second)
+			w.remove(objectA)
+			w.restartControllerAfter(2 * time.Second)
+			w.expect(delivered, view.Unknown, view.CauseWatchRestarted)
+		}},
 	})
 }
 

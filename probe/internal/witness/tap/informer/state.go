@@ -100,7 +100,7 @@ type Process int
 // The states of a process.
 const (
 	Running        Process = iota
-	MayHaveExited          // it was sent an error on a bare watch, and then had no connection for a while
+	MayHaveExited          // its bare watch ended, and it then had no connection for a while
 	SeemsRestarted         // the subject closed every connection and then listed, which the same process can do too
 	Exited                 // a new process has started its informers
 )

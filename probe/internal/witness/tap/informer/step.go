@@ -179,10 +179,9 @@ func (t *transition) noteNoConnection() {
 	if wouldResume || t.CutOff() {
 		t.disconnectedAt = t.now
 	}
-	sentError := t.Ending.Code != 0 && !t.Ending.Forced || t.Ending.By == ByNetwork
 	switch {
 	case t.OfEarlierProcess(): // only its next watch changes that
-	case t.Bare && sentError && t.now.Sub(t.EndedAt) >= RestartGap:
+	case t.Bare && !t.Ending.Forced && t.now.Sub(t.EndedAt) >= RestartGap:
 		t.Process = MayHaveExited
 	default:
 		t.Process = Running
