@@ -178,7 +178,7 @@ func (p *planner) addDiscovered(ctx context.Context, next *plan, catalog *kube.C
 		return false // the gauge of a stopped informer just freezes
 	}
 	added := 0
-	for _, resource := range slices.SortedFunc(maps.Keys(versions), view.CompareResources) {
+	for _, resource := range view.SortedResources(versions) {
 		if slices.ContainsFunc(next.targets, func(t witness.Target) bool { return t.Scope.GroupResource() == resource }) {
 			continue
 		}

@@ -83,14 +83,14 @@ func (s *subject) judge(now time.Time) view.Subject {
 		planned[resource] = append(planned[resource], s.targets[i].Value.shadow.Shadow)
 	}
 	r.result.Resources = slices.Grow(r.result.Resources, len(r.observed))
-	for _, resource := range slices.SortedFunc(maps.Keys(r.observed), view.CompareResources) {
+	for _, resource := range view.SortedResources(r.observed) {
 		r.result.Resources = append(r.result.Resources, s.judgeResource(r, resource, planned[resource]))
 		delete(r.findings, resource)
 	}
 	for _, source := range witnessesThatCan[witness.WriteSource](s) {
 		source.AddWrites(now, r.result.Resources)
 	}
-	for _, resource := range slices.SortedFunc(maps.Keys(r.findings), view.CompareResources) {
+	for _, resource := range view.SortedResources(r.findings) {
 		r.result.Findings = append(r.result.Findings, r.findings[resource]...)
 	}
 	s.dropEmptyGuesses(r)

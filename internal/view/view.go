@@ -4,6 +4,7 @@ package view
 
 import (
 	"cmp"
+	"slices"
 	"time"
 )
 
@@ -50,6 +51,33 @@ const (
 
 // Verdicts lists every verdict, worst first.
 func Verdicts() []Verdict { return []Verdict{Stale, Unknown, Standby, Fresh} }
+
+// SortedResources returns the keys of a map in order. Each round of judging calls it often, mostly with few or none.
+func SortedResources[V any](byResource map[Resource]V) []Resource {
+	resources := make([]Resource, 0, len(byResource))
+	for resource := range byResource {
+		resources = append(resources, resource)
+	}
+	slices.SortFunc(resources, CompareResources)
+	return resources
+}
+
+// TimeSpent is a duration for each verdict.
+type TimeSpent struct{ Stale, Unknown, Standby, Fresh time.Duration }
+
+// In returns the duration of a verdict, to read or to add to.
+func (t *TimeSpent) In(verdict Verdict) *time.Duration {
+	switch verdict {
+	case Stale:
+		return &t.Stale
+	case Standby:
+		return &t.Standby
+	case Fresh:
+		return &t.Fresh
+	default:
+		return &t.Unknown
+	}
+}
 
 // Resource names a kind of object whatever its version. Name is plural and lower case; the core
 // group is "".
@@ -164,7 +192,7 @@ type Result struct {
 	// Episodes counts the times that the view turned stale.
 	Episodes uint64
 	// Spent is the time spent in each verdict since the view appeared.
-	Spent map[Verdict]time.Duration
+	Spent TimeSpent
 }
 
 // Measured reports whether the measurements are known. When they are not, show them as absent,

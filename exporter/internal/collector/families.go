@@ -107,7 +107,7 @@ var viewFamilies = []family[*view.Result]{
 		func(r *view.Result) samples { return verdictSamples(r.Verdict) }},
 	{metrics.STABLE, "verdict_seconds_total", "verdict", "Time that the view has spent in each verdict.",
 		func(r *view.Result) samples {
-			return each(view.Verdicts(), func(v view.Verdict) float64 { return r.Spent[v].Seconds() })
+			return each(view.Verdicts(), func(v view.Verdict) float64 { return r.Spent.In(v).Seconds() })
 		}},
 	{metrics.STABLE, "cause", "cause", "1 for the likeliest cause, only while the verdict is stale or unknown.",
 		func(r *view.Result) samples {

@@ -2,7 +2,6 @@ package judge
 
 import (
 	"log/slog"
-	"maps"
 	"time"
 
 	"github.com/stalewatch/stalewatch/internal/view"
@@ -25,7 +24,7 @@ type History struct {
 type record struct {
 	verdict     view.Verdict
 	since, seen time.Time
-	spent       map[view.Verdict]time.Duration
+	spent       view.TimeSpent
 	episodes    uint64
 	episode     *view.Episode
 }
@@ -50,13 +49,13 @@ func (h *History) Update(snapshot *view.Snapshot) {
 func (h *History) note(result *view.Result, now time.Time) {
 	r := h.records[result.ID]
 	if r == nil {
-		r = &record{verdict: result.Verdict, since: now, seen: now, spent: map[view.Verdict]time.Duration{}}
+		r = &record{verdict: result.Verdict, since: now, seen: now}
 		h.records[result.ID] = r
 	}
 	if elapsed := now.Sub(r.seen); elapsed > ShelfLife {
-		r.spent[view.Unknown] += elapsed // we were not running
+		r.spent.Unknown += elapsed // we were not running
 	} else {
-		r.spent[r.verdict] += elapsed
+		*r.spent.In(r.verdict) += elapsed
 	}
 	r.seen = now
 	if result.Verdict != r.verdict {
@@ -79,7 +78,7 @@ func (h *History) note(result *view.Result, now time.Time) {
 	}
 	result.Since = r.since
 	result.Episodes = r.episodes
-	result.Spent = maps.Clone(r.spent)
+	result.Spent = r.spent
 }
 
 // forgetUnseen makes unknown the views that were not in the round judged at now, and in time drops them.

@@ -20,7 +20,7 @@ func TestCountersOutlastARestart(t *testing.T) {
 	round(1, view.Result{Verdict: view.Stale})
 	round(2)
 	r := round(4, view.Result{Verdict: view.Fresh})[0]
-	if r.Episodes != 1 || r.Spent[view.Stale] != time.Second || r.Spent[view.Unknown] != 3*time.Second || r.Spent[view.Fresh] != 0 {
+	if r.Episodes != 1 || r.Spent != (view.TimeSpent{Stale: time.Second, Unknown: 3 * time.Second}) {
 		t.Fatalf("%+v", r)
 	}
 	if round(5 + int64(recordLife.Seconds())); len(h.records) != 0 {

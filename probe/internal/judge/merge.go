@@ -101,7 +101,7 @@ func mergeView(caches []decided) view.Result {
 
 // nameScopes takes caches, worst first. Of too many scopes it names the worst, and counts the rest.
 func nameScopes(caches []decided) (names []string) {
-	seen := make(map[kube.Scope]struct{}, len(caches))
+	seen := map[kube.Scope]struct{}{}
 	for _, c := range caches {
 		if _, again := seen[c.Scope]; again || c.Scope.Resource == "" {
 			continue

@@ -101,6 +101,8 @@ func (id viewID) String() string { return id.resource.name + " " + string(id.sta
 type viewRecord struct {
 	verdict view.Verdict
 	cause   view.Cause
+	// absent stays empty, and is the result while there is no view.
+	absent view.Result
 	// since is when the verdict or the cause last changed.
 	since time.Time
 	// doubted is true if it has named objects at risk since it was last fresh. A stale verdict leaves those out.
@@ -147,7 +149,7 @@ func (w *world) follow(id viewID) (result *view.Result, record *viewRecord, wasS
 	}
 	result = w.sidecar.result(id)
 	if result == nil {
-		result = &view.Result{}
+		result = &record.absent
 	} else if w.controller.hasSynced() {
 		record.shownFor = w.controller
 	}

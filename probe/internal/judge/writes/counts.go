@@ -227,7 +227,7 @@ func (rec *Recorder) AppendFindings(findings []view.Finding, now time.Time, wind
 	slices.SortFunc(loops, func(a, b loop) int { return cmp.Or(a.since.Compare(b.since), cmp.Compare(a.key, b.key)) })
 
 	findings = append(findings, rec.skipped())
-	for _, resource := range slices.SortedFunc(maps.Keys(rec.counts.resources), view.CompareResources) {
+	for _, resource := range view.SortedResources(rec.counts.resources) {
 		counters := rec.counts.resources[resource]
 		findings = append(findings, counters.reported()...)
 		if counters.showsWrites() {

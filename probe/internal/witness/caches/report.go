@@ -67,10 +67,10 @@ func (s *Set) Report(round judge.Round, _ witness.Observations) witness.Report {
 	}
 	s.findings = slices.Grow(s.findings[:0], findingsPerResource*(len(observed)+1))
 	report.Findings = s.findings
-	for _, resource := range slices.SortedFunc(maps.Keys(observed), view.CompareResources) {
+	for _, resource := range view.SortedResources(observed) {
 		report.Findings = s.appendFindings(report.Findings, resource, dangling[resource], round)
 	}
-	for _, resource := range slices.SortedFunc(maps.Keys(s.unwatched), view.CompareResources) {
+	for _, resource := range view.SortedResources(s.unwatched) {
 		finding := view.NewFinding(view.FindingUnwatched, s.unwatched[resource])
 		finding.Resource = resource
 		report.Findings = append(report.Findings, finding)
@@ -88,9 +88,7 @@ func (s *Set) appendFindings(findings []view.Finding, resource view.Resource, da
 	gauge.Resource = resource
 	findings = append(findings, gauge)
 	if c := s.countersOf(resource, round.Now); c != nil {
-		for _, counter := range c.findings {
-			findings = append(findings, counter.Clone())
-		}
+		findings = append(findings, c.findings...)
 	}
 	return findings
 }

@@ -5,6 +5,7 @@ package caches
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"sort"
 	"sync"
@@ -157,6 +158,7 @@ func (s *Set) count(scope kube.Scope, kind view.FindingKind, labels ...string) {
 	defer s.mu.Unlock()
 	if c := s.countersOf(scope.GroupResource(), time.Now()); c != nil {
 		f := &c.findings[slices.IndexFunc(c.findings, func(f view.Finding) bool { return f.Kind == kind })]
+		f.Counts = maps.Clone(f.Counts) // reports share the old ones
 		f.Add(1, labels...)
 		f.Last = c.touched
 	}

@@ -177,7 +177,10 @@ func writeAtomically(path string, content []byte, mode fs.FileMode) error {
 		return err
 	}
 	_, err = file.Write(content)
-	if err = errors.Join(err, file.Chmod(mode), file.Close()); err == nil {
+	if mode != 0o600 { // as it was made
+		err = errors.Join(err, file.Chmod(mode))
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {

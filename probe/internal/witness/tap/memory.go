@@ -43,7 +43,9 @@ func (t *tracker) collectInto(l *listing, scope kube.Scope, o *wire.Object, stat
 // their contents can be kept.
 func (t *tracker) reviewShed(s *scope, now time.Time) {
 	for _, i := range s.informers {
-		t.step(i, informer.MemoryChecked{Shed: i.feed.cache.Shed()}, now)
+		if shed := i.feed.cache.Shed(); shed || i.state.Capacity == informer.Shed {
+			t.step(i, informer.MemoryChecked{Shed: shed}, now)
+		}
 	}
 	if len(s.listings) > 0 && t.sink.Shed(s.Scope) {
 		for _, l := range s.listings {

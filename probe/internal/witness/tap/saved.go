@@ -50,6 +50,8 @@ type saver struct {
 	files map[*tracked]*savedFile
 	// summary is what its file holds, or nil if there is none.
 	summary *savedSummary
+	// candidates is the space for those of a pass, which the next one uses again.
+	candidates []saveCandidate
 }
 
 type savedFile struct {
@@ -201,7 +203,9 @@ func (s *saver) save(last bool) {
 	defer s.mu.Unlock()
 	s.followReload()
 	now := time.Now()
-	candidates, summary := s.tracker.saveCandidates(now)
+	candidates, summary := s.tracker.saveCandidates(s.candidates[:0], now)
+	s.candidates = candidates
+	defer clear(candidates) // or they would keep closed caches in memory
 	summary.UnsavedObjects = !last && slices.ContainsFunc(candidates, s.hasUnsavedObjects)
 	if last {
 		defer s.saveSummary(summary) // it vouches for the files, so it follows them
@@ -265,11 +269,11 @@ func (s *saver) saveSummary(summary savedSummary) {
 		return
 	}
 	path := filepath.Join(s.dir, summaryFile)
-	content, err := encodeSaved(&summary)
+	content, err := encodeSaved(new(summary))
 	if err == nil {
 		err = writeSaved(path, content)
 	}
-	s.summary = &summary
+	s.summary = new(summary)
 	if err != nil {
 		s.warn(err)
 		s.warn(os.Remove(path)) // an old one would vouch for a folder that lacks a cache
@@ -365,10 +369,10 @@ func (f *savedFile) remove() error {
 	return nil
 }
 
-func (t *tracker) saveCandidates(now time.Time) ([]saveCandidate, savedSummary) {
+// saveCandidates appends to candidates.
+func (t *tracker) saveCandidates(candidates []saveCandidate, now time.Time) ([]saveCandidate, savedSummary) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	candidates := make([]saveCandidate, 0, len(t.order))
 	summary := savedSummary{Exit: t.exit}
 	if t.lostBareCaches && t.mayHaveInterrupted(now) {
 		summary.BareCaches++ // its client may not be back before we restart again
