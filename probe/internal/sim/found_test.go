@@ -526,6 +526,18 @@ func TestRareHistories(t *testing.T) {
 			w.restartControllerAfter(2 * time.Second)
 			w.expect(delivered, view.Unknown, view.CauseWatchRestarted)
 		}},
+		"a thawed process looks restarted, and its informer of another library had stopped": {
+			alone(fluentClient).over(http2).with(controllerRuntime, inTwo), func(w *world) {
+				w.locked(func() { w.controller.informers[1].givesUp = true })
+				w.endWatches(target{theController, configMaps, "two"}, http.StatusGone)
+				w.wait(time.Second)
+				w.edit(objectID{configMaps, "two/a"}, nil)
+				w.controller.host.setFrozen(true)
+				w.wait(90 * time.Second)
+				w.controller.host.setFrozen(false)
+				w.wait(2 * limit)
+			},
+		},
 	})
 }
 

@@ -22,10 +22,8 @@ type Cache struct {
 	// to floor.
 	resumed bool
 	// presumed is true if that presumption is good enough for a fresh verdict.
-	presumed bool
-	floor    string
-	// comparedAt is the reference's version at that moment. What was deleted between the two is not known.
-	comparedAt   string
+	presumed     bool
+	floor        string
 	position     string
 	lastReceived time.Time
 	listedAt     time.Time
@@ -187,7 +185,6 @@ func (c *Cache) compare(before *Table, at time.Time) {
 	if c.resumed {
 		c.held = NewTable()
 		c.floor = c.position
-		c.comparedAt = c.ref.position
 		for key, want := range c.ref.objects.All() {
 			if !Newer(want.Version, c.floor) {
 				c.held.Put(key, want, 0)

@@ -183,17 +183,14 @@ func TestAResumedCacheIsNotSaidToLackWhatItMayHold(t *testing.T) {
 	s.write("old", false)
 	resumedAt := s.head()
 	s.write("old", false)
-	listedAt := s.head()
 	c := s.cache()
 	c.Resume(resumedAt, s.now)
 	s.write("new", false)
-	// It may hold an earlier object of that name, until it has had the changes from before the reference's list.
-	if keys := s.evidence(c).Keys; keys["new"] != view.Behind {
-		t.Fatalf("got %v", keys)
-	}
-	c.Progress(listedAt, s.now)
+	s.write("seen", false)
+	c.Put("seen", s.ref.Objects().Get("seen"), s.head(), 0, s.now)
+	s.write("seen", false)
 	e := s.evidence(c)
-	if !maps.Equal(e.Keys, map[string]view.Reason{"old": view.Behind, "new": view.Missing}) {
+	if !maps.Equal(e.Keys, map[string]view.Reason{"old": view.Behind, "new": view.Behind, "seen": view.Outdated}) {
 		t.Fatalf("got %v", e.Keys)
 	}
 	for _, o := range e.Objects {

@@ -128,8 +128,7 @@ func (c *Cache) collectLag(t *collector, key string, d *diff, objectKnown bool) 
 	holds := held.Exists() && objectKnown
 	blamed := c.lackedByAlternative(key, c.blamed(d, want, t.query))
 	// With no version to go by, nothing says what it held of the objects that were there before we saw it.
-	heldUnknown := c.resumed && c.floor == ""
-	if heldUnknown && !want.Exists() {
+	if c.resumed && c.floor == "" && !want.Exists() {
 		blamed = nil
 	}
 	doubted := d.pending[:len(d.pending)-len(blamed)]
@@ -141,7 +140,7 @@ func (c *Cache) collectLag(t *collector, key string, d *diff, objectKnown bool) 
 		return
 	}
 	reason := reasonOf(want, held)
-	if heldUnknown || !objectKnown || c.mayHoldUnseen(held, d.pending[0]) {
+	if !objectKnown || c.mayHoldUnseen(want, held) {
 		reason = view.Behind
 	}
 	if other, found := c.alternatives[key]; found && reasonOf(want, other.state) != reason {
@@ -160,12 +159,11 @@ func (c *Cache) collectLag(t *collector, key string, d *diff, objectKnown bool) 
 	}
 }
 
-// mayHoldUnseen reports whether a cache whose list we missed may hold an older version of an object. That is
-// so unless the reference saw the oldest change that it lacks as that happened, and the cache has had all
-// that went before.
-func (c *Cache) mayHoldUnseen(held State, oldest step) bool {
-	seenToHappen := oldest.version != "" && oldest.Slack != AgeUnknown
-	return c.resumed && !held.Exists() && (!seenToHappen || Newer(c.comparedAt, c.position))
+// mayHoldUnseen reports whether it is only a guess what a cache holds of an object that exists. That is so if
+// we missed the cache's list, and it has not been sent the object since.
+func (c *Cache) mayHoldUnseen(want, held State) bool {
+	isKnown := Newer(held.Version, c.floor) || c.presumed && held.Exists() || held == unseenObject()
+	return c.resumed && want.Exists() && !isKnown
 }
 
 // passed reports whether the side that had yet to see a short-lived object never will.

@@ -173,7 +173,7 @@ func (c *Cache) collectUnread(t *collector, unread map[string]sent) {
 			continue
 		}
 		reason := reasonOf(want, s.before)
-		if s.unsure || c.mayHoldUnseen(s.before, lacked) {
+		if s.unsure || c.mayHoldUnseen(want, s.before) {
 			reason = view.Behind
 		}
 		if t.addAs(reason, key, want, s.before, lacked.Stamp) && c.inFlight.stuck {

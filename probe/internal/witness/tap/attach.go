@@ -79,7 +79,7 @@ func (t *tracker) forgetLookAlikes(s *scope, c *call, i *tracked) bool {
 func (t *tracker) assign(s *scope, c *call, i *tracked) *tracked {
 	s.untrack(c)
 	if i == nil && len(s.informers) == 0 {
-		t.confirmRestart() // no earlier process had this informer
+		t.confirmRestart(c.reflector) // no earlier process had this informer
 	}
 	if i == nil {
 		t.openUnsynced(s)

@@ -56,7 +56,7 @@ func (t *tracker) forgetProcess(s *scope, subject presence) {
 // noteProcess takes what a request shows of the process that makes it.
 func (t *tracker) noteProcess(s *scope, c *call) {
 	if c.startsReflector() {
-		t.confirmRestart()
+		t.confirmRestart(true)
 	}
 	// An informer of client-go that names a version has had a list, and none has been asked for since the suspicion.
 	hasHadList := c.clientGo && c.versioned() && (c.lists() || c.reflector)
@@ -76,14 +76,19 @@ func (t *tracker) noteProcess(s *scope, c *call) {
 	}
 }
 
-// confirmRestart lets go of the informers of the earlier process.
-func (t *tracker) confirmRestart() {
+// confirmRestart lets go of the informers of the earlier process. A list of another library proves less than a
+// reflector's first one, so it leaves the reflectors in doubt until one of them is back.
+func (t *tracker) confirmRestart(byReflector bool) {
 	if !t.restartInDoubt {
 		return
 	}
 	t.restartInDoubt = false
 	for _, s := range t.order {
 		for _, i := range s.informers {
+			if i.state.Reflector && i.awaitsSuccessor() && !byReflector {
+				t.restartInDoubt = true
+				continue
+			}
 			t.step(i, informer.RestartConfirmed{}, time.Now())
 		}
 		s.removeClosed()
@@ -118,7 +123,7 @@ func (t *tracker) replacePredecessor(s *scope) {
 // confirmRestartBy takes an informer whose client is back with a new cache.
 func (t *tracker) confirmRestartBy(i *tracked) {
 	if i.state.Process == informer.SeemsRestarted && i.state.Ending.ClosedByClient() {
-		t.confirmRestart()
+		t.confirmRestart(i.state.Reflector)
 	}
 }
 

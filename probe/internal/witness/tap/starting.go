@@ -92,8 +92,7 @@ func (t *tracker) reviewStarting(s *scope, now time.Time) bool {
 		return false
 	}
 	anotherWatches := slices.ContainsFunc(s.informers, func(i *tracked) bool { return i.watch != nil })
-	noneHasShown := s.starting.unseen && !slices.ContainsFunc(s.informers, (*tracked).awaitsSuccessor)
-	if !anotherWatches && !noneHasShown {
+	if !anotherWatches && !s.starting.unseen {
 		return false
 	}
 	if s.unsynced == nil {
