@@ -244,21 +244,6 @@ func TestRareHistories(t *testing.T) {
 				w.wait(2 * reconcileLag)
 			},
 		},
-		"two informers that started some seconds apart fail on one event, and only the later one recovers": {
-			alone(plainClientGo).with(plainClientGo, inOne), func(w *world) {
-				w.restartControllerAfter(2 * time.Second)
-				later := w.controller.informers[1]
-				later.stop()
-				w.wait(5 * time.Second)
-				later.start()
-				w.wait(5 * time.Second)
-				w.locked(func() { w.controller.informers[0].givesUp = true })
-				w.edit(objectA, func(o *object) { o.undecodable = true })
-				w.wait(time.Second)
-				w.edit(objectA, func(o *object) { o.undecodable = false })
-				w.wait(time.Minute)
-			},
-		},
 		"a bare watcher that may have let go of an object misses its brief return": {alone(pythonBare), func(w *world) {
 			w.impose(rule{target: allItsWatches, delay: time.Hour})
 			w.remove(objectA)
@@ -293,22 +278,6 @@ func TestRareHistories(t *testing.T) {
 				w.wait(2 * time.Minute)
 			},
 		},
-		"a new process is refused over HTTP/1 first, and then over HTTP/2": {
-			alone(pythonBare).over(http2).with(javaScript, inTwo).with(streamingClientGo, inTwo), func(w *world) {
-				// Which informer starts first depends on the moment.
-				for range 6 {
-					lift := w.refuse(allItsWatches, http.StatusInternalServerError)
-					w.wait(50 * time.Millisecond)
-					w.remove(objectA)
-					w.restartControllerAfter(200 * time.Millisecond)
-					w.wait(2 * limit)
-					lift()
-					w.wait(2 * limit)
-					w.edit(objectA, nil)
-					w.recovers()
-				}
-			},
-		},
 		"a thawed process cannot decode an event of a watch that has ended meanwhile": {alone(streamingClientGo), func(w *world) {
 			w.controller.host.setFrozen(true)
 			w.edit(objectA, func(o *object) { o.undecodable = true })
@@ -317,30 +286,6 @@ func TestRareHistories(t *testing.T) {
 			w.wait(2 * limit)
 			w.controller.host.setFrozen(false)
 			w.wait(limit)
-		}},
-		"a thawed process reads a deletion and closes its watch, and the object has been made again": {alone(pythonList).over(webSocket), func(w *world) {
-			w.controller.host.setFrozen(true)
-			w.remove(objectA)
-			w.wait(2 * time.Second)
-			w.locked(func() { w.controller.informers[0].givesUp = true })
-			w.endWatches(allItsWatches, http.StatusGone)
-			w.wait(time.Second)
-			w.edit(objectA, nil)
-			w.edit(objectB, nil)
-			w.wait(2 * limit)
-			w.controller.host.setFrozen(false)
-			w.wait(limit)
-		}},
-		"a new process streams its list to a sidecar that has restarted": {alone(streamingClientGo), func(w *world) {
-			w.controller.host.setFrozen(true)
-			w.killSidecar()
-			w.wait(time.Second)
-			w.startSidecar()
-			w.wait(5 * time.Second)
-			w.remove(objectA)
-			w.wait(2 * limit)
-			w.restartControllerAfter(time.Second)
-			w.recovers()
 		}},
 		"an object that a frozen bare watcher was told to delete is made again after its restart": {alone(pythonBare).over(http2), func(w *world) {
 			w.controller.host.setFrozen(true)
@@ -422,16 +367,6 @@ func TestRareHistories(t *testing.T) {
 			w.edit(objectA, nil)
 			w.writeBlindly(w.controller.informers[0], objectA.key)
 		}},
-		"an outage with a restore makes a client that merges its lists look restarted": {alone(fluentClient).over(http2), func(w *world) {
-			backup := w.head()
-			w.edit(objectA, nil)
-			w.wait(time.Second)
-			w.outage(func() {
-				w.wait(5 * time.Second)
-				w.restoreStorage(backup)
-			})
-			w.wait(3 * limit)
-		}},
 		"a bare watcher is restarted while an outage has broken its WebSocket": {alone(pythonBare).over(webSocket), func(w *world) {
 			w.stallWatches(allItsWatches)
 			w.remove(objectA)
@@ -460,19 +395,6 @@ func TestRareHistories(t *testing.T) {
 			w.impose(rule{target: target{party: theSidecar}, stalls: true})
 			w.change(objectA, remaking)
 			w.writeBlindly(w.controller.informers[0], objectA.key)
-		}},
-		"a saved cache lacks an object, and a restore has left it ahead of storage": {alone(plainClientGo), func(w *world) {
-			w.relistWithout(objectA, 3*time.Second)
-			backup := w.head()
-			w.edit(objectB, nil)
-			w.wait(2 * time.Second)
-			w.outage(func() {
-				w.killSidecar()
-				w.wait(limit)
-				w.restoreStorage(backup)
-			})
-			w.startSidecar()
-			w.wait(3 * limit)
 		}},
 		"a thawed process reads of an object that is gone again, and opens no other watch": {alone(controllerRuntime), func(w *world) {
 			w.remove(objectA)
@@ -503,19 +425,6 @@ func TestRareHistories(t *testing.T) {
 					w.restartControllerAfter(2 * time.Second)
 					w.recovers()
 				}
-			},
-		},
-		"an object comes and goes while our own watch stalls, and the controller has only seen it come": {
-			alone(javaScript).limitedTo(20 * time.Second), func(w *world) {
-				w.remove(objectA)
-				w.wait(time.Second)
-				w.impose(rule{target: target{party: theSidecar}, stalls: true})
-				w.edit(objectA, nil)
-				w.wait(time.Second)
-				w.stallWatches(allItsWatches)
-				w.wait(3 * time.Second)
-				w.remove(objectA)
-				w.wait(time.Minute)
 			},
 		},
 		"a bare watcher is restarted some seconds after its watch has ended in good order": {alone(pythonBare), func(w *world) {

@@ -103,8 +103,24 @@ func seeds() []uint64 {
 	return all
 }
 
-// quickSeeds are played by `make test`.
-func quickSeeds() []uint64 { return []uint64{5, 6} }
+// quickSeeds are played by `make test`. Each found a wrong verdict that no short scene brings about.
+func quickSeeds() []uint64 {
+	return []uint64{
+		2833,  // the later of two informers that failed together was taken for the other's successor
+		4683,  // a cause that passes in moments hid one that lasts
+		4839,  // an object that a bare watcher may have let go of was called outdated
+		5855,  // a thawed process lacked an object that went unnamed
+		7304,  // a cache turned stale while its new streaming list was settling
+		8280,  // an event that could not be decoded was taken for cached
+		11775, // an object of a cache whose list went unseen was called missing
+		13679, // another library's lists kept a stopped informer never_synced
+		14115, // a client that merges its lists looked restarted after a restore
+		14423, // an unread event hid that a list may have been taken
+		14673, // a saved cache that was ahead of storage was fresh
+		16364, // a direct read confirmed an older difference that turned up after it
+		18387, // a version that the reference never saw was blamed from when it was sent
+	}
+}
 
 func TestHistories(t *testing.T) {
 	began := processorTime()
