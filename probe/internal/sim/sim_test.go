@@ -110,6 +110,7 @@ func quickSeeds() []uint64 {
 		4683,  // a cause that passes in moments hid one that lasts
 		4839,  // an object that a bare watcher may have let go of was called outdated
 		5855,  // a thawed process lacked an object that went unnamed
+		6254,  // a change that our own watch replayed after a pause was taken for new
 		7304,  // a cache turned stale while its new streaming list was settling
 		8280,  // an event that could not be decoded was taken for cached
 		11775, // an object of a cache whose list went unseen was called missing

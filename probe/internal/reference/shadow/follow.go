@@ -43,6 +43,9 @@ type watcher struct {
 func (s *Shadow) follow(ctx context.Context) {
 	w := &watcher{Shadow: s}
 	for pause := time.Duration(0); pace.Sleep(ctx, pause, nil); {
+		if pause > 0 {
+			w.Do(func() { w.catchingUp = true }) // a verification during the pause does not cover the rest of it
+		}
 		attempt, cancel := context.WithCancel(ctx)
 		began := time.Now()
 		events, err := w.connect(attempt, cancel)
