@@ -152,7 +152,8 @@ func (l *lane) look(w *truth) {
 	if state := m.Verdict(sw.View("configmaps", l.stages[0])) + " " + m.Cause(sw.View("configmaps", l.stages[0])); !l.lastSaid(state) {
 		l.note("verdict %s", state)
 	}
-	if l.fresh && len(l.active) == 0 {
+	// A view stays fresh for a while after the reference has failed, and some series are left out until that is back.
+	if l.fresh && len(l.active) == 0 && m.Sum("shadow_up", nil) > 0 {
 		l.usage = append(l.usage, usageOf(m))
 	}
 }
