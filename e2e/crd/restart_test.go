@@ -3,6 +3,7 @@ package crd
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stalewatch/stalewatch/e2e/internal/rig"
 	"github.com/stalewatch/stalewatch/e2e/internal/sample"
@@ -24,6 +25,8 @@ func TestARestartOfStalewatchDoesNotClearDrift(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			bothWays(t, func(t *testing.T, w *world) {
 				controller := start(w)
+				// Without the right to read CRDs, an edit in a controller's first 4 s looks like its own installation.
+				w.Always(5*time.Second, noDrift)
 				w.edit("helm", loosen)
 				w.Eventually(sw.AtLeast("crd_drift_seconds", widgets, 3))
 				w.restart()
