@@ -119,7 +119,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		b.set(func() { b.down = true })
 		expect(time.Minute, view.CauseReferenceBlind, "refused")
 		b.set(func() { b.down, b.refuse = false, http.StatusForbidden })
-		for strings.Contains(h.Trust().Detail, "refused") {
+		for waited := 0; waited < 12 && strings.Contains(h.Trust().Detail, "refused"); waited++ {
 			b.pass(time.Second) // until its next try
 		}
 		expect(0, view.CauseReferenceBlind, "starting")
