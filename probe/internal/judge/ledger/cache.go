@@ -62,6 +62,9 @@ type diff struct {
 	foundAt string
 }
 
+// isLag reports whether there is a record, and it says that the cache is behind the reference.
+func (d *diff) isLag() bool { return d != nil && !d.shortLived && d.ahead == nil }
+
 // oldest is the first pending step, dated from when it made the cache wrong.
 func (d *diff) oldest(held State) step { return d.dated(d.pending[0], held.Exists()) }
 

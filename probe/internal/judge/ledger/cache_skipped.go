@@ -27,7 +27,7 @@ func (c *Cache) Skipped() []string {
 	}
 	if c.ref != nil {
 		for key, d := range c.diffs {
-			if d.shortLived || d.ahead != nil {
+			if !d.isLag() {
 				continue
 			}
 			want := c.ref.objects.Get(key)

@@ -153,7 +153,7 @@ func (c *Cache) collectUnread(t *collector, unread map[string]sent) {
 	for key, s := range unread {
 		want := c.ref.objects.Get(key)
 		if want == s.before { // it came and went, which matters only if the subject has read that it came
-			if d := c.diffs[key]; c.inFlight.closed && d != nil && !d.shortLived && d.ahead == nil {
+			if d := c.diffs[key]; c.inFlight.closed && d.isLag() {
 				t.atRisk(key, want, c.held.Get(key), d.pending[0].Stamp)
 			}
 			continue
@@ -167,7 +167,7 @@ func (c *Cache) collectUnread(t *collector, unread map[string]sent) {
 			t.atRisk(key, want, s.before, lacked.Stamp)
 			// Whether or not it has read the event, it lacks what has happened to that object since.
 			sameObject := s.before.UID == c.held.Get(key).UID
-			if d := c.diffs[key]; d != nil && !d.shortLived && d.ahead == nil && (sameObject || want.Exists()) {
+			if d := c.diffs[key]; d.isLag() && (sameObject || want.Exists()) {
 				c.collectLag(t, key, d, sameObject)
 			}
 			continue

@@ -14,7 +14,7 @@ func (c *Cache) Divergent(since time.Time, limit int) map[string]string {
 	}
 	var keys []string
 	for key, d := range c.diffs {
-		lags := !d.shortLived && d.ahead == nil && len(d.pending) > 0
+		lags := d.isLag() && len(d.pending) > 0
 		if lags && !d.oldest(c.held.Get(key)).Seen.After(since) {
 			keys = keepFirst(keys, key, limit)
 		}

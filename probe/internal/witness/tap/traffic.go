@@ -163,13 +163,14 @@ func (t *traffic) begin(c *call, maxCalls int, observe func()) bool {
 // countProcess takes a call as it begins, and counts a new process if the call seems to be its first.
 func (t *traffic) countProcess(c *call, fromNothing bool) {
 	keepsNoConnection := !c.multiplexed && !c.startsReflector() && c.began.Sub(t.gone) < informer.RestartGap
-	hadLeft := !t.left.IsZero() || c.began.Sub(t.backOverHTTP1) < startupTime
+	justCameBack := c.began.Sub(t.backOverHTTP1) < startupTime
+	hadLeft := !t.left.IsZero() || justCameBack
 	exited := (hadLeft && c.multiplexed) || (!t.gone.IsZero() && !keepsNoConnection)
 	switch {
 	case t.process == 0 || (fromNothing && exited):
 		t.process++
 		t.started = c.began
-		if c.began.Sub(t.backOverHTTP1) < startupTime {
+		if justCameBack {
 			t.started = t.backOverHTTP1
 		}
 		t.exited = cmp.Or(t.gone, t.left, t.started)
